@@ -1,0 +1,43 @@
+#pragma once
+
+#include <stdexcept>
+#include <vector>
+
+#include "gpu/backend.h"
+
+namespace flowtrain::gpu {
+
+/// A pass needs more memory than the back end's activation budget.
+class ArenaFull : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The memory of one forward and backward pass. It grows to the largest pass that it has seen, so once the worst
+/// batch has been tried, no step allocates. Not thread-safe.
+class Arena {
+ public:
+  explicit Arena(Backend& backend) : backend_(backend), budget_(backend.activation_budget()) {}
+
+  /// A tensor with any content, valid until `recycle` or `reset`. Throws ArenaFull.
+  Tensor take(DType type, int64_t rows, int64_t cols);
+  /// Lets a later `take` of the same size reuse a tensor, exactly as `take` gave it.
+  void recycle(const Tensor& tensor) { recycled_.push_back(tensor); }
+  /// Ends a pass.
+  void reset();
+  /// Ends a pass and frees everything.
+  void clear();
+
+  int64_t capacity() const { return capacity_; }
+
+ private:
+  Backend& backend_;
+  int64_t budget_;
+  Backend::Memory block_;
+  int64_t capacity_ = 0;
+  int64_t used_ = 0;                       // By this pass, in the block and past it.
+  std::vector<Backend::Memory> overflow_;  // What this pass took past the block.
+  std::vector<Tensor> recycled_;
+};
+
+}  // namespace flowtrain::gpu

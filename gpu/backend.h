@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "gpu/kernel_args.h"
+#include "gpu/tensor.h"
+
+namespace flowtrain::gpu {
+
+/// One device: its memory, and the kernels that a training step is made of.
+///
+/// Calls take effect in order, but may return before they have: only a download waits for the device. Kernels write
+/// to the tensors that they are given, and give the same bits for the same input, device and thread count.
+/// One thread at a time may call a back end.
+class Backend {
+ public:
+  /// Device memory. Freeing it waits for the work that uses it. It must not outlive its back end.
+  using Memory = std::unique_ptr<void, std::function<void(void*)>>;
+  /// Waits for a queued download, and copies it to the given host address.
+  using Download = std::function<void(void*)>;
+
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// For the log: the device and how it computes.
+  virtual std::string description() const = 0;
+  /// The type of activations, and of the weights that ops read.
+  virtual DType compute_type() const = 0;
+  /// The stride that this device's kernels like best for rows of `cols` activations.
+  virtual int64_t row_stride(int64_t cols) const = 0;
+  /// How many rows of logits to hold at once.
+  virtual int64_t logit_rows(int64_t vocabulary) const = 0;
+  /// How many bytes activations may take.
+  virtual int64_t activation_budget() const = 0;
+
+  /// Aligned to `alignment`, with any content. Throws when the device has no room.
+  virtual Memory allocate(int64_t bytes) = 0;
+  /// `host` holds dense rows of the tensor's type, and is free again on return.
+  virtual void upload(const Tensor& to, const void* host) = 0;
+  /// Queues a copy of the tensor as it stands at this point in the order, as dense rows.
+  virtual Download download_later(const Tensor& from) = 0;
+  void download(void* host, const Tensor& from) { download_later(from)(host); }
+  virtual void zero(const Tensor& tensor) = 0;
+  /// Copies f32 values into a tensor of the compute type.
+  virtual void convert(const Tensor& to, const Tensor& from) = 0;
+
+  virtual void matmul(const MatmulArgs& args) = 0;
+  virtual void bias_activation_backward(const BiasActivationBackwardArgs& args) = 0;
+  virtual void embed(const EmbedArgs& args) = 0;
+  virtual void embed_backward(const EmbedBackwardArgs& args) = 0;
+  virtual void dropout_add(const DropoutAddArgs& args) = 0;
+  virtual void add_norm(const AddNormArgs& args) = 0;
+  virtual void add_norm_backward(const AddNormBackwardArgs& args) = 0;
+  virtual void attention(const AttentionArgs& args) = 0;
+  virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
+  virtual void xent(const XentArgs& args) = 0;
+  virtual void gradient_norm(const GradientNormArgs& args) = 0;
+  virtual void adam(const AdamArgs& args) = 0;
+  virtual void sgd(const UpdateArgs& args) = 0;
+};
+
+/// A dense tensor that owns its memory, and starts as zeros.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Backend& backend, DType type, int64_t elements)
+      : memory_(backend.allocate(elements * size_of(type))), tensor_{memory_.get(), type, 1, elements, elements} {
+    backend.zero(tensor_);
+  }
+
+  /// [1, elements]
+  const Tensor& tensor() const { return tensor_; }
+
+ private:
+  Backend::Memory memory_;
+  Tensor tensor_;
+};
+
+}  // namespace flowtrain::gpu

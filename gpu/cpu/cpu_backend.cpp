@@ -1,0 +1,110 @@
+#include "gpu/cpu/cpu_backend.h"
+
+#include <fmt/core.h>
+#include <hwy/targets.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+
+#include "gpu/cpu/kernels.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+std::byte* row_bytes(const Tensor& tensor, int64_t index) {
+  return static_cast<std::byte*>(tensor.row_range(index, 1).data);
+}
+
+void copy(const Tensor& to, const Tensor& from) {
+  for (int64_t r = 0; r < to.rows; ++r) std::memcpy(row_bytes(to, r), row_bytes(from, r), to.cols * size_of(to.type));
+}
+
+Tensor dense_like(const Tensor& tensor, const void* host) {
+  return {const_cast<void*>(host), tensor.type, tensor.rows, tensor.cols, tensor.cols};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) {}
+
+  std::string description() const override {
+    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+    return fmt::format("the CPU ({} thread{}, {}, fp32)", threads_.count(), threads_.count() == 1 ? "" : "s",
+                       hwy::TargetName(targets & -targets));
+  }
+
+  DType compute_type() const override { return DType::f32; }
+
+  // Rows a power of two apart fall into a few cache sets, which halves the rate of a transposed product.
+  int64_t row_stride(int64_t cols) const override { return cols % 64 == 0 ? cols + 16 : cols; }
+
+  // Each chunk reads the output weights and their gradient again, so even a huge vocabulary gets many rows.
+  int64_t logit_rows(int64_t vocabulary) const override { return std::max<int64_t>(256, (4 << 20) / vocabulary); }
+
+  int64_t activation_budget() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4; }
+
+  Memory allocate(int64_t bytes) override {
+    constexpr int64_t huge_page = 2 << 20;
+    const int64_t boundary = bytes >= huge_page ? huge_page : alignment;
+    const int64_t size = round_up(std::max<int64_t>(bytes, 1), boundary);
+    Memory memory(std::aligned_alloc(boundary, size), std::free);
+    if (!memory) {
+      throw std::runtime_error(fmt::format("the machine has no room for another {} MiB of the model", bytes >> 20));
+    }
+    if (boundary == huge_page) madvise(memory.get(), size, MADV_HUGEPAGE);  // Only a hint.
+    return memory;
+  }
+
+  void upload(const Tensor& to, const void* host) override { copy(to, dense_like(to, host)); }
+
+  Download download_later(const Tensor& from) override {
+    std::vector<std::byte> bytes(dense_like(from, nullptr).bytes());
+    copy(dense_like(from, bytes.data()), from);
+    return [saved = std::move(bytes)](void* host) { std::memcpy(host, saved.data(), saved.size()); };
+  }
+
+  void zero(const Tensor& tensor) override {
+    threads_.for_ranges(tensor.rows, tensor.cols, [&](cpu::Range range) {
+      for (int64_t r = range.first; r < range.last; ++r) {
+        std::memset(row_bytes(tensor, r), 0, tensor.cols * size_of(tensor.type));
+      }
+    });
+  }
+
+  void convert(const Tensor& to, const Tensor& from) override { copy(to, from); }
+
+  void embed(const EmbedArgs& args) override {
+    EmbedArgs with_table = args;
+    if (!args.position_table) with_table.position_table = sinusoids_.table(args.longest, args.out.cols);
+    cpu::embed(threads_, with_table);
+  }
+
+  void matmul(const MatmulArgs& args) override { cpu::matmul(threads_, args); }
+  void bias_activation_backward(const BiasActivationBackwardArgs& args) override {
+    cpu::bias_activation_backward(threads_, args);
+  }
+  void embed_backward(const EmbedBackwardArgs& args) override { cpu::embed_backward(threads_, args); }
+  void dropout_add(const DropoutAddArgs& args) override { cpu::dropout_add(threads_, args); }
+  void add_norm(const AddNormArgs& args) override { cpu::add_norm(threads_, args); }
+  void add_norm_backward(const AddNormBackwardArgs& args) override { cpu::add_norm_backward(threads_, args); }
+  void attention(const AttentionArgs& args) override { cpu::attention(threads_, args); }
+  void attention_backward(const AttentionBackwardArgs& args) override { cpu::attention_backward(threads_, args); }
+  void xent(const XentArgs& args) override { cpu::xent(threads_, args); }
+  void gradient_norm(const GradientNormArgs& args) override { cpu::gradient_norm(threads_, args); }
+  void adam(const AdamArgs& args) override { cpu::adam(threads_, args); }
+  void sgd(const UpdateArgs& args) override { cpu::sgd(threads_, args); }
+
+ private:
+  cpu::Threads threads_;
+  cpu::Sinusoids sinusoids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+
+}  // namespace flowtrain::gpu

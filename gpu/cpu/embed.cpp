@@ -1,0 +1,70 @@
+// Embedding lookups.
+
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "gpu/cpu/embed.cpp"
+#include <hwy/foreach_target.h>
+
+#include "gpu/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
+
+void embed(Threads& threads, const EmbedArgs& args) {
+  threads.for_ranges(args.out.rows, args.out.cols, [&](Range range) HWY_ATTR {
+    const Vector scale = splat(args.scale);
+    for (int64_t r = range.first; r < range.last; ++r) {
+      const float* token = row(args.table, row<int32_t>(args.ids)[r]);
+      const float* position = row(args.position_table, row<int32_t>(args.positions)[r]);
+      float* out = row(args.out, r);
+      for_vectors(args.out.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
+        lanes.store(hn::MulAdd(lanes.load(token), scale, lanes.load(position)), out);
+      });
+    }
+  });
+}
+
+void embed_backward(Threads& threads, const EmbedBackwardArgs& args) {
+  // Each part owns some ids, so no two write one row, and a row's sum has one order.
+  const int parts = threads.parts_for(args.d_out.rows * args.d_out.cols);
+  threads.run(parts, [&](int part) HWY_ATTR {
+    const Vector scale = splat(args.scale);
+    for (int64_t r = 0; r < args.d_out.rows; ++r) {
+      const int32_t id = row<int32_t>(args.ids)[r];
+      if (id % parts != part) continue;
+      const float* d_out = row(args.d_out, r);
+      float* d_table = row(args.d_table, id);
+      for_vectors(args.d_out.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
+        store_or_add(lanes, lanes.load(d_out) * scale, d_table, true);
+      });
+    }
+  });
+}
+
+}  // namespace flowtrain::gpu::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace flowtrain::gpu::cpu {
+
+HWY_EXPORT(embed);
+void embed(Threads& threads, const EmbedArgs& args) { HWY_DYNAMIC_DISPATCH(embed)(threads, args); }
+
+HWY_EXPORT(embed_backward);
+void embed_backward(Threads& threads, const EmbedBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(embed_backward)(threads, args); }
+
+Tensor Sinusoids::table(int64_t length, int64_t dim) {
+  if (dim != dim_) values_.clear();
+  dim_ = dim;
+  for (int64_t position = std::ssize(values_) / dim; position < length; ++position) {
+    for (int64_t column = 0; column < dim; ++column) {
+      const double angle = position * std::pow(10000.0, -static_cast<double>(column - column % 2) / dim);
+      values_.push_back(static_cast<float>(column % 2 == 0 ? std::sin(angle) : std::cos(angle)));
+    }
+  }
+  return {values_.data(), DType::f32, std::ssize(values_) / dim, dim, dim};
+}
+
+}  // namespace flowtrain::gpu::cpu
+#endif

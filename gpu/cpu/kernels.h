@@ -1,0 +1,48 @@
+#pragma once
+
+// The CPU's kernels, as gpu/kernel_args.h defines them. All compute in f32.
+
+#include <vector>
+
+#include "gpu/cpu/threads.h"
+#include "gpu/kernel_args.h"
+
+namespace flowtrain::gpu::cpu {
+
+template <class T = float>
+T* row(const Tensor& tensor, int64_t index = 0) {
+  return static_cast<T*>(tensor.data) + index * tensor.stride;
+}
+
+/// Null for a tensor that was left out.
+inline float* optional_row(const Tensor& tensor, int64_t index) { return tensor ? row(tensor, index) : nullptr; }
+
+/// Sinusoidal position encodings, computed once for each position.
+class Sinusoids {
+ public:
+  /// [at least `length`, dim], valid until the next call.
+  Tensor table(int64_t length, int64_t dim);
+
+ private:
+  std::vector<float> values_;
+  int64_t dim_ = 0;
+};
+
+void matmul(Threads& threads, const MatmulArgs& args);
+/// Applies matmul's bias and activation to a tile whose product is in `preactivation`, or else in `out`.
+void finish_tile(const MatmulArgs& tile);
+void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args);
+/// `args.position_table` must be given.
+void embed(Threads& threads, const EmbedArgs& args);
+void embed_backward(Threads& threads, const EmbedBackwardArgs& args);
+void dropout_add(Threads& threads, const DropoutAddArgs& args);
+void add_norm(Threads& threads, const AddNormArgs& args);
+void add_norm_backward(Threads& threads, const AddNormBackwardArgs& args);
+void attention(Threads& threads, const AttentionArgs& args);
+void attention_backward(Threads& threads, const AttentionBackwardArgs& args);
+void xent(Threads& threads, const XentArgs& args);
+void gradient_norm(Threads& threads, const GradientNormArgs& args);
+void adam(Threads& threads, const AdamArgs& args);
+void sgd(Threads& threads, const UpdateArgs& args);
+
+}  // namespace flowtrain::gpu::cpu

@@ -1,0 +1,106 @@
+// The gradient's norm, and the optimizers' updates.
+
+#include <cmath>
+#include <numeric>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "gpu/cpu/optimizer.cpp"
+#include <hwy/foreach_target.h>
+
+#include "gpu/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Applies UpdateArgs' rule. `direction(lanes, g)` sees each vector once, with `lanes` counted from the tensor's start.
+template <class Direction>
+HWY_INLINE void update_range(const UpdateArgs& args, Range range, const Direction& direction) {
+  const Vector scale = splat(static_cast<float>(row<UpdateStatus>(args.status)->scale));
+  const Vector l2 = splat(args.l2);
+  const Vector keep = splat(1 - args.rate * args.decay);
+  const Vector rate = splat(args.rate);
+  float* master = row(args.master);
+  const float* gradient = row(args.gradient);
+  for_vectors(range.last - range.first, [&](auto lanes) FLOWTRAIN_VECTORS {
+    lanes.column += range.first;
+    const Vector weight = lanes.load(master);
+    const Vector g = hn::MulAdd(lanes.load(gradient), scale, l2 * weight);
+    lanes.store(hn::NegMulAdd(rate, direction(lanes, g), weight * keep), master);
+  });
+}
+
+}  // namespace
+
+void gradient_norm(Threads& threads, const GradientNormArgs& args) {
+  std::vector<double> sums(threads.count());
+  threads.for_ranges(args.gradient.cols, 1, [&](Range range) HWY_ATTR {
+    constexpr int64_t run = 1024;  // Short enough to sum in f32.
+    double sum = 0;
+    for (int64_t first = range.first; first < range.last; first += run) {
+      const float* gradient = row(args.gradient) + first;
+      Vector squares = zeros();
+      for_vectors(std::min(run, range.last - first), [&](auto lanes) FLOWTRAIN_VECTORS {
+        const Vector g = lanes.load(gradient);
+        squares += g * g;
+      });
+      sum += sum_of(squares);
+    }
+    sums[range.part] = sum;
+  });
+
+  UpdateStatus& status = *row<UpdateStatus>(args.status);
+  status.gradient_norm = std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
+  status.scale = 0;
+  if (!std::isfinite(status.gradient_norm)) return;
+  status.scale = args.clip > 0 ? std::min(1.0, args.clip / (status.gradient_norm + 1e-6)) : 1;
+  status.updates += 1;
+}
+
+void adam(Threads& threads, const AdamArgs& args) {
+  const UpdateStatus& status = *row<UpdateStatus>(args.update.status);
+  if (status.scale == 0) return;
+  threads.for_ranges(args.mean.cols, 4, [&](Range range) HWY_ATTR {
+    const Vector new_mean = splat(static_cast<float>(1 - args.beta1));
+    const Vector new_variance = splat(static_cast<float>(1 - args.beta2));
+    const Vector unbias_mean = splat(static_cast<float>(1 / (1 - std::pow(args.beta1, status.updates))));
+    const Vector unbias_variance = splat(static_cast<float>(1 / (1 - std::pow(args.beta2, status.updates))));
+    const Vector epsilon = splat(args.epsilon);
+    float* means = row(args.mean);
+    float* variances = row(args.variance);
+    update_range(args.update, range, [&](auto lanes, Vector g) FLOWTRAIN_VECTORS {
+      Vector mean = lanes.load(means);
+      Vector variance = lanes.load(variances);
+      mean = hn::MulAdd(g - mean, new_mean, mean);
+      variance = hn::MulAdd(g * g - variance, new_variance, variance);
+      lanes.store(mean, means);
+      lanes.store(variance, variances);
+      return mean * unbias_mean / (hn::Sqrt(variance * unbias_variance) + epsilon);
+    });
+  });
+}
+
+void sgd(Threads& threads, const UpdateArgs& args) {
+  if (row<UpdateStatus>(args.status)->scale == 0) return;
+  threads.for_ranges(args.master.cols, 1, [&](Range range) HWY_ATTR {
+    update_range(args, range, [](auto /*lanes*/, Vector g) FLOWTRAIN_VECTORS { return g; });
+  });
+}
+
+}  // namespace flowtrain::gpu::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace flowtrain::gpu::cpu {
+
+HWY_EXPORT(gradient_norm);
+void gradient_norm(Threads& threads, const GradientNormArgs& args) { HWY_DYNAMIC_DISPATCH(gradient_norm)(threads, args); }
+
+HWY_EXPORT(adam);
+void adam(Threads& threads, const AdamArgs& args) { HWY_DYNAMIC_DISPATCH(adam)(threads, args); }
+
+HWY_EXPORT(sgd);
+void sgd(Threads& threads, const UpdateArgs& args) { HWY_DYNAMIC_DISPATCH(sgd)(threads, args); }
+
+}  // namespace flowtrain::gpu::cpu
+#endif

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace flowtrain::gpu::cpu {
+
+/// One thread's part of a loop.
+struct Range {
+  int part = 0;
+  int64_t first = 0;
+  int64_t last = 0;  ///< One past the end.
+};
+
+/// The CPU back end's share of oneTBB's threads, and their scratch memory.
+///
+/// Work is cut by the thread count alone, never by who is free, so results do not depend on timing. A part whose
+/// thread is busy with input goes to another; nothing spins at a barrier.
+class Threads {
+ public:
+  explicit Threads(int count);
+  ~Threads();
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+
+  int count() const { return count_; }
+  /// How many parts pay for their start, when the whole job takes about `work` element operations.
+  int parts_for(int64_t work) const;
+
+  /// Calls `body` for each part below `parts`, with denormals flushed and oneDNN kept to the calling thread.
+  void run(int parts, const std::function<void(int)>& body);
+  /// Cuts `items` into even ranges, none empty, and returns how many there were.
+  int for_ranges(int64_t items, int64_t work_each, const std::function<void(Range)>& body);
+
+  /// A part's own floats, which keep their values until that part asks for more. The worst batch sizes them.
+  float* scratch(int part, int64_t floats);
+
+ private:
+  struct Arena;
+  int count_;
+  std::unique_ptr<Arena> arena_;
+  std::vector<std::vector<float>> scratch_;
+};
+
+}  // namespace flowtrain::gpu::cpu

@@ -1,0 +1,121 @@
+// What the Highway kernels share. Highway includes this once for each instruction set, so the guard toggles.
+
+#if defined(FLOWTRAIN_GPU_CPU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef FLOWTRAIN_GPU_CPU_VECTORS_INL_H
+#undef FLOWTRAIN_GPU_CPU_VECTORS_INL_H
+#else
+#define FLOWTRAIN_GPU_CPU_VECTORS_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+
+#include "gpu/cpu/kernels.h"
+
+/// Marks a lambda that uses vectors.
+#define FLOWTRAIN_VECTORS HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr int64_t width = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
+HWY_INLINE Vector exp(Vector x) { return hn::Exp(Floats(), x); }
+HWY_INLINE float sum_of(Vector x) { return hn::GetLane(hn::SumOfLanes(Floats(), x)); }
+HWY_INLINE float max_of(Vector x) { return hn::GetLane(hn::MaxOfLanes(Floats(), x)); }
+
+/// One whole vector of a row, starting at `column`.
+struct Whole {
+  int64_t column;
+
+  HWY_INLINE Vector load(const float* row) const { return hn::LoadU(Floats(), row + column); }
+  HWY_INLINE void store(Vector value, float* row) const { hn::StoreU(value, Floats(), row + column); }
+  /// `value`, with `rest` in the lanes past the row's end.
+  static HWY_INLINE Vector within(Vector value, Vector /*rest*/) { return value; }
+};
+
+/// A row's last `count` elements, fewer than a vector. The other lanes load as 0, and their memory is not touched.
+struct Tail {
+  int64_t column;
+  int64_t count;
+
+  HWY_INLINE Vector load(const float* row) const {
+    std::array<float, width> lanes{};
+    std::copy_n(row + column, count, lanes.data());
+    return hn::LoadU(Floats(), lanes.data());
+  }
+  HWY_INLINE void store(Vector value, float* row) const {
+    std::array<float, width> lanes;
+    hn::StoreU(value, Floats(), lanes.data());
+    std::copy_n(lanes.data(), count, row + column);
+  }
+  HWY_INLINE Vector within(Vector value, Vector rest) const {
+    return hn::IfThenElse(hn::FirstN(Floats(), count), value, rest);
+  }
+};
+
+/// Calls `body` with each Whole of a row of `size` elements, and then with its Tail if it has one.
+template <class Body>
+HWY_INLINE void for_vectors(int64_t size, const Body& body) {
+  int64_t column = 0;
+  for (; column + width <= size; column += width) body(Whole{column});
+  if (column < size) body(Tail{column, size - column});
+}
+
+template <class Lanes>
+HWY_INLINE void store_or_add(Lanes lanes, Vector value, float* row, bool add) {
+  lanes.store(add ? value + lanes.load(row) : value, row);
+}
+
+/// `Dropout::keeps` for one row, a vector at a time.
+class RowDropout {
+ public:
+  RowDropout(const Dropout& dropout, int64_t row, int64_t head = 0)
+      : on_(dropout),
+        key_(on_ ? dropout.row_key(row, head) : 0),
+        threshold_(static_cast<int32_t>(dropout.threshold())),
+        scale_(dropout.scale()) {}
+
+  HWY_INLINE Vector apply(Vector x, int64_t column) const {
+    if (!on_) return x;
+    const hn::RebindToUnsigned<Floats> words;
+    const hn::RebindToSigned<Floats> ints;
+    const auto first = static_cast<uint32_t>(column) * Dropout::spread + static_cast<uint32_t>(key_);
+    auto bits = hn::Iota(words, 0) * hn::Set(words, Dropout::spread) + hn::Set(words, first);
+    bits = (bits ^ hn::ShiftRight<16>(bits)) * hn::Set(words, Dropout::first_mix);
+    bits = bits ^ hn::ShiftRight<13>(bits) ^ hn::Set(words, static_cast<uint32_t>(key_ >> 32));
+    bits = hn::ShiftRight<8>(bits * hn::Set(words, Dropout::second_mix));
+    const auto dropped = hn::RebindMask(Floats(), hn::BitCast(ints, bits) < hn::Set(ints, threshold_));
+    return hn::IfThenZeroElse(dropped, x * splat(scale_));
+  }
+
+ private:
+  bool on_;
+  uint64_t key_;
+  int32_t threshold_;
+  float scale_;
+};
+
+/// Sums, in order of part, the row that each part left `offset` floats into its scratch.
+HWY_INLINE void sum_parts(Threads& threads, int parts, int64_t offset, const Gradient& out) {
+  for (int part = 0; part < parts; ++part) {
+    const float* partial = threads.scratch(part, offset + out.tensor.cols) + offset;
+    for_vectors(out.tensor.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
+      store_or_add(lanes, lanes.load(partial), row(out.tensor), out.add || part > 0);
+    });
+  }
+}
+
+}  // namespace flowtrain::gpu::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

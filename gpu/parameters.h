@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "gpu/backend.h"
+#include "gpu/host_tensor.h"
+
+namespace flowtrain::gpu {
+
+/// How matrices start. Biases start at 0 and gains at 1.
+struct Init {
+  enum class Kind : std::uint8_t { xavier, normal, uniform };
+  Kind kind = Kind::xavier;
+  double scale = 0;  ///< The deviation for `normal`, the bound for `uniform`.
+};
+
+struct Parameter {
+  enum class Kind : std::uint8_t { matrix, bias, gain };
+
+  std::string name;
+  Kind kind = Kind::matrix;
+  int64_t rows = 0;
+  int64_t cols = 0;
+  int64_t offset = 0;  ///< In elements, in each flat buffer.
+  Tensor weight;       ///< What ops read: the master, or its copy in the compute type.
+  Tensor gradient;     ///< f32
+  bool has_gradient = false;
+  int open_uses = 0;  ///< Ops of the current pass whose backward has yet to run.
+};
+
+/// A model's parameters, as slices of flat buffers: all matrices first, then all vectors.
+/// Declare them, then call `allocate` once. References to them stay valid.
+class Parameters {
+ public:
+  Parameter& matrix(std::string name, int64_t rows, int64_t cols);
+  Parameter& bias(std::string name, int64_t size);
+  Parameter& gain(std::string name, int64_t size);
+
+  void allocate(Backend& backend);
+  /// Each value depends only on the seed, the parameter's name and its place.
+  void initialize(const Init& init, uint64_t seed);
+
+  /// Makes the next write to each gradient assign.
+  void forget_gradients();
+  /// Zeroes each gradient that nothing has written since `forget_gradients`.
+  void complete_gradients();
+
+  /// Each parameter's slice of a flat f32 buffer, named `prefix` plus its own name.
+  std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "") const;
+  /// The reverse. Throws, naming the tensor, when one is missing or has another shape.
+  void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "");
+  /// Sets the masters and the weights that ops read.
+  void load(const std::vector<HostTensor>& weights);
+
+  const Tensor& masters() const { return masters_.tensor(); }
+  const Tensor& gradients() const { return gradients_.tensor(); }
+  const Tensor& weights() const { return converted_.tensor() ? converted_.tensor() : masters(); }
+  /// Where the matrices end in the flat buffers.
+  int64_t matrices_end() const { return matrices_end_; }
+  /// The number of trained values.
+  int64_t count() const;
+
+ private:
+  Parameter& declare(std::string name, Parameter::Kind kind, int64_t rows, int64_t cols);
+  void refresh_weights();
+
+  std::deque<Parameter> all_;
+  Backend* backend_ = nullptr;
+  Buffer masters_;
+  Buffer gradients_;
+  Buffer converted_;
+  int64_t matrices_end_ = 0;
+};
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "gpu/arena.h"
+#include "gpu/models/model.h"
+#include "gpu/optim/optimizer.h"
+#include "gpu/token_batch.h"
+
+namespace flowtrain::gpu {
+
+struct StepOutcome {
+  LossTotals totals;
+  UpdateStatus update;
+};
+
+/// One copy of the model and its optimizer, on one device. One thread at a time may use it.
+class Replica {
+ public:
+  struct Options {
+    ModelConfig model;
+    OptimizerConfig optimizer;
+    float label_smoothing = 0;
+    uint64_t seed = 0;
+  };
+
+  /// Starts from the first weights that the seed gives.
+  Replica(std::unique_ptr<Backend> backend, const Options& options);
+
+  /// Sizes the arena with the worst micro-batch of `tokens` tokens a side, in sequences of `length`, and makes that
+  /// the most that one pass takes. Returns false when it does not fit. Call it before the first step.
+  bool try_micro_tokens(int64_t tokens, int64_t length);
+
+  /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's target tokens.
+  /// The step's number keys the dropout.
+  void accumulate(const TokenBatch& batch, Share share, int64_t step);
+  /// Applies what was accumulated. The result waits for the device, so call it as late as you can.
+  std::function<StepOutcome()> update(double rate);
+  /// Scores a share with no dropout and no smoothing. Not between `accumulate` and `update`.
+  LossTotals evaluate(const TokenBatch& batch, Share share);
+
+  Snapshot snapshot() const;
+  void restore(const Snapshot& snapshot);
+
+  const Backend& backend() const { return *backend_; }
+  Parameters& parameters() { return parameters_; }
+  int64_t activation_bytes() const { return arena_.capacity(); }
+
+ private:
+  void run_passes(const TokenBatch& batch, Share share, const Step::Options& options);
+  void run_pass(const TokenBatch& batch, Share share, const Step::Options& options);
+  /// Queues a download of the loss totals, and starts the next step afresh.
+  Backend::Download end_step();
+
+  std::unique_ptr<Backend> backend_;
+  Options options_;
+  Parameters parameters_;
+  std::unique_ptr<Model> model_;
+  Optimizer optimizer_;
+  Buffer totals_;
+  Arena arena_;
+  int64_t micro_tokens_ = INT32_MAX;
+};
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,55 @@
+#include "gpu/step.h"
+
+#include <utility>
+
+namespace flowtrain::gpu {
+
+Step::Step(Backend& backend, Arena& arena, const Options& options) : backend_(backend), arena_(arena), options_(options) {
+  arena_.reset();
+}
+
+Value Step::result(int64_t rows, int64_t cols, int64_t first_row) {
+  return &results_.emplace_back(Result{.data = arena_.take(backend_.compute_type(), rows, cols), .first_row = first_row});
+}
+
+Tensor Step::upload(std::span<const int32_t> values) {
+  const Tensor tensor = arena_.take(DType::i32, 1, std::ssize(values));
+  backend_.upload(tensor, values.data());
+  return tensor;
+}
+
+Dropout Step::dropout(float rate, Value x) {
+  return {.rate = training() ? rate : 0, .random = options_.dropout.fork(masks_++), .first_row = x->first_row};
+}
+
+Gradient Step::gradient_for(Value value) {
+  if (value->gradient) return {value->gradient, true};
+  value->gradient = arena_.take(value->data.type, value->data.rows, value->data.cols);
+  return {value->gradient, false};
+}
+
+Gradient Step::gradient_for(Parameter& parameter) {
+  return {parameter.gradient, std::exchange(parameter.has_gradient, true)};
+}
+
+void Step::record(Entry entry) {
+  if (!training()) return;
+  for (Parameter* parameter : entry.parameters) ++parameter->open_uses;
+  tape_.push_back(std::move(entry));
+}
+
+void Step::backward(const std::function<void(Parameter&)>& completed) {
+  for (; !tape_.empty(); tape_.pop_back()) {
+    const Entry& entry = tape_.back();
+    if (entry.backward) entry.backward();
+    for (Value result : entry.results) {
+      arena_.recycle(result->data);
+      if (result->gradient) arena_.recycle(result->gradient);
+    }
+    for (Parameter* parameter : entry.parameters) {
+      if (--parameter->open_uses == 0 && completed) completed(*parameter);
+    }
+  }
+}
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,112 @@
+#include "graph/buffer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace flowtrain::graph {
+
+Buffer::Put Buffer::try_put(Message& message) {
+  Lock lock(mutex_);
+  const Put result = put_or_refuse(lock, message);
+  if (result == Put::full) producer_refused_ = true;
+  return result;
+}
+
+Buffer::Put Buffer::put(Message& message) {
+  Lock lock(mutex_);
+  changed_.wait(lock, [&] { return stopped_ || fits(message.bytes); });
+  if (stopped_) throw Stopped();
+  return put_or_refuse(lock, message);
+}
+
+Buffer::Put Buffer::put_or_refuse(Lock& lock, Message& message) {
+  if (abandoned_) return Put::abandoned;
+  if (!fits(message.bytes)) return Put::full;
+  bytes_ += message.bytes;
+  peak_bytes_ = std::max(peak_bytes_, bytes_);
+  messages_.push_back(std::move(message));
+  wake_consumer(lock);
+  return Put::done;
+}
+
+void Buffer::await_idle_consumer() {
+  Lock lock(mutex_);
+  changed_.wait(lock, [&] { return stopped_ || abandoned_ || (consumer_idle_ && messages_.empty()); });
+  if (stopped_) throw Stopped();
+}
+
+void Buffer::close() {
+  Lock lock(mutex_);
+  closed_ = true;
+  wake_consumer(lock);
+}
+
+Buffer::Take Buffer::try_take(Message& message) {
+  Lock lock(mutex_);
+  const Take result = take_or_refuse(lock, message);
+  if (result == Take::empty) consumer_refused_ = true;
+  return result;
+}
+
+Buffer::Take Buffer::take(Message& message, const std::stop_token& interrupt) {
+  Lock lock(mutex_);
+  if (messages_.empty()) {
+    consumer_idle_ = true;
+    changed_.notify_all();
+    changed_.wait(lock, interrupt, [&] { return stopped_ || closed_ || !messages_.empty(); });
+    consumer_idle_ = false;
+  }
+  if (stopped_) throw Stopped();
+  return take_or_refuse(lock, message);
+}
+
+Buffer::Take Buffer::take_or_refuse(Lock& lock, Message& message) {
+  if (messages_.empty()) return closed_ ? Take::ended : Take::empty;
+  message = std::move(messages_.front());
+  messages_.pop_front();
+  bytes_ -= message.bytes;
+  // Waking a producer for each small message would take a core from the consumer each time.
+  if (bytes_ <= bound_ / 2) wake_producer(lock);
+  return Take::done;
+}
+
+void Buffer::abandon() {
+  Lock lock(mutex_);
+  if (std::exchange(abandoned_, true)) return;
+  messages_.clear();
+  bytes_ = 0;
+  producer_refused_ = true;  // It must hear of this even while it waits for its own input.
+  wake_producer(lock);
+}
+
+bool Buffer::abandoned() const {
+  const Lock lock(mutex_);
+  return abandoned_;
+}
+
+void Buffer::stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  changed_.notify_all();
+}
+
+size_t Buffer::peak_bytes() const {
+  const Lock lock(mutex_);
+  return peak_bytes_;
+}
+
+void Buffer::wake_consumer(Lock& lock) {
+  const bool refused = std::exchange(consumer_refused_, false);
+  lock.unlock();
+  changed_.notify_all();
+  if (refused) signals_.from_producer();
+}
+
+void Buffer::wake_producer(Lock& lock) {
+  const bool refused = std::exchange(producer_refused_, false);
+  lock.unlock();
+  changed_.notify_all();
+  if (refused) signals_.from_consumer();
+}
+
+}  // namespace flowtrain::graph

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <stdexcept>
+#include <string>
+
+#include "graph/node.h"
+#include "graph/profile.h"
+
+namespace flowtrain::graph {
+
+/// The first failure in a graph.
+class NodeError : public std::runtime_error {
+ public:
+  NodeError(const std::string& node, const std::string& cause) : std::runtime_error(node + ": " + cause) {}
+};
+
+/// Nodes joined by bounded buffers, run as a tbb::flow::graph. Add nodes with the templates of stages.h.
+///
+/// A node that ends closes its outputs and abandons its inputs, and a stage whose output is abandoned ends. So the
+/// graph finishes either when its sources run dry or when its sinks have had enough.
+class Graph {
+ public:
+  /// `threads` caps oneTBB's threads in the whole process while the graph runs. One is always enough.
+  explicit Graph(int threads) : threads_(threads) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// Throws if the name is taken.
+  Node& add(NodeSpec spec);
+  const std::deque<Node>& nodes() const { return nodes_; }
+
+  /// Runs once, until every node has ended. If one throws, stops them all and throws NodeError; no node then sees
+  /// its input end.
+  void run();
+  /// Of the last run, even one that failed.
+  Profile profile();
+
+ private:
+  int threads_;
+  std::deque<Node> nodes_;
+  double seconds_ = 0;
+};
+
+}  // namespace flowtrain::graph
