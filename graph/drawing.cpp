@@ -52,7 +52,8 @@ std::string to_text(const Graph& graph, const Profile* profile) {
     std::vector<std::string> readers;
     readers.reserve(node.outputs.size());
     for (const Edge& edge : node.outputs) readers.push_back(edge.to->spec.name());
-    if (!readers.empty()) line += fmt::format("  {:>8} -> {}", format_bytes(node.spec.buffer), fmt::join(readers, ", "));
+    if (!readers.empty())
+      line += fmt::format("  {:>8} -> {}", format_bytes(node.spec.buffer), fmt::join(readers, ", "));
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
   }
   return text;
@@ -82,8 +83,8 @@ std::string to_table(const Profile& profile) {
   size_t width = 4;
   for (const NodeProfile& node : profile.nodes) width = std::max(width, node.name.size());
 
-  std::string text = fmt::format("{:{}} {:>9} {:>10} {:>6} {:>8} {:>8} {:>12}\n", "node", width, "items", "bytes", "busy",
-                                 "starved", "blocked", "buffer peak");
+  std::string text = fmt::format("{:{}} {:>9} {:>10} {:>6} {:>8} {:>8} {:>12}\n", "node", width, "items", "bytes",
+                                 "busy", "starved", "blocked", "buffer peak");
   for (const NodeProfile& node : profile.nodes) {
     text += fmt::format("{:{}} {:>9} {:>10} {:>5.1f}% {:>7.1f}% {:>7.1f}% {:>12}\n", node.name, width, node.items,
                         format_bytes(node.bytes), 100 * node.busy, 100 * node.starved, 100 * node.blocked,

@@ -112,7 +112,8 @@ class ThreadRunner final : public Runner {
 
   void start() {
     async_.gateway().reserve_wait();
-    if (!failure().guard(node(), [this] { thread_ = std::jthread([this] { run(); }); })) async_.gateway().release_wait();
+    if (!failure().guard(node(), [this] { thread_ = std::jthread([this] { run(); }); }))
+      async_.gateway().release_wait();
   }
 
   void run() {

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -119,13 +120,19 @@ Stream<detail::Pulled<S>> stateful(Graph& graph, NodeSpec spec, Stream<In> input
   return merge<In>(graph, std::move(spec), {input}, detail::OneInput<S, In>{std::move(stage)});
 }
 
+/// A Stateful whose outputs then pass through `work`, which up to `spec.workers` threads call at once.
+template <Item In, Stateful<In> S, class Work>
+auto stateful(Graph& graph, NodeSpec spec, Stream<In> input, S stage, Work work) {
+  return merge<In>(graph, std::move(spec), {input}, detail::OneInput<S, In>{std::move(stage)}, std::move(work));
+}
+
 /// Passes each item through `work`, which up to `spec.workers` threads call at once.
 template <Item In, class Work>
 auto parallel_map(Graph& graph, NodeSpec spec, Stream<In> input, Work work) {
   struct Pass : OneToOne<In> {
     void push(In item) { this->emit(std::move(item)); }
   };
-  return merge<In>(graph, std::move(spec), {input}, detail::OneInput<Pass, In>{}, std::move(work));
+  return stateful(graph, std::move(spec), input, Pass{}, std::move(work));
 }
 
 }  // namespace flowtrain::graph
