@@ -1,0 +1,9 @@
+# `init` writes sample_job.toml, which is compiled in as a string.
+file(READ sample_job.toml SAMPLE_JOB)
+file(CONFIGURE OUTPUT sample_job.inc CONTENT "R\"toml(@SAMPLE_JOB@)toml\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sample_job.toml)
+
+add_executable(flowtrain feed.cpp graph.cpp init.cpp main.cpp run.cpp)
+target_include_directories(flowtrain PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(flowtrain PRIVATE FLOWTRAIN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(flowtrain PRIVATE flowtrain_nodes CLI11::CLI11)

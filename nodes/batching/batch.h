@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gpu/token_batch.h"
+#include "nodes/corpus/blocks.h"
+
+namespace flowtrain {
+
+/// The job's `[batch]`.
+struct BatchOptions {
+  enum class Layout : std::uint8_t { sentences, blocks };
+  static constexpr int64_t no_limit = INT32_MAX;
+
+  Layout layout = Layout::sentences;
+  int64_t tokens = no_limit;  ///< Target tokens in a batch.
+  int64_t sequences = no_limit;
+  int64_t length = 256;    ///< Tokens a side in a sequence, the end token among them.
+  int64_t pool = 4000000;  ///< Tokens a side that are sorted or shuffled together.
+};
+
+/// A place in the stream of batches: where a pool begins, and how far into it. From it a Batcher gives what follows.
+struct Cursor {
+  uint64_t epoch = 0;
+  uint64_t record = 0;    ///< The pool's first record, by its place among those that the epoch keeps.
+  uint64_t token = 0;     ///< How many of that record's tokens belong to earlier pools.
+  uint64_t batches = 0;   ///< How many of the pool's batches are done.
+  uint64_t too_long = 0;  ///< How many records were dropped for their length before the pool, over all epochs.
+
+  bool operator==(const Cursor&) const = default;
+};
+
+/// What one optimizer step trains on.
+struct Batch {
+  gpu::TokenBatch tokens;
+  uint64_t digest = 0;   ///< A hash of `tokens`.
+  Cursor next;           ///< Where the stream stands after this batch. Its epoch moves on with an epoch's last batch.
+  uint64_t records = 0;  ///< How many records end in it.
+  uint64_t records_into_epoch = 0;  ///< How many of the epoch's are used or dropped, with this batch.
+  uint64_t too_long = 0;            ///< As in Cursor, but with this batch's pool.
+  bool ends_epoch = false;
+  Account account;  ///< The dataset's, so far.
+
+  size_t bytes() const { return sizeof(*this) + tokens.bytes(); }
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "gpu/random.h"
+#include "nodes/batching/batch.h"
+#include "nodes/batching/tokenize.h"
+
+namespace flowtrain {
+
+/// A batch layout: gathers records, and deals them out as batches.
+///
+/// Add records until it is `full` or the epoch ends; then `deal`, `fill` each batch, and `release`. A full pool keeps
+/// something back for the next, so that every batch of its own is whole and an epoch's last pool is never empty.
+class Pool {
+ public:
+  /// What a deal uses up.
+  struct Deal {
+    size_t batches = 0;
+    uint64_t records = 0;     ///< Those that end in it, dropped ones too.
+    uint64_t dropped = 0;     ///< Those that were too long.
+    uint64_t next_token = 0;  ///< The next pool's Cursor::token.
+  };
+
+  virtual ~Pool() = default;
+
+  virtual void add(const TokenBlock& block, size_t record) = 0;
+  /// Counts a record that is left out for its length.
+  virtual void pass_over() = 0;
+  virtual bool full() const = 0;
+  /// With `everything`, keeps nothing back, and the last batch may be short.
+  virtual Deal deal(bool everything, const Random& random) = 0;
+  /// Sets the tokens and the count of records.
+  virtual void fill(size_t index, Batch& batch) const = 0;
+  /// Forgets what was dealt.
+  virtual void release() = 0;
+};
+
+/// One record a sequence. Records of like length share a batch, and the batches are shuffled.
+std::unique_ptr<Pool> make_sentence_pool(const BatchOptions& options);
+
+/// Records end to end, cut into sequences that are shuffled. It skips the first `skip` tokens of its first record.
+std::unique_ptr<Pool> make_block_pool(const BatchOptions& options, uint64_t skip);
+
+}  // namespace flowtrain

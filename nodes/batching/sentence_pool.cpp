@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "nodes/batching/pool.h"
+
+namespace flowtrain {
+namespace {
+
+void drop_front(gpu::PackedTokens& side, size_t sequences) {
+  if (side.count() == 0) return;
+  const int32_t tokens = side.offsets[sequences];
+  side.ids.erase(side.ids.begin(), side.ids.begin() + tokens);
+  side.offsets.erase(side.offsets.begin(), side.offsets.begin() + static_cast<ptrdiff_t>(sequences));
+  for (int32_t& offset : side.offsets) offset -= tokens;
+}
+
+class SentencePool final : public Pool {
+ public:
+  explicit SentencePool(const BatchOptions& options) : options_(options) {}
+
+  void add(const TokenBlock& block, size_t record) override {
+    const auto sequence = static_cast<int64_t>(record);
+    if (block.source.count() > 0) source_.add(block.source[sequence]);
+    target_.add(block.target[sequence]);
+    places_.push_back(seen_++);
+  }
+
+  void pass_over() override { ++seen_; }
+
+  bool full() const override {
+    const bool past_one_batch =
+        target_.count() > 1 && (std::ssize(target_.ids) > options_.tokens || target_.count() > options_.sequences);
+    return past_one_batch && std::max(std::ssize(source_.ids), std::ssize(target_.ids)) > options_.pool;
+  }
+
+  Deal deal(bool everything, const Random& random) override {
+    sort_by_length();
+    dealt_ = everything ? order_.size() : most_in_whole_batches();
+    std::erase_if(order_, [&](const Entry& entry) { return entry.record >= dealt_; });
+    batches_ = cut(dealt_);
+    random.shuffle(std::span(batches_));
+    const uint64_t records = next_place() - first_place_;
+    return {.batches = batches_.size(), .records = records, .dropped = records - dealt_};
+  }
+
+  void fill(size_t index, Batch& batch) const override {
+    const Span span = batches_[index];
+    gpu::TokenBatch& tokens = batch.tokens;
+    tokens.target.ids.reserve(span.tokens);
+    for (const Entry& entry : std::span(order_).subspan(span.first, span.count)) {
+      if (source_.count() > 0) tokens.source.add(source_[entry.record]);
+      tokens.target.add(target_[entry.record]);
+    }
+    tokens.starts.assign(span.count, tokens.target.ids.back());
+    batch.records = span.count;
+  }
+
+  void release() override {
+    first_place_ = next_place();
+    drop_front(source_, dealt_);
+    drop_front(target_, dealt_);
+    places_.erase(places_.begin(), places_.begin() + static_cast<ptrdiff_t>(dealt_));
+  }
+
+ private:
+  struct Entry {
+    int32_t target_length = 0;
+    int32_t source_length = 0;
+    uint32_t record = 0;
+
+    auto operator<=>(const Entry&) const = default;
+  };
+
+  /// Some consecutive entries of the order.
+  struct Span {
+    size_t first = 0;
+    int64_t count = 0;
+    int64_t tokens = 0;
+  };
+
+  void sort_by_length() {
+    order_.clear();
+    for (uint32_t record = 0; record < places_.size(); ++record) {
+      order_.push_back({static_cast<int32_t>(target_.length(record)),
+                        static_cast<int32_t>(source_.count() > 0 ? source_.length(record) : 0), record});
+    }
+    std::sort(order_.begin(), order_.end());
+  }
+
+  /// The batches that the first `records` to arrive would make.
+  std::vector<Span> cut(size_t records) const {
+    std::vector<Span> spans;
+    for (size_t index = 0; index < order_.size(); ++index) {
+      const Entry& entry = order_[index];
+      if (entry.record >= records) continue;
+      if (spans.empty() || spans.back().count == options_.sequences ||
+          spans.back().tokens + entry.target_length > options_.tokens) {
+        spans.push_back({.first = index});
+      }
+      ++spans.back().count;
+      spans.back().tokens += entry.target_length;
+    }
+    return spans;
+  }
+
+  /// Giving back the last to arrive lets the next pool begin at one record. Fewer records never make more batches, so
+  /// a bisection finds the most that do without the last, short batch.
+  size_t most_in_whole_batches() const {
+    const size_t batches = cut(order_.size()).size();
+    size_t few = 1;
+    size_t many = order_.size();
+    while (many - few > 1) {
+      const size_t middle = std::midpoint(few, many);
+      (cut(middle).size() < batches ? few : many) = middle;
+    }
+    return few;
+  }
+
+  uint64_t next_place() const { return dealt_ < places_.size() ? places_[dealt_] : seen_; }
+
+  BatchOptions options_;
+  gpu::PackedTokens source_;
+  gpu::PackedTokens target_;
+  std::vector<uint64_t> places_;  ///< Of each record among all that were seen, dropped ones too.
+  uint64_t first_place_ = 0;
+  uint64_t seen_ = 0;
+  std::vector<Entry> order_;
+  std::vector<Span> batches_;
+  size_t dealt_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Pool> make_sentence_pool(const BatchOptions& options) {
+  return std::make_unique<SentencePool>(options);
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,22 @@
+#include "nodes/batching/vocabulary.h"
+
+#include "nodes/batching/listed_vocabulary.h"
+#include "nodes/batching/sentencepiece_vocabulary.h"
+
+namespace flowtrain {
+
+std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file) {
+  const std::string content = read_file(file);
+  try {
+    return kind == VocabularyOptions::Kind::sentencepiece ? parse_sentencepiece(content) : parse_listed(kind, content);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(file.string() + " " + error.what());
+  }
+}
+
+std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {
+  return options.kind == VocabularyOptions::Kind::sentencepiece ? make_sentencepiece_learner(options, budget)
+                                                                : make_listed_learner(options, budget);
+}
+
+}  // namespace flowtrain

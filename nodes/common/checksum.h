@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace flowtrain {
+
+/// The 64-bit XXH3 of the pieces, end to end. Checkpoints store it, so it never changes.
+uint64_t checksum(std::span<const std::string_view> pieces);
+inline uint64_t checksum(std::string_view bytes) { return checksum({&bytes, 1}); }
+
+/// Sixteen digits.
+std::string to_hex(uint64_t value);
+
+/// The memory of a vector or array of numbers.
+template <class Numbers>
+std::string_view bytes_of(const Numbers& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(numbers[0])};
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,94 @@
+#include "nodes/common/file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace flowtrain {
+namespace {
+
+int flags_for(File::Mode mode) {
+  if (mode == File::Mode::read) return O_RDONLY;
+  return O_WRONLY | O_CREAT | (mode == File::Mode::append ? O_APPEND : O_TRUNC);
+}
+
+}  // namespace
+
+File::File(Path path, Mode mode)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags_for(mode) | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail(mode == Mode::read ? "read" : "write");
+}
+
+File::File(Path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {
+  if (descriptor_ < 0) fail("open");
+}
+
+File File::standard_output() { return {"standard output", ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)}; }
+
+File::~File() { ::close(descriptor_); }
+
+std::string File::read(size_t most) {
+  std::string bytes(most, '\0');
+  size_t filled = 0;
+  while (filled < most) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::read(descriptor_, bytes.data() + filled, most - filled));
+    if (got < 0) fail("read");
+    if (got == 0) break;
+    filled += got;
+  }
+  bytes.resize(filled);
+  return bytes;
+}
+
+void File::seek(uint64_t offset) {
+  if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail("seek in");
+}
+
+void File::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) fail("write");
+    bytes.remove_prefix(written);
+  }
+}
+
+void File::truncate(uint64_t length) {
+  if (::ftruncate(descriptor_, static_cast<off_t>(length)) != 0) fail("shorten");
+}
+
+void File::sync() {
+  // EINVAL is a file system's way to say that it has nothing to sync, as some do of folders.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("sync");
+}
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("examine");
+  return status.st_size;
+}
+
+bool File::try_lock() {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) fail("lock");
+  return false;
+}
+
+void File::fail(std::string_view action) const {
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(), fmt::format("cannot {} {}", action, path_.string()));
+}
+
+std::string read_file(const Path& path) {
+  File file(path, File::Mode::read);
+  std::string bytes = file.read(file.size());
+  // A pipe has no size to go by.
+  for (std::string more; !(more = file.read(65536)).empty();) bytes += more;
+  return bytes;
+}
+
+}  // namespace flowtrain

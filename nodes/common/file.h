@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace flowtrain {
+
+using Path = std::filesystem::path;
+
+/// An open file or folder. Every failure throws std::system_error with its name.
+class File {
+ public:
+  enum class Mode : std::uint8_t { read, replace, append };
+
+  File(Path path, Mode mode);
+  static File standard_output();
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  /// Gives fewer than `most` bytes only at the file's end.
+  std::string read(size_t most);
+  void seek(uint64_t offset);
+  void write(std::string_view bytes);
+  void truncate(uint64_t length);
+  /// Returns once the content is on disk.
+  void sync();
+  uint64_t size() const;
+  /// Takes a lock that ends with this object or the process. Returns false if another holds it.
+  bool try_lock();
+
+ private:
+  File(Path path, int descriptor);
+  [[noreturn]] void fail(std::string_view action) const;
+
+  Path path_;
+  int descriptor_;
+};
+
+std::string read_file(const Path& path);
+
+}  // namespace flowtrain

@@ -1,0 +1,89 @@
+#include "nodes/common/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+namespace flowtrain::log {
+namespace {
+
+class Log {
+ public:
+  Log() : screen_("screen", std::make_shared<spdlog::sinks::stderr_sink_st>()), file_("file") {}
+
+  void write(std::string_view message, bool timed, bool on_screen) {
+    const std::lock_guard lock(mutex_);
+    file_.set_pattern(timed ? "%Y-%m-%d %T %v" : "%v");
+    file_.info(message);
+    file_.flush();
+    if (!on_screen) return;
+    if (!progress_.empty()) draw("");
+    screen_.set_pattern(timed ? "%T %v" : "%v");
+    screen_.info(message);
+    if (!progress_.empty()) draw(progress_);
+  }
+
+  void progress(std::string text) {
+    const std::lock_guard lock(mutex_);
+    if (text.empty() && progress_.empty()) return;
+    progress_ = std::move(text);
+    draw(progress_);
+  }
+
+  void copy_to(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    file_.sinks() = {std::make_shared<spdlog::sinks::basic_file_sink_st>(path)};
+  }
+
+ private:
+  static void draw(std::string_view text) {
+    // A line that wrapped could not be drawn over.
+    winsize window{};
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) text = text.substr(0, window.ws_col - 1);
+    std::fputs(fmt::format("\r{}\x1b[K", text).c_str(), stderr);
+  }
+
+  std::mutex mutex_;
+  spdlog::logger screen_;
+  spdlog::logger file_;
+  std::string progress_;
+};
+
+Log& the_log() {
+  static Log log;
+  return log;
+}
+
+}  // namespace
+
+void info(std::string_view message) { the_log().write(message, true, true); }
+void warning(std::string_view message) { info(fmt::format("warning: {}", message)); }
+void error(std::string_view message) { verbatim(fmt::format("error: {}", message)); }
+void routine(std::string_view message) { the_log().write(message, true, !shows_progress()); }
+
+void verbatim(std::string_view lines) {
+  if (lines.ends_with('\n')) lines.remove_suffix(1);
+  the_log().write(lines, false, true);
+}
+
+bool shows_progress() {
+  static const bool shows = [] {
+    const char* terminal = std::getenv("TERM");
+    return isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  }();
+  return shows;
+}
+
+void progress(std::string text) {
+  if (shows_progress()) the_log().progress(std::move(text));
+}
+
+void copy_to(const std::string& path) { the_log().copy_to(path); }
+
+}  // namespace flowtrain::log

@@ -1,0 +1,26 @@
+#pragma once
+
+// The process's log: standard error, and a file once one is named. Thread-safe.
+
+#include <string>
+#include <string_view>
+
+namespace flowtrain::log {
+
+void info(std::string_view message);
+void warning(std::string_view message);
+void error(std::string_view message);
+/// Lines to show as they are, such as a table.
+void verbatim(std::string_view lines);
+/// A periodic line. A terminal does not show it, since it has the progress line.
+void routine(std::string_view message);
+
+/// Whether standard error is a terminal that can redraw a line.
+bool shows_progress();
+/// Redraws the terminal's last line. Empty text removes it.
+void progress(std::string text);
+
+/// From now on, also appends to this file.
+void copy_to(const std::string& path);
+
+}  // namespace flowtrain::log

@@ -1,0 +1,89 @@
+#pragma once
+
+// What travels between the corpus nodes.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowtrain {
+
+/// A piece of one of a side's files. Every file gives at least one, and its last says so.
+struct Chunk {
+  std::string data;
+  size_t file = 0;  ///< An index into the side's files.
+  uint64_t epoch = 0;
+  bool ends_file = false;
+
+  size_t bytes() const { return sizeof(*this) + data.size(); }
+};
+
+enum class Drop : std::uint8_t { bad_utf8, empty, missing_field, extra_field, duplicate };
+/// As reports and checkpoints spell them, in the order of Drop.
+inline constexpr std::array<std::string_view, 5> drop_names{"bad_utf8", "empty", "missing_field", "extra_field",
+                                                            "duplicate"};
+
+/// What became of the records that were read.
+struct Account {
+  uint64_t read = 0;
+  std::array<uint64_t, drop_names.size()> dropped{};
+  bool whole = false;  ///< It covers a pass over the files to the end.
+
+  void drop(Drop reason) { ++dropped[static_cast<size_t>(reason)]; }
+  uint64_t kept() const { return read - std::accumulate(dropped.begin(), dropped.end(), uint64_t{0}); }
+
+  Account& operator+=(const Account& other) {
+    read += other.read;
+    for (size_t reason = 0; reason < dropped.size(); ++reason) dropped[reason] += other.dropped[reason];
+    whole = whole || other.whole;
+    return *this;
+  }
+};
+
+/// Stands between a record's fields. UTF-8 never holds this byte, so a field may hold any text.
+inline constexpr char field_separator = '\xff';
+
+/// Consecutive records of one epoch, end to end. It may hold none.
+struct RecordBlock {
+  /// How many bad records of a dataset are named to the user.
+  static constexpr size_t most_examples = 5;
+
+  std::string text;
+  std::vector<uint32_t> ends;     ///< Where each record ends in `text`.
+  std::vector<uint64_t> numbers;  ///< Each record's place in the files, from 0, counted before any drop.
+  uint64_t epoch = 0;
+  bool ends_epoch = false;
+  /// The accounts of an epoch's blocks add up to the epoch's.
+  Account account;
+  std::vector<std::string> examples;  ///< The first bad records, each with its file, line and fault.
+
+  size_t size() const { return ends.size(); }
+  std::string_view operator[](size_t record) const {
+    const size_t start = record == 0 ? 0 : ends[record - 1];
+    return {text.data() + start, ends[record] - start};
+  }
+  size_t bytes() const { return sizeof(*this) + text.size() + size() * (sizeof(uint32_t) + sizeof(uint64_t)); }
+
+  /// Closes the record whose text was just appended.
+  void end_record(uint64_t number) {
+    ends.push_back(static_cast<uint32_t>(text.size()));
+    numbers.push_back(number);
+  }
+};
+
+/// Calls `visit` with each part of `text` between separators, empty ones too.
+template <class Visit>
+void for_each_part(std::string_view text, char separator, const Visit& visit) {
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
+    visit(text.substr(0, end));
+  }
+  visit(text);
+}
+
+inline bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
+}  // namespace flowtrain

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "nodes/corpus/lines.h"
+
+namespace flowtrain {
+
+/// The parallel half of the parse node: makes a record of each line, or of each row of the sides' lines, or counts
+/// why not. A CR before the LF is part of the line's end.
+RecordBlock parse_lines(const Dataset& dataset, const Lines& lines);
+
+}  // namespace flowtrain

@@ -1,0 +1,56 @@
+#include "nodes/corpus/tally.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+
+namespace flowtrain {
+namespace {
+
+/// In the order of Drop.
+constexpr std::array<std::string_view, drop_names.size()> ways_out{
+    "Convert the files to UTF-8, as `iconv -t UTF-8` does.",
+    "Check that these are the right files, or set keep_empty = true.",
+    "Check that tabs separate the columns, and that `fields` names columns that exist.",
+    "Choose the columns with `fields`, such as fields = [1, 2].",
+    "Set dedup = false.",
+};
+
+std::string describe(const Account& account) {
+  std::vector<std::string> drops;
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    if (account.dropped[reason] == 0) continue;
+    drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
+  }
+  return fmt::format("read {}, kept {}{}", counted(account.read, "record"), grouped(account.kept()),
+                     drops.empty() ? "" : ", dropped " + listed(drops));
+}
+
+[[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
+  std::vector<std::string> files;
+  for (const Side& side : dataset.sides) files.insert(files.end(), side.files.begin(), side.files.end());
+  const size_t commonest = std::ranges::max_element(account.dropped) - account.dropped.begin();
+  throw std::runtime_error(
+      fmt::format("{}: no record is left of {}: {}.\n  {}", dataset.key(), listed(files, 4), describe(account),
+                  account.read == 0 ? "Check that these are the right files." : ways_out[commonest]));
+}
+
+}  // namespace
+
+void Tally::add(const RecordBlock& block) {
+  if (account_.whole) return;
+  account_ += block.account;
+  for (const std::string& example : block.examples) {
+    if (announce_ && examples_++ < RecordBlock::most_examples) {
+      log::warning(fmt::format("{}: dropped {}", dataset_.key(), example));
+    }
+  }
+  if (!account_.whole) return;
+  if (account_.kept() == 0) throw_nothing_left(dataset_, account_);
+  if (announce_) log::info(fmt::format("{}: {}", dataset_.key(), describe(account_)));
+}
+
+}  // namespace flowtrain

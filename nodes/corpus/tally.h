@@ -1,0 +1,27 @@
+#pragma once
+
+#include "nodes/corpus/blocks.h"
+#include "nodes/corpus/dataset.h"
+
+namespace flowtrain {
+
+/// Adds up the accounts of a dataset's blocks, for whichever node reads them last. Blocks must arrive in order.
+class Tally {
+ public:
+  /// With `announce`, it logs the first bad records and the totals, once. `dataset` must outlive it.
+  Tally(const Dataset& dataset, bool announce) : dataset_(dataset), announce_(announce) {}
+
+  /// Throws at the end of a pass that kept no record.
+  void add(const RecordBlock& block);
+
+  /// Of the first pass, as far as it has come.
+  const Account& account() const { return account_; }
+
+ private:
+  const Dataset& dataset_;
+  bool announce_;
+  Account account_;
+  size_t examples_ = 0;
+};
+
+}  // namespace flowtrain

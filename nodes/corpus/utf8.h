@@ -1,0 +1,26 @@
+#pragma once
+
+#include <bit>
+#include <string_view>
+
+namespace flowtrain {
+
+bool is_utf8(std::string_view text);
+
+/// Whether valid UTF-8 holds nothing but Unicode's white space.
+bool is_blank(std::string_view text);
+
+/// Whether the byte lies inside a character, past its first.
+inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
+/// Removes the first character of valid UTF-8 that is not empty, and gives its code point.
+inline char32_t take_character(std::string_view& text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  const int length = first < 0x80 ? 1 : std::countl_one(first);
+  char32_t code = first < 0x80 ? first : first & (0x7f >> length);
+  for (int i = 1; i < length; ++i) code = code << 6 | (text[i] & 0x3f);
+  text.remove_prefix(length);
+  return code;
+}
+
+}  // namespace flowtrain

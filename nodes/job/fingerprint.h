@@ -1,0 +1,18 @@
+#pragma once
+
+#include "nodes/job/job.h"
+
+namespace flowtrain {
+
+/// The settings and files that shape the batches and the model. A file goes by its name, its size and a hash of its
+/// two ends, so that a corpus may be moved or copied.
+Fingerprint fingerprint_of(const Job& job);
+
+/// A hash of the "valid" sets and the metric, or of the "test" sets. Scores under different ones do not compare.
+std::string held_out_fingerprint(const Job& job, const std::string& role);
+
+/// Throws UsageError with all that differs, a key that only one has included. So a key that a later version adds must
+/// stay out of the fingerprint while it has its default.
+void check_unchanged(const Fingerprint& saved, const Fingerprint& now, const Path& output);
+
+}  // namespace flowtrain

@@ -1,0 +1,215 @@
+#include "nodes/job/run.h"
+
+#include <fmt/core.h>
+
+#include "graph/drawing.h"
+#include "nodes/common/errors.h"
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+#include "nodes/job/fingerprint.h"
+#include "nodes/job/wiring.h"
+#include "nodes/training/report.h"
+#include "nodes/training/run_folder.h"
+
+namespace flowtrain {
+namespace {
+
+/// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
+int64_t tokens_of_one_pass(const Job& job) {
+  return std::min(job.batch.tokens * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
+}
+
+std::string describe(const std::string& role, const Scores& scores) {
+  std::string text;
+  for (const auto& [name, score] : scores) {
+    text += fmt::format("{}.{}: loss {:.4f}, perplexity {:.4g}, accuracy {:.2f}%\n", role, name, score.loss,
+                        score.perplexity(), 100 * score.accuracy);
+  }
+  return text;
+}
+
+class Run {
+ public:
+  Run(const Job& job, Interruption& interruption, FileSystem& file_system)
+      : job_(job),
+        interruption_(interruption),
+        file_system_(file_system),
+        folder_(file_system, job.output),
+        checkpoints_(file_system, folder_.checkpoints(), job.keep_checkpoints) {}
+
+  RunOutcome run(bool restart) {
+    const Fingerprint fingerprint = fingerprint_of(job_);
+    const std::optional<Path> previous = restart ? folder_.move_run_aside() : std::nullopt;
+    resumed_ = checkpoints_.newest();
+    if (resumed_) state_ = resumed_->state().run;
+    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, job_.output);
+    state_.fingerprint = fingerprint;
+
+    log::copy_to(folder_.log());
+    if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
+    const bool same_held_out = adopt_held_out_sets();
+    if (same_held_out && job_.plan.finished(state_.progress) &&
+        reports_finish(folder_.report(), state_.progress.steps)) {
+      return {true, fmt::format("already finished at step {}: see {}\nA later train.until continues it, and --restart "
+                                "begins anew.\n",
+                                state_.progress.steps, folder_.report().string())};
+    }
+
+    file_system_.remove(folder_.report());
+    file_system_.remove(folder_.profile());
+    try {
+      folder_.write_job(to_toml(job_.resolved));
+      if (resumed_) log::info(fmt::format("resuming from step {}", state_.progress.steps));
+      if (resumed_ && same_held_out) checkpoints_.tidy(state_);
+      if (resumed_ && !same_held_out) checkpoints_.replace_state(state_);
+      prepare();
+      return train();
+    } catch (const std::exception& error) {
+      report_failure(error.what());
+      throw;
+    }
+  }
+
+ private:
+  /// Returns whether they are the checkpoint's. A best score means nothing on other sets, or with no model to show.
+  bool adopt_held_out_sets() {
+    const std::string valid_before = std::exchange(state_.valid_sets, held_out_fingerprint(job_, "valid"));
+    const std::string test_before = std::exchange(state_.test_sets, held_out_fingerprint(job_, "test"));
+    const bool best_is_gone = state_.best_step != 0 && !std::filesystem::exists(checkpoints_.path_of(state_.best_step));
+    if (valid_before == state_.valid_sets && !best_is_gone) return test_before == state_.test_sets;
+    if (state_.best_step != 0) {
+      log::warning(
+          fmt::format("{}, so the next validation chooses the best checkpoint anew",
+                      best_is_gone ? "the best checkpoint is gone" : "the validation sets or the metric changed"));
+    }
+    state_.best_step = state_.validated_step = 0;
+    state_.best_scores.clear();
+    return false;
+  }
+
+  /// Gets the vocabulary, and an epoch's length if the plan needs it.
+  void prepare() {
+    const VocabularyOptions& options = job_.vocabulary;
+    if (resumed_) {
+      vocabulary_ = resumed_->vocabulary(options.kind);
+    } else if (!options.file.empty()) {
+      vocabulary_ = load_vocabulary(options.kind, options.file);
+    }
+    if (vocabulary_ && (state_.account.whole || !job_.plan.needs_epoch_length())) return;
+
+    Preparation found;
+    run_graph(wire_preparation(job_, !vocabulary_, found)->graph(), prepare_profile_);
+    state_.account = found.account;
+    if (vocabulary_) return;
+    vocabulary_ = std::move(found.vocabulary);
+    if (vocabulary_->size() < options.size) {
+      log::warning(fmt::format("vocab.size is {}, but the training data gives only {}; going on with that many",
+                               options.size, counted(vocabulary_->size(), "token")));
+    }
+  }
+
+  Replicas make_replicas() {
+    gpu::Replica::Options options{*job_.model, job_.optimizer, job_.label_smoothing, job_.seed};
+    options.model.vocabulary = vocabulary_->size();
+    options.model.length = job_.batch.length;
+    Replicas replicas(make_backends(job_.devices, state_.device_choices), options);
+    log::info(fmt::format("model: {}, with a vocabulary of {}", replicas.description(), grouped(vocabulary_->size())));
+
+    const int64_t whole = tokens_of_one_pass(job_);
+    const int64_t given = job_.micro_tokens != 0 ? job_.micro_tokens : state_.micro_tokens;
+    const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
+    state_.micro_tokens = replicas.fit_micro_tokens(wanted, job_.batch.length);
+    if (state_.micro_tokens < wanted && job_.micro_tokens != 0) {
+      throw std::runtime_error(
+          fmt::format("batch.micro_tokens is {}, but the device has room for only {}.\n  Lower it, "
+                      "or remove it to take what fits.",
+                      job_.micro_tokens, state_.micro_tokens));
+    }
+    if (state_.micro_tokens < wanted) {
+      log::info(
+          fmt::format("a step takes passes of up to {}, to fit the device", counted(state_.micro_tokens, "token")));
+    }
+    if (resumed_) replicas.restore(resumed_->snapshot());
+    return replicas;
+  }
+
+  RunOutcome train() {
+    Replicas replicas = make_replicas();
+    Scores test;
+    {
+      Metrics metrics(folder_.metrics(), state_);
+      Trainer trainer(job_.plan, {state_, replicas, *vocabulary_, checkpoints_, file_system_, metrics, interruption_});
+      const auto pipeline = wire_training(
+          job_, {&trainer, vocabulary_.get(), state_.cursor, state_.progress.steps, state_.account.whole});
+      run_graph(pipeline->graph(), profile_);
+      if (job_.plan.finished(state_.progress)) test = trainer.test();
+    }
+
+    const bool finished = job_.plan.finished(state_.progress);
+    const Verdict verdict = judge(*profile_);
+    log::verbatim(
+        fmt::format("\n{}\nbottleneck: {}. {}", graph::to_table(*profile_), verdict.bottleneck, verdict.advice));
+    write_reports(
+        {.status = finished ? "finished" : "interrupted", .reason = finished ? "until" : "signal", .test = test});
+    if (!finished) {
+      return {false,
+              fmt::format("interrupted and saved at step {}: the same command resumes\n", state_.progress.steps)};
+    }
+    const double speed = static_cast<double>(state_.progress.tokens) / std::max(state_.train_seconds, 1e-9);
+    return {true, fmt::format("finished {} in {}, at {} tokens/s\n{}{}model: {}\n",
+                              counted(state_.progress.steps, "step"), format_duration(state_.progress.seconds),
+                              grouped(std::llround(speed)), describe("valid", state_.best_scores),
+                              describe("test", test), (folder_.checkpoints() / "best").string())};
+  }
+
+  static void run_graph(graph::Graph& graph, std::optional<graph::Profile>& profile) {
+    try {
+      graph.run();
+    } catch (...) {
+      profile = graph.profile();
+      throw;
+    }
+    profile = graph.profile();
+  }
+
+  /// The report comes last, so that it vouches for all the rest.
+  void write_reports(Report report) {
+    report.run = &state_;
+    report.data[job_.data.name] = state_.account;
+    if (profile_) file_system_.replace(folder_.profile(), to_json(*profile_, prepare_profile_));
+    file_system_.replace(folder_.report(), to_json(report));
+  }
+
+  void report_failure(const std::string& cause) {
+    try {
+      write_reports({.status = "failed", .reason = "error", .error = cause});
+    } catch (const std::exception& error) {
+      log::warning(error.what());  // The first failure is the one to pass on.
+    }
+  }
+
+  const Job& job_;
+  Interruption& interruption_;
+  FileSystem& file_system_;
+  RunFolder folder_;
+  Checkpoints checkpoints_;
+  std::optional<Checkpoint> resumed_;
+  RunState state_;
+  std::unique_ptr<Vocabulary> vocabulary_;
+  std::optional<graph::Profile> prepare_profile_;
+  std::optional<graph::Profile> profile_;
+};
+
+}  // namespace
+
+RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, FileSystem& file_system) {
+  if (!job.model) {
+    throw UsageError(job.file.string() +
+                     ":1: the job has no [model] table, so there is nothing to train.\n  Add one, "
+                     "or use `flowtrain feed` to see the records.");
+  }
+  wire_training(job, {});  // Refuses too small a budget before any work.
+  return Run(job, interruption, file_system).run(restart);
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,172 @@
+// The only code that parses TOML.
+
+#include "nodes/job/setting.h"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/wording.h"
+#include "nodes/corpus/blocks.h"
+#include "nodes/corpus/utf8.h"
+
+namespace flowtrain {
+namespace {
+
+struct Origin {
+  std::string name;
+  Path folder;
+  bool has_lines = false;
+};
+
+Setting convert(const toml::node& node, const Origin& origin) {
+  const uint32_t line = std::max<uint32_t>(1, node.source().begin.line);
+  Setting setting{.place = origin.has_lines ? fmt::format("{}:{}", origin.name, line) : origin.name,
+                  .folder = origin.folder};
+  if (const toml::table* table = node.as_table()) {
+    for (const auto& [key, value] : *table) setting.items.emplace_back(convert(value, origin)).key = key.str();
+  } else if (const toml::array* array = node.as_array()) {
+    setting.type = Setting::Type::list;
+    for (const toml::node& item : *array) setting.items.push_back(convert(item, origin));
+  } else if (node.is_boolean()) {
+    setting.type = Setting::Type::boolean;
+    setting.boolean = node.as_boolean()->get();
+  } else if (node.is_integer()) {
+    setting.type = Setting::Type::integer;
+    setting.integer = node.as_integer()->get();
+    setting.real = static_cast<double>(setting.integer);
+  } else if (node.is_floating_point()) {
+    setting.type = Setting::Type::real;
+    setting.real = node.as_floating_point()->get();
+  } else if (node.is_string()) {
+    setting.type = Setting::Type::text;
+    setting.text = node.as_string()->get();
+  } else {
+    throw UsageError(setting.place + ": no key takes a date or a time of day.\n  Put quotes around text.");
+  }
+  return setting;
+}
+
+Setting read_job_file(const Path& file) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(file, ignored) || std::filesystem::is_directory(file, ignored)) {
+    throw UsageError(
+        fmt::format("there is no job file {}.\n  Name one, or let `flowtrain init` write one.", file.string()));
+  }
+  std::string content;
+  try {
+    content = read_file(file);
+  } catch (const std::system_error& error) {
+    throw UsageError(error.what());
+  }
+  if (!is_utf8(content) || content.find('\0') != std::string::npos) {
+    throw UsageError(fmt::format("{} is not UTF-8 text.\n  Save the job file as UTF-8.", file.string()));
+  }
+  try {
+    return convert(toml::parse(content), {file.string(), std::filesystem::absolute(file).parent_path(), true});
+  } catch (const toml::parse_error& error) {
+    throw UsageError(
+        fmt::format("{}:{}: this is not TOML: {}", file.string(), error.source().begin.line, error.description()));
+  }
+}
+
+/// TOML, or else a bare string.
+Setting parse_value(const std::string& text, const Origin& origin) {
+  Setting bare{.type = Setting::Type::text, .text = text, .place = origin.name, .folder = origin.folder};
+  try {
+    const toml::table table = toml::parse("value = " + text);
+    const toml::node& node = *table.get("value");
+    if (table.size() != 1 || node.is_date() || node.is_time() || node.is_date_time()) return bare;
+    Setting setting = convert(node, origin);
+    if (node.is_value() && !node.is_string()) setting.text = text;
+    return setting;
+  } catch (const toml::parse_error&) {
+    return bare;
+  }
+}
+
+std::vector<std::string> split_key(std::string_view key, const std::string& place) {
+  std::vector<std::string> names;
+  for_each_part(key, '.', [&](std::string_view name) {
+    while (name.starts_with(' ')) name.remove_prefix(1);
+    while (name.ends_with(' ')) name.remove_suffix(1);
+    if (name.empty()) throw UsageError(place + ": this is not a dotted key, such as train.until.");
+    names.emplace_back(name);
+  });
+  return names;
+}
+
+void set(Setting& root, const std::string& assignment) {
+  const Origin origin{"--set " + assignment, std::filesystem::current_path()};
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) {
+    throw UsageError(origin.name + ": there is no value.\n  Write KEY=VALUE, as --set 'train.until=500 steps'.");
+  }
+  Setting* setting = &root;
+  for (const std::string& name : split_key(assignment.substr(0, equals), origin.name)) {
+    if (setting->type != Setting::Type::table) {
+      throw UsageError(fmt::format("{0}: {1} is not a table.\n  Set {1} as a whole.", origin.name, setting->key));
+    }
+    const auto found = std::ranges::find(setting->items, name, &Setting::key);
+    setting = found != setting->items.end() ? &*found
+                                            : &setting->items.emplace_back(Setting{.key = name, .place = origin.name});
+  }
+  Setting value = parse_value(assignment.substr(equals + 1), origin);
+  value.key = setting->key;
+  *setting = std::move(value);
+}
+
+void unset(Setting& root, const std::string& key) {
+  const std::string place = "--unset " + key;
+  const std::vector<std::string> names = split_key(key, place);
+  Setting* table = &root;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(table->items, name, &Setting::key);
+    if (found == table->items.end()) {
+      std::vector<std::string> keys;
+      for (const Setting& item : table->items) {
+        if (!item.key.empty()) keys.push_back(item.key);
+      }
+      throw UsageError(fmt::format("{}: the job does not set {}.{}", place, name,
+                                   keys.empty() ? "" : fmt::format(" Did you mean {}?", nearest(name, keys))));
+    }
+    if (&name == &names.back()) {
+      table->items.erase(found);
+    } else {
+      table = &*found;
+    }
+  }
+}
+
+}  // namespace
+
+const Setting* Setting::find(std::string_view name) const {
+  const auto found = std::ranges::find(items, name, &Setting::key);
+  return found == items.end() ? nullptr : &*found;
+}
+
+Setting read_settings(const JobSource& source) {
+  Setting root = read_job_file(source.file);
+  for (const std::string& key : source.unsets) unset(root, key);
+  for (const std::string& assignment : source.sets) set(root, assignment);
+  return root;
+}
+
+std::string toml_string(std::string_view text) {
+  const bool valid = is_utf8(text);
+  std::string result = "\"";
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !valid)) {
+      result += fmt::format("\\u{:04X}", byte > 0x7f ? 0xfffd : byte);
+      continue;
+    }
+    if (letter == '"' || letter == '\\') result += '\\';
+    result += letter;
+  }
+  return result + '"';
+}
+
+}  // namespace flowtrain

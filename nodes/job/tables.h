@@ -1,0 +1,24 @@
+#pragma once
+
+// The readers of a job's tables. Each takes the top table, and fills in its part of the job.
+// The order here is the order in which they must run.
+
+#include "nodes/job/job.h"
+
+namespace flowtrain {
+
+/// `[model]`
+void read_model(Section& top, Job& job);
+/// `[data.*]`, `[valid.*]` and `[test.*]`
+void read_datasets(Section& top, Job& job);
+/// `[vocab]` and `[batch]`
+void read_batching(Section& top, Job& job);
+/// `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`
+void read_training(Section& top, Job& job);
+/// `[resources]` and `[node.*]`
+void read_resources(Section& top, Job& job);
+
+inline constexpr Bounds positive{.open_below = true};
+inline constexpr Bounds below_one{.most = 1, .open_above = true};
+
+}  // namespace flowtrain

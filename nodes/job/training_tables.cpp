@@ -1,0 +1,93 @@
+#include <fmt/core.h>
+
+#include "nodes/job/tables.h"
+
+namespace flowtrain {
+namespace {
+
+void read_betas(Section& table, gpu::OptimizerConfig& config) {
+  if (table.has("betas")) {
+    const std::vector<const Setting*> betas = table.one_or_more("betas");
+    if (betas.size() != 2) table.fail("betas", "it must be a list of two numbers, as [0.9, 0.98].");
+    config.beta1 = table.real_of("betas", *betas[0], below_one);
+    config.beta2 = table.real_of("betas", *betas[1], below_one);
+  }
+  table.note("betas", fmt::format("[{}, {}]", config.beta1, config.beta2));
+}
+
+void read_optimizer(Section& top, Job& job) {
+  Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "weight_decay", "clip", "schedule",
+                                           "warmup", "min_rate", "decay_until"},
+                                          {"initial_accumulator", "ema", "decay", "decay_after", "decay_every"}});
+  gpu::OptimizerConfig& config = job.optimizer;
+  const Choices kinds{{"adam", "adamw", "sgd"}, {"adagrad"}};
+  const size_t kind = table.choice("kind", "adam", kinds);
+  config.kind = static_cast<gpu::OptimizerConfig::Kind>(kind);
+  Schedule& schedule = job.plan.schedule;
+  schedule.peak = table.real("rate", 5e-4, {.most = 3e38, .open_below = true});
+  if (config.kind != gpu::OptimizerConfig::Kind::sgd) {
+    read_betas(table, config);
+    config.epsilon = table.real("epsilon", config.epsilon, {.least = 1e-30});
+  }
+  config.weight_decay = table.real("weight_decay", 0);
+  config.clip = table.real("clip", 0);
+
+  const Choices shapes{{"constant", "inverse_sqrt", "cosine"}, {"step", "plateau"}};
+  const size_t shape = table.choice("schedule", "constant", shapes);
+  schedule.kind = static_cast<Schedule::Kind>(shape);
+  // The inverse square root takes its scale from the warm-up, and so must have one.
+  const bool needs_warmup = schedule.kind == Schedule::Kind::inverse_sqrt;
+  schedule.warmup = table.interval("warmup", needs_warmup ? "4000 steps" : "0 steps", !needs_warmup);
+  if (schedule.kind != Schedule::Kind::constant) {
+    schedule.min_rate = table.real("min_rate", 0);
+    if (schedule.min_rate > schedule.peak) {
+      table.fail("min_rate", fmt::format("it is above optimizer.rate ({}), which is the peak.", schedule.peak));
+    }
+  }
+  if (schedule.kind == Schedule::Kind::cosine && table.has("decay_until")) {
+    schedule.horizon = table.intervals("decay_until", "");
+  }
+  table.refuse_unread(fmt::format("to {} with the {} schedule", kinds.known[kind], shapes.known[shape]));
+}
+
+void read_train(Section& top, Job& job) {
+  Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every"}, {"normalize"}});
+  job.plan.until = table.intervals("until", "1 epoch");
+  job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
+  const Choices precisions{{"fp32"}, {"bf16"}};
+  job.devices.precision = precisions.known[table.choice("precision", "fp32", precisions)];
+  job.plan.log_every = table.interval("log_every", "100 steps");
+}
+
+void read_validate(Section& top, Job& job) {
+  Section table = top.table("validate", {{"every", "metric"}, {"patience", "target", "max_records", "beam"}});
+  Names sets;
+  for (const Dataset& dataset : job.held_out) {
+    if (dataset.role == "valid") sets.push_back(dataset.name);
+  }
+  if (sets.empty()) {
+    table.refuse_unread("to a job with no [valid] table");
+    return;
+  }
+  job.plan.validate_every = table.interval("every", "1000 steps");
+  std::string metric = table.text("metric", "loss");
+  if (const size_t slash = metric.find('/'); slash != std::string::npos) {
+    job.plan.metric.set = sets[table.choice_of("metric", metric.substr(0, slash), {sets})];
+    metric.erase(0, slash + 1);
+  }
+  job.plan.metric.kind = static_cast<Metric::Kind>(
+      table.choice_of("metric", metric, {{"loss", "perplexity", "accuracy"}, {"exact_match", "bleu", "chrf"}}));
+}
+
+}  // namespace
+
+void read_training(Section& top, Job& job) {
+  read_optimizer(top, job);
+  read_train(top, job);
+  read_validate(top, job);
+  Section checkpoint = top.table("checkpoint", {{"every", "keep"}});
+  job.plan.save_every = checkpoint.interval("every", "10 min");
+  job.keep_checkpoints = checkpoint.integer("keep", job.keep_checkpoints);
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,82 @@
+#include "nodes/job/wiring.h"
+
+namespace flowtrain {
+namespace {
+
+graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {
+  // With the run's end known, the input side does not work ahead of it.
+  const Epochs epochs{parts.start.epoch, job.plan.limit(Interval::Unit::epochs)};
+  const uint64_t steps = job.plan.limit(Interval::Unit::steps);
+  return pipeline.batches(pipeline.ordered_records(job.data, epochs), job.data, !parts.data_announced, parts.vocabulary,
+                          {.batch = job.batch,
+                           .seed = job.seed,
+                           .start = parts.start,
+                           .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)});
+}
+
+graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Dataset& dataset,
+                                      const Vocabulary* vocabulary) {
+  Batcher::Options options{.batch = job.batch};
+  options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
+  const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
+  options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
+  return pipeline.batches(pipeline.records(dataset, {}), dataset, true, vocabulary, options);
+}
+
+void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {
+  graph::Graph& graph = pipeline.graph();
+  const graph::Stream<Batch> batches = training_batches(pipeline, job, parts);
+  std::vector<graph::Stream<Batch>> held_out;
+  held_out.reserve(job.held_out.size());
+  for (const Dataset& dataset : job.held_out)
+    held_out.push_back(held_out_batches(pipeline, job, dataset, parts.vocabulary));
+
+  graph::NodeSpec train_spec{"train", device_label(job.devices), 1 << 10};  // It sends one request at a time.
+  graph::Node& train = graph.add(std::move(train_spec));
+  Trainer::Ports ports{.batches = {train, batches}, .saves = graph::Outlet<SaveRequest>(train)};
+  if (!held_out.empty()) {
+    graph::Node& validate = graph.add(pipeline.spec("validate"));
+    std::vector<HeldOutInlet> sets;
+    sets.reserve(held_out.size());
+    for (size_t set = 0; set < held_out.size(); ++set) sets.push_back({&job.held_out[set], {validate, held_out[set]}});
+    const graph::Inlet<ValidateRequest> requests(validate, ports.validations.emplace(train).stream());
+    validate.body = [trainer = parts.trainer, sets, requests, &pipeline] {
+      trainer->validate(sets, requests, pipeline.budget());
+    };
+  }
+  train.body = [trainer = parts.trainer, ports] { trainer->train(ports); };
+  graph::sink(graph, pipeline.spec("checkpoint"), ports.saves.stream(),
+              [trainer = parts.trainer](const graph::Inlet<SaveRequest>& requests) { trainer->checkpoint(requests); });
+}
+
+}  // namespace
+
+std::unique_ptr<Pipeline> wire_training(const Job& job, const TrainingParts& parts) {
+  return Pipeline::fit(job, [&](Pipeline& pipeline) { add_training_nodes(pipeline, job, parts); });
+}
+
+std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparation& result) {
+  return Pipeline::fit(job, [&](Pipeline& pipeline) {
+    const auto consume = [&job, learn, &result, &pipeline](const graph::Inlet<RecordBlock>& blocks) {
+      Tally tally(job.data, true);
+      const auto learner = learn ? make_vocabulary_learner(job.vocabulary, pipeline.budget()) : nullptr;
+      while (const std::optional<RecordBlock> block = blocks.next()) {
+        tally.add(*block);
+        if (learner) learner->add(*block);
+      }
+      result = {tally.account(), learner ? learner->finish() : nullptr};
+    };
+    const graph::Stream<RecordBlock> records = pipeline.records(job.data, {});
+    graph::sink(pipeline.graph(), pipeline.spec("tokenize", "prepare"), records, consume);
+  });
+}
+
+std::unique_ptr<Pipeline> wire_feed(const Job& job, Epochs epochs,
+                                    const std::function<void(const graph::Inlet<RecordBlock>&)>& consume) {
+  return Pipeline::fit(job, [&](Pipeline& pipeline) {
+    const graph::Stream<RecordBlock> records = pipeline.ordered_records(job.data, epochs);
+    graph::sink(pipeline.graph(), pipeline.spec("pipe"), records, consume);
+  });
+}
+
+}  // namespace flowtrain

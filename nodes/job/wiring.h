@@ -1,0 +1,34 @@
+#pragma once
+
+// The graphs that a job can run as. What they are given must outlive them.
+
+#include "nodes/job/pipeline.h"
+#include "nodes/training/trainer.h"
+
+namespace flowtrain {
+
+/// What the training graph works with. Left empty, it gives a graph that can be drawn but not run.
+struct TrainingParts {
+  Trainer* trainer = nullptr;
+  const Vocabulary* vocabulary = nullptr;
+  Cursor start;
+  int64_t steps_done = 0;
+  bool data_announced = false;  ///< The training data's counts are already in the log.
+};
+
+std::unique_ptr<Pipeline> wire_training(const Job& job, const TrainingParts& parts);
+
+/// What one pass over the training data finds out.
+struct Preparation {
+  Account account;
+  std::unique_ptr<Vocabulary> vocabulary;
+};
+
+/// Counts the training data, and with `learn` learns its vocabulary.
+std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparation& result);
+
+/// Ends in a node that calls `consume` with the training records, in the order of training.
+std::unique_ptr<Pipeline> wire_feed(const Job& job, Epochs epochs,
+                                    const std::function<void(const graph::Inlet<RecordBlock>&)>& consume);
+
+}  // namespace flowtrain

@@ -1,0 +1,158 @@
+#include "nodes/training/checkpoints.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <stdexcept>
+
+#include "nodes/common/checksum.h"
+#include "nodes/training/safetensors.h"
+
+namespace flowtrain {
+namespace {
+
+const std::string model_file = "model.safetensors";
+const std::string optimizer_file = "optimizer.safetensors";
+const std::string state_file = "state.json";
+
+void check_finite(const std::vector<gpu::HostTensor>& tensors, int64_t step) {
+  for (const gpu::HostTensor& tensor : tensors) {
+    if (std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) continue;
+    throw std::runtime_error(
+        fmt::format("{} is not finite after step {}, so that step is not saved.\n  Lower "
+                    "optimizer.rate, or set optimizer.clip.",
+                    tensor.name, step));
+  }
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
+  if (!std::filesystem::exists(folder_ / state_file)) fail(state_file, "is missing");
+  std::string content = read_file(folder_ / state_file);
+  try {
+    state_ = parse_state(std::move(content));
+  } catch (const std::runtime_error& error) {
+    fail(state_file, error.what());
+  }
+}
+
+std::vector<gpu::HostTensor> Checkpoint::weights() const { return tensors(model_file); }
+
+gpu::Snapshot Checkpoint::snapshot() const {
+  return {.weights = weights(), .optimizer = tensors(optimizer_file), .updates = state_.updates};
+}
+
+std::unique_ptr<Vocabulary> Checkpoint::vocabulary(VocabularyOptions::Kind kind) const {
+  for (const auto& entry : state_.checksums) {
+    if (!entry.first.starts_with("vocab.")) continue;
+    read_checked(entry.first);
+    return load_vocabulary(kind, folder_ / entry.first);
+  }
+  fail(state_file, "names no vocabulary");
+}
+
+std::string Checkpoint::read_checked(const std::string& name) const {
+  const auto expected = state_.checksums.find(name);
+  if (expected == state_.checksums.end() || !std::filesystem::exists(folder_ / name)) fail(name, "is missing");
+  std::string content = read_file(folder_ / name);
+  if (checksum(content) != expected->second) fail(name, "is damaged: its checksum is wrong");
+  return content;
+}
+
+std::vector<gpu::HostTensor> Checkpoint::tensors(const std::string& name) const {
+  const std::string content = read_checked(name);
+  try {
+    return parse_safetensors(content);
+  } catch (const std::runtime_error& error) {
+    fail(name, error.what());
+  }
+}
+
+void Checkpoint::fail(const std::string& name, const std::string& cause) const {
+  throw std::runtime_error(
+      fmt::format("{} {}.\n  Restore it from a copy, move {} away to do without it, or begin anew with --restart.",
+                  (folder_ / name).string(), cause, folder_.filename().string()));
+}
+
+std::optional<Checkpoint> Checkpoints::newest() const {
+  const std::vector<int64_t> saved = steps();
+  if (saved.empty()) return std::nullopt;
+  return Checkpoint(path_of(saved.back()));
+}
+
+void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabulary& vocabulary) {
+  check_finite(snapshot.weights, state.progress.steps);
+  check_finite(snapshot.optimizer, state.progress.steps);
+
+  const Path target = path_of(state.progress.steps);
+  const Path draft = aside(target);
+  StoredState stored{.run = state, .updates = snapshot.updates};
+  const auto write = [&](const std::string& name, const std::string& head,
+                         const std::vector<gpu::HostTensor>& tensors) {
+    std::vector<std::string_view> pieces{head};
+    for (const gpu::HostTensor& tensor : tensors) pieces.push_back(bytes_of(tensor.values));
+    file_system_.write(draft / name, pieces);
+    file_system_.sync(draft / name);
+    stored.checksums[name] = checksum(pieces);
+  };
+  file_system_.remove(draft);
+  file_system_.make_folder(draft);
+  write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
+  write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
+  write(vocabulary.file_name(), vocabulary.file_content(), {});
+  write(state_file, to_json(stored), {});
+  file_system_.sync(draft);
+  file_system_.rename(draft, target);
+  file_system_.sync(folder_);
+  file_system_.sync(folder_.parent_path());  // The first save made the folder itself.
+  tidy(state);
+}
+
+void Checkpoints::replace_state(const RunState& state) {
+  const Path folder = path_of(state.progress.steps);
+  StoredState stored = Checkpoint(folder).state();
+  stored.run = state;
+  file_system_.replace(folder / state_file, to_json(stored));
+  tidy(state);
+}
+
+void Checkpoints::tidy(const RunState& state) {
+  const int64_t best = state.best_step != 0 ? state.best_step : state.progress.steps;
+  file_system_.replace_link(folder_ / "last", path_of(state.progress.steps).filename());
+  file_system_.replace_link(folder_ / "best", path_of(best).filename());
+  file_system_.sync(folder_);
+
+  for (const std::string& name : names()) {
+    if (name.starts_with(".step-") && name.ends_with(".partial")) file_system_.remove(folder_ / name);
+  }
+  const std::vector<int64_t> saved = steps();
+  for (int64_t index = 0; index < std::ssize(saved) - keep_; ++index) {
+    if (saved[index] == best) continue;
+    const Path old = path_of(saved[index]);
+    file_system_.rename(old, aside(old));
+    file_system_.remove(aside(old));
+  }
+}
+
+std::vector<std::string> Checkpoints::names() const {
+  std::vector<std::string> found;
+  if (!std::filesystem::exists(folder_)) return found;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_)) found.push_back(entry.path().filename());
+  return found;
+}
+
+std::vector<int64_t> Checkpoints::steps() const {
+  std::vector<int64_t> found;
+  for (const std::string& name : names()) {
+    int64_t step = 0;
+    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
+    if (step > 0 && path_of(step).filename() == name) found.push_back(step);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace flowtrain

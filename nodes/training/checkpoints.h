@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/host_tensor.h"
+#include "nodes/batching/vocabulary.h"
+#include "nodes/common/file_system.h"
+#include "nodes/training/run_state.h"
+
+namespace flowtrain {
+
+/// One whole checkpoint on disk. Whatever it reads is checked against its checksum, and throws if damaged.
+class Checkpoint {
+ public:
+  explicit Checkpoint(Path folder);
+
+  const StoredState& state() const { return state_; }
+  std::vector<gpu::HostTensor> weights() const;
+  gpu::Snapshot snapshot() const;
+  std::unique_ptr<Vocabulary> vocabulary(VocabularyOptions::Kind kind) const;
+
+ private:
+  std::string read_checked(const std::string& name) const;
+  std::vector<gpu::HostTensor> tensors(const std::string& name) const;
+  [[noreturn]] void fail(const std::string& name, const std::string& cause) const;
+
+  Path folder_;
+  StoredState state_;
+};
+
+/// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
+class Checkpoints {
+ public:
+  /// Keeps the newest `keep`, and the best. `file_system` must outlive it.
+  Checkpoints(FileSystem& file_system, Path folder, int64_t keep)
+      : file_system_(file_system), folder_(std::move(folder)), keep_(keep) {}
+
+  /// The one with the highest step.
+  std::optional<Checkpoint> newest() const;
+  Path path_of(int64_t step) const { return folder_ / ("step-" + std::to_string(step)); }
+
+  /// Throws, and writes nothing, if a value is not finite.
+  void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabulary& vocabulary);
+  /// For a step that is already saved.
+  void replace_state(const RunState& state);
+  /// Points `last` and `best` as the newest checkpoint's state says, and removes what is old or half written.
+  void tidy(const RunState& state);
+
+ private:
+  std::vector<std::string> names() const;
+  /// From the lowest up.
+  std::vector<int64_t> steps() const;
+
+  FileSystem& file_system_;
+  Path folder_;
+  int64_t keep_;
+};
+
+}  // namespace flowtrain

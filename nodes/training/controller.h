@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "nodes/training/run_state.h"
+#include "nodes/training/schedule.h"
+
+namespace flowtrain {
+
+/// When things happen in a run.
+struct TrainingPlan {
+  std::vector<Interval> until;
+  Schedule schedule;  ///< With no horizon, it takes the one that the run's state keeps.
+  Interval log_every;
+  std::optional<Interval> validate_every;  ///< None where there is no validation set.
+  Metric metric;
+  Interval save_every;
+
+  /// Whether the records of an epoch must be counted before the first step.
+  bool needs_epoch_length() const;
+  bool finished(const Progress& progress) const;
+  /// The first `until` in this unit, rounded up; the largest number if there is none.
+  uint64_t limit(Interval::Unit unit) const;
+};
+
+/// Decides the course of a run, and keeps what it decided in the state. It touches no model, file or clock.
+class Controller {
+ public:
+  /// What is due after a step, in the order in which to do it.
+  struct Due {
+    bool log = false;
+    bool validate = false;
+    bool save = false;
+  };
+
+  /// `state` must outlive it.
+  Controller(TrainingPlan plan, RunState& state);
+
+  bool finished() const { return plan_.finished(state_.progress); }
+  /// Counts the batch as trained on, and gives the step's learning rate.
+  double begin_step(const Batch& batch);
+  /// `seconds` is the run's clock.
+  Due end_step(double seconds);
+  /// Whether the run has validation sets, and has not scored them at this step.
+  bool unvalidated() const { return plan_.validate_every && state_.validated_step != state_.progress.steps; }
+  /// Returns whether these scores, of the current step, are the best so far.
+  bool judge(const Scores& scores);
+  /// At the pace since this controller was made. None until there is a pace to go by.
+  std::optional<double> seconds_left() const;
+
+ private:
+  TrainingPlan plan_;
+  RunState& state_;
+  Progress first_;
+  Progress previous_;
+};
+
+}  // namespace flowtrain

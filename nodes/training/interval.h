@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace flowtrain {
+
+/// How far a run has come, over all its resumes.
+struct Progress {
+  int64_t steps = 0;
+  int64_t tokens = 0;  ///< Target tokens.
+  int64_t records = 0;
+  double epochs = 0;  ///< Whole epochs, and the share of the next where an epoch's length is known.
+  double seconds = 0;
+};
+
+/// A stretch of training, such as "500 steps" or "10 min".
+struct Interval {
+  enum class Unit : std::uint8_t { steps, epochs, tokens, records, seconds };
+
+  double amount = 0;
+  Unit unit = Unit::steps;
+
+  /// Throws std::invalid_argument with the cause.
+  static Interval parse(std::string_view text);
+  /// What `parse` reads back exactly.
+  std::string to_string() const;
+
+  /// The progress in this interval's unit.
+  double measure(const Progress& progress) const;
+  bool reached(const Progress& progress) const;
+  /// Whether a multiple of it lies after `before`, and not after `after`.
+  bool recurs(const Progress& before, const Progress& after) const;
+  /// Whether it may end inside an epoch, so that the epoch's length must be known ahead.
+  bool splits_epochs() const;
+};
+
+}  // namespace flowtrain

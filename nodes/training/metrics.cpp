@@ -1,0 +1,81 @@
+#include "nodes/training/metrics.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+
+namespace flowtrain {
+namespace {
+
+std::string summary(const Metrics::Step& step, double loss, double tokens_per_s) {
+  return fmt::format("step {}  loss {:.4f}  {} tokens/s{}", step.progress.steps, loss,
+                     grouped(std::llround(tokens_per_s)),
+                     step.seconds_left ? "  " + format_duration(*step.seconds_left) + " left" : "");
+}
+
+}  // namespace
+
+double Metrics::Pace::tokens_per_s(const Step& step) {
+  const auto trained = static_cast<double>(step.progress.tokens - std::exchange(tokens, step.progress.tokens));
+  return trained / std::max(1e-9, step.train_seconds - std::exchange(seconds, step.train_seconds));
+}
+
+Metrics::Metrics(Path path, RunState& state)
+    : path_(std::move(path)),
+      file_(path_, File::Mode::append),
+      state_(state),
+      logged_{state.progress.tokens, state.train_seconds},
+      shown_(logged_) {
+  if (file_.size() < state_.metrics_bytes) {
+    log::warning(fmt::format("{} has lost lines since the checkpoint; going on after what is left", path_.string()));
+    state_.metrics_bytes = read_file(path_).rfind('\n') + 1;
+  }
+  file_.truncate(state_.metrics_bytes);
+}
+
+Metrics::~Metrics() { log::progress(""); }
+
+void Metrics::add(const Step& step) {
+  state_.unlogged_loss += step.loss;
+  state_.unlogged_tokens += step.tokens;
+  if (log::shows_progress()) show_progress(step);
+  if (!step.log) return;
+
+  const double loss =
+      std::exchange(state_.unlogged_loss, 0) / static_cast<double>(std::exchange(state_.unlogged_tokens, 0));
+  const double speed = logged_.tokens_per_s(step);
+  const Progress& progress = step.progress;
+  write(fmt::format(R"({{"event": "train", "step": {}, "loss": {}, "rate": {}, "gradient_norm": {}, "epoch": {}, )"
+                    R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}}})",
+                    progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
+                    progress.records, progress.seconds, speed));
+  log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
+}
+
+void Metrics::add(std::string_view event, int64_t step, const Scores& scores, bool best) {
+  for (const auto& [name, score] : scores) {
+    // A set's name has no character that JSON would escape.
+    write(fmt::format(R"({{"event": "{}", "step": {}, "set": "{}", "loss": {}, "perplexity": {}, "accuracy": {}}})",
+                      event, step, name, score.loss, score.perplexity(), score.accuracy));
+    log::info(fmt::format("step {}  {}.{}  loss {:.4f}  perplexity {:.4g}  accuracy {:.2f}%{}", step, event, name,
+                          score.loss, score.perplexity(), 100 * score.accuracy, best ? "  (best so far)" : ""));
+  }
+}
+
+void Metrics::write(const std::string& line) {
+  file_.write(line + "\n");
+  state_.metrics_bytes += line.size() + 1;
+}
+
+void Metrics::show_progress(const Step& step) {
+  constexpr double redraw_seconds = 0.5;
+  shown_loss_ += step.loss;
+  if (step.train_seconds < shown_.seconds + redraw_seconds && !step.log) return;
+  const double loss = std::exchange(shown_loss_, 0) / static_cast<double>(step.progress.tokens - shown_.tokens);
+  log::progress(summary(step, loss, shown_.tokens_per_s(step)));
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "nodes/common/file.h"
+#include "nodes/training/run_state.h"
+
+namespace flowtrain {
+
+/// What a run tells of its course: metrics.jsonl, the log's lines, and the terminal's progress line.
+/// It keeps the file's length and the loss not yet logged in the state. One thread at a time may use it.
+class Metrics {
+ public:
+  /// A step whose outcome has come back.
+  struct Step {
+    Progress progress;
+    int64_t tokens = 0;
+    double rate = 0;
+    double train_seconds = 0;
+    bool log = false;
+    double loss = 0;  ///< Summed over its tokens, with any smoothing.
+    double gradient_norm = 0;
+    std::optional<double> seconds_left;
+  };
+
+  /// Cuts the file back to what it was at the state's step. `state` must outlive it.
+  Metrics(Path path, RunState& state);
+  ~Metrics();
+
+  void add(const Step& step);
+  /// `event` is "valid" or "test".
+  void add(std::string_view event, int64_t step, const Scores& scores, bool best);
+
+  const Path& path() const { return path_; }
+
+ private:
+  /// The speed since it was last asked.
+  struct Pace {
+    int64_t tokens = 0;
+    double seconds = 0;
+
+    double tokens_per_s(const Step& step);
+  };
+
+  void write(const std::string& line);
+  void show_progress(const Step& step);
+
+  Path path_;
+  File file_;
+  RunState& state_;
+  Pace logged_;
+  Pace shown_;
+  double shown_loss_ = 0;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "nodes/common/file_system.h"
+
+namespace flowtrain {
+
+/// A run's output folder, locked against other runs for as long as this lives. It may hold the user's files as well,
+/// and leaves those alone.
+class RunFolder {
+ public:
+  /// Makes the folder if need be. Throws if another process has it. `file_system` must outlive it.
+  RunFolder(FileSystem& file_system, Path path);
+
+  /// Moves what an earlier run wrote into a new subfolder, and gives that. None if there was nothing to move.
+  std::optional<Path> move_run_aside();
+  /// Writes job.toml, or job.resolved.toml where the first is the user's own.
+  void write_job(const std::string& toml);
+
+  Path checkpoints() const { return path_ / "checkpoints"; }
+  Path log() const { return path_ / "train.log"; }
+  Path metrics() const { return path_ / "metrics.jsonl"; }
+  Path report() const { return path_ / "report.json"; }
+  Path profile() const { return path_ / "profile.json"; }
+
+ private:
+  Path job() const;
+
+  FileSystem& file_system_;
+  Path path_;
+  std::optional<File> lock_;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,84 @@
+#include "nodes/training/run_state.h"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "nodes/common/checksum.h"
+
+namespace flowtrain {
+
+using Json = nlohmann::json;
+
+// These member names are the stored format. A field that is added later must have a default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, tokens, records, epochs, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, accuracy)
+
+static void to_json(Json& json, const Interval& interval) { json = interval.to_string(); }
+static void from_json(const Json& json, Interval& interval) { interval = Interval::parse(json.get<std::string>()); }
+
+static void to_json(Json& json, const Account& account) {
+  json = {{"read", account.read}, {"whole", account.whole}};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
+  }
+}
+
+static void from_json(const Json& json, Account& account) {
+  account = {.read = json.at("read"), .whole = json.at("whole")};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    account.dropped[reason] = json.at("dropped").value(std::string(drop_names[reason]), uint64_t{0});
+  }
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, account, too_long, horizon,
+                                   warmup_end, micro_tokens, device_choices, validated_step, best_step, best_scores,
+                                   valid_sets, test_sets, metrics_bytes, unlogged_loss, unlogged_tokens)
+
+namespace {
+
+constexpr int format_version = 1;
+
+/// The file's own checksum is of its text with these digits in the checksum's place.
+const std::string blank_checksum = to_hex(0);
+
+size_t find_own_checksum(const std::string& text) {
+  const std::string_view key = "\n \"checksum\": \"";
+  const size_t found = text.find(key);
+  if (found == std::string::npos) throw std::runtime_error("is damaged: it has no checksum");
+  return found + key.size();
+}
+
+uint64_t from_hex(const Json& digits) { return std::stoull(digits.get<std::string>(), nullptr, 16); }
+
+}  // namespace
+
+std::string to_json(const StoredState& state) {
+  Json json = state.run;
+  json["format"] = format_version;
+  json["checksum"] = blank_checksum;
+  json["step"] = state.run.progress.steps;
+  json["updates"] = state.updates;
+  json["data_digest"] = to_hex(state.run.data_digest);
+  for (const auto& [name, sum] : state.checksums) json["files"][name] = to_hex(sum);
+  std::string text = json.dump(1) + "\n";
+  return text.replace(find_own_checksum(text), blank_checksum.size(), to_hex(checksum(text)));
+}
+
+StoredState parse_state(std::string json) {
+  try {
+    const Json tree = Json::parse(json);
+    if (tree.at("format") > format_version) throw std::runtime_error("was written by a later version of flowtrain");
+    json.replace(find_own_checksum(json), blank_checksum.size(), blank_checksum);
+    if (tree.at("checksum") != to_hex(checksum(json))) throw std::runtime_error("is damaged: its checksum is wrong");
+
+    StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};
+    state.run.data_digest = from_hex(tree.at("data_digest"));
+    for (const auto& [name, sum] : tree.at("files").items()) state.checksums[name] = from_hex(sum);
+    return state;
+  } catch (const Json::exception& error) {
+    throw std::runtime_error(std::string("is damaged: ") + error.what());
+  }
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "nodes/batching/batch.h"
+#include "nodes/training/interval.h"
+#include "nodes/training/scores.h"
+
+namespace flowtrain {
+
+/// What a run must keep the same over its resumes: a description of each setting and file, by name.
+using Fingerprint = std::map<std::string, std::string>;
+
+/// All that a run has counted, decided or fitted. With the tensors and the vocabulary, it is a checkpoint.
+struct RunState {
+  Fingerprint fingerprint;
+  Progress progress;
+  double train_seconds = 0;  ///< Of progress.seconds, those not spent on validation.
+
+  Cursor cursor;
+  uint64_t data_digest = 0;
+  Account account;  ///< The training data's. Once it is whole, it gives an epoch's length.
+  uint64_t too_long = 0;
+
+  std::vector<Interval> horizon;  ///< `train.until` as it was at the first start.
+  Progress warmup_end;
+  int64_t micro_tokens = 0;
+  /// What the devices settled at start-up, and must keep to for a resume to be exact. See devices.h.
+  std::vector<std::string> device_choices;
+
+  int64_t validated_step = 0;
+  int64_t best_step = 0;  ///< 0 before any validation.
+  Scores best_scores;
+  std::string valid_sets;  ///< Identifies the sets and the metric by which `best_step` is the best.
+  std::string test_sets;   ///< Identifies those that a report of this step scores.
+
+  uint64_t metrics_bytes = 0;  ///< The length of metrics.jsonl.
+  double unlogged_loss = 0;    ///< Summed over the tokens since the last line there.
+  int64_t unlogged_tokens = 0;
+};
+
+/// The content of a checkpoint's state.json.
+struct StoredState {
+  RunState run;
+  int64_t updates = 0;                          ///< The optimizer's count.
+  std::map<std::string, uint64_t> checksums{};  ///< Of the checkpoint's other files, by name.
+};
+
+std::string to_json(const StoredState& state);
+/// Its errors complete a sentence that begins with the file's name.
+StoredState parse_state(std::string json);
+
+}  // namespace flowtrain

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <chrono>
+
+#include "graph/ports.h"
+#include "nodes/corpus/dataset.h"
+#include "nodes/training/checkpoints.h"
+#include "nodes/training/controller.h"
+#include "nodes/training/interruption.h"
+#include "nodes/training/metrics.h"
+#include "nodes/training/replicas.h"
+
+namespace flowtrain {
+
+/// From the train node to the validate node, which has the replicas until it asks for the next.
+struct ValidateRequest {
+  int64_t step = 0;
+
+  size_t bytes() const { return sizeof(*this); }
+};
+
+/// From the train node to the checkpoint node, which writes it while training goes on.
+struct SaveRequest {
+  RunState state;
+  std::optional<gpu::Snapshot> snapshot;  ///< None when the step is on disk, and only its state has changed.
+
+  /// One snapshot is part of the model's memory, and there is never a second.
+  size_t bytes() const { return sizeof(*this); }
+};
+
+/// A held-out set, on its way to the validate node.
+struct HeldOutInlet {
+  const Dataset* dataset;
+  graph::Inlet<Batch> batches;
+};
+
+/// The bodies of the train, validate and checkpoint nodes, each for a thread of its own. They carry out what the
+/// controller decides.
+class Trainer {
+ public:
+  /// All of which must outlive it.
+  struct Parts {
+    RunState& state;
+    Replicas& replicas;
+    const Vocabulary& vocabulary;
+    Checkpoints& checkpoints;
+    FileSystem& file_system;
+    Metrics& metrics;
+    Interruption& interruption;
+  };
+
+  struct Ports {
+    graph::Inlet<Batch> batches;
+    std::optional<graph::Outlet<ValidateRequest>> validations;  ///< None where there is no held-out set.
+    graph::Outlet<SaveRequest> saves;
+  };
+
+  Trainer(const TrainingPlan& plan, const Parts& parts);
+
+  /// Trains until the plan's end or an interruption, and saves. Throws on a loss or gradient that is not finite.
+  void train(const Ports& ports);
+  /// Takes in all of the held-out sets, and only then answers requests.
+  void validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,
+                MemoryBudget& budget);
+  void checkpoint(const graph::Inlet<SaveRequest>& requests) const;
+
+  /// Once the graph has ended: scores the test sets with the best checkpoint, which the replicas then hold.
+  Scores test();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Sets = std::map<std::string, std::vector<gpu::TokenBatch>>;
+
+  /// A step that is queued on the devices.
+  struct Pending {
+    std::function<gpu::StepOutcome()> outcome;
+    Metrics::Step step;
+  };
+
+  void take_step(const Ports& ports, const Batch& batch);
+  /// Waits for the pending step, if there is one, and records it.
+  void settle();
+  /// Counts the time since the last call, and gives the run's seconds.
+  double tick(bool training);
+  bool run_validation(const Ports& ports);
+  void save(const Ports& ports);
+  Scores score(const Sets& sets, int64_t step) const;
+
+  Parts parts_;
+  RunState& state_;
+  Controller controller_;
+  std::optional<Pending> pending_;
+  std::optional<Clock::time_point> ticked_;
+  double seconds_;
+  int64_t saved_step_;
+  Sets valid_sets_;
+  Sets test_sets_;
+  Scores scores_;  ///< The validate node's answer.
+};
+
+}  // namespace flowtrain
