@@ -1,8 +1,12 @@
 add_library(flowtrain_gpu STATIC
   arena.cpp
+  cuda_loader.cpp
   parameters.cpp
   replica.cpp
   step.cpp
+  check/compare.cpp
+  check/op_table.cpp
+  check/operands.cpp
   cpu/attention.cpp
   cpu/cpu_backend.cpp
   cpu/elementwise.cpp
@@ -24,4 +28,9 @@ add_library(flowtrain_gpu STATIC
 # The kernels keep vectors in arrays, which the length-agnostic targets forbid. The SSE targets only cost build time.
 target_compile_definitions(flowtrain_gpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-target_link_libraries(flowtrain_gpu PRIVATE TBB::tbb PkgConfig::hwy onednn fmt::fmt)
+target_link_libraries(flowtrain_gpu PRIVATE TBB::tbb PkgConfig::hwy onednn fmt::fmt ${CMAKE_DL_LIBS})
+set_source_files_properties(cuda_loader.cpp PROPERTIES COMPILE_DEFINITIONS FLOWTRAIN_VERSION="${PROJECT_VERSION}")
+
+if(FLOWTRAIN_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -21,7 +21,7 @@ Tensor Arena::take(DType type, int64_t rows, int64_t cols) {
   if (used_ + bytes <= capacity_) {
     tensor.data = static_cast<std::byte*>(block_.get()) + used_;
   } else if (used_ + bytes <= budget_) {
-    tensor.data = overflow_.emplace_back(backend_.allocate(bytes)).get();
+    tensor.data = overflow_.emplace_back(backend_.allocate(tensor.bytes())).get();  // Exact, for sanitizers.
   } else {
     throw ArenaFull(fmt::format("one pass needs more than the {} MiB that the device has for activations", budget_ >> 20));
   }

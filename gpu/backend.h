@@ -32,6 +32,8 @@ class Backend {
   virtual DType compute_type() const = 0;
   /// The stride that this device's kernels like best for rows of `cols` activations.
   virtual int64_t row_stride(int64_t cols) const = 0;
+  /// How many logits to compute for a row. Those past the vocabulary come from the padding of its matrix.
+  virtual int64_t logit_columns(int64_t vocabulary) const = 0;
   /// How many rows of logits to hold at once.
   virtual int64_t logit_rows(int64_t vocabulary) const = 0;
   /// How many bytes activations may take.

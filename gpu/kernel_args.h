@@ -20,7 +20,7 @@ struct MatmulArgs {
   Gradient out;  ///< [m, n]
   Tensor bias;   ///< [1, n], optional.
   Activation activation = Activation::none;
-  Tensor preactivation;  ///< [m, n], optional: receives the values before the activation.
+  Tensor preactivation;  ///< [m, n], optional, for GELU: receives the values before it.
 };
 
 /// Takes the gradient back through matmul's activation, in place, and sums its rows for the bias.

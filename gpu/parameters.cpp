@@ -1,6 +1,7 @@
 #include "gpu/parameters.h"
 
 #include <fmt/format.h>
+#include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <cmath>
@@ -27,13 +28,13 @@ std::vector<float> first_values(const Parameter& parameter, const Init& init, co
 
   const double scale =
       init.kind == Init::Kind::xavier ? std::sqrt(6.0 / static_cast<double>(parameter.rows + parameter.cols)) : init.scale;
-  for (size_t i = 0; i < values.size(); ++i) {
+  tbb::parallel_for(size_t{0}, values.size(), [&](size_t i) {
     const double u = random.uniform(2 * i);
     const double value = init.kind == Init::Kind::normal
                              ? std::sqrt(-2 * std::log(1 - u)) * std::cos(2 * std::numbers::pi * random.uniform(2 * i + 1))
                              : 2 * u - 1;
     values[i] = static_cast<float>(value * scale);
-  }
+  });
   return values;
 }
 
@@ -62,7 +63,8 @@ void Parameters::allocate(Backend& backend) {
     for (Parameter& parameter : all_) {
       if ((parameter.kind == Parameter::Kind::matrix) != matrices) continue;
       parameter.offset = end;
-      end += round_up(parameter.rows * parameter.cols, alignment / size_of(DType::bf16));
+      const int64_t rows = matrices ? round_up(parameter.rows, padded_rows) : 1;
+      end += round_up(rows * parameter.cols, alignment / size_of(DType::bf16));
     }
     if (matrices) matrices_end_ = end;
   }

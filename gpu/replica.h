@@ -43,7 +43,7 @@ class Replica {
   Snapshot snapshot() const;
   void restore(const Snapshot& snapshot);
 
-  const Backend& backend() const { return *backend_; }
+  Backend& backend() const { return *backend_; }
   Parameters& parameters() { return parameters_; }
   int64_t activation_bytes() const { return arena_.capacity(); }
 

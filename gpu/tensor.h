@@ -18,6 +18,10 @@ constexpr int64_t size_of(DType type) {
 /// Every allocation and every parameter starts on a multiple of this many bytes.
 constexpr int64_t alignment = 256;
 
+/// Rows of zeros follow each parameter matrix, up to a multiple of this many. A GPU's fast products need such sizes,
+/// which a vocabulary seldom has.
+constexpr int64_t padded_rows = 64;
+
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 
 /// A view of a row-major matrix in a device's memory. It owns nothing, and only a back end reads through it.

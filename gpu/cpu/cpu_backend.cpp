@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "gpu/cpu/kernels.h"
+#include "gpu/sinusoids.h"
 
 namespace flowtrain::gpu {
 namespace {
@@ -41,6 +42,8 @@ class CpuBackend final : public Backend {
 
   // Rows a power of two apart fall into a few cache sets, which halves the rate of a transposed product.
   int64_t row_stride(int64_t cols) const override { return cols % 64 == 0 ? cols + 16 : cols; }
+
+  int64_t logit_columns(int64_t vocabulary) const override { return vocabulary; }
 
   // Each chunk reads the output weights and their gradient again, so even a huge vocabulary gets many rows.
   int64_t logit_rows(int64_t vocabulary) const override { return std::max<int64_t>(256, (4 << 20) / vocabulary); }
@@ -100,7 +103,7 @@ class CpuBackend final : public Backend {
 
  private:
   cpu::Threads threads_;
-  cpu::Sinusoids sinusoids_;
+  Sinusoids sinusoids_;
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 // Embedding lookups.
 
-#include <cmath>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gpu/cpu/embed.cpp"
 #include <hwy/foreach_target.h>
@@ -53,18 +51,6 @@ void embed(Threads& threads, const EmbedArgs& args) { HWY_DYNAMIC_DISPATCH(embed
 
 HWY_EXPORT(embed_backward);
 void embed_backward(Threads& threads, const EmbedBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(embed_backward)(threads, args); }
-
-Tensor Sinusoids::table(int64_t length, int64_t dim) {
-  if (dim != dim_) values_.clear();
-  dim_ = dim;
-  for (int64_t position = std::ssize(values_) / dim; position < length; ++position) {
-    for (int64_t column = 0; column < dim; ++column) {
-      const double angle = position * std::pow(10000.0, -static_cast<double>(column - column % 2) / dim);
-      values_.push_back(static_cast<float>(column % 2 == 0 ? std::sin(angle) : std::cos(angle)));
-    }
-  }
-  return {values_.data(), DType::f32, std::ssize(values_) / dim, dim, dim};
-}
 
 }  // namespace flowtrain::gpu::cpu
 #endif

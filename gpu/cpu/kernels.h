@@ -17,17 +17,6 @@ T* row(const Tensor& tensor, int64_t index = 0) {
 /// Null for a tensor that was left out.
 inline float* optional_row(const Tensor& tensor, int64_t index) { return tensor ? row(tensor, index) : nullptr; }
 
-/// Sinusoidal position encodings, computed once for each position.
-class Sinusoids {
- public:
-  /// [at least `length`, dim], valid until the next call.
-  Tensor table(int64_t length, int64_t dim);
-
- private:
-  std::vector<float> values_;
-  int64_t dim_ = 0;
-};
-
 void matmul(Threads& threads, const MatmulArgs& args);
 /// Applies matmul's bias and activation to a tile whose product is in `preactivation`, or else in `out`.
 void finish_tile(const MatmulArgs& tile);

@@ -1,0 +1,120 @@
+#include "gpu/check/compare.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "gpu/optim/optimizer.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+double norm(const std::vector<float>& values) {
+  return std::sqrt(std::accumulate(values.begin(), values.end(), 0.0, [](double sum, double x) { return sum + x * x; }));
+}
+
+std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& config) {
+  Parameters parameters;
+  const std::vector all{&parameters.matrix("matrix", 37, 61), &parameters.gain("gain", 13)};
+  parameters.allocate(backend);
+  parameters.initialize({.kind = Init::Kind::uniform, .scale = 1}, 1);
+  Optimizer optimizer(backend, parameters, config);
+
+  std::vector<float> statuses;
+  for (const float size : {0.01F, 1.0F, INFINITY, 0.1F}) {
+    for (Parameter* parameter : all) {
+      const Random random = Random(statuses.size(), "gradient").fork(parameter->name);
+      upload_floats(backend, Step::gradient_for(*parameter).tensor, random_floats(random, parameter->rows * parameter->cols, size));
+    }
+    optimizer.update(0.5);
+    UpdateStatus status;
+    backend.download(&status, optimizer.status());
+    statuses.insert(statuses.end(), {static_cast<float>(status.scale), static_cast<float>(status.updates)});
+  }
+
+  Snapshot snapshot;
+  optimizer.save(snapshot);
+  std::vector<HostTensor> tensors = std::move(snapshot.optimizer);
+  tensors.push_back({"the status", {}, statuses});
+  tensors.push_back({"the masters", {}, download_floats(backend, parameters.masters())});
+  tensors.push_back({"the weights", {}, download_floats(backend, parameters.weights())});
+  return tensors;
+}
+
+}  // namespace
+
+CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nudge& nudge) {
+  Arena arena(backend);
+  Step step(backend, arena, {.training = true, .dropout = Random(1, "dropout")});
+  Operands operands(step, nudge);
+  CaseResult result;
+  for (Value value : op_case.run(step, operands)) {
+    const std::vector<float> weights = random_floats(Random(result.outputs.size(), "weighting"), value->data.rows * value->data.cols);
+    upload_floats(backend, step.gradient_for(value).tensor, weights);
+    const HostTensor& output = result.outputs.emplace_back(HostTensor{
+        "output " + std::to_string(result.outputs.size()), {value->data.rows, value->data.cols}, download_floats(backend, value->data)});
+    for (size_t i = 0; i < weights.size(); ++i) result.objective += static_cast<double>(weights[i]) * output.values[i];
+  }
+  step.backward();
+  result.gradients = operands.gradients();
+
+  const LossTotals totals = operands.totals();
+  result.objective += Operands::loss_scale * totals.loss;
+  // One tensor, so that a tie that rounding breaks the other way is a small error.
+  result.outputs.push_back(
+      {"the loss totals", {3}, {static_cast<float>(totals.loss), static_cast<float>(totals.nll), static_cast<float>(totals.correct)}});
+  return result;
+}
+
+std::vector<Comparison> comparisons(const std::vector<OpCase>& cases) {
+  std::vector<Comparison> all;
+  for (const OpCase& op_case : cases) {
+    const auto compute = [op_case](Backend& backend) {
+      CaseResult result = run_case(backend, op_case);
+      std::ranges::move(result.gradients, std::back_inserter(result.outputs));
+      return std::move(result.outputs);
+    };
+    all.push_back({op_case.op, op_case.name(), compute});
+  }
+  return all;
+}
+
+std::vector<Comparison> all_comparisons() {
+  std::vector<Comparison> all = comparisons(op_table());
+  const auto add = [&](const char* name, const OptimizerConfig& config) {
+    all.push_back({"optimizer", std::string("optimizer, ") + name, [config](Backend& backend) { return run_optimizer(backend, config); }});
+  };
+  add("adam", {.kind = OptimizerConfig::Kind::adam, .weight_decay = 0.1, .clip = 1});
+  add("adamw", {.kind = OptimizerConfig::Kind::adamw, .beta1 = 0.8, .beta2 = 0.95, .epsilon = 1e-2, .weight_decay = 0.3});
+  add("sgd", {.kind = OptimizerConfig::Kind::sgd, .weight_decay = 0.1, .clip = 10});
+  return all;
+}
+
+double relative_error(const std::vector<float>& got, const std::vector<float>& wanted) {
+  std::vector<float> difference(got.size());
+  std::ranges::transform(got, wanted, difference.begin(), std::minus());
+  const double error = norm(difference);
+  if (!std::isfinite(error) || got.size() != wanted.size()) return NAN;
+  return error == 0 ? 0 : error / norm(wanted);
+}
+
+double compare(const Comparison& comparison, Backend& tested, Backend& reference) {
+  const bool rough = tested.compute_type() == DType::bf16 || reference.compute_type() == DType::bf16;
+  const double tolerance = rough ? 1.5e-2 : 1e-4;
+  const std::vector<HostTensor> got = comparison.compute(tested);
+  const std::vector<HostTensor> wanted = comparison.compute(reference);
+  double largest = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    const double error = relative_error(got[i].values, wanted[i].values);
+    if (!(error <= tolerance)) {
+      throw std::runtime_error(fmt::format("{}: {} has a relative error of {:.2g}, where {} is allowed", comparison.name,
+                                           got[i].name, error, tolerance));
+    }
+    largest = std::max(largest, error);
+  }
+  return largest;
+}
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+// The cases that every back end is held to. The tests check their gradients by finite differences on the CPU, and
+// compare other devices with the CPU. The same comparisons run on a GPU before it trains.
+
+#include <string>
+
+#include "gpu/check/operands.h"
+#include "gpu/models/config.h"
+
+namespace flowtrain::gpu {
+
+struct OpCase {
+  std::string op;
+  std::string variant;
+  /// Makes the inputs, runs the op, and gives the results that get a gradient.
+  std::function<std::vector<Value>(Step&, Operands&)> run;
+
+  std::string name() const { return op + ", " + variant; }
+};
+
+/// Small cases for every op, with odd sizes and each kernel's edges.
+std::vector<OpCase> op_table();
+
+/// The sizes of a job's ops.
+struct JobShapes {
+  int64_t vocabulary = 0;
+  int64_t dim = 0;
+  int64_t heads = 0;
+  int64_t ffn = 0;
+  Activation activation = Activation::none;
+  int64_t length = 0;  ///< The longest sequence.
+  int64_t tokens = 0;  ///< In one step.
+  bool has_source = false;
+};
+
+/// The ops that have a fast path, at a job's widths and length, on up to a few thousand of its tokens.
+std::vector<OpCase> cases_for(const JobShapes& shapes);
+
+}  // namespace flowtrain::gpu

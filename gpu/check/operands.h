@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "gpu/host_tensor.h"
+#include "gpu/ops/ops.h"
+
+namespace flowtrain::gpu {
+
+/// The tensor's values, whatever its type.
+std::vector<float> download_floats(Backend& backend, const Tensor& tensor);
+void upload_floats(Backend& backend, const Tensor& tensor, const std::vector<float>& values);
+
+/// Values between -scale and scale that bf16 holds exactly, so that every back end starts from the same.
+std::vector<float> random_floats(const Random& random, int64_t count, float scale = 1);
+
+/// Random inputs for one op. Each depends only on how many were made before it.
+class Operands {
+ public:
+  /// May change the values of the input with that number, before they are uploaded.
+  using Nudge = std::function<void(size_t input, std::vector<float>& values)>;
+
+  Operands(Step& step, Nudge nudge) : step_(step), nudge_(std::move(nudge)) {}
+
+  // Inputs, which have gradients.
+  Value value(int64_t rows, int64_t cols);
+  /// Small enough that a product with a `value` stays near 1.
+  Parameter& matrix(int64_t rows, int64_t cols);
+  Parameter& vector(int64_t size);
+
+  Sequences sequences(const std::vector<int32_t>& lengths);
+  /// Low ids are common, as in text.
+  Tokens tokens(const std::vector<int32_t>& lengths, int64_t vocabulary);
+  Loss loss(int64_t rows, int64_t vocabulary, float smoothing);
+
+  /// Each input's gradient, in the order of their making.
+  std::vector<HostTensor> gradients() const;
+  /// Zeros unless `loss` was called.
+  LossTotals totals() const;
+
+  static constexpr float loss_scale = 0.25F;
+
+ private:
+  struct Input {
+    Value value = nullptr;
+    Parameter* parameter = nullptr;
+  };
+
+  std::vector<float> next_values(int64_t count, float scale);
+  Parameter& load(Parameter& declared, float scale);
+  Tensor ids(int64_t count, int64_t vocabulary);
+
+  Step& step_;
+  Nudge nudge_;
+  std::vector<Input> inputs_;
+  std::deque<Parameters> parameters_;
+  Buffer totals_;
+};
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,208 @@
+#include "gpu/cuda/cuda_backend.h"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "gpu/cuda/fused_attention.h"
+#include "gpu/cuda/products.h"
+#include "gpu/cuda/transfers.h"
+#include "gpu/sinusoids.h"
+
+namespace flowtrain::gpu::cuda {
+namespace {
+
+/// Shows an op on Nsight's timeline.
+struct Range {
+  explicit Range(const char* name) { nvtxRangePushA(name); }
+  ~Range() { nvtxRangePop(); }
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+};
+
+Stream first_stream(int device) {
+  check(cudaSetDevice(device), "cudaSetDevice");
+  return make_stream();
+}
+
+int multiprocessors(int device) {
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device), "cudaDeviceGetAttribute");
+  return count;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const CudaOptions& options, GpuInfo gpu)
+      : options_(options),
+        gpu_(std::move(gpu)),
+        stream_(first_stream(options.device)),
+        scratch_(allocate_device(Queue::scratch_bytes)),
+        queue_{stream_.get(), multiprocessors(options.device), scratch_.get()},
+        uploader_(queue_.stream, options.fast.upload_stream),
+        downloader_(queue_.stream),
+        products_(queue_, options.fast.cublaslt) {
+    if (options.fast.cudnn && options.type == DType::bf16) fused_.emplace(queue_, options, gpu_.capability, cudnn_share());
+  }
+
+  ~CudaBackend() override { drain(); }
+
+  std::string description() const override {
+    return name() + " (" + gpu_.name + ", " + (options_.type == DType::bf16 ? "bf16" : "fp32") +
+           (options_.fast.cublaslt ? ", cuBLASLt" : "") + (fused_ ? ", cuDNN" : "") +
+           (options_.fast.upload_stream ? ", two streams)" : ", one stream)");
+  }
+
+  DType compute_type() const override { return options_.type; }
+  int64_t row_stride(int64_t cols) const override { return round_up(cols, 8); }
+  int64_t logit_columns(int64_t vocabulary) const override { return round_up(vocabulary, padded_rows); }
+
+  // From the GPU's whole memory, not what is free: the chunks decide the rounding, which a resume must repeat.
+  int64_t logit_rows(int64_t vocabulary) const override {
+    return std::clamp<int64_t>(gpu_.memory / 16 / (vocabulary * size_of(options_.type)), 256, most_logit_rows);
+  }
+
+  int64_t activation_budget() const override {
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaSetDevice(options_.device), "cudaSetDevice");
+    check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+    // The libraries load kernels as new shapes come, and the driver rounds each allocation up.
+    const int64_t reserve = std::max<int64_t>(gpu_.memory / 32, 512 << 20) + (fused_ ? cudnn_share() : 0);
+    return std::max<int64_t>(static_cast<int64_t>(free) - reserve, 0);
+  }
+
+  Memory allocate(int64_t bytes) override {
+    DeviceMemory memory;
+    run("allocate", {}, [&] { memory = allocate_device(std::max<int64_t>(bytes, 1)); });
+    return {memory.release(), [this](void* data) {
+              drain();
+              cudaFree(data);
+            }};
+  }
+
+  void upload(const Tensor& to, const void* host) override {
+    run("upload", {&to}, [&] { uploader_.upload(to, host); });
+  }
+  Download download_later(const Tensor& from) override {
+    Download download;
+    run("download", {&from}, [&] { download = downloader_.download_later(from); });
+    return download;
+  }
+  void zero(const Tensor& tensor) override {
+    run("zero", {&tensor}, [&] { cuda::zero(queue_.stream, tensor); });
+  }
+  void convert(const Tensor& to, const Tensor& from) override {
+    run("convert", {&to}, [&] { cuda::convert(queue_, to, from); });
+  }
+
+  void matmul(const MatmulArgs& args) override {
+    run("matmul", {&args.a, &args.b, &args.out.tensor}, [&] { products_.matmul(args); });
+  }
+  void bias_activation_backward(const BiasActivationBackwardArgs& args) override {
+    run("bias_activation_backward", {&args.d_out}, [&] { cuda::bias_activation_backward(queue_, args); });
+  }
+
+  void embed(const EmbedArgs& args) override {
+    run("embed", {&args.ids, &args.table}, [&] {
+      EmbedArgs with_table = args;
+      if (!args.position_table) with_table.position_table = sinusoids(args.longest, args.out.cols);
+      cuda::embed(queue_, with_table);
+    });
+  }
+  void embed_backward(const EmbedBackwardArgs& args) override {
+    run("embed_backward", {&args.d_out, &args.d_table}, [&] { cuda::embed_backward(queue_, args); });
+  }
+  void dropout_add(const DropoutAddArgs& args) override {
+    run("dropout_add", {&args.x}, [&] { cuda::dropout_add(queue_, args); });
+  }
+  void add_norm(const AddNormArgs& args) override {
+    run("add_norm", {&args.x}, [&] { cuda::add_norm(queue_, args); });
+  }
+  void add_norm_backward(const AddNormBackwardArgs& args) override {
+    run("add_norm_backward", {&args.d_normed}, [&] { cuda::add_norm_backward(queue_, args); });
+  }
+
+  void attention(const AttentionArgs& args) override {
+    run("attention", {&args.q, &args.k}, [&] {
+      if (!fused_ || !fused_->forward(args)) cuda::attention(queue_, args);
+    });
+  }
+  void attention_backward(const AttentionBackwardArgs& args) override {
+    run("attention_backward", {&args.d_q, &args.d_k}, [&] {
+      if (!fused_ || !fused_->backward(args)) cuda::attention_backward(queue_, args);
+    });
+  }
+
+  void xent(const XentArgs& args) override {
+    run("xent", {&args.logits}, [&] { cuda::xent(queue_, args); });
+  }
+  void gradient_norm(const GradientNormArgs& args) override {
+    run("gradient_norm", {&args.gradient}, [&] { cuda::gradient_norm(queue_, args); });
+  }
+  void adam(const AdamArgs& args) override {
+    run("adam", {&args.mean}, [&] { cuda::adam(queue_, args); });
+  }
+  void sgd(const UpdateArgs& args) override {
+    run("sgd", {&args.master}, [&] { cuda::sgd(queue_, args); });
+  }
+
+ private:
+  std::string name() const { return "cuda:" + std::to_string(options_.device); }
+  /// Deterministic attention keeps the gradient of every score of a batch.
+  int64_t cudnn_share() const { return gpu_.memory / 8; }
+
+  /// Every call goes through here, from whichever thread, so that an error names its op and shapes.
+  template <class Queued>
+  void run(const char* op, std::initializer_list<const Tensor*> tensors, const Queued& queued) {
+    const Range range(op);
+    try {
+      check(cudaSetDevice(options_.device), "cudaSetDevice");
+      queued();
+    } catch (const std::exception& error) {
+      std::string place = name() + ": " + op;
+      for (const Tensor* tensor : tensors) {
+        place += " [" + std::to_string(tensor->rows) + ", " + std::to_string(tensor->cols) + "]";
+      }
+      throw std::runtime_error(place + ": " + error.what());
+    }
+  }
+
+  /// Before memory is freed. An error that it meets stays with the context, and the next op reports it.
+  void drain() const {
+    cudaSetDevice(options_.device);
+    cudaStreamSynchronize(queue_.stream);
+  }
+
+  Tensor sinusoids(int64_t length, int64_t dim) {
+    if (sinusoids_.rows < length || sinusoids_.cols != dim) {
+      const Tensor table = host_sinusoids_.table(round_up(length, 1024), dim);
+      sinusoid_memory_ = allocate(table.bytes());
+      sinusoids_ = {sinusoid_memory_.get(), DType::f32, table.rows, dim, dim};
+      uploader_.upload(sinusoids_, table.data);
+    }
+    return sinusoids_;
+  }
+
+  CudaOptions options_;
+  GpuInfo gpu_;
+  Stream stream_;
+  DeviceMemory scratch_;
+  Queue queue_;
+  Uploader uploader_;
+  Downloader downloader_;
+  Products products_;
+  std::optional<FusedAttention> fused_;
+  Sinusoids host_sinusoids_;
+  Memory sinusoid_memory_;
+  Tensor sinusoids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options, const GpuInfo& gpu) {
+  return std::make_unique<CudaBackend>(options, gpu);
+}
+
+}  // namespace flowtrain::gpu::cuda

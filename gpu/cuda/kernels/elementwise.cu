@@ -1,0 +1,124 @@
+// Copies, activations and dropout.
+
+#include <type_traits>
+
+#include "gpu/cuda/kernels/column_sums.cuh"
+
+namespace flowtrain::gpu::cuda {
+namespace {
+
+constexpr float gelu_linear = 0.7978845608028654F;  // √(2 / π)
+constexpr float gelu_cubic = 0.044715F * gelu_linear;
+
+template <class T>
+__device__ inline float gelu_tanh(float x) {
+  const float inner = x * (gelu_linear + gelu_cubic * x * x);
+  return std::is_same_v<T, Bf16> ? rough_tanh(inner) : tanhf(inner);
+}
+
+template <class T>
+__device__ inline float gelu(float x) {
+  return 0.5F * x * (1 + gelu_tanh<T>(x));
+}
+
+template <class T>
+__device__ inline float gelu_slope(float x) {
+  const float t = gelu_tanh<T>(x);
+  return 0.5F * (1 + t + x * (1 - t * t) * (gelu_linear + 3 * gelu_cubic * x * x));
+}
+
+/// to = activation(from), where `from` may have a stride of 0.
+template <class To, class From>
+__global__ void activate_kernel(Tensor to, Tensor from, Activation activation) {
+  const auto [row, column] = pack_place(to);
+  if (row >= to.rows) return;
+  const auto x = From::load(from, row, column);
+  Pack y;
+  FOR_PACK(i) y[i] = x[i];
+  if (activation == Activation::relu) FOR_PACK(i) y[i] = y[i] < 0 ? 0 : y[i];
+  if (activation == Activation::gelu) FOR_PACK(i) y[i] = gelu<typename To::Element>(y[i]);
+  To::store(to, row, column, y);
+}
+
+template <class L>
+__global__ void dropout_add_kernel(DropoutAddArgs args) {
+  const auto [row, column] = pack_place(args.out);
+  if (row >= args.out.rows) return;
+  const auto x = L::load(args.x, row, column);
+  const auto base = L::load(args.base, row, column);
+  Pack sum;
+  FOR_PACK(i) sum[i] = x[i];
+  drop(args.dropout, row, column, sum);
+  FOR_PACK(i) sum[i] += base[i];
+  L::store(args.out, row, column, sum);
+}
+
+template <class L, Activation Kind>
+__global__ void __launch_bounds__(256, 4) bias_activation_backward_kernel(BiasActivationBackwardArgs args, ColumnSums sums) {
+  using T = typename L::Element;
+  constexpr int rows_in_flight = (Kind == Activation::none ? 8 : 4) / sizeof(T);  // 64 bytes for each thread.
+  const int64_t column = (static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x) * pack_size;
+  const int64_t step = static_cast<int64_t>(gridDim.y) * blockDim.y;
+  Pack sum;
+  for (int64_t first = blockIdx.y * blockDim.y + threadIdx.y; first < args.d_out.rows; first += rows_in_flight * step) {
+    Stored<T> d_out[rows_in_flight] = {};
+    Stored<T> saved[rows_in_flight] = {};
+#pragma unroll
+    for (int r = 0; r < rows_in_flight; ++r) {
+      if (first + r * step >= args.d_out.rows) continue;
+      d_out[r] = L::load(args.d_out, first + r * step, column);
+      if (Kind != Activation::none) saved[r] = L::load(args.saved, first + r * step, column);
+    }
+#pragma unroll
+    for (int r = 0; r < rows_in_flight; ++r) {
+      Pack d;
+      FOR_PACK(i) {
+        d[i] = d_out[r][i];
+        if (Kind == Activation::relu) d[i] = saved[r][i] > 0 ? d[i] : 0;
+        if (Kind == Activation::gelu) d[i] *= gelu_slope<T>(saved[r][i]);
+        sum[i] += d[i];
+      }
+      if (Kind != Activation::none && first + r * step < args.d_out.rows) L::store(args.d_out, first + r * step, column, d);
+    }
+  }
+  sums.add_block(0, blockIdx.y, column, sum, shared_memory<float>());
+}
+
+}  // namespace
+
+void convert(const Queue& queue, const Tensor& to, const Tensor& from) {
+  with_layout({to, from}, [&]<class L>(L) {
+    launch(queue, activate_kernel<L, typename L::Floats>, pack_shape(to), to, from, Activation::none);
+  });
+}
+
+void activate(const Queue& queue, const Tensor& to, const Tensor& from, Activation activation) {
+  with_layout({to, from}, [&]<class L>(L) { launch(queue, activate_kernel<L, L>, pack_shape(to), to, from, activation); });
+}
+
+void repeat_row(const Queue& queue, const Tensor& to, const Tensor& row) {
+  activate(queue, to, {row.data, row.type, to.rows, row.cols, 0}, Activation::none);
+}
+
+void dropout_add(const Queue& queue, const DropoutAddArgs& args) {
+  with_layout({args.out, args.x, args.base},
+              [&]<class L>(L) { launch(queue, dropout_add_kernel<L>, pack_shape(args.out), args); });
+}
+
+void bias_activation_backward(const Queue& queue, const BiasActivationBackwardArgs& args) {
+  Shape shape{.blocks = ceil_div(args.d_out.cols, warp_size * pack_size), .threads = warp_size, .threads_y = 8};
+  // No more blocks than run at once: a second wave would leave most of the GPU idle.
+  const int64_t resident = std::max<int64_t>(1, 4 * queue.multiprocessors / shape.blocks);
+  const ColumnSums sums(queue, {args.d_bias}, std::min(resident, ceil_div(args.d_out.rows, 4 * shape.threads_y)));
+  shape.blocks_y = sums.blocks;
+  shape.shared_bytes = ColumnSums::shared_bytes(shape);
+  with_layout({args.d_out, args.saved}, [&]<class L>(L) {
+    auto* kernel = bias_activation_backward_kernel<L, Activation::none>;
+    if (args.activation == Activation::relu) kernel = bias_activation_backward_kernel<L, Activation::relu>;
+    if (args.activation == Activation::gelu) kernel = bias_activation_backward_kernel<L, Activation::gelu>;
+    launch(queue, kernel, shape, args, sums);
+  });
+  sums.finish(queue);
+}
+
+}  // namespace flowtrain::gpu::cuda

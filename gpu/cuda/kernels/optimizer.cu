@@ -1,0 +1,116 @@
+// The gradient's norm, and the optimizers' updates.
+
+#include "gpu/cuda/kernels/packs.cuh"
+
+namespace flowtrain::gpu::cuda {
+namespace {
+
+constexpr int block_threads = 256;
+
+/// Few enough blocks that each thread takes many packs of a flat buffer.
+Shape flat_shape(const Queue& queue, const Tensor& flat) {
+  return {.blocks = std::min<int64_t>(ceil_div(flat.cols, block_threads * pack_size), 32 * queue.multiprocessors),
+          .threads = block_threads,
+          .shared_bytes = sizeof(double) * warp_size};
+}
+
+template <class Use>
+__device__ inline void for_columns(const Tensor& flat, const Use& use) {
+  const int64_t step = static_cast<int64_t>(gridDim.x) * block_threads * pack_size;
+  int64_t column = (static_cast<int64_t>(blockIdx.x) * block_threads + threadIdx.x) * pack_size;
+  for (; column < flat.cols; column += step) use(column);
+}
+
+template <class L>
+__global__ void sum_squares(Tensor gradient, double* partial) {
+  double sum[1] = {};
+  for_columns(gradient, [&](int64_t column) {
+    const auto g = L::Floats::load(gradient, 0, column);
+    float squares = 0;
+    FOR_PACK(i) squares += g[i] * g[i];
+    sum[0] += squares;
+  });
+  across_row(sum, shared_memory<double>(), Plus());
+  if (threadIdx.x == 0) partial[blockIdx.x] = sum[0];
+}
+
+__global__ void decide_update(GradientNormArgs args, const double* partial, int64_t count) {
+  double sum[1] = {};
+  for (int64_t i = threadIdx.x; i < count; i += block_threads) sum[0] += partial[i];
+  across_row(sum, shared_memory<double>(), Plus());
+  if (threadIdx.x > 0) return;
+  UpdateStatus& status = *static_cast<UpdateStatus*>(args.status.data);
+  status.gradient_norm = sqrt(sum[0]);
+  status.scale = 0;
+  if (!isfinite(status.gradient_norm)) return;
+  status.scale = args.clip > 0 ? fmin(1.0, args.clip / (status.gradient_norm + 1e-6)) : 1;
+  status.updates += 1;
+}
+
+/// Applies UpdateArgs' rule. `direction(g, column)` turns a pack of the gradient into the optimizer's direction.
+template <class L, class Direction>
+__device__ inline void update(const UpdateArgs& args, const Direction& direction) {
+  const auto scale = static_cast<float>(static_cast<const UpdateStatus*>(args.status.data)->scale);
+  if (scale == 0) return;
+  for_columns(args.master, [&](int64_t column) {
+    const auto master = L::Floats::load(args.master, 0, column);
+    const auto gradient = L::Floats::load(args.gradient, 0, column);
+    Pack pack;
+    FOR_PACK(i) pack[i] = gradient[i] * scale + args.l2 * master[i];
+    direction(pack, column);
+    FOR_PACK(i) pack[i] = master[i] * (1 - args.rate * args.decay) - args.rate * pack[i];
+    L::Floats::store(args.master, 0, column, pack);
+    if (args.weights.data != args.master.data) L::store(args.weights, 0, column, pack);
+  });
+}
+
+template <class L>
+__global__ void sgd_kernel(UpdateArgs args) {
+  update<L>(args, [](Pack& /*g*/, int64_t /*column*/) {});
+}
+
+template <class L>
+__global__ void adam_kernel(AdamArgs args) {
+  float* unbias = shared_memory<float>();
+  if (threadIdx.x < 2) {
+    const double updates = static_cast<const UpdateStatus*>(args.update.status.data)->updates;
+    unbias[threadIdx.x] = static_cast<float>(1 / (1 - pow(threadIdx.x == 0 ? args.beta1 : args.beta2, updates)));
+  }
+  __syncthreads();
+  const auto new_mean = static_cast<float>(1 - args.beta1);
+  const auto new_variance = static_cast<float>(1 - args.beta2);
+  update<L>(args.update, [&](Pack& g, int64_t column) {
+    auto mean = L::Floats::load(args.mean, 0, column);
+    auto variance = L::Floats::load(args.variance, 0, column);
+    FOR_PACK(i) {
+      mean.values[i] += (g[i] - mean[i]) * new_mean;
+      variance.values[i] += (g[i] * g[i] - variance[i]) * new_variance;
+      g[i] = mean[i] * unbias[0] / (sqrtf(variance[i] * unbias[1]) + args.epsilon);
+    }
+    L::Floats::store(args.mean, 0, column, mean);
+    L::Floats::store(args.variance, 0, column, variance);
+  });
+}
+
+}  // namespace
+
+void gradient_norm(const Queue& queue, const GradientNormArgs& args) {
+  Shape shape = flat_shape(queue, args.gradient);
+  auto* partial = static_cast<double*>(queue.scratch);
+  launch(queue, has_whole_packs({args.gradient}) ? sum_squares<Layout<float, true>> : sum_squares<Layout<float, false>>,
+         shape, args.gradient, partial);
+  const int64_t count = std::exchange(shape.blocks, 1);
+  launch(queue, decide_update, shape, args, partial, count);
+}
+
+void adam(const Queue& queue, const AdamArgs& args) {
+  with_layout({args.update.weights, args.update.master, args.update.gradient, args.mean, args.variance},
+              [&]<class L>(L) { launch(queue, adam_kernel<L>, flat_shape(queue, args.mean), args); });
+}
+
+void sgd(const Queue& queue, const UpdateArgs& args) {
+  with_layout({args.weights, args.master, args.gradient},
+              [&]<class L>(L) { launch(queue, sgd_kernel<L>, flat_shape(queue, args.master), args); });
+}
+
+}  // namespace flowtrain::gpu::cuda

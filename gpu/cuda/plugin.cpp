@@ -1,0 +1,72 @@
+// The entry point of the CUDA plugin.
+
+#include "gpu/cuda/plugin.h"
+
+#include <cublasLt.h>
+
+#include <cstring>
+
+#include "gpu/cuda/cuda_backend.h"
+#include "gpu/cuda/fused_attention.h"
+
+namespace flowtrain::gpu::cuda {
+namespace {
+
+std::string cuda_version(int number) { return std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10); }
+
+int driver_version() {
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
+  return version;
+}
+
+class Plugin final : public CudaPlugin {
+ public:
+  std::vector<GpuInfo> gpus() const override {
+    const int driver = driver_version();
+    if (driver == 0) throw std::runtime_error("no NVIDIA driver is installed");
+    if (driver / 1000 < CUDART_VERSION / 1000) {
+      throw std::runtime_error("the NVIDIA driver is too old: it is for CUDA " + cuda_version(driver) +
+                               ", and flowtrain was built with CUDA " + cuda_version(CUDART_VERSION));
+    }
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaErrorNoDevice) return {};
+    check(status, "cudaGetDeviceCount");
+
+    std::vector<GpuInfo> gpus;
+    for (int device = 0; device < count; ++device) {
+      cudaDeviceProp properties{};
+      check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+      gpus.push_back({properties.name, 10 * properties.major + properties.minor, static_cast<int64_t>(properties.totalGlobalMem)});
+    }
+    return gpus;
+  }
+
+  std::vector<std::string> versions() const override {
+    int runtime = 0;
+    check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+    const size_t blas = cublasLtGetVersion();
+    std::string cudnn;
+    try {
+      cudnn = sdpa_library().version();
+    } catch (const std::exception& error) {
+      cudnn = std::string("is not available: ") + error.what();
+    }
+    return {"driver for CUDA " + cuda_version(driver_version()), "CUDA runtime " + cuda_version(runtime),
+            "cuBLAS " + std::to_string(blas / 10000) + "." + std::to_string(blas / 100 % 100) + "." + std::to_string(blas % 100),
+            "cuDNN " + cudnn};
+  }
+
+  std::unique_ptr<Backend> open(const CudaOptions& options) const override {
+    return make_cuda_backend(options, gpus().at(options.device));
+  }
+};
+
+}  // namespace
+}  // namespace flowtrain::gpu::cuda
+
+const flowtrain::gpu::CudaPlugin* flowtrain_cuda_plugin(const char* program_version) {
+  static const flowtrain::gpu::cuda::Plugin plugin;
+  return std::strcmp(program_version, FLOWTRAIN_VERSION) == 0 ? &plugin : nullptr;
+}

@@ -1,0 +1,54 @@
+#pragma once
+
+// All that the program knows of the CUDA back end. It is a shared library, because loading cuBLAS costs 75 ms and
+// 200 MiB, and because the program must start where NVIDIA's libraries are absent.
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gpu/backend.h"
+
+namespace flowtrain::gpu {
+
+/// Each has a plain twin, which computes the same without it.
+struct FastPaths {
+  bool upload_stream = false;  ///< Uploads on a second stream. Twin: one stream.
+  bool cublaslt = false;       ///< Products with fused epilogues. Twin: cublasGemmEx and our kernels.
+  bool cudnn = false;          ///< Fused attention, in bf16. Twin: our tiled attention.
+};
+
+struct CudaOptions {
+  int device = 0;
+  DType type = DType::f32;
+  FastPaths fast;
+  /// Batches whose longest sequence is shorter go to our attention, whose smaller tiles waste less on them.
+  int64_t cudnn_min_length = 256;
+  /// Hears why cuDNN declined a shape.
+  std::function<void(const std::string&)> notice;
+};
+
+struct GpuInfo {
+  std::string name;
+  int capability = 0;  ///< 90 for sm_90.
+  int64_t memory = 0;
+};
+
+class CudaPlugin {
+ public:
+  virtual ~CudaPlugin() = default;
+
+  /// Throws, naming the cause, when the driver is missing or too old.
+  virtual std::vector<GpuInfo> gpus() const = 0;
+  /// One line for the driver and for each library.
+  virtual std::vector<std::string> versions() const = 0;
+  /// Throws when a fast path that `options` asks for cannot be had.
+  virtual std::unique_ptr<Backend> open(const CudaOptions& options) const = 0;
+};
+
+}  // namespace flowtrain::gpu
+
+/// Null unless the plugin was built with the program's version, since the two share C++ types.
+extern "C" __attribute__((visibility("default"))) const flowtrain::gpu::CudaPlugin* flowtrain_cuda_plugin(
+    const char* program_version);

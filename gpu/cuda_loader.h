@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "gpu/cuda/plugin.h"
+
+namespace flowtrain::gpu {
+
+/// lib/flowtrain, beside the folder of the running program. It holds the plugins and flowtrain-probe.
+std::filesystem::path plugin_folder();
+
+/// Whether the machine shows any sign of an NVIDIA GPU, usable or not. Cheap.
+bool may_have_gpu();
+
+/// Loads the plugin on the first call. Throws, naming what is missing: the driver, the plugin or a library.
+/// FLOWTRAIN_CUDA_PLUGIN names another plugin to load, which needs no driver.
+const CudaPlugin& cuda_plugin();
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,124 @@
+// The CUDA back end against the CPU's. ctest runs these on the emulated device, and tools/gpu-check on a real one.
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "gpu/check/compare.h"
+#include "gpu/cpu/cpu_backend.h"
+#include "gpu/cuda_loader.h"
+#include "tests/gpu/tiny_model.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+struct Paths {
+  const char* name;
+  DType type;
+  FastPaths fast;
+};
+
+class Cuda : public testing::TestWithParam<Paths> {
+ protected:
+  void SetUp() override {
+    if (GetParam().type == DType::bf16 && cuda_plugin().gpus().at(0).capability < 80) GTEST_SKIP() << "this GPU has no bf16";
+  }
+
+  static std::unique_ptr<Backend> open() {
+    const auto notice = [](const std::string& text) { std::cout << text << "\n"; };
+    return cuda_plugin().open({.type = GetParam().type, .fast = GetParam().fast, .cudnn_min_length = 1, .notice = notice});
+  }
+};
+
+TEST_P(Cuda, OpTableMatchesTheCpu) {
+  const auto cpu = make_cpu_backend(1);
+  const auto gpu = open();
+  double largest = 0;
+  for (const Comparison& comparison : all_comparisons()) {
+    EXPECT_NO_THROW(largest = std::max(largest, compare(comparison, *gpu, *cpu)));
+  }
+  std::cout << "The largest relative error is " << largest << "\n";
+}
+
+TEST_P(Cuda, ModelsFollowTheCpuAndRepeatTheirBits) {
+  for (Replica::Options options : tiny_models()) {
+    if (GetParam().fast.cudnn) options.model.attention_dropout = 0;  // Or cuDNN would decline.
+    Replica cpu(make_cpu_backend(1), options);
+    Replica gpu(open(), options);
+    Replica resumed(open(), options);
+    for (Replica* replica : {&cpu, &gpu, &resumed}) ASSERT_TRUE(replica->try_micro_tokens(40, tiny_length));
+    const double tolerance = GetParam().type == DType::bf16 ? 2e-2 : 1e-4;
+    for (int step = 0; step < 4; ++step) {
+      const TokenBatch batch = random_batch(options.model, 4, step);
+      if (step == 2) resumed.restore(gpu.snapshot());
+      if (step >= 2) train(resumed, batch, step);
+      const StepOutcome wanted = train(cpu, batch, step);
+      const StepOutcome got = train(gpu, batch, step);
+      EXPECT_NEAR(got.totals.loss / wanted.totals.loss, 1, tolerance);
+      EXPECT_NEAR(got.update.gradient_norm / wanted.update.gradient_norm, 1, 2 * tolerance);
+    }
+    EXPECT_EQ(weights_of(resumed), weights_of(gpu));
+  }
+}
+
+TEST_P(Cuda, UploadsArriveWholeAndInOrder) {
+  const auto gpu = open();
+  // Each is larger than a staging buffer, and goes where the one before it is still to be read from.
+  constexpr int64_t count = 2'500'000;
+  const Buffer target(*gpu, DType::i32, count);
+  std::vector<Backend::Download> downloads;
+  std::vector<int32_t> values(count);
+  for (int32_t round = 0; round < 3; ++round) {
+    std::iota(values.begin(), values.end(), round);
+    gpu->upload(target.tensor(), values.data());
+    downloads.push_back(gpu->download_later(target.tensor()));
+  }
+  std::vector<int32_t> got(count);
+  for (int32_t round = 0; round < 3; ++round) {
+    std::iota(values.begin(), values.end(), round);
+    downloads[round](got.data());
+    EXPECT_TRUE(got == values) << round;
+  }
+}
+
+TEST_P(Cuda, CountsATargetAsCorrectOnlyWhenItIsTheFirstLargestLogit) {
+  const auto gpu = open();
+  constexpr int64_t columns = 19;
+  const std::vector<int32_t> targets{3, 17, 5, 18};
+  std::vector<float> values(4 * columns);
+  for (const int64_t at : {3L, 17L, columns + 3, columns + 17, 2 * columns + 6, 3 * columns + 18}) values[at] = 2;
+  Arena arena(*gpu);
+  Step step(*gpu, arena, {});
+  const Tensor logits = step.result(4, columns, 0)->data;
+  upload_floats(*gpu, logits, values);
+  const Buffer totals(*gpu, DType::f64, 3);
+  gpu->xent({.logits = logits, .targets = step.upload(targets), .totals = totals.tensor()});
+  LossTotals got;
+  gpu->download(&got, totals.tensor());
+  EXPECT_EQ(got.correct, 2);
+}
+
+TEST_P(Cuda, AnErrorNamesTheOpAndItsShapes) {
+  const auto gpu = open();
+  Arena arena(*gpu);
+  Step step(*gpu, arena, {});
+  Operands make(step, {});
+  Value qkv = make.value(2, 900);
+  const Sequences sequences = make.sequences({2});
+  try {
+    attention(step, qkv, qkv, {.queries = sequences, .keys = sequences});
+    FAIL();
+  } catch (const std::runtime_error& error) {
+    EXPECT_STREQ(error.what(), "cuda:0: attention [2, 300] [2, 300]: on a GPU, a head may have at most 256 channels");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Device, Cuda,
+                         testing::Values(Paths{"fp32_plain", DType::f32, {}}, Paths{"bf16_plain", DType::bf16, {}},
+                                         Paths{"fp32_fast", DType::f32, {.upload_stream = true, .cublaslt = true}},
+                                         Paths{"bf16_fast", DType::bf16, {.upload_stream = true, .cublaslt = true}},
+                                         Paths{"bf16_cudnn", DType::bf16, {.cudnn = true}}),
+                         [](const auto& test) { return test.param.name; });
+
+}  // namespace
+}  // namespace flowtrain::gpu
