@@ -1,12 +1,14 @@
 add_library(flowtrain_gpu STATIC
   arena.cpp
   cuda_loader.cpp
+  devices.cpp
   parameters.cpp
   replica.cpp
   step.cpp
   check/compare.cpp
   check/op_table.cpp
   check/operands.cpp
+  check/probe.cpp
   cpu/attention.cpp
   cpu/cpu_backend.cpp
   cpu/elementwise.cpp
@@ -33,4 +35,7 @@ set_source_files_properties(cuda_loader.cpp PROPERTIES COMPILE_DEFINITIONS FLOWT
 
 if(FLOWTRAIN_HAS_CUDA)
   add_subdirectory(cuda)
+  add_executable(flowtrain-probe check/probe_main.cpp)
+  set_target_properties(flowtrain-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${FLOWTRAIN_PLUGIN_DIR})
+  target_link_libraries(flowtrain-probe PRIVATE flowtrain_gpu fmt::fmt)
 endif()

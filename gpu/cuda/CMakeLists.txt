@@ -8,7 +8,6 @@ add_library(flowtrain_cuda MODULE ${host_sources} ${kernel_sources})
 flowtrain_plugin(flowtrain_cuda ${FLOWTRAIN_PLUGIN_DIR})
 target_compile_options(flowtrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 target_link_libraries(flowtrain_cuda PRIVATE CUDA::cudart CUDA::cublas CUDA::cublasLt ${CMAKE_DL_LIBS})
-# The emulated device builds the same sources.
 set_target_properties(flowtrain_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 
 if(TARGET cudnn_frontend)
@@ -20,6 +19,6 @@ if(TARGET cudnn_frontend)
 
   add_library(flowtrain_cudnn MODULE cudnn/library.cpp)
   flowtrain_plugin(flowtrain_cudnn ${FLOWTRAIN_PLUGIN_DIR})
-  target_link_libraries(flowtrain_cudnn PRIVATE flowtrain_sdpa_graph)
+  target_link_libraries(flowtrain_cudnn PRIVATE flowtrain_sdpa_graph CUDA::cuda_driver)
   add_dependencies(flowtrain_cuda flowtrain_cudnn)
 endif()

@@ -50,7 +50,7 @@ const SdpaLibrary& sdpa_library() {
   dladdr(reinterpret_cast<const void*>(&sdpa_library), &self);
   const auto path = std::filesystem::path(self.dli_fname).replace_filename("libflowtrain_cudnn.so");
   if (!std::filesystem::exists(path)) throw std::runtime_error("this flowtrain was built without cuDNN");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   const void* entry = library != nullptr ? dlsym(library, "flowtrain_sdpa_library") : nullptr;
   if (entry == nullptr) throw std::runtime_error(dlerror());
   return *static_cast<const SdpaLibrary*>(entry);

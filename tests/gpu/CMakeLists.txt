@@ -11,3 +11,4 @@ endif()
 
 add_executable(cuda_tests cuda_test.cpp)
 target_link_libraries(cuda_tests PRIVATE flowtrain_gpu GTest::gtest_main)
+add_subdirectory(emulator)
