@@ -41,6 +41,9 @@ class Batch:
     source: Tensor | None = None
     source_mask: Tensor | None = None  # [batch, 1, 1, source length], true for a real token
 
+    def size(self) -> int:
+        return self.inputs.numel() + (0 if self.source is None else self.source.numel())
+
 
 class Sublayer(nn.Module):
     """A function on the residual stream, with its norm and dropout."""

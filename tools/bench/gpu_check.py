@@ -1,0 +1,213 @@
+#!/usr/bin/env python3
+"""Checks the bundle that this file lies in, and writes one report. A part that fails does not stop the others.
+
+Without a GPU, the parts that can run on the CPU do.
+"""
+
+import argparse
+import fcntl
+import importlib.util
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from runs import Run
+
+BENCH = Path(__file__).resolve().parent
+BUNDLE = BENCH.parent
+PROGRAM = BUNDLE / "flowtrain"
+SECONDS = 460
+DEADLINE = time.monotonic() + SECONDS
+# For each job: the steps of a turn, and the least ratio to torch.compile.
+BENCHMARKS = {"gpt2-124m": (40, 1.0), "transformer-base": (100, 1.3)}
+
+
+class Skipped(Exception):
+    """A part cannot run on this machine."""
+
+
+def call(*command: str | Path) -> str:
+    """Gives the output, or raises with its end. The command's own children end with it."""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", start_new_session=True
+    ) as process:
+        try:
+            output = process.communicate(timeout=max(1, DEADLINE - time.monotonic()))[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise RuntimeError(f"out of time\n{process.communicate()[0][-3000:]}") from None
+    if process.returncode != 0:
+        raise RuntimeError(f"exit status {process.returncode}\n{output[-3000:]}")
+    return output
+
+
+def lines_with(output: str, *marks: str) -> str:
+    return "\n".join(line for line in output.splitlines() if any(mark in line for mark in marks))
+
+
+class TimedRun(Run):
+    def train(self, *flags: str) -> None:
+        call(*self.command, *flags)
+
+
+class Parts:
+    """Each method gives what the report should say, or raises."""
+
+    def __init__(self, folder: Path, has_gpu: bool) -> None:
+        self.folder = folder
+        self.has_gpu = has_gpu
+        self.device = "cuda:0" if has_gpu else "cpu"
+        self.lock = folder / "lock"
+
+    def need_gpu(self) -> None:
+        if not self.has_gpu:
+            raise Skipped("there is no GPU")
+
+    def run(self, job: Path, name: str) -> Run:
+        return TimedRun(PROGRAM, job, self.folder / name, {"resources.devices": [self.device]})
+
+    def op_table(self) -> str:
+        self.need_gpu()
+        return lines_with(call(BUNDLE / "cuda_tests"), "largest", "cuDNN", "PASSED", "SKIPPED")
+
+    def sanitizer(self, tool: str) -> str:
+        self.need_gpu()
+        program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path="/usr/local/cuda/bin")
+        if program is None:
+            raise Skipped("compute-sanitizer is not installed")
+        # Every launch is checked for bad accesses, and our own kernels for races too.
+        scope = [] if tool == "memcheck" else ["--kernel-name", "kns=flowtrain"]
+        cases = "*OpTable*" if tool == "memcheck" else "*OpTable*plain"
+        options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *scope]
+        output = call(program, *options, BUNDLE / "cuda_tests", f"--gtest_filter={cases}")
+        return lines_with(output, "SUMMARY", "PASSED")
+
+    def parity(self) -> str:
+        return call(sys.executable, BENCH / "parity.py", "--program", PROGRAM, "--device", self.device)
+
+    def sample(self) -> str:
+        call(PROGRAM, "init", self.folder / "sample")
+        return self.job(self.folder / "sample" / "job.toml", 0.2)
+
+    def job(self, job: Path, most: float) -> str:
+        run = self.run(job, f"job-{job.parent.name}-{job.stem}")
+        run.train()
+        loss = max(scores["loss"] for scores in run.report()["valid"].values())
+        summary = f"validation loss {loss:.4f}, of at most {most}\n{lines_with(run.log(), 'model:', 'warning')}"
+        if not loss <= most or "is turned off" in run.log():
+            raise RuntimeError(summary)
+        return summary
+
+    def resume(self, job: Path, steps: int, *flags: str) -> str:
+        """Kills a run after its first checkpoint. It must go on from its newest, to the unbroken run's bytes."""
+        flags = (*flags, "--set", f"train.until={steps} steps")
+        unbroken, broken = (self.run(job, f"{name}-{job.stem}") for name in ("unbroken", "broken"))
+        unbroken.train(*flags)
+        command = [*broken.command, *flags, "--set", f"checkpoint.every={steps // 5} steps"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            while not broken.last("state.json").exists() and process.poll() is None and time.monotonic() < DEADLINE:
+                time.sleep(0.002)
+            process.kill()
+        saved = [int(path.name[5:]) for path in broken.folder.glob("checkpoints/step-*") if path.name[5:].isdigit()]
+        if not saved or max(saved) == steps:
+            raise RuntimeError("the run was not killed between two checkpoints")
+        broken.train(*flags)
+        if f"resuming from step {max(saved)}\n" not in broken.log():
+            raise RuntimeError(f"the run did not resume from step {max(saved)}")
+        if broken.last("model.safetensors").read_bytes() != unbroken.last("model.safetensors").read_bytes():
+            raise RuntimeError("the resumed run's weights differ")
+        return f"killed, resumed from step {max(saved)} of {steps}, same bytes\n{lines_with(unbroken.log(), 'model:')}"
+
+    def resume_small(self, name: str) -> str:
+        size = {"model.layers": 2, "model.dim": 128, "model.heads": 2, "model.ffn": 256, "model.dropout": 0.1}
+        size["batch.tokens"] = 8192 if self.has_gpu else 1024
+        flags = [word for key, value in size.items() for word in ("--set", f"{key}={value}")]
+        return self.resume(self.folder / "bench" / f"{name}.toml", 600 if self.has_gpu else 10, *flags)
+
+    def benchmark(self, name: str) -> str:
+        self.need_gpu()
+        steps, least = BENCHMARKS[name]
+        options = ["--device", self.device, "--steps", str(steps), "--rounds", "3", "--lock", str(self.lock)]
+        job = self.folder / "bench" / f"{name}.toml"
+        summary = lines_with(call(sys.executable, BENCH / "compare.py", job, "--program", PROGRAM, *options), "PyTorch ")
+        if json.loads(summary.splitlines()[-1])["ratio"] < least:
+            raise RuntimeError(f"the ratio is below {least}\n{summary}")
+        return summary
+
+    def untimed(self, part: Callable[[], str]) -> str:
+        """Keeps the benchmarks from starting their clocks."""
+        with self.lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            return part()
+
+    def all(self) -> dict[str, Callable[[], str]]:
+        parts: dict[str, Callable[[], str]] = {
+            "doctor": lambda: call(PROGRAM, "doctor"),
+            "op table on the CPU": lambda: lines_with(call(BUNDLE / "gpu_tests"), "PASSED"),
+            "op table on the GPU": self.op_table,
+            **{f"sanitizer {tool}": partial(self.sanitizer, tool) for tool in ("memcheck", "racecheck", "synccheck")},
+            "parity with PyTorch": self.parity,
+            **{f"resume of a small {name}": partial(self.resume_small, name) for name in BENCHMARKS},
+            "job sample": self.sample,
+        }
+        for job, most in json.loads((BUNDLE / "jobs.json").read_text()).items():
+            parts[f"job {Path(job).stem}"] = partial(self.job, BUNDLE / job, most)
+        benchmarks = {f"benchmark {name}": partial(self.benchmark, name) for name in BENCHMARKS}
+        return {name: partial(self.untimed, part) for name, part in parts.items()} | benchmarks
+
+
+def attempt(name: str, part: Callable[[], str]) -> tuple[str, str]:
+    """The outcome, and the report's section."""
+    start = time.monotonic()
+    try:
+        outcome, text = "passed", part()
+    except Skipped as reason:
+        outcome, text = "skipped", str(reason)
+    except Exception as error:  # Whatever it is, the other parts go on.
+        outcome, text = "FAILED", f"{type(error).__name__}: {error}"
+    heading = f"{outcome}: {name} ({time.monotonic() - start:.0f} s)"
+    print(heading, file=sys.stderr, flush=True)
+    return outcome, "\n    ".join([heading, *text.strip().splitlines()])
+
+
+def use_pytorchs_nvidia_libraries() -> None:
+    """So both sides of a benchmark have the same cuBLAS and cuDNN."""
+    package = importlib.util.find_spec("nvidia")
+    roots = package.submodule_search_locations if package else None
+    os.environ["NVIDIA_LIBRARIES"] = ":".join(str(lib) for root in roots or () for lib in Path(root).glob("*/lib"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="gpu-check/run", description=__doc__)
+    parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
+    parser.add_argument("--skip", action="append", default=[], metavar="TEXT", help="the parts with this in their name")
+    arguments = parser.parse_args()
+    use_pytorchs_nvidia_libraries()
+    has_gpu = any(Path("/dev").glob("nvidia[0-9]*"))
+    with tempfile.TemporaryDirectory() as temporary:
+        call(sys.executable, BENCH / "corpora.py", Path(temporary) / "bench")
+        parts = Parts(Path(temporary), has_gpu).all()
+        names = [name for name in parts if not any(text in name for text in arguments.skip)]
+        # The benchmarks' long compilations run beside the rest.
+        with ThreadPoolExecutor(len(names) if has_gpu else 1) as pool:
+            results = list(pool.map(attempt, names, (parts[name] for name in names)))
+    outcomes = [outcome for outcome, _ in results]
+    counts = ", ".join(f"{outcomes.count(kind)} {kind.lower()}" for kind in ("passed", "FAILED", "skipped"))
+    total = f"{counts} in {SECONDS + time.monotonic() - DEADLINE:.0f} s, {'on a' if has_gpu else 'with NO'} GPU"
+    report = "\n".join([*(section for _, section in results), total])
+    arguments.report.write_text(report + "\n")
+    print(report)
+    return int("FAILED" in outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
