@@ -55,9 +55,9 @@ class Run {
                                 state_.progress.steps, folder_.report().string())};
     }
 
-    file_system_.remove(folder_.report());
-    file_system_.remove(folder_.profile());
     try {
+      file_system_.remove(folder_.report());
+      file_system_.remove(folder_.profile());
       folder_.write_job(to_toml(job_.resolved));
       if (resumed_) log::info(fmt::format("resuming from step {}", state_.progress.steps));
       if (resumed_ && same_held_out) checkpoints_.tidy(state_);
