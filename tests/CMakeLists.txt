@@ -1,0 +1,44 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# The tests' own code is not what takes their time, and optimizing it would double the build's.
+add_compile_options(-O0)
+
+# Runs the program as a user does. It brings GoogleTest, with its main.
+add_library(flowtrain_test_support STATIC support/corpora.cpp support/sandbox.cpp)
+target_compile_definitions(flowtrain_test_support PRIVATE
+  FLOWTRAIN_PROGRAM="$<TARGET_FILE:flowtrain>" FLOWTRAIN_SOURCE="${PROJECT_SOURCE_DIR}")
+target_link_libraries(flowtrain_test_support PUBLIC GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json)
+add_dependencies(flowtrain_test_support flowtrain)
+
+# The graph is built again from its sources, to run under the sanitizers.
+get_target_property(graph_sources flowtrain_graph SOURCES)
+list(TRANSFORM graph_sources PREPEND ${PROJECT_SOURCE_DIR}/graph/)
+# oneTBB 2021.8's own header casts a task after destroying it, which only the vptr check sees.
+set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+add_executable(graph_tests graph/stages_test.cpp ${graph_sources})
+target_compile_options(graph_tests PRIVATE ${sanitizers} -g1)
+target_link_options(graph_tests PRIVATE ${sanitizers})
+target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tbb fmt::fmt Threads::Threads)
+
+add_executable(nodes_tests
+  nodes/batcher_test.cpp
+  nodes/checkpoints_test.cpp
+  nodes/controller_test.cpp
+  nodes/corpus_test.cpp
+  nodes/job_test.cpp
+  nodes/vocabulary_test.cpp)
+target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
+
+add_executable(tools_tests
+  tools/bad_input_test.cpp
+  tools/commands_test.cpp
+  tools/resume_test.cpp
+  tools/run_test.cpp)
+target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
+
+foreach(tests graph_tests nodes_tests tools_tests)
+  # The time limit only turns a hang into a failure.
+  gtest_discover_tests(${tests} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+endforeach()

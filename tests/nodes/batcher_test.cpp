@@ -1,0 +1,193 @@
+#include "nodes/batching/batcher.h"
+
+#include <algorithm>
+
+#include "tests/support/properties.h"
+#include "tests/support/sandbox.h"
+
+namespace flowtrain::test {
+namespace {
+
+using Ids = std::vector<int32_t>;
+using Layout = BatchOptions::Layout;
+
+constexpr int32_t end_token = 0;
+constexpr uint64_t epochs = 2;
+
+struct Record {
+  Ids source;
+  Ids target;
+};
+
+/// Apart from the end token, no id comes twice.
+std::vector<Record> random_records(bool pairs, int longest) {
+  std::vector<Record> records(pick(1, 80));
+  int32_t next = 1;
+  const auto fill = [&](Ids& ids, int length) {
+    while (std::ssize(ids) < length - 1) ids.push_back(next++);
+    ids.push_back(end_token);
+  };
+  for (Record& record : records) {
+    // The first is short, so that there is always one to keep.
+    const int most = &record == records.data() ? 2 : longest;
+    if (pairs) fill(record.source, pick(1, most));
+    fill(record.target, pick(1, most));
+  }
+  return records;
+}
+
+std::vector<Batch> make_batches(const std::vector<Record>& records, const Batcher::Options& options, size_t per_block) {
+  const Dataset dataset{.name = "d", .sides = {{"", {"file"}}}};
+  Batcher batcher(dataset, options);
+  std::vector<Batch> batches;
+  for (uint64_t epoch = options.start.epoch; epoch < epochs; ++epoch) {
+    size_t next = epoch == options.start.epoch ? options.start.record : 0;
+    for (bool ended = false; !ended && batcher.wanted();) {
+      TokenBlock block;
+      for (; next < records.size() && block.numbers.size() < per_block; ++next) {
+        if (!records[next].source.empty()) block.source.add(records[next].source);
+        block.target.add(records[next].target);
+        block.numbers.push_back(next);
+      }
+      ended = block.ends_epoch = block.numbers.size() < per_block;
+      batcher.push(0, std::move(block));
+      while (std::optional<Batch> batch = batcher.pull()) batches.push_back(std::move(*batch));
+    }
+  }
+  return batches;
+}
+
+BatchOptions random_options(Layout layout) {
+  BatchOptions options{.layout = layout, .length = pick(2, 12), .pool = pick(1, 150)};
+  const int caps = pick(0, 2);
+  if (caps != 0) options.tokens = pick(layout == Layout::blocks ? 12 : 2, 40);
+  if (caps != 1) options.sequences = pick(1, 6);
+  return options;
+}
+
+/// All of a batch that a run depends on.
+std::vector<std::vector<uint64_t>> facts_of(std::span<const Batch> batches) {
+  std::vector<std::vector<uint64_t>> facts;
+  for (const Batch& batch : batches) {
+    const Cursor& next = batch.next;
+    facts.push_back({batch.digest, batch.records, batch.records_into_epoch, batch.too_long, batch.ends_epoch,
+                     next.epoch, next.record, next.token, next.batches, next.too_long});
+  }
+  return facts;
+}
+
+Ids ids_of(std::span<const int32_t> ids) { return {ids.begin(), ids.end()}; }
+
+TEST(Batcher, SentencesUseEachRecordOnceAnEpochOrCountIt) {
+  check_property([] {
+    const std::vector<Record> records = random_records(true, 14);
+    const BatchOptions options = random_options(Layout::sentences);
+    std::vector<std::pair<Ids, Ids>> expected;
+    for (const auto& [source, target] : records) {
+      if (std::max(std::ssize(source), std::ssize(target)) > options.length || std::ssize(target) > options.tokens)
+        continue;
+      expected.emplace_back(source, target);
+    }
+    std::ranges::sort(expected);
+
+    std::vector<std::pair<Ids, Ids>> seen;
+    uint64_t ended = 0;
+    for (const Batch& batch : make_batches(records, {.batch = options}, 7)) {
+      const gpu::TokenBatch& tokens = batch.tokens;
+      RC_ASSERT(tokens.target_tokens() <= options.tokens && tokens.target.count() <= options.sequences);
+      RC_ASSERT(tokens.starts == Ids(tokens.target.count(), end_token));
+      for (int64_t i = 0; i < tokens.target.count(); ++i)
+        seen.emplace_back(ids_of(tokens.source[i]), ids_of(tokens.target[i]));
+      if (!batch.ends_epoch) continue;
+      std::ranges::sort(seen);
+      RC_ASSERT(seen == expected);
+      RC_ASSERT(batch.records_into_epoch == records.size());
+      RC_ASSERT(batch.too_long == ++ended * (records.size() - expected.size()));
+      seen.clear();
+    }
+    RC_ASSERT(ended == epochs && seen.empty());
+  });
+}
+
+TEST(Batcher, BlocksScoreEachTokenOnceAnEpochAfterTheOneBeforeIt) {
+  check_property([] {
+    const std::vector<Record> records = random_records(false, 40);
+    const BatchOptions options = random_options(Layout::blocks);
+    Ids text{end_token};
+    for (const Record& record : records) text.insert(text.end(), record.target.begin(), record.target.end());
+    std::vector<Ids> expected;
+    for (size_t start = 0; start + 1 < text.size(); start += options.length) {
+      expected.push_back(
+          ids_of(std::span(text).subspan(start, std::min<size_t>(options.length + 1, text.size() - start))));
+    }
+    std::ranges::sort(expected);
+
+    std::vector<Ids> seen;
+    uint64_t ended = 0;
+    for (const Batch& batch : make_batches(records, {.batch = options}, 7)) {
+      const gpu::TokenBatch& tokens = batch.tokens;
+      for (int64_t i = 0; i < tokens.target.count(); ++i) {
+        Ids& sequence = seen.emplace_back(ids_of(tokens.target[i]));
+        sequence.insert(sequence.begin(), tokens.starts[i]);
+      }
+      if (!batch.ends_epoch) {
+        RC_ASSERT(tokens.target.count() == std::min(options.sequences, options.tokens / options.length));
+        continue;
+      }
+      std::ranges::sort(seen);
+      RC_ASSERT(seen == expected);
+      RC_ASSERT(batch.records_into_epoch == records.size());
+      ++ended;
+      seen.clear();
+    }
+    RC_ASSERT(ended == epochs && seen.empty());
+  });
+}
+
+TEST(Batcher, EveryCursorGivesTheRestOfTheStreamWhateverTheBlocks) {
+  check_property([] {
+    const Layout layout = pick(0, 1) == 0 ? Layout::sentences : Layout::blocks;
+    const std::vector<Record> records = random_records(layout == Layout::sentences, layout == Layout::blocks ? 40 : 14);
+    Batcher::Options options{.batch = random_options(layout), .seed = 5};
+    const std::vector<Batch> whole = make_batches(records, options, 1000);
+    RC_ASSERT(facts_of(make_batches(records, options, 1)) == facts_of(whole));
+    for (int trial = 0; trial < 4; ++trial) {
+      const int done = pick(1, static_cast<int>(whole.size()));
+      options.start = whole[done - 1].next;
+      RC_ASSERT(facts_of(make_batches(records, options, pick(1, 9))) == facts_of(std::span(whole).subspan(done)));
+    }
+  });
+}
+
+std::vector<Record> records_of_lengths(int count, int kinds) {
+  std::vector<Record> records;
+  for (int record = 0; record < count; ++record) {
+    Ids& target = records.emplace_back().target;
+    target.assign(1 + record % kinds, record + 1);
+    target.push_back(end_token);
+  }
+  return records;
+}
+
+TEST(Batcher, OnlyAnEpochsLastPoolHasAShortBatch) {
+  const auto batches = make_batches(records_of_lengths(1003, 5), {.batch = {.sequences = 10, .pool = 333}}, 64);
+  EXPECT_EQ(batches.size(), epochs * 101);
+}
+
+TEST(Batcher, RecordsOfLikeLengthShareABatchAndTheBatchesAreShuffledAnewEachEpoch) {
+  const auto batches = make_batches(records_of_lengths(400, 4), {.batch = {.sequences = 10}}, 64);
+  std::array<std::vector<int64_t>, epochs> lengths;
+  for (const Batch& batch : batches) {
+    EXPECT_EQ(batch.tokens.target.length(0), batch.tokens.target.length(9));
+    lengths.at(batch.next.epoch - (batch.ends_epoch ? 1 : 0)).push_back(batch.tokens.target.length(0));
+  }
+  EXPECT_FALSE(std::ranges::is_sorted(lengths[0]));
+  EXPECT_NE(lengths[0], lengths[1]);
+}
+
+TEST(Batcher, StopsAtItsLimit) {
+  EXPECT_EQ(make_batches(records_of_lengths(400, 4), {.batch = {.sequences = 10}, .most_batches = 7}, 64).size(), 7);
+}
+
+}  // namespace
+}  // namespace flowtrain::test

@@ -1,0 +1,19 @@
+#pragma once
+
+// Tiny jobs that train hundreds of steps a second. Each writes job.toml and its files.
+
+#include "tests/support/sandbox.h"
+
+namespace flowtrain::test {
+
+/// Lines of two to nine random words out of twenty. The same seed gives the same lines.
+std::string random_lines(int count, uint64_t seed);
+
+/// Reverses the words of train.src (200 lines) into train.tgt, with valid.src and valid.tgt (20) held out. The dataset
+/// and the set are named `pairs`. It has dropout and several pools in an epoch, and runs for 20 steps.
+void write_translation_job(const Sandbox& sandbox);
+
+/// The same for a character model in blocks, of train.txt and valid.txt, which are named `text`.
+void write_language_model_job(const Sandbox& sandbox);
+
+}  // namespace flowtrain::test

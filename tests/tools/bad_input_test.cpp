@@ -1,0 +1,162 @@
+#include <csignal>
+
+#include "nodes/corpus/gzip.h"
+#include "tests/support/corpora.h"
+
+namespace flowtrain::test {
+namespace {
+
+class BadInput : public testing::Test, public Sandbox {
+ protected:
+  BadInput() { write_translation_job(*this); }
+
+  /// With a vocabulary to learn or a given one, shuffled or streamed, and fed: every way in which the data is read.
+  void expect_every_reading_to_fail(const Words& parts) {
+    write("words.txt", "oak\n");
+    for (const Words& settings :
+         {Words{}, {"vocab.file=words.txt"}, {"vocab.file=words.txt", "data.pairs.shuffle=none"}}) {
+      EXPECT_TRUE(fails_with(run(with_settings({"run", "--set", "train.until=1 epoch"}, settings)), 1, parts));
+      EXPECT_EQ(report()["status"], "failed");
+      EXPECT_FALSE(exists("runs/job/checkpoints"));
+    }
+    EXPECT_TRUE(fails_with(run({"feed", "--report", "fed.json"}), 1, parts));
+    EXPECT_EQ(json("fed.json")["status"], "failed");
+  }
+
+  void append(const std::string& source, const std::string& target, const std::string& set = "train") {
+    write(set + ".src", read(set + ".src") + source + "\n");
+    write(set + ".tgt", read(set + ".tgt") + target + "\n");
+  }
+
+  static std::string long_line() {
+    std::string line = "oak";
+    for (int word = 1; word < 70; ++word) line += " oak";
+    return line;
+  }
+};
+
+TEST_F(BadInput, AWrongJobFileIsExit2WithFileLineAndNearestNameBeforeAnyWork) {
+  write("job.toml", "sed = 2\n" + read("job.toml"));
+  for (const char* command : {"run", "graph", "feed"}) {
+    EXPECT_TRUE(fails_with(run({command}), 2, {"error: job.toml:1: sed", "Did you mean seed?"}));
+  }
+  EXPECT_TRUE(fails_with(run({"run", "other.toml"}), 2, {"no job file other.toml"}));
+  EXPECT_FALSE(exists("runs"));
+}
+
+TEST_F(BadInput, APathThatMatchesNothingSaysWhatWasLookedForAndWhatIsThere) {
+  for (const char* command : {"run", "graph", "feed"}) {
+    EXPECT_TRUE(fails_with(
+        run({command, "--set", "valid.pairs.source=valid.scr"}), 2,
+        {"no file matches " + path("valid.scr").string(), "train.src, train.tgt", "nearest name is valid.src"}));
+  }
+  EXPECT_TRUE(fails_with(run({"run", "--set", "data.pairs.source=corpus/*.gz"}), 2, {"corpus/*.gz", "holds job.toml"}));
+  EXPECT_FALSE(exists("runs"));
+}
+
+TEST_F(BadInput, ACutGzipIsNeverTakenForTheEndOfTheData) {
+  const std::string whole = gzip(read("train.tgt"));
+  write("train.tgt", whole.substr(0, whole.size() - 8));  // All of the text is there.
+  expect_every_reading_to_fail({"train.tgt is cut short"});
+}
+
+TEST_F(BadInput, ACorruptGzipIsExit1WithItsName) {
+  std::string corrupt = gzip(read("train.src"));
+  corrupt[corrupt.size() - 6] ^= 1;
+  write("train.src", corrupt);
+  expect_every_reading_to_fail({"decompress:pairs.source", "train.src is corrupt", "checksum"});
+}
+
+TEST_F(BadInput, SidesOfDifferentLengthsAreExit1WithBothNames) {
+  write("train.src", read("train.src") + "one more\n");
+  expect_every_reading_to_fail({"train.tgt ends after 200 lines", "train.src has more"});
+}
+
+TEST_F(BadInput, ADatasetWithNothingLeftIsAnError) {
+  write("train.src", "\n\xff\n");
+  write("train.tgt", "a\nb\n");
+  expect_every_reading_to_fail({"data.pairs: no record is left", "1 bad_utf8, 1 empty"});
+  write("train.src", "");
+  write("train.tgt", "");
+  expect_every_reading_to_fail({"data.pairs: no record is left", "train.src"});
+  append(long_line(), "a");
+  EXPECT_TRUE(fails_with(run({"run"}), 1, {"no record is left", "too_long", "batch.length"}));
+}
+
+TEST_F(BadInput, AFaultInAHeldOutSetShowsBeforeTheFirstStep) {
+  write("empty", "\n");
+  EXPECT_TRUE(
+      fails_with(run({"run", "--set", "test.t={source='empty', target='empty'}"}), 1, {"test.t: no record is left"}));
+  EXPECT_EQ(report()["steps"], 0);
+}
+
+TEST_F(BadInput, BadRecordsAreDroppedWholeAndCountedByReason) {
+  append("caf\xe9", "oak");
+  append("oak", "");
+  append("oak", long_line());
+  append(long_line(), "oak");
+  append("new pair", "pair new");
+  append("new pair", "pair new");
+  const Outcome outcome = succeed(with_settings({"run"}, {"train.until=2 epochs", "data.pairs.dedup=true"}));
+  EXPECT_TRUE(mentions(outcome.err, {"train.src:201 (bad_utf8)", "train.tgt:202 (empty)", "too_long"}));
+  const Json result = report();
+  const int duplicates = result["data"]["pairs"]["dropped"]["duplicate"];
+  EXPECT_EQ(result["data"]["pairs"], (Json{{"read", 206},
+                                           {"kept", 204 - duplicates},
+                                           {"dropped", {{"bad_utf8", 1}, {"empty", 1}, {"duplicate", duplicates}}}}));
+  EXPECT_EQ(result["dropped_later"], (Json{{"too_long", 4}}));
+  EXPECT_EQ(result["records"], 2 * (202 - duplicates));
+}
+
+TEST_F(BadInput, ATabOrCrInsideAFieldIsWrittenAsASpace) {
+  write("train.src", "a\tb\rc\r\nd\u2028e\n");
+  write("train.tgt", "A\nD\tE");
+  EXPECT_EQ(succeed({"feed", "--set", "data.pairs.shuffle=none"}).out, "a b c\tA\nd\u2028e\tD E\n");
+}
+
+TEST_F(BadInput, AHeldOutPairPastTheLearnedPositionsIsRefusedBeforeTheFirstStep) {
+  append("oak", long_line(), "valid");
+  EXPECT_TRUE(
+      fails_with(run({"run", "--set", "model.positions=learned"}), 1, {"valid.tgt:21 has 71 tokens", "32 positions"}));
+  EXPECT_EQ(report()["steps"], 0);
+
+  // Sinusoidal positions have no end, so the pair is scored: leaving it out would change the loss.
+  succeed({"run"});
+  const Json with_pair = report()["valid"];
+  write_translation_job(*this);
+  succeed({"run"});
+  EXPECT_NE(report()["valid"], with_pair);
+}
+
+TEST_F(BadInput, ALossThatIsNotFiniteNeverReachesACheckpoint) {
+  const Words settings{"optimizer.kind=sgd", "optimizer.clip=0", "optimizer.rate=1e30", "checkpoint.every=1 step"};
+  // The first step's loss is finite, and its update is what ruins the second's.
+  EXPECT_TRUE(fails_with(run(with_settings({"run"}, settings)), 1, {"not finite at step 2", "optimizer.rate"}));
+  EXPECT_EQ(report()["status"], "failed");
+  EXPECT_FALSE(exists("runs/job/checkpoints/step-2"));
+  EXPECT_TRUE(metrics("").empty());
+
+  // Where a validation comes before the save, it finds the ruin in time.
+  const Words validated = with_settings({"run", "--restart", "--set", "validate.every=1 step"}, settings);
+  EXPECT_TRUE(fails_with(run(validated), 1, {"held-out loss on pairs is not finite at step 1"}));
+  EXPECT_FALSE(exists("runs/job/checkpoints"));
+}
+
+TEST_F(BadInput, ASecondRunOnALiveFolderIsRefused) {
+  Process first = start({"run", "--set", "train.until=1e9 steps"});
+  first.await_log("step 5  loss");
+  EXPECT_TRUE(fails_with(run({"run"}), 1, {"another flowtrain is running"}));
+  EXPECT_TRUE(fails_with(run({"run", "--restart"}), 1, {"another flowtrain is running"}));
+  EXPECT_FALSE(exists("runs/job/previous-1") || exists("runs/job/report.json"));
+  first.signal(SIGINT);
+  EXPECT_EQ(first.wait().status, 128 + SIGINT);
+}
+
+TEST_F(BadInput, AWriteThatFailsIsNotASuccess) {
+  EXPECT_TRUE(fails_with(shell("$FLOWTRAIN feed >/dev/full"), 1, {"standard output", "No space left"}));
+  EXPECT_TRUE(fails_with(shell("ulimit -f 16; $FLOWTRAIN run"), 1, {"cannot write", "model.safetensors"}));
+  EXPECT_EQ(report()["status"], "failed");
+}
+
+}  // namespace
+}  // namespace flowtrain::test
