@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# The Debian 12 packages that flowtrain needs, and a way to install them. The other scripts source this.
+
+BUILD_PACKAGES=(
+  build-essential cmake pkg-config ninja-build ccache
+  libtbb-dev libdnnl-dev libhwy-dev libisal-dev libsentencepiece-dev libxxhash-dev libsimdjson-dev
+  libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev
+  libgtest-dev libgmock-dev librapidcheck-dev
+)
+TEST_PACKAGES=(graphviz)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git python3 python3-venv)
+
+# install_packages build|test|lint...: installs those that are missing, with sudo unless we are root.
+install_packages() {
+  local group package wanted=() missing=() as_root=()
+  for group in "$@"; do
+    case $group in
+      build) wanted+=("${BUILD_PACKAGES[@]}") ;;
+      test) wanted+=("${TEST_PACKAGES[@]}") ;;
+      lint) wanted+=("${LINT_PACKAGES[@]}") ;;
+    esac
+  done
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get. Going on, in the hope that it has its own versions of: ${wanted[*]}" >&2
+    return
+  fi
+  for package in "${wanted[@]}"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "error: there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  # One broken source makes the update fail, though the others may be all that we need.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2
+}
