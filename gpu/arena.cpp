@@ -23,7 +23,8 @@ Tensor Arena::take(DType type, int64_t rows, int64_t cols) {
   } else if (used_ + bytes <= budget_) {
     tensor.data = overflow_.emplace_back(backend_.allocate(tensor.bytes())).get();  // Exact, for sanitizers.
   } else {
-    throw ArenaFull(fmt::format("one pass needs more than the {} MiB that the device has for activations", budget_ >> 20));
+    throw OutOfMemory(
+        fmt::format("one pass needs more than the {} MiB that the device has for activations", budget_ >> 20));
   }
   used_ += bytes;
   return tensor;

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <stdexcept>
 #include <vector>
 
 #include "gpu/backend.h"
 
 namespace flowtrain::gpu {
-
-/// A pass needs more memory than the back end's activation budget.
-class ArenaFull : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// The memory of one forward and backward pass. It grows to the largest pass that it has seen, so once the worst
 /// batch has been tried, no step allocates. Not thread-safe.
@@ -19,7 +12,7 @@ class Arena {
  public:
   explicit Arena(Backend& backend) : backend_(backend), budget_(backend.activation_budget()) {}
 
-  /// A tensor with any content, valid until `recycle` or `reset`. Throws ArenaFull.
+  /// A tensor with any content, valid until `recycle` or `reset`. Throws OutOfMemory.
   Tensor take(DType type, int64_t rows, int64_t cols);
   /// Lets a later `take` of the same size reuse a tensor, exactly as `take` gave it.
   void recycle(const Tensor& tensor) { recycled_.push_back(tensor); }

@@ -2,12 +2,19 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 #include "gpu/kernel_args.h"
 #include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
+
+/// A device has no room, or a pass needs more than the device's activation budget.
+class OutOfMemory : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// One device: its memory, and the kernels that a training step is made of.
 ///
@@ -39,7 +46,7 @@ class Backend {
   /// How many bytes activations may take.
   virtual int64_t activation_budget() const = 0;
 
-  /// Aligned to `alignment`, with any content. Throws when the device has no room.
+  /// Aligned to `alignment`, with any content. Throws OutOfMemory.
   virtual Memory allocate(int64_t bytes) = 0;
   /// `host` holds dense rows of the tensor's type, and is free again on return.
   virtual void upload(const Tensor& to, const void* host) = 0;

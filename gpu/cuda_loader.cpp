@@ -26,7 +26,8 @@ bool has_nvidia_card() {
   std::error_code ignored;
   for (const auto& device : fs::directory_iterator("/sys/bus/pci/devices", ignored)) {
     // NVIDIA's vendor number, and the class of display and 3D controllers.
-    if (first_word(device.path() / "vendor") == "0x10de" && first_word(device.path() / "class").starts_with("0x03")) return true;
+    if (first_word(device.path() / "vendor") == "0x10de" && first_word(device.path() / "class").starts_with("0x03"))
+      return true;
   }
   return false;
 }
@@ -37,7 +38,8 @@ const CudaPlugin& load() {
     throw std::runtime_error("no NVIDIA driver is installed: libcuda.so.1 was not found");
   }
   if (!fs::exists(path)) {
-    throw std::runtime_error(fmt::format("this flowtrain was built without the CUDA toolkit: there is no {}", path.string()));
+    throw std::runtime_error(
+        fmt::format("this flowtrain was built without the CUDA toolkit: there is no {}", path.string()));
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {

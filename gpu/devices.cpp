@@ -16,7 +16,8 @@ constexpr int oldest_capability = 75;
 std::vector<std::string> checks_for(const OpenOptions& options, DType type) {
   std::vector<std::string> checks = options.plain_kernels ? std::vector<std::string>{} : fast_paths_for(type);
   std::erase_if(checks, [&](const std::string& name) {
-    const bool unused = name == "cudnn" && options.shapes.length < CudaOptions{}.cudnn_min_length;
+    const JobShapes& job = options.shapes;
+    const bool unused = name == "cudnn" && (job.length < CudaOptions{}.cudnn_min_length || job.attention_dropout);
     return unused || std::ranges::count(options.turned_off, name) > 0;
   });
   checks.emplace(checks.begin(), plain_check);
@@ -61,7 +62,8 @@ AutomaticChoice choose_device() {
   try {
     const std::vector<GpuInfo> gpus = cuda_plugin().gpus();
     if (gpus.empty()) return {};
-    const auto usable = std::ranges::find_if(gpus, [](const GpuInfo& gpu) { return gpu.capability >= oldest_capability; });
+    const auto usable =
+        std::ranges::find_if(gpus, [](const GpuInfo& gpu) { return gpu.capability >= oldest_capability; });
     const int index = usable == gpus.end() ? 0 : static_cast<int>(usable - gpus.begin());
     usable_gpu(index);
     return {.device = {index}};
@@ -78,8 +80,8 @@ GpuInfo usable_gpu(int index) {
   }
   const GpuInfo& gpu = gpus[index];
   if (gpu.capability < oldest_capability) {
-    throw std::runtime_error(
-        fmt::format("the GPU is too old: the {} is sm_{}, and flowtrain needs sm_{}", gpu.name, gpu.capability, oldest_capability));
+    throw std::runtime_error(fmt::format("the GPU is too old: the {} is sm_{}, and flowtrain needs sm_{}", gpu.name,
+                                         gpu.capability, oldest_capability));
   }
   return gpu;
 }

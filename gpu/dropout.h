@@ -25,7 +25,9 @@ struct Dropout {
   constexpr uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p24F); }
 
   /// `head` tells apart the attention heads that share a row.
-  constexpr uint64_t row_key(int64_t row, int64_t head = 0) const { return random.bits(first_row + row + (head << 40)); }
+  constexpr uint64_t row_key(int64_t row, int64_t head = 0) const {
+    return random.bits(first_row + row + (head << 40));
+  }
 
   constexpr bool keeps(uint64_t key, uint32_t column) const {
     uint32_t x = column * spread + static_cast<uint32_t>(key);

@@ -26,13 +26,15 @@ std::vector<float> first_values(const Parameter& parameter, const Init& init, co
   std::vector<float> values(parameter.rows * parameter.cols, parameter.kind == Parameter::Kind::gain ? 1.0F : 0.0F);
   if (parameter.kind != Parameter::Kind::matrix) return values;
 
-  const double scale =
-      init.kind == Init::Kind::xavier ? std::sqrt(6.0 / static_cast<double>(parameter.rows + parameter.cols)) : init.scale;
+  const double scale = init.kind == Init::Kind::xavier
+                           ? std::sqrt(6.0 / static_cast<double>(parameter.rows + parameter.cols))
+                           : init.scale;
   tbb::parallel_for(size_t{0}, values.size(), [&](size_t i) {
     const double u = random.uniform(2 * i);
-    const double value = init.kind == Init::Kind::normal
-                             ? std::sqrt(-2 * std::log(1 - u)) * std::cos(2 * std::numbers::pi * random.uniform(2 * i + 1))
-                             : 2 * u - 1;
+    const double value =
+        init.kind == Init::Kind::normal
+            ? std::sqrt(-2 * std::log(1 - u)) * std::cos(2 * std::numbers::pi * random.uniform(2 * i + 1))
+            : 2 * u - 1;
     values[i] = static_cast<float>(value * scale);
   });
   return values;
@@ -102,7 +104,8 @@ void Parameters::complete_gradients() {
 std::vector<HostTensor> Parameters::download(const Tensor& flat, const std::string& prefix) const {
   std::vector<HostTensor> tensors;
   for (const Parameter& parameter : all_) {
-    tensors.push_back({prefix + parameter.name, shape_of(parameter), std::vector<float>(parameter.rows * parameter.cols)});
+    tensors.push_back(
+        {prefix + parameter.name, shape_of(parameter), std::vector<float>(parameter.rows * parameter.cols)});
     backend_->download(tensors.back().values.data(), slice_of(flat, parameter));
   }
   return tensors;

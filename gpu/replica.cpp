@@ -72,7 +72,7 @@ bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
     run_pass(worst, {0, worst.target.count()}, {.training = true});
     arena_.reset();
     micro_tokens_ = tokens;
-  } catch (const ArenaFull&) {
+  } catch (const OutOfMemory&) {
     arena_.clear();
     fits = false;
   }
@@ -115,7 +115,8 @@ void Replica::run_passes(const TokenBatch& batch, Share share, const Step::Optio
     const int64_t passes = (size(share) + micro_tokens_ - 1) / micro_tokens_;
     const int64_t aim = (size(share) + passes - 1) / passes;
     Share part{share.first, share.first + 1};
-    while (part.last < share.last && size(part) < aim && size({part.first, part.last + 1}) <= micro_tokens_) ++part.last;
+    while (part.last < share.last && size(part) < aim && size({part.first, part.last + 1}) <= micro_tokens_)
+      ++part.last;
     run_pass(batch, part, options);
     share.first = part.last;
   }

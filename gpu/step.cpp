@@ -4,12 +4,14 @@
 
 namespace flowtrain::gpu {
 
-Step::Step(Backend& backend, Arena& arena, const Options& options) : backend_(backend), arena_(arena), options_(options) {
+Step::Step(Backend& backend, Arena& arena, const Options& options)
+    : backend_(backend), arena_(arena), options_(options) {
   arena_.reset();
 }
 
 Value Step::result(int64_t rows, int64_t cols, int64_t first_row) {
-  return &results_.emplace_back(Result{.data = arena_.take(backend_.compute_type(), rows, cols), .first_row = first_row});
+  return &results_.emplace_back(
+      Result{.data = arena_.take(backend_.compute_type(), rows, cols), .first_row = first_row});
 }
 
 Tensor Step::upload(std::span<const int32_t> values) {

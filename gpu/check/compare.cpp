@@ -12,7 +12,8 @@ namespace flowtrain::gpu {
 namespace {
 
 double norm(const std::vector<float>& values) {
-  return std::sqrt(std::accumulate(values.begin(), values.end(), 0.0, [](double sum, double x) { return sum + x * x; }));
+  return std::sqrt(
+      std::accumulate(values.begin(), values.end(), 0.0, [](double sum, double x) { return sum + x * x; }));
 }
 
 std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& config) {
@@ -26,7 +27,8 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
   for (const float size : {0.01F, 1.0F, INFINITY, 0.1F}) {
     for (Parameter* parameter : all) {
       const Random random = Random(statuses.size(), "gradient").fork(parameter->name);
-      upload_floats(backend, Step::gradient_for(*parameter).tensor, random_floats(random, parameter->rows * parameter->cols, size));
+      upload_floats(backend, Step::gradient_for(*parameter).tensor,
+                    random_floats(random, parameter->rows * parameter->cols, size));
     }
     optimizer.update(0.5);
     UpdateStatus status;
@@ -51,10 +53,12 @@ CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nud
   Operands operands(step, nudge);
   CaseResult result;
   for (Value value : op_case.run(step, operands)) {
-    const std::vector<float> weights = random_floats(Random(result.outputs.size(), "weighting"), value->data.rows * value->data.cols);
+    const std::vector<float> weights =
+        random_floats(Random(result.outputs.size(), "weighting"), value->data.rows * value->data.cols);
     upload_floats(backend, step.gradient_for(value).tensor, weights);
-    const HostTensor& output = result.outputs.emplace_back(HostTensor{
-        "output " + std::to_string(result.outputs.size()), {value->data.rows, value->data.cols}, download_floats(backend, value->data)});
+    const HostTensor& output = result.outputs.emplace_back(HostTensor{"output " + std::to_string(result.outputs.size()),
+                                                                      {value->data.rows, value->data.cols},
+                                                                      download_floats(backend, value->data)});
     for (size_t i = 0; i < weights.size(); ++i) result.objective += static_cast<double>(weights[i]) * output.values[i];
   }
   step.backward();
@@ -64,7 +68,9 @@ CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nud
   result.objective += Operands::loss_scale * totals.loss;
   // One tensor, so that a tie that rounding breaks the other way is a small error.
   result.outputs.push_back(
-      {"the loss totals", {3}, {static_cast<float>(totals.loss), static_cast<float>(totals.nll), static_cast<float>(totals.correct)}});
+      {"the loss totals",
+       {3},
+       {static_cast<float>(totals.loss), static_cast<float>(totals.nll), static_cast<float>(totals.correct)}});
   return result;
 }
 
@@ -84,10 +90,12 @@ std::vector<Comparison> comparisons(const std::vector<OpCase>& cases) {
 std::vector<Comparison> all_comparisons() {
   std::vector<Comparison> all = comparisons(op_table());
   const auto add = [&](const char* name, const OptimizerConfig& config) {
-    all.push_back({"optimizer", std::string("optimizer, ") + name, [config](Backend& backend) { return run_optimizer(backend, config); }});
+    all.push_back({"optimizer", std::string("optimizer, ") + name,
+                   [config](Backend& backend) { return run_optimizer(backend, config); }});
   };
   add("adam", {.kind = OptimizerConfig::Kind::adam, .weight_decay = 0.1, .clip = 1});
-  add("adamw", {.kind = OptimizerConfig::Kind::adamw, .beta1 = 0.8, .beta2 = 0.95, .epsilon = 1e-2, .weight_decay = 0.3});
+  add("adamw",
+      {.kind = OptimizerConfig::Kind::adamw, .beta1 = 0.8, .beta2 = 0.95, .epsilon = 1e-2, .weight_decay = 0.3});
   add("sgd", {.kind = OptimizerConfig::Kind::sgd, .weight_decay = 0.1, .clip = 10});
   return all;
 }
@@ -109,8 +117,8 @@ double compare(const Comparison& comparison, Backend& tested, Backend& reference
   for (size_t i = 0; i < got.size(); ++i) {
     const double error = relative_error(got[i].values, wanted[i].values);
     if (!(error <= tolerance)) {
-      throw std::runtime_error(fmt::format("{}: {} has a relative error of {:.2g}, where {} is allowed", comparison.name,
-                                           got[i].name, error, tolerance));
+      throw std::runtime_error(fmt::format("{}: {} has a relative error of {:.2g}, where {} is allowed",
+                                           comparison.name, got[i].name, error, tolerance));
     }
     largest = std::max(largest, error);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 namespace flowtrain::gpu {
 namespace {
@@ -25,7 +26,8 @@ Results repeated(Uses uses, const Op& op) {
 }
 
 OpCase embed_case(const Lengths& lengths, int64_t vocabulary, int64_t dim, bool learned, Uses uses = once) {
-  return {"embed", fmt::format("{} tokens of {} x {}, {}", total(lengths), vocabulary, dim, learned ? "learned" : "sinusoids"),
+  return {"embed",
+          fmt::format("{} tokens of {} x {}, {}", total(lengths), vocabulary, dim, learned ? "learned" : "sinusoids"),
           [=](Step& step, Operands& make) {
             Parameter& table = make.matrix(vocabulary, dim);
             Parameter* positions = learned ? &make.matrix(std::ranges::max(lengths) + 1, dim) : nullptr;
@@ -51,7 +53,9 @@ struct SumShape {
   bool base = false;
   float dropout = 0;
 
-  std::string name() const { return fmt::format("{} x {}, dropout {}{}", rows, dim, dropout, base ? ", with a base" : ""); }
+  std::string name() const {
+    return fmt::format("{} x {}, dropout {}{}", rows, dim, dropout, base ? ", with a base" : "");
+  }
   Sum make(Operands& make) const { return {make.value(rows, dim), base ? make.value(rows, dim) : nullptr, dropout}; }
 };
 
@@ -89,8 +93,8 @@ struct AttentionShape {
 OpCase attention_case(const AttentionShape& shape) {
   const std::string name =
       fmt::format("{} {} queries in {} sequences, {} heads of {}, dropout {}{}", total(shape.queries),
-                  shape.keys.empty() ? "self" : "cross", shape.queries.size(), shape.heads, shape.head_dim, shape.dropout,
-                  shape.causal ? ", causal" : "");
+                  shape.keys.empty() ? "self" : "cross", shape.queries.size(), shape.heads, shape.head_dim,
+                  shape.dropout, shape.causal ? ", causal" : "");
   const auto run = [=](Step& step, Operands& make) {
     const int64_t dim = shape.heads * shape.head_dim;
     const bool self = shape.keys.empty();
@@ -133,6 +137,7 @@ std::vector<OpCase> op_table() {
       linear_case(131, 32, 264, Activation::none, twice),
       linear_case(67, 40, 48, Activation::relu),
       linear_case(64, 24, 96, Activation::gelu, twice),
+      linear_case(1, 8, 12, Activation::gelu),
       linear_case(3, 8, 2056, Activation::gelu),
 
       dropout_add_case({.rows = 5, .dim = 13, .dropout = 0.3F}, twice),
@@ -147,8 +152,8 @@ std::vector<OpCase> op_table() {
 
       attention_case({.queries = {1, 5, 2}, .heads = 3, .head_dim = 5}),
       attention_case({.queries = {17, 32, 3}, .heads = 2, .head_dim = 16, .causal = true}),
-      attention_case({.queries = {64, 64}, .heads = 2, .head_dim = 32, .causal = true}),
-      attention_case({.queries = {64}, .keys = {128}, .heads = 1, .head_dim = 8}),
+      attention_case({.queries = {128, 128}, .heads = 2, .head_dim = 32, .causal = true}),
+      attention_case({.queries = {128}, .keys = {256}, .heads = 1, .head_dim = 8}),
       attention_case({.queries = {150, 33}, .heads = 1, .head_dim = 64, .causal = true}),
       attention_case({.queries = {9, 31}, .keys = {20, 4}, .heads = 2, .head_dim = 64}),
       attention_case({.queries = {70, 3, 20}, .keys = {5, 131, 20}, .heads = 1, .head_dim = 40}),
@@ -168,25 +173,26 @@ std::vector<OpCase> op_table() {
 std::vector<OpCase> cases_for(const JobShapes& shapes) {
   constexpr int64_t most_tokens = 2048;
   const auto length = static_cast<int32_t>(shapes.length);
-  const Lengths dense(std::max<int64_t>(1, std::min(shapes.tokens, most_tokens) / length), length);
-  Lengths packed = dense;
-  packed.push_back(length / 3 + 1);
-  const int64_t rows = total(dense);
-  const int64_t head_dim = shapes.dim / shapes.heads;
-
+  const int64_t rows = std::max<int64_t>(1, std::min(shapes.tokens, most_tokens) / length) * length;
   std::vector cases{
-      embed_case(packed, std::min<int64_t>(shapes.vocabulary, 1000), shapes.dim, false),
+      embed_case({length, length / 3 + 1}, std::min<int64_t>(shapes.vocabulary, 1000), shapes.dim, false),
       linear_case(rows, shapes.dim, 3 * shapes.dim, Activation::none),
       linear_case(rows, shapes.dim, shapes.dim, Activation::none, twice),
       linear_case(rows, shapes.dim, shapes.ffn, shapes.activation),
       linear_case(rows, shapes.ffn, shapes.dim, Activation::none),
       linear_xent_case(rows, shapes.dim, shapes.vocabulary, 0),
-      attention_case({.queries = dense, .heads = shapes.heads, .head_dim = head_dim, .causal = true}),
-      attention_case({.queries = packed, .heads = shapes.heads, .head_dim = head_dim, .causal = true}),
   };
-  if (shapes.has_source) {
-    cases.push_back(attention_case(
-        {.queries = packed, .keys = {packed.rbegin(), packed.rend()}, .heads = shapes.heads, .head_dim = head_dim}));
+  // Each kind of batch that cuDNN tells apart. It may decline very long sequences, yet take the job's shorter ones.
+  for (const int32_t longest : std::set{length, std::min(length, 1024)}) {
+    const int32_t whole_tiles = longest < 128 ? longest : longest / 128 * 128;
+    for (const Lengths& lengths : {Lengths{whole_tiles, whole_tiles}, Lengths{longest, longest / 3 + 1, 1}}) {
+      AttentionShape shape{
+          .queries = lengths, .heads = shapes.heads, .head_dim = shapes.dim / shapes.heads, .causal = true};
+      cases.push_back(attention_case(shape));
+      shape.keys.assign(lengths.rbegin(), lengths.rend());
+      shape.causal = false;
+      if (shapes.has_source) cases.push_back(attention_case(shape));
+    }
   }
   return cases;
 }

@@ -32,6 +32,7 @@ struct JobShapes {
   int64_t length = 0;  ///< The longest sequence.
   int64_t tokens = 0;  ///< In one step.
   bool has_source = false;
+  bool attention_dropout = false;
 };
 
 /// The ops that have a fast path, at a job's widths and length, on up to a few thousand of its tokens.

@@ -25,7 +25,8 @@ int time_limit() {
   char* end = nullptr;
   const long seconds = std::strtol(text, &end, 10);
   if (*end != '\0' || seconds < 1 || seconds > 86400) {
-    throw std::runtime_error(fmt::format("FLOWTRAIN_CHECK_SECONDS is \"{}\". Give a whole number from 1 to 86400.", text));
+    throw std::runtime_error(
+        fmt::format("FLOWTRAIN_CHECK_SECONDS is \"{}\". Give a whole number from 1 to 86400.", text));
   }
   return static_cast<int>(seconds);
 }
@@ -108,9 +109,9 @@ Verdict await_verdict(Child& child, const std::string& check, int seconds) {
 std::vector<std::string> ProbeRequest::to_arguments() const {
   const JobShapes job = shapes.value_or(JobShapes{});
   std::vector<std::string> arguments;
-  for (const int64_t number : std::initializer_list<int64_t>{device, static_cast<int64_t>(type), job.vocabulary, job.dim,
-                                                             job.heads, job.ffn, static_cast<int64_t>(job.activation),
-                                                             job.length, job.tokens, job.has_source ? 1 : 0}) {
+  for (const int64_t number : std::initializer_list<int64_t>{
+           device, static_cast<int64_t>(type), job.vocabulary, job.dim, job.heads, job.ffn,
+           static_cast<int64_t>(job.activation), job.length, job.tokens, job.has_source ? 1 : 0}) {
     arguments.push_back(std::to_string(number));
   }
   arguments.insert(arguments.end(), checks.begin(), checks.end());
@@ -131,6 +132,7 @@ std::vector<Verdict> run_probe(ProbeRequest request) {
   const int seconds = time_limit();
   std::vector<Verdict> verdicts;
   while (!request.checks.empty()) {
+    if (!verdicts.empty() && verdicts.back().check == plain_check) break;  // The twins are wrong.
     std::vector<std::string> arguments = request.to_arguments();
     arguments.insert(arguments.begin(), plugin_folder() / "flowtrain-probe");
     Child child(std::move(arguments));

@@ -47,8 +47,8 @@ struct Verdict {
   std::string detail;
 };
 
-/// A verdict for each check, in order. A check that errs, crashes, differs or outlasts its time limit fails alone.
-/// The limit is FLOWTRAIN_CHECK_SECONDS, or two minutes.
+/// A verdict for each check, in order. A check that errs, crashes, differs or outlasts its time limit fails alone,
+/// except that nothing follows a failed `plain_check`. The limit is FLOWTRAIN_CHECK_SECONDS, or two minutes.
 std::vector<Verdict> run_probe(ProbeRequest request);
 
 }  // namespace flowtrain::gpu

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iostream>
 
 #include "gpu/check/compare.h"
 #include "gpu/check/probe.h"
@@ -69,7 +70,9 @@ int main(int argc, char** argv) {
     flowtrain::gpu::run_checks(flowtrain::gpu::ProbeRequest::from_arguments({argv + 1, argv + argc}));
     return 0;
   } catch (const std::exception& error) {
-    std::printf("\n%s%s\n", flowtrain::gpu::failed_mark.data(), error.what());
+    std::cout << "\n" << flowtrain::gpu::failed_mark;
+    for (const char letter : std::string_view(error.what())) std::cout << (letter == '\n' ? ' ' : letter);
+    std::cout << "\n";
     return 1;
   }
 }

@@ -156,9 +156,8 @@ void forward(const Head& h) {
 void softmax_backward(const Head& h, int64_t r, int64_t query, int64_t size, const float* d_out) {
   const float* out = h.query_rows(h.args.out)[query];
   Vector products = zeros();
-  for_vectors(h.dim, [&](auto lanes) FLOWTRAIN_VECTORS {
-    products = hn::MulAdd(lanes.load(out), lanes.load(d_out), products);
-  });
+  for_vectors(h.dim, [&](auto lanes)
+                         FLOWTRAIN_VECTORS { products = hn::MulAdd(lanes.load(out), lanes.load(d_out), products); });
   const Vector expected = splat(sum_of(products));
   const Vector log_sum_exp = splat(h.log_sum_exp(query));
   const Vector scale = splat(h.scale());
@@ -221,7 +220,9 @@ HWY_EXPORT(attention);
 void attention(Threads& threads, const AttentionArgs& args) { HWY_DYNAMIC_DISPATCH(attention)(threads, args); }
 
 HWY_EXPORT(attention_backward);
-void attention_backward(Threads& threads, const AttentionBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(attention_backward)(threads, args); }
+void attention_backward(Threads& threads, const AttentionBackwardArgs& args) {
+  HWY_DYNAMIC_DISPATCH(attention_backward)(threads, args);
+}
 
 }  // namespace flowtrain::gpu::cpu
 #endif

@@ -56,7 +56,7 @@ class CpuBackend final : public Backend {
     const int64_t size = round_up(std::max<int64_t>(bytes, 1), boundary);
     Memory memory(std::aligned_alloc(boundary, size), std::free);
     if (!memory) {
-      throw std::runtime_error(fmt::format("the machine has no room for another {} MiB of the model", bytes >> 20));
+      throw OutOfMemory(fmt::format("the machine has no room for another {} MiB of the model", bytes >> 20));
     }
     if (boundary == huge_page) madvise(memory.get(), size, MADV_HUGEPAGE);  // Only a hint.
     return memory;

@@ -90,7 +90,9 @@ HWY_EXPORT(finish_tile);
 void finish_tile(const MatmulArgs& tile) { HWY_DYNAMIC_DISPATCH(finish_tile)(tile); }
 
 HWY_EXPORT(bias_activation_backward);
-void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(bias_activation_backward)(threads, args); }
+void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args) {
+  HWY_DYNAMIC_DISPATCH(bias_activation_backward)(threads, args);
+}
 
 HWY_EXPORT(dropout_add);
 void dropout_add(Threads& threads, const DropoutAddArgs& args) { HWY_DYNAMIC_DISPATCH(dropout_add)(threads, args); }

@@ -33,9 +33,8 @@ void embed_backward(Threads& threads, const EmbedBackwardArgs& args) {
       if (id % parts != part) continue;
       const float* d_out = row(args.d_out, r);
       float* d_table = row(args.d_table, id);
-      for_vectors(args.d_out.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
-        store_or_add(lanes, lanes.load(d_out) * scale, d_table, true);
-      });
+      for_vectors(args.d_out.cols,
+                  [&](auto lanes) FLOWTRAIN_VECTORS { store_or_add(lanes, lanes.load(d_out) * scale, d_table, true); });
     }
   });
 }
@@ -50,7 +49,9 @@ HWY_EXPORT(embed);
 void embed(Threads& threads, const EmbedArgs& args) { HWY_DYNAMIC_DISPATCH(embed)(threads, args); }
 
 HWY_EXPORT(embed_backward);
-void embed_backward(Threads& threads, const EmbedBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(embed_backward)(threads, args); }
+void embed_backward(Threads& threads, const EmbedBackwardArgs& args) {
+  HWY_DYNAMIC_DISPATCH(embed_backward)(threads, args);
+}
 
 }  // namespace flowtrain::gpu::cpu
 #endif

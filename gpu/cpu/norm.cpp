@@ -113,7 +113,9 @@ HWY_EXPORT(add_norm);
 void add_norm(Threads& threads, const AddNormArgs& args) { HWY_DYNAMIC_DISPATCH(add_norm)(threads, args); }
 
 HWY_EXPORT(add_norm_backward);
-void add_norm_backward(Threads& threads, const AddNormBackwardArgs& args) { HWY_DYNAMIC_DISPATCH(add_norm_backward)(threads, args); }
+void add_norm_backward(Threads& threads, const AddNormBackwardArgs& args) {
+  HWY_DYNAMIC_DISPATCH(add_norm_backward)(threads, args);
+}
 
 }  // namespace flowtrain::gpu::cpu
 #endif

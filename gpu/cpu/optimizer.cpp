@@ -94,7 +94,9 @@ HWY_AFTER_NAMESPACE();
 namespace flowtrain::gpu::cpu {
 
 HWY_EXPORT(gradient_norm);
-void gradient_norm(Threads& threads, const GradientNormArgs& args) { HWY_DYNAMIC_DISPATCH(gradient_norm)(threads, args); }
+void gradient_norm(Threads& threads, const GradientNormArgs& args) {
+  HWY_DYNAMIC_DISPATCH(gradient_norm)(threads, args);
+}
 
 HWY_EXPORT(adam);
 void adam(Threads& threads, const AdamArgs& args) { HWY_DYNAMIC_DISPATCH(adam)(threads, args); }

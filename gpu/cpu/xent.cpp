@@ -41,9 +41,8 @@ LossTotals score_row(const XentArgs& args, int64_t r) {
   if (args.gradient_scale != 0) {
     const Vector scale = splat(args.gradient_scale / partition);
     const Vector smoothed = splat(args.gradient_scale * args.smoothing / size);
-    for_vectors(size, [&](auto lanes) FLOWTRAIN_VECTORS {
-      lanes.store(hn::MulSub(lanes.load(logits), scale, smoothed), logits);
-    });
+    for_vectors(size, [&](auto lanes)
+                          FLOWTRAIN_VECTORS { lanes.store(hn::MulSub(lanes.load(logits), scale, smoothed), logits); });
     logits[target] -= args.gradient_scale * (1 - args.smoothing);
   }
 

@@ -43,7 +43,8 @@ class CudaBackend final : public Backend {
         uploader_(queue_.stream, options.fast.upload_stream),
         downloader_(queue_.stream),
         products_(queue_, options.fast.cublaslt) {
-    if (options.fast.cudnn && options.type == DType::bf16) fused_.emplace(queue_, options, gpu_.capability, cudnn_share());
+    if (options.fast.cudnn && options.type == DType::bf16)
+      fused_.emplace(queue_, options, gpu_.capability, cudnn_share());
   }
 
   ~CudaBackend() override { drain(); }
@@ -60,7 +61,8 @@ class CudaBackend final : public Backend {
 
   // From the GPU's whole memory, not what is free: the chunks decide the rounding, which a resume must repeat.
   int64_t logit_rows(int64_t vocabulary) const override {
-    return std::clamp<int64_t>(gpu_.memory / 16 / (vocabulary * size_of(options_.type)), 256, most_logit_rows);
+    const int64_t logits = std::min<int64_t>(gpu_.memory / 16 / size_of(options_.type), INT32_MAX);
+    return std::clamp<int64_t>(logits / logit_columns(vocabulary), 256, most_logit_rows);
   }
 
   int64_t activation_budget() const override {
@@ -88,7 +90,10 @@ class CudaBackend final : public Backend {
   Download download_later(const Tensor& from) override {
     Download download;
     run("download", {&from}, [&] { download = downloader_.download_later(from); });
-    return download;
+    return [device = options_.device, download = std::move(download)](void* host) {
+      check(cudaSetDevice(device), "cudaSetDevice");
+      download(host);
+    };
   }
   void zero(const Tensor& tensor) override {
     run("zero", {&tensor}, [&] { cuda::zero(queue_.stream, tensor); });
@@ -160,6 +165,8 @@ class CudaBackend final : public Backend {
     try {
       check(cudaSetDevice(options_.device), "cudaSetDevice");
       queued();
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const std::exception& error) {
       std::string place = name() + ": " + op;
       for (const Tensor* tensor : tensors) {

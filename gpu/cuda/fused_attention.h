@@ -28,10 +28,12 @@ class FusedAttention {
   struct Plans {
     std::unique_ptr<SdpaPlan> forward;
     std::unique_ptr<SdpaPlan> backward;
+    int64_t workspace_bytes = 0;
   };
 
   bool run(const AttentionArgs& args, SdpaPointers pointers);
   const Plans& plans_for(const SdpaProblem& problem);
+  void reserve_workspace(int64_t bytes);
   /// Queues the lengths and offsets into scratch, and points their slots at them.
   void describe_sequences(const AttentionArgs& args, int64_t batch, SdpaPointers& pointers) const;
 

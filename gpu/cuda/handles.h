@@ -42,8 +42,8 @@ inline DeviceMemory allocate_device(int64_t bytes) {
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    throw std::runtime_error("the GPU has no room for another " + std::to_string((bytes >> 20) + 1) +
-                             " MiB.\n  Stop what else is using it, or make the model smaller.");
+    throw OutOfMemory("the GPU has no room for another " + std::to_string((bytes >> 20) + 1) +
+                      " MiB.\n  Stop what else is using it, or make the model smaller.");
   }
   check(status, "cudaMalloc");
   return DeviceMemory(memory);

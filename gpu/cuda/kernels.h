@@ -17,9 +17,8 @@ struct Queue {
   void* scratch = nullptr;  ///< For partial sums. Its content does not outlast a call.
 };
 
-/// The widest row that add_norm takes, and the widest head that attention takes.
+/// The widest row that add_norm takes.
 constexpr int64_t widest_norm = 8192;
-constexpr int64_t widest_head = 256;
 /// The most rows that xent takes at once.
 constexpr int64_t most_logit_rows = 1 << 16;
 

@@ -12,7 +12,9 @@
 namespace flowtrain::gpu::cuda {
 namespace {
 
-std::string cuda_version(int number) { return std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10); }
+std::string cuda_version(int number) {
+  return std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10);
+}
 
 int driver_version() {
   int version = 0;
@@ -38,7 +40,8 @@ class Plugin final : public CudaPlugin {
     for (int device = 0; device < count; ++device) {
       cudaDeviceProp properties{};
       check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
-      gpus.push_back({properties.name, 10 * properties.major + properties.minor, static_cast<int64_t>(properties.totalGlobalMem)});
+      gpus.push_back(
+          {properties.name, 10 * properties.major + properties.minor, static_cast<int64_t>(properties.totalGlobalMem)});
     }
     return gpus;
   }
@@ -54,7 +57,8 @@ class Plugin final : public CudaPlugin {
       cudnn = std::string("is not available: ") + error.what();
     }
     return {"driver for CUDA " + cuda_version(driver_version()), "CUDA runtime " + cuda_version(runtime),
-            "cuBLAS " + std::to_string(blas / 10000) + "." + std::to_string(blas / 100 % 100) + "." + std::to_string(blas % 100),
+            "cuBLAS " + std::to_string(blas / 10000) + "." + std::to_string(blas / 100 % 100) + "." +
+                std::to_string(blas % 100),
             "cuDNN " + cudnn};
   }
 

@@ -34,7 +34,8 @@ cublasLtEpilogue_t epilogue_of(const MatmulArgs& args) {
 
 template <class T>
 void set(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute, const T& value) {
-  check_blas(cublasLtMatmulDescSetAttribute(description, attribute, &value, sizeof(T)), "cublasLtMatmulDescSetAttribute");
+  check_blas(cublasLtMatmulDescSetAttribute(description, attribute, &value, sizeof(T)),
+             "cublasLtMatmulDescSetAttribute");
 }
 
 template <class T>
@@ -78,21 +79,24 @@ void Products::multiply_plainly(const MatmulArgs& args) {
   const float one = 1;
   const float keep = args.out.add || args.bias ? 1 : 0;
   const auto narrow = [](int64_t size) { return static_cast<int>(size); };
-  check_blas(cublasGemmEx(blas_.get(), operation(args.transpose_b), operation(args.transpose_a), narrow(out.cols),
-                          narrow(out.rows), narrow(args.transpose_a ? args.a.rows : args.a.cols), &one, args.b.data,
-                          data_type(args.b), narrow(args.b.stride), args.a.data, data_type(args.a), narrow(args.a.stride),
-                          &keep, out.data, data_type(out), narrow(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-             "cublasGemmEx");
+  check_blas(
+      cublasGemmEx(blas_.get(), operation(args.transpose_b), operation(args.transpose_a), narrow(out.cols),
+                   narrow(out.rows), narrow(args.transpose_a ? args.a.rows : args.a.cols), &one, args.b.data,
+                   data_type(args.b), narrow(args.b.stride), args.a.data, data_type(args.a), narrow(args.a.stride),
+                   &keep, out.data, data_type(out), narrow(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+      "cublasGemmEx");
   if (args.activation != Activation::none) activate(queue_, args.out.tensor, out, args.activation);
 }
 
 bool Products::multiply_fused(const MatmulArgs& args) {
+  if (args.preactivation.stride % 8 != 0) return false;  // The epilogue refuses it.
   const Tensor& out = args.out.tensor;
-  decltype(plans_)::key_type key{epilogue_of(args), args.transpose_a, args.transpose_b, alignment_of(args.bias),
-                                 args.preactivation.stride};
-  auto* next = &key[5];
+  decltype(plans_)::key_type key{epilogue_of(args),       args.transpose_a,          args.transpose_b,
+                                 alignment_of(args.bias), args.preactivation.stride, alignment_of(args.preactivation)};
+  auto* next = &key[6];
   for (const Tensor* t : {&args.a, &args.b, &out}) {
-    for (const int64_t value : {t->rows, t->cols, t->stride, size_of(t->type), int64_t{alignment_of(*t)}}) *next++ = value;
+    for (const int64_t value : {t->rows, t->cols, t->stride, size_of(t->type), int64_t{alignment_of(*t)}})
+      *next++ = value;
   }
   auto known = plans_.find(key);
   if (known == plans_.end()) {
@@ -106,8 +110,8 @@ bool Products::multiply_fused(const MatmulArgs& args) {
   const float one = 1;
   const float keep = args.out.add ? 1 : 0;
   check_blas(cublasLtMatmul(lt_.get(), plan.operation.get(), &one, args.b.data, plan.first.get(), args.a.data,
-                            plan.second.get(), &keep, out.data, plan.out.get(), out.data, plan.out.get(), &plan.algorithm,
-                            workspace_.get(), workspace_bytes, queue_.stream),
+                            plan.second.get(), &keep, out.data, plan.out.get(), out.data, plan.out.get(),
+                            &plan.algorithm, workspace_.get(), workspace_bytes, queue_.stream),
              "cublasLtMatmul");
   return true;
 }

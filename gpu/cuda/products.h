@@ -38,7 +38,7 @@ class Products {
   DeviceMemory workspace_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
   Owned<cublasLtHandle_t, cublasLtDestroy> lt_;
-  std::map<std::array<int64_t, 20>, Plan> plans_;
+  std::map<std::array<int64_t, 21>, Plan> plans_;
 };
 
 }  // namespace flowtrain::gpu::cuda

@@ -13,7 +13,9 @@ int64_t row_bytes(const Tensor& tensor) { return tensor.cols * size_of(tensor.ty
 int64_t pitch(const Tensor& tensor) { return tensor.stride * size_of(tensor.type); }
 bool is_dense(const Tensor& tensor) { return tensor.rows == 1 || tensor.stride == tensor.cols; }
 
-Tensor dense_like(const Tensor& tensor, void* data) { return {data, tensor.type, tensor.rows, tensor.cols, tensor.cols}; }
+Tensor dense_like(const Tensor& tensor, void* data) {
+  return {data, tensor.type, tensor.rows, tensor.cols, tensor.cols};
+}
 
 void copy(const Tensor& to, const Tensor& from, cudaMemcpyKind kind, cudaStream_t stream) {
   // A flat buffer's one row can be longer than the largest pitch.
@@ -72,11 +74,12 @@ void Uploader::upload_piece(const Tensor& to, const void* host) {
 Backend::Download Downloader::download_later(const Tensor& from) {
   const size_t bytes = from.rows * row_bytes(from);
   const size_t size = std::bit_ceil(std::max<size_t>(bytes, alignment));
-  const auto free = std::ranges::find_if(slots_, [&](const auto& slot) { return slot.use_count() == 1 && slot->bytes == size; });
-  const std::shared_ptr<Slot> slot =
-      free != slots_.end()
-          ? *free
-          : slots_.emplace_back(std::make_shared<Slot>(Slot{allocate_pinned(static_cast<int64_t>(size)), size, make_event()}));
+  const auto free =
+      std::ranges::find_if(slots_, [&](const auto& slot) { return slot.use_count() == 1 && slot->bytes == size; });
+  const std::shared_ptr<Slot> slot = free != slots_.end()
+                                         ? *free
+                                         : slots_.emplace_back(std::make_shared<Slot>(
+                                               Slot{allocate_pinned(static_cast<int64_t>(size)), size, make_event()}));
   copy(dense_like(from, slot->memory.get()), from, cudaMemcpyDeviceToHost, compute_);
   check(cudaEventRecord(slot->filled.get(), compute_), "cudaEventRecord");
   return [slot, bytes](void* host) {
@@ -89,7 +92,8 @@ void zero(cudaStream_t stream, const Tensor& tensor) {
   if (is_dense(tensor)) {
     check(cudaMemsetAsync(tensor.data, 0, tensor.rows * row_bytes(tensor), stream), "cudaMemsetAsync");
   } else {
-    check(cudaMemset2DAsync(tensor.data, pitch(tensor), 0, row_bytes(tensor), tensor.rows, stream), "cudaMemset2DAsync");
+    check(cudaMemset2DAsync(tensor.data, pitch(tensor), 0, row_bytes(tensor), tensor.rows, stream),
+          "cudaMemset2DAsync");
   }
 }
 

@@ -42,7 +42,9 @@ void Residual::leave(Value output, const LayerNorm& norm) {
   if (!pre_norm_) stream_.base = norm.forward(step_, stream_).normed;
 }
 
-Value Residual::finish(const LayerNorm* final_norm) { return final_norm != nullptr ? enter(*final_norm) : stream_.base; }
+Value Residual::finish(const LayerNorm* final_norm) {
+  return final_norm != nullptr ? enter(*final_norm) : stream_.base;
+}
 
 SelfAttention::SelfAttention(const Scope& scope, bool causal)
     : options_{.heads = scope.config.heads, .causal = causal, .dropout = scope.config.attention_dropout},
@@ -64,7 +66,7 @@ CrossAttention::CrossAttention(const Scope& scope)
       out_(scope / "out", scope.config.dim, scope.config.dim) {}
 
 void CrossAttention::forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const {
-  Value q = q_.forward(step, x.enter(norm_));    // [target tokens, dim]
+  Value q = q_.forward(step, x.enter(norm_));   // [target tokens, dim]
   Value kv = kv_.forward(step, source.states);  // [source tokens, 2 * dim]
   Value mixed = attention(step, q, kv, between(options_, sequences, source.sequences));
   x.leave(out_.forward(step, mixed), norm_);

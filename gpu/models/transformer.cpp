@@ -19,7 +19,8 @@ class Layer {
  public:
   Layer(const Scope& scope, const Role& role)
       : self_attention_(scope / "self_attention", role.causal),
-        cross_attention_(role.sees_source ? std::make_optional<CrossAttention>(scope / "cross_attention") : std::nullopt),
+        cross_attention_(role.sees_source ? std::make_optional<CrossAttention>(scope / "cross_attention")
+                                          : std::nullopt),
         feed_forward_(scope / "feed_forward") {}
 
   void forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const {
@@ -40,7 +41,8 @@ class Stack {
   Stack(const Scope& scope, Parameter& embedding, int64_t layers, const Role& role)
       : config_(scope.config), embedding_(embedding) {
     if (config_.positions == ModelConfig::Positions::learned) {
-      embed_options_.positions = &scope.parameters.matrix(scope.prefix + "positions.weight", config_.length, config_.dim);
+      embed_options_.positions =
+          &scope.parameters.matrix(scope.prefix + "positions.weight", config_.length, config_.dim);
     } else {
       // Unscaled, the tokens would drown in sinusoids of amplitude 1.
       embed_options_.scale = std::sqrt(static_cast<float>(config_.dim));

@@ -34,7 +34,8 @@ void linear_xent(Step& step, Value x, Parameter& weight, const Loss& loss) {
     if (!step.training()) continue;
     backend.matmul({.a = logits, .b = table, .out = {d_x.tensor.row_range(first, count), d_x.add}});
     const Gradient d_table = Step::gradient_for(weight);
-    backend.matmul({.a = logits, .transpose_a = true, .b = input, .out = {d_table.tensor.row_range(0, columns), d_table.add}});
+    backend.matmul(
+        {.a = logits, .transpose_a = true, .b = input, .out = {d_table.tensor.row_range(0, columns), d_table.add}});
   }
   step.record({.parameters = {&weight}});
 }

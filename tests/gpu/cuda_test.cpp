@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "gpu/check/compare.h"
@@ -21,12 +23,14 @@ struct Paths {
 class Cuda : public testing::TestWithParam<Paths> {
  protected:
   void SetUp() override {
-    if (GetParam().type == DType::bf16 && cuda_plugin().gpus().at(0).capability < 80) GTEST_SKIP() << "this GPU has no bf16";
+    if (GetParam().type == DType::bf16 && cuda_plugin().gpus().at(0).capability < 80)
+      GTEST_SKIP() << "this GPU has no bf16";
   }
 
   static std::unique_ptr<Backend> open() {
     const auto notice = [](const std::string& text) { std::cout << text << "\n"; };
-    return cuda_plugin().open({.type = GetParam().type, .fast = GetParam().fast, .cudnn_min_length = 1, .notice = notice});
+    return cuda_plugin().open(
+        {.type = GetParam().type, .fast = GetParam().fast, .cudnn_min_length = 1, .notice = notice});
   }
 };
 
@@ -98,6 +102,46 @@ TEST_P(Cuda, CountsATargetAsCorrectOnlyWhenItIsTheFirstLargestLogit) {
   EXPECT_EQ(got.correct, 2);
 }
 
+TEST_P(Cuda, AttentionIgnoresWhatLiesPastItsRows) {
+  const auto gpu = open();
+  Arena arena(*gpu);
+  Step step(*gpu, arena, {});
+  constexpr int64_t rows = 170;
+  const auto before_nans = [&](int64_t cols) {
+    std::vector<float> values = random_floats(Random(cols, "values"), rows * cols);
+    values.resize(3 * rows * cols, NAN);
+    const Tensor tensor = step.result(3 * rows, cols, 0)->data;
+    upload_floats(*gpu, tensor, values);
+    return tensor.row_range(0, rows);
+  };
+  const Sequences sequences = Operands(step, {}).sequences({140, 7, 23});
+  for (const bool causal : {false, true}) {
+    const Tensor statistics = arena.take(DType::f32, 1, 3 * rows);
+    upload_floats(*gpu, statistics, std::vector<float>(statistics.cols, NAN));
+    const AttentionBackwardArgs args{{before_nans(64),
+                                      before_nans(64),
+                                      before_nans(64),
+                                      sequences,
+                                      sequences,
+                                      1,
+                                      causal,
+                                      {},
+                                      before_nans(64),
+                                      statistics},
+                                     before_nans(64),
+                                     before_nans(64),
+                                     before_nans(64),
+                                     before_nans(64)};
+    gpu->attention(args.forward);
+    gpu->attention_backward(args);
+    for (const Tensor& written : {args.forward.out, args.d_q, args.d_k, args.d_v}) {
+      const std::vector<float> values = download_floats(*gpu, written.row_range(0, 3 * rows));
+      EXPECT_EQ(std::ranges::find_if(values, [](float x) { return std::isnan(x); }) - values.begin(), rows * 64);
+      EXPECT_EQ(std::ranges::count_if(values, [](float x) { return std::isnan(x); }), 2 * rows * 64);
+    }
+  }
+}
+
 TEST_P(Cuda, AnErrorNamesTheOpAndItsShapes) {
   const auto gpu = open();
   Arena arena(*gpu);
@@ -109,7 +153,9 @@ TEST_P(Cuda, AnErrorNamesTheOpAndItsShapes) {
     attention(step, qkv, qkv, {.queries = sequences, .keys = sequences});
     FAIL();
   } catch (const std::runtime_error& error) {
-    EXPECT_STREQ(error.what(), "cuda:0: attention [2, 300] [2, 300]: on a GPU, a head may have at most 256 channels");
+    EXPECT_STREQ(
+        error.what(),
+        "cuda:0: attention [2, 300] [2, 300]: on a GPU, a head may have at most 256 channels in bf16, or 192 in fp32");
   }
 }
 

@@ -17,10 +17,12 @@ double dot(const std::vector<float>& a, const std::vector<float>& b) {
 /// The objective's slope along `direction` in one input, by central differences.
 double slope(Backend& backend, const OpCase& op_case, size_t input, const std::vector<float>& direction, float step) {
   const auto objective = [&](float distance) {
-    return run_case(backend, op_case, [&](size_t nudged, std::vector<float>& values) {
-             if (nudged != input) return;
-             for (size_t i = 0; i < values.size(); ++i) values[i] += distance * direction[i];
-           }).objective;
+    return run_case(backend, op_case,
+                    [&](size_t nudged, std::vector<float>& values) {
+                      if (nudged != input) return;
+                      for (size_t i = 0; i < values.size(); ++i) values[i] += distance * direction[i];
+                    })
+        .objective;
   };
   return (objective(step) - objective(-step)) / (2 * step);
 }
@@ -50,8 +52,14 @@ TEST(OpTable, ThreadsChangeOnlyRounding) {
   const auto many = make_cpu_backend(5);
   std::vector<Comparison> all = all_comparisons();
   // Large enough to be shared between threads.
-  const JobShapes shapes{.vocabulary = 9001, .dim = 96, .heads = 3, .ffn = 200, .activation = Activation::gelu,
-                         .length = 100, .tokens = 600, .has_source = true};
+  const JobShapes shapes{.vocabulary = 9001,
+                         .dim = 96,
+                         .heads = 3,
+                         .ffn = 200,
+                         .activation = Activation::gelu,
+                         .length = 100,
+                         .tokens = 600,
+                         .has_source = true};
   std::ranges::move(comparisons(cases_for(shapes)), std::back_inserter(all));
   for (const Comparison& comparison : all) EXPECT_LT(compare(comparison, *many, *one), 1e-5) << comparison.name;
 }

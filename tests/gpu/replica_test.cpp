@@ -11,7 +11,8 @@
 namespace flowtrain::gpu {
 namespace {
 
-std::vector<float> gradient_of(const Replica::Options& options, const TokenBatch& batch, int64_t micro_tokens, int64_t step) {
+std::vector<float> gradient_of(const Replica::Options& options, const TokenBatch& batch, int64_t micro_tokens,
+                               int64_t step) {
   Replica replica(make_cpu_backend(2), options);
   EXPECT_TRUE(replica.try_micro_tokens(micro_tokens, tiny_length));
   replica.accumulate(batch, {0, batch.target.count()}, step);

@@ -8,8 +8,14 @@ constexpr int64_t tiny_length = 20;
 
 /// A translation model and a language model, which between them take each option, with every dropout on.
 inline std::vector<Replica::Options> tiny_models() {
-  const ModelConfig translation{.vocabulary = 29, .layers = 1, .decoder_layers = 2, .dim = 32, .heads = 2, .ffn = 40,
-                                .dropout = 0.1F, .attention_dropout = 0.1F};
+  const ModelConfig translation{.vocabulary = 29,
+                                .layers = 1,
+                                .decoder_layers = 2,
+                                .dim = 32,
+                                .heads = 2,
+                                .ffn = 40,
+                                .dropout = 0.1F,
+                                .attention_dropout = 0.1F};
   ModelConfig language = translation;
   language.kind = ModelConfig::Kind::transformer_lm;
   language.length = tiny_length;
@@ -46,7 +52,8 @@ inline StepOutcome train(Replica& replica, const TokenBatch& batch, int64_t step
 
 inline std::vector<float> weights_of(const Replica& replica) {
   std::vector<float> all;
-  for (const HostTensor& tensor : replica.snapshot().weights) all.insert(all.end(), tensor.values.begin(), tensor.values.end());
+  for (const HostTensor& tensor : replica.snapshot().weights)
+    all.insert(all.end(), tensor.values.begin(), tensor.values.end());
   return all;
 }
 

@@ -24,7 +24,9 @@ double rate_at(int64_t size) {
   std::array<double, 9> seconds{};
   for (double& taken : seconds) {
     const auto start = std::chrono::steady_clock::now();
-    if (dnnl_sgemm('N', 'N', size, size, size, 1, a.data(), stride, b.data(), stride, 0, c.data(), stride) != dnnl_success) return 0;
+    if (dnnl_sgemm('N', 'N', size, size, size, 1, a.data(), stride, b.data(), stride, 0, c.data(), stride) !=
+        dnnl_success)
+      return 0;
     taken = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   std::ranges::sort(seconds);

@@ -17,7 +17,8 @@ void check_frontend(fe::error_t result, const char* call) {
   const std::string message = std::string("cuDNN's ") + call + " failed: " + result.get_message();
   const fe::error_code_t code = result.get_code();
   if (code == fe::error_code_t::GRAPH_NOT_SUPPORTED || code == fe::error_code_t::HEURISTIC_QUERY_FAILED ||
-      code == fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED) {
+      code == fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED ||
+      message.find("CUDNN_STATUS_NOT_SUPPORTED") != std::string::npos) {
     throw SdpaDeclined(message);
   }
   throw std::runtime_error(message);
@@ -71,8 +72,11 @@ class SdpaGraph::Description {
   }
 
   Node list(SdpaSlot slot, int64_t size, fe::DataType_t type) {
-    return graph.tensor(
-        fe::graph::Tensor_attributes().set_uid(uid(slot)).set_dim({size, 1, 1, 1}).set_stride({1, 1, 1, 1}).set_data_type(type));
+    return graph.tensor(fe::graph::Tensor_attributes()
+                            .set_uid(uid(slot))
+                            .set_dim({size, 1, 1, 1})
+                            .set_stride({1, 1, 1, 1})
+                            .set_data_type(type));
   }
 
   Node input(SdpaSlot slot) {
@@ -83,7 +87,9 @@ class SdpaGraph::Description {
   fe::graph::Tensor_attributes& lay_out(fe::graph::Tensor_attributes& tensor, SdpaSlot slot) const {
     const auto set = [&](const SdpaAxes& sizes, const SdpaAxes& strides, SdpaSlot offsets) -> auto& {
       if (problem_.packed) tensor.set_ragged_offset(offsets_.at(offsets));
-      return tensor.set_uid(uid(slot)).set_dim({sizes.begin(), sizes.end()}).set_stride({strides.begin(), strides.end()});
+      return tensor.set_uid(uid(slot))
+          .set_dim({sizes.begin(), sizes.end()})
+          .set_stride({strides.begin(), strides.end()});
     };
     const SdpaAxes& queries = problem_.queries;
     switch (slot) {

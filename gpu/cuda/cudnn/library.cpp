@@ -9,7 +9,8 @@ namespace flowtrain::gpu::cuda {
 namespace {
 
 void check_cudnn(cudnnStatus_t status, const char* call) {
-  if (status != CUDNN_STATUS_SUCCESS) throw std::runtime_error(std::string(call) + " failed: " + cudnnGetErrorString(status));
+  if (status != CUDNN_STATUS_SUCCESS)
+    throw std::runtime_error(std::string(call) + " failed: " + cudnnGetErrorString(status));
 }
 
 class Cudnn final : public Sdpa {
@@ -37,9 +38,14 @@ std::string version() {
   return std::to_string(number / 10000) + "." + std::to_string(number / 100 % 100) + "." + std::to_string(number % 100);
 }
 
-std::unique_ptr<Sdpa> open(cudaStream_t stream, int capability) { return std::make_unique<Cudnn>(stream, capability); }
+std::unique_ptr<Sdpa> open(cudaStream_t stream, int capability) {
+  // Before it, the packed backward pass can read a workspace that it never cleared.
+  if (cudnnGetVersion() < 91801) throw std::runtime_error("cuDNN is " + version() + ", and flowtrain needs 9.18.1");
+  return std::make_unique<Cudnn>(stream, capability);
+}
 
 }  // namespace
 }  // namespace flowtrain::gpu::cuda
 
-const flowtrain::gpu::cuda::SdpaLibrary flowtrain_sdpa_library{flowtrain::gpu::cuda::version, flowtrain::gpu::cuda::open};
+const flowtrain::gpu::cuda::SdpaLibrary flowtrain_sdpa_library{flowtrain::gpu::cuda::version,
+                                                               flowtrain::gpu::cuda::open};

@@ -181,7 +181,8 @@ class Backward {
         if (task_.visible(first_query + query + strip - 1) <= task_.first + warp_row()) continue;
         auto weights = multiply_transposed<strip>(tiles_.k, tiles_.q, query);
         auto d_scores = multiply_transposed<strip>(tiles_.v, tiles_.d_out, query);
-        differentiate(weights, d_scores, [&](int half, int column) { return int2{query + column, fragment_row(half)}; });
+        differentiate(weights, d_scores,
+                      [&](int half, int column) { return int2{query + column, fragment_row(half)}; });
         multiply_add(d_v, weights, tiles_.d_out, query);
         multiply_add(d_k, d_scores, tiles_.q, query);
       }
@@ -272,18 +273,17 @@ __global__ void __launch_bounds__(2 * Rows, least_blocks<Rows, Dim>)
   backward.make_key_gradients();
 }
 
-/// Calls `use.operator()<T, Rows, Dim>()` with the smallest tile that holds a head. Up to 128 channels, the f32 tiles
+/// Calls `use.operator()<T, Rows, Dim>()` with the smallest tile that holds a head. The f32 tiles
 /// fit the 64 KiB of shared memory that sm_75 has.
 template <class Use>
 void with_tile(const AttentionArgs& args, const Use& use) {
   const int64_t dim = args.q.cols / args.heads;
-  if (dim > widest_head) {
-    throw std::runtime_error("on a GPU, a head may have at most " + std::to_string(widest_head) + " channels");
-  }
+  const int64_t widest = args.q.type == DType::f32 ? 192 : 256;
+  if (dim > widest) throw std::runtime_error("on a GPU, a head may have at most 256 channels in bf16, or 192 in fp32");
   if (args.q.type == DType::f32) {
     if (dim <= 32) return use.template operator()<float, 32, 32>();
     if (dim <= 64) return use.template operator()<float, 32, 64>();
-    return dim <= 128 ? use.template operator()<float, 16, 128>() : use.template operator()<float, 16, 256>();
+    return dim <= 128 ? use.template operator()<float, 16, 128>() : use.template operator()<float, 16, 192>();
   }
   if (dim > 128) return use.template operator()<Bf16, 16, 256>();
   if (dim > 64) return use.template operator()<Bf16, 32, 128>();
@@ -314,8 +314,9 @@ void attention(const Queue& queue, const AttentionArgs& args) {
 void attention_backward(const Queue& queue, const AttentionBackwardArgs& args) {
   const AttentionArgs& forward = args.forward;
   with_tile(forward, [&]<class T, int Rows, int Dim>() {
-    const Grid grid = grid_for(forward, ceil_div(std::max(forward.queries.longest, forward.keys.longest), Rows),
-                               {forward.q, forward.k, forward.v, forward.out, args.d_out, args.d_q, args.d_k, args.d_v});
+    const Grid grid =
+        grid_for(forward, ceil_div(std::max(forward.queries.longest, forward.keys.longest), Rows),
+                 {forward.q, forward.k, forward.v, forward.out, args.d_out, args.d_q, args.d_k, args.d_v});
     launch(queue, attention_backward_kernel<T, Rows, Dim>,
            shape_for(forward, grid, Rows, sizeof(BackwardTiles<T, Rows, Dim>)), args, grid);
   });

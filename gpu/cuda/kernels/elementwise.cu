@@ -54,7 +54,8 @@ __global__ void dropout_add_kernel(DropoutAddArgs args) {
 }
 
 template <class L, Activation Kind>
-__global__ void __launch_bounds__(256, 4) bias_activation_backward_kernel(BiasActivationBackwardArgs args, ColumnSums sums) {
+__global__ void __launch_bounds__(256, 4)
+    bias_activation_backward_kernel(BiasActivationBackwardArgs args, ColumnSums sums) {
   using T = typename L::Element;
   constexpr int rows_in_flight = (Kind == Activation::none ? 8 : 4) / sizeof(T);  // 64 bytes for each thread.
   const int64_t column = (static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x) * pack_size;
@@ -78,7 +79,8 @@ __global__ void __launch_bounds__(256, 4) bias_activation_backward_kernel(BiasAc
         if (Kind == Activation::gelu) d[i] *= gelu_slope<T>(saved[r][i]);
         sum[i] += d[i];
       }
-      if (Kind != Activation::none && first + r * step < args.d_out.rows) L::store(args.d_out, first + r * step, column, d);
+      if (Kind != Activation::none && first + r * step < args.d_out.rows)
+        L::store(args.d_out, first + r * step, column, d);
     }
   }
   sums.add_block(0, blockIdx.y, column, sum, shared_memory<float>());
@@ -93,7 +95,8 @@ void convert(const Queue& queue, const Tensor& to, const Tensor& from) {
 }
 
 void activate(const Queue& queue, const Tensor& to, const Tensor& from, Activation activation) {
-  with_layout({to, from}, [&]<class L>(L) { launch(queue, activate_kernel<L, L>, pack_shape(to), to, from, activation); });
+  with_layout({to, from},
+              [&]<class L>(L) { launch(queue, activate_kernel<L, L>, pack_shape(to), to, from, activation); });
 }
 
 void repeat_row(const Queue& queue, const Tensor& to, const Tensor& row) {

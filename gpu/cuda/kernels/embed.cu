@@ -11,7 +11,8 @@ __global__ void embed_kernel(EmbedArgs args) {
   const auto [row, column] = pack_place(args.out);
   if (row >= args.out.rows) return;
   const auto token = L::load(args.table, static_cast<const int32_t*>(args.ids.data)[row], column);
-  const auto position = Positions::load(args.position_table, static_cast<const int32_t*>(args.positions.data)[row], column);
+  const auto position =
+      Positions::load(args.position_table, static_cast<const int32_t*>(args.positions.data)[row], column);
   Pack sum;
   FOR_PACK(i) sum[i] = token[i] * args.scale + position[i];
   L::store(args.out, row, column, sum);
@@ -32,7 +33,8 @@ __device__ inline void list_rows(const int32_t* ids, int64_t count, RowLists& li
   const int warp = threadIdx.x / warp_size;
   const int lane = threadIdx.x % warp_size;
   int listed = 0;
-  for (int first = warp * rows_per_warp; first < (warp + 1) * rows_per_warp && first < count; first += lists_in_flight * warp_size) {
+  for (int first = warp * rows_per_warp; first < (warp + 1) * rows_per_warp && first < count;
+       first += lists_in_flight * warp_size) {
     bool mine[lists_in_flight];
 #pragma unroll
     for (int r = 0; r < lists_in_flight; ++r) {

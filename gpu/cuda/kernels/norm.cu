@@ -86,7 +86,8 @@ __global__ void __launch_bounds__(most_threads) add_norm_backward_kernel(AddNorm
     across_row(totals, shared_memory<float>() + exchange, Plus());
 
     Pack d;
-    FOR_PACK(i) d[i] = statistics.y * (d_normed[i] * gain[i] - share * (totals[0] + standard(i) * totals[1])) + d_sum[i];
+    FOR_PACK(i)
+    d[i] = statistics.y * (d_normed[i] * gain[i] - share * (totals[0] + standard(i) * totals[1])) + d_sum[i];
     Pack d_x = d;
     drop(forward.dropout, row, column, d_x);
     L::store(args.d_x, row, column, d_x);

@@ -70,7 +70,9 @@ struct Layout {
   __device__ static T* row(const Tensor& tensor, int64_t r) { return static_cast<T*>(tensor.data) + r * tensor.stride; }
 
   /// Whether element i of a pack that starts inside the row is inside it too.
-  __device__ static bool holds(const Tensor& tensor, int64_t column, int i) { return Whole || column + i < tensor.cols; }
+  __device__ static bool holds(const Tensor& tensor, int64_t column, int i) {
+    return Whole || column + i < tensor.cols;
+  }
 
   /// Zeros past the row's end. So a tensor that was left out reads as zeros.
   __device__ static Stored<T> load(const Tensor& tensor, int64_t r, int64_t column) {

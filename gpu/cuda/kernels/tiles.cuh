@@ -74,7 +74,8 @@ struct Tile {
       }
       return;
     }
-#pragma unroll 1  // Unrolled, its addresses would be hoisted out of the caller's loop, into registers that it needs.
+    // Unrolled, its addresses would be hoisted out of the caller's loop, into registers that it needs.
+#pragma unroll 1
     for (int i = threadIdx.x; i < Rows * runs; i += threads) {
       const int r = i / runs;
       const int c = i % runs * run;
@@ -122,7 +123,8 @@ struct Tile {
 
 /// (This warp's rows of a) · (Count rows of b, from `first` on)ᵀ
 template <int Count, int Rows, int Dim>
-__device__ inline Fragment<Count> multiply_transposed(const Tile<Bf16, Rows, Dim>& a, const Tile<Bf16, Rows, Dim>& b, int first) {
+__device__ inline Fragment<Count> multiply_transposed(const Tile<Bf16, Rows, Dim>& a, const Tile<Bf16, Rows, Dim>& b,
+                                                      int first) {
   Fragment<Count> c;
 #pragma unroll
   for (int k = 0; k < Dim; k += 16) {
@@ -140,7 +142,8 @@ __device__ inline Fragment<Count> multiply_transposed(const Tile<Bf16, Rows, Dim
 }
 
 template <int Count, int Rows, int Dim>
-__device__ inline Fragment<Count> multiply_transposed(const Tile<float, Rows, Dim>& a, const Tile<float, Rows, Dim>& b, int first) {
+__device__ inline Fragment<Count> multiply_transposed(const Tile<float, Rows, Dim>& a, const Tile<float, Rows, Dim>& b,
+                                                      int first) {
   Fragment<Count> c;
 #pragma unroll 1
   for (int k = 0; k < Dim; k += 4) {
@@ -155,7 +158,8 @@ __device__ inline Fragment<Count> multiply_transposed(const Tile<float, Rows, Di
 
 /// c += a · (Count rows of b, from `first` on)
 template <int Count, int Rows, int Dim>
-__device__ inline void multiply_add(Fragment<Dim>& c, const Fragment<Count>& a, const Tile<Bf16, Rows, Dim>& b, int first) {
+__device__ inline void multiply_add(Fragment<Dim>& c, const Fragment<Count>& a, const Tile<Bf16, Rows, Dim>& b,
+                                    int first) {
 #pragma unroll
   for (int k = 0; k < Count; k += 16) {
     uint32_t left[4];
@@ -175,7 +179,8 @@ __device__ inline void multiply_add(Fragment<Dim>& c, const Fragment<Count>& a, 
 }
 
 template <int Count, int Rows, int Dim>
-__device__ inline void multiply_add(Fragment<Dim>& c, const Fragment<Count>& a, const Tile<float, Rows, Dim>& b, int first) {
+__device__ inline void multiply_add(Fragment<Dim>& c, const Fragment<Count>& a, const Tile<float, Rows, Dim>& b,
+                                    int first) {
   // The four lanes that share a row of `a` take turns to hand out their elements.
 #pragma unroll 1
   for (int turn = 0; turn < 4; ++turn) {

@@ -29,3 +29,8 @@ if(TARGET flowtrain_sdpa_graph)
   target_link_libraries(emulated_cudnn PRIVATE flowtrain_sdpa_graph emulated_device)
   add_dependencies(emulated_cuda emulated_cudnn)
 endif()
+
+# A plugin that needs a library which it cannot find.
+add_library(unloadable_cuda MODULE settings.cpp)
+set_target_properties(unloadable_cuda PROPERTIES SKIP_BUILD_RPATH ON LINK_OPTIONS LINKER:--no-as-needed COMPILE_OPTIONS "")
+target_link_libraries(unloadable_cuda PRIVATE emulated_device)

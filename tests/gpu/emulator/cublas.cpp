@@ -85,12 +85,13 @@ struct Product {
     if (a.type != b.type || c.type != d.type || (a.type == CUDA_R_32F && d.type != CUDA_R_32F)) {
       return "A and B share a type, and f32 inputs give an f32 output (cublasGemmEx, table of types)";
     }
-    if (a.type == CUDA_R_16BF && number("capability", 90) < 80) return "bf16 needs sm_80 (cublasGemmEx)";
+    if (a.type == CUDA_R_16BF && number("capability", 90) < 80) return "bf16 needs sm_80 (our own rule)";
     if (operation.has(CUBLASLT_EPILOGUE_BIAS) != (operation.bias != nullptr)) {
-      return "a bias pointer goes with a bias epilogue (CUBLASLT_MATMUL_DESC_BIAS_POINTER)";
+      return "a bias pointer goes with a bias epilogue (the library's error strings)";
     }
     if (operation.has(CUBLASLT_EPILOGUE_GELU_AUX) &&
-        (operation.auxiliary == nullptr || operation.auxiliary_leading % 8 != 0 || operation.auxiliary_leading < d.rows)) {
+        (operation.auxiliary == nullptr || operation.auxiliary_leading % 8 != 0 ||
+         operation.auxiliary_leading < d.rows)) {
       return "GELU's auxiliary matrix has a leading dimension that 8 divides (CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD)";
     }
     return nullptr;
@@ -103,7 +104,8 @@ struct Product {
     if (const char* rule = broken_rule()) return refuse(CUBLAS_STATUS_INVALID_VALUE, rule);
     const Lock lock;
     if (!a.on_device() || !b.on_device() || !c.on_device() || !d.on_device() ||
-        (operation.bias != nullptr && !bias().on_device()) || (operation.auxiliary != nullptr && !auxiliary().on_device())) {
+        (operation.bias != nullptr && !bias().on_device()) ||
+        (operation.auxiliary != nullptr && !auxiliary().on_device())) {
       return refuse(CUBLAS_STATUS_EXECUTION_FAILED, "each matrix lies in device memory (cublasLtMatmul)");
     }
     queue(stream, [product = *this] { product.compute(); });
@@ -120,8 +122,9 @@ struct Product {
         if (beta != 0) x += beta * c.at(row, col);
         if (operation.has(CUBLASLT_EPILOGUE_BIAS)) x += bias().at(row, 0);
         if (operation.has(CUBLASLT_EPILOGUE_GELU_AUX)) auxiliary().set(row, col, x);
-        if (operation.has(CUBLASLT_EPILOGUE_RELU)) x = std::fmax(x, 0.0F);
-        if (operation.has(CUBLASLT_EPILOGUE_GELU)) x *= 0.5F * (1 + std::tanh(0.7978846F * (x + 0.044715F * x * x * x)));
+        if (operation.has(CUBLASLT_EPILOGUE_RELU)) x = x < 0 ? 0 : x;
+        if (operation.has(CUBLASLT_EPILOGUE_GELU))
+          x *= 0.5F * (1 + std::tanh(0.7978846F * (x + 0.044715F * x * x * x)));
         d.set(row, col, x);
       }
     }
@@ -138,7 +141,8 @@ static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t));
 
 template <class T>
 cublasStatus_t assign(T& field, const void* value, size_t bytes) {
-  if (bytes != sizeof(T)) return refuse(CUBLAS_STATUS_INVALID_VALUE, "sizeInBytes is the attribute's size (cublasLt.h)");
+  if (bytes != sizeof(T))
+    return refuse(CUBLAS_STATUS_INVALID_VALUE, "sizeInBytes is the attribute's size (cublasLt.h)");
   std::memcpy(static_cast<void*>(&field), value, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -168,7 +172,8 @@ Matrix bound(cublasLtMatrixLayout_t layout, const void* data) {
 
 cublasStatus_t check_workspace(const void* workspace, size_t bytes) {
   const Lock lock;
-  if (reinterpret_cast<uintptr_t>(workspace) % 256 == 0 && lies_in(Space::device, workspace, bytes)) return CUBLAS_STATUS_SUCCESS;
+  if (reinterpret_cast<uintptr_t>(workspace) % 256 == 0 && lies_in(Space::device, workspace, bytes))
+    return CUBLAS_STATUS_SUCCESS;
   return refuse(CUBLAS_STATUS_INVALID_VALUE, "a workspace is device memory, aligned to 256 bytes (cublasSetWorkspace)");
 }
 
@@ -185,7 +190,9 @@ struct cublasContext {
 cublasStatus_t cublasCreate(cublasHandle_t* handle) { return create(handle, cublasContext{}); }
 cublasStatus_t cublasDestroy(cublasHandle_t handle) { return destroy<cublasContext>(handle); }
 cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
-cublasStatus_t cublasSetWorkspace(cublasHandle_t /*handle*/, void* workspace, size_t bytes) { return check_workspace(workspace, bytes); }
+cublasStatus_t cublasSetWorkspace(cublasHandle_t /*handle*/, void* workspace, size_t bytes) {
+  return check_workspace(workspace, bytes);
+}
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
@@ -195,7 +202,8 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b, int m,
                             int n, int k, const void* alpha, const void* a, cudaDataType a_type, int a_leading,
                             const void* b, cudaDataType b_type, int b_leading, const void* beta, void* c,
-                            cudaDataType c_type, int c_leading, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+                            cudaDataType c_type, int c_leading, cublasComputeType_t compute,
+                            cublasGemmAlgo_t /*algorithm*/) {
   if (compute != CUBLAS_COMPUTE_32F) die("that compute type is not emulated");
   const bool plain_a = transpose_a == CUBLAS_OP_N;
   const bool plain_b = transpose_b == CUBLAS_OP_N;
@@ -222,18 +230,20 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { retur
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* made) { return create(made, Preference{}); }
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t made) { return destroy<Preference>(made); }
 
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows, uint64_t cols,
-                                          int64_t leading) {
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows,
+                                          uint64_t cols, int64_t leading) {
   return create(layout, Matrix{type, static_cast<int64_t>(rows), static_cast<int64_t>(cols), leading});
 }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute, cudaDataType_t scale) {
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
   if (compute != CUBLAS_COMPUTE_32F || scale != CUDA_R_32F) die("those types are not emulated");
   return create(operation, Operation{});
 }
 
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute,
-                                              const void* value, size_t bytes) {
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
+                                              cublasLtMatmulDescAttributes_t attribute, const void* value,
+                                              size_t bytes) {
   auto& operation = as<Operation>(description);
   switch (attribute) {
     case CUBLASLT_MATMUL_DESC_TRANSA: return assign(operation.transpose_a, value, bytes);
@@ -262,8 +272,9 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
-                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
-                                              cublasLtMatrixLayout_t d, cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t* results, int* count) {
   const Product product{as<Operation>(operation), as<Matrix>(a), as<Matrix>(b), as<Matrix>(c), as<Matrix>(d)};
   if (const char* rule = product.broken_rule()) return refuse(CUBLAS_STATUS_INVALID_VALUE, rule);
@@ -274,19 +285,26 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation, const void* alpha, const void* a,
-                              cublasLtMatrixLayout_t a_layout, const void* b, cublasLtMatrixLayout_t b_layout,
-                              const void* beta, const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm, void* workspace,
-                              size_t workspace_bytes, cudaStream_t stream) {
-  Product product{as<Operation>(operation), bound(a_layout, a), bound(b_layout, b), bound(c_layout, c), bound(d_layout, d),
-                  *static_cast<const float*>(alpha), *static_cast<const float*>(beta)};
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation, const void* alpha,
+                              const void* a, cublasLtMatrixLayout_t a_layout, const void* b,
+                              cublasLtMatrixLayout_t b_layout, const void* beta, const void* c,
+                              cublasLtMatrixLayout_t c_layout, void* d, cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace, size_t workspace_bytes,
+                              cudaStream_t stream) {
+  Product product{as<Operation>(operation),
+                  bound(a_layout, a),
+                  bound(b_layout, b),
+                  bound(c_layout, c),
+                  bound(d_layout, d),
+                  *static_cast<const float*>(alpha),
+                  *static_cast<const float*>(beta)};
   Preference promised;
   std::memcpy(static_cast<void*>(&promised), algorithm, sizeof(Preference));
   if (!product.a.aligned_to(promised.alignments[0]) || !product.b.aligned_to(promised.alignments[1]) ||
       !product.c.aligned_to(promised.alignments[2]) || !product.d.aligned_to(promised.alignments[3]) ||
       workspace_bytes < promised.workspace) {
-    return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "an algorithm needs the alignment and workspace of its preference (cublasLt.h)");
+    return refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+                  "an algorithm needs the alignment and workspace of its preference (cublasLt.h)");
   }
   const cublasStatus_t status = check_workspace(workspace, workspace_bytes);
   return status == CUBLAS_STATUS_SUCCESS ? product.start(stream, "cublaslt") : status;

@@ -31,6 +31,7 @@ void* allocate(Space space, size_t bytes) {
   const Allocation allocation{space, bytes};
   void* mapping = mmap(nullptr, allocation.mapped(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
+  madvise(mapping, allocation.mapped(), MADV_HUGEPAGE);  // Each wait changes the protection of every page.
   std::byte* start = static_cast<std::byte*>(mapping) + page;
   std::memset(start, poison, bytes);
   // A kernel that goes one element too far in the last row is the same as an allocation that is one too short.

@@ -121,7 +121,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return remember(*count > 0 ? cudaSuccess : cudaErrorNoDevice);
 }
 
-cudaError_t cudaSetDevice(int device) { return remember(device < number("gpus", 1) ? cudaSuccess : cudaErrorInvalidDevice); }
+cudaError_t cudaSetDevice(int device) {
+  return remember(device < number("gpus", 1) ? cudaSuccess : cudaErrorInvalidDevice);
+}
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "emulated GPU", .totalGlobalMem = total_bytes()};
@@ -168,8 +170,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const Lock lock;
-  await(stream->end());
-  backlogs.erase(stream->backlog);
+  if (stream->backlog->work.empty()) backlogs.erase(stream->backlog);  // It does not wait for its work.
   delete stream;
   return cudaSuccess;
 }
@@ -204,15 +205,17 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return cudaSuccess;
 }
 
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
-                              cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                              size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
   const Lock lock;
   if (width > to_pitch || width > from_pitch) {
     return fail(cudaErrorInvalidPitchValue, "width must not exceed either pitch (cudaMemcpy2DAsync)");
   }
   if (!holds_rows(kind == cudaMemcpyDeviceToHost ? Space::pinned : Space::device, to, to_pitch, width, height) ||
       !holds_rows(kind == cudaMemcpyHostToDevice ? Space::pinned : Space::device, from, from_pitch, width, height)) {
-    return fail(cudaErrorInvalidValue, "a copy's ends must match its kind, and only pinned memory makes it asynchronous (API synchronization behavior)");
+    return fail(
+        cudaErrorInvalidValue,
+        "a copy's ends must match its kind (cudaMemcpyAsync), and be pinned so that it never waits (our own rule)");
   }
   // Only the second stream's path copies within the device. Zeros are wrong, yet safe as ids and offsets.
   const bool wrong = kind == cudaMemcpyDeviceToDevice && setting("upload_stream") == "wrong";

@@ -75,7 +75,8 @@ class Head {
  private:
   int64_t length(SdpaSlot lengths, int64_t most) const {
     const int64_t length = problem_.packed ? static_cast<const int32_t*>(pointers_.at(lengths))[sequence_] : most;
-    if (length < 0 || length > most) die("a sequence is at most as long as its tensor's third axis (cuDNN, padding mask)");
+    if (length < 0 || length > most)
+      die("a sequence is at most as long as its tensor's third axis (cuDNN, padding mask)");
     return length;
   }
 
@@ -83,18 +84,21 @@ class Head {
 
   /// A ragged offset takes the place of the batch's stride, and counts elements.
   int64_t element(const SdpaAxes& strides, SdpaSlot offsets, int64_t position) const {
-    const int64_t start = problem_.packed ? static_cast<const int64_t*>(pointers_.at(offsets))[sequence_] : sequence_ * strides[0];
+    const int64_t start =
+        problem_.packed ? static_cast<const int64_t*>(pointers_.at(offsets))[sequence_] : sequence_ * strides[0];
     return start + head_ * strides[1] + position * strides[2];
   }
 
   float& statistic(int64_t query) const {
-    return static_cast<float*>(pointers_[sdpa_statistics])[element(problem_.statistics_strides, sdpa_statistics_offsets, query)];
+    return static_cast<float*>(
+        pointers_[sdpa_statistics])[element(problem_.statistics_strides, sdpa_statistics_offsets, query)];
   }
 
   uint16_t* row(SdpaSlot slot, int64_t position) const {
     auto* start = static_cast<uint16_t*>(pointers_.at(slot));
     if (slot == sdpa_q || slot == sdpa_d_q) return start + element(problem_.q_strides, sdpa_q_offsets, position);
-    if (slot == sdpa_out || slot == sdpa_d_out) return start + element(problem_.out_strides, sdpa_out_offsets, position);
+    if (slot == sdpa_out || slot == sdpa_d_out)
+      return start + element(problem_.out_strides, sdpa_out_offsets, position);
     return start + element(problem_.k_strides, sdpa_k_offsets, position);
   }
 
@@ -127,14 +131,16 @@ class Plan final : public SdpaPlan {
 
   /// The deterministic backward pass keeps the gradient of each score.
   int64_t workspace_bytes() const override {
-    return problem_.backward ? 2 * problem_.queries[0] * problem_.queries[1] * problem_.queries[2] * problem_.keys[2] : 0;
+    return problem_.backward ? 2 * problem_.queries[0] * problem_.queries[1] * problem_.queries[2] * problem_.keys[2]
+                             : 0;
   }
 
   void execute(const SdpaPointers& pointers, void* workspace) override {
     if (injected_error("cudnn")) throw std::runtime_error("cuDNN's execute failed");
     const Lock lock;
     for (const void* pointer : pointers) {
-      if (pointer != nullptr && (reinterpret_cast<uintptr_t>(pointer) % 16 != 0 || !lies_in(Space::device, pointer, 1))) {
+      if (pointer != nullptr &&
+          (reinterpret_cast<uintptr_t>(pointer) % 16 != 0 || !lies_in(Space::device, pointer, 1))) {
         die("a tensor is in device memory, aligned to 16 bytes (cuDNN frontend, Tensor_attributes' alignment)");
       }
     }
@@ -157,8 +163,7 @@ class Plan final : public SdpaPlan {
 
 class EmulatedSdpa final : public Sdpa {
  public:
-  EmulatedSdpa(cudaStream_t stream, int capability) : stream_(stream), capability_(capability) {
-  }
+  EmulatedSdpa(cudaStream_t stream, int capability) : stream_(stream), capability_(capability) {}
 
   std::unique_ptr<SdpaPlan> plan(const SdpaProblem& problem) override {
     const SdpaGraph validated(problem, capability_);
@@ -172,7 +177,9 @@ class EmulatedSdpa final : public Sdpa {
 };
 
 std::string version() { return "emulated"; }
-std::unique_ptr<Sdpa> open(cudaStream_t stream, int capability) { return std::make_unique<EmulatedSdpa>(stream, capability); }
+std::unique_ptr<Sdpa> open(cudaStream_t stream, int capability) {
+  return std::make_unique<EmulatedSdpa>(stream, capability);
+}
 
 }  // namespace
 }  // namespace flowtrain::emulator

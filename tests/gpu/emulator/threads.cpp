@@ -59,7 +59,9 @@ Thread* running = nullptr;
 bool skips_barriers = false;
 std::map<const void*, size_t> shared_limits;
 
-size_t count_in(std::span<Thread> threads, Thread::State state) { return std::ranges::count(threads, state, &Thread::state); }
+size_t count_in(std::span<Thread> threads, Thread::State state) {
+  return std::ranges::count(threads, state, &Thread::state);
+}
 
 void run_warp(std::span<Thread> warp, bool backwards) {
   for (;;) {
@@ -72,7 +74,8 @@ void run_warp(std::span<Thread> warp, bool backwards) {
     const size_t waiting = count_in(warp, Thread::State::at_collective);
     if (waiting == 0) return;
     if (waiting != warp_size || std::ranges::count(warp, warp[0].combine, &Thread::combine) != warp_size) {
-      die("every lane named in a warp function's mask must run that function (Programming Guide, Warp Shuffle Functions)");
+      die("every lane named in a warp function's mask must run that function (Programming Guide, Warp Shuffle "
+          "Functions)");
     }
     Lanes lanes;
     std::ranges::transform(warp, lanes.begin(), &Thread::payload);
@@ -105,7 +108,8 @@ void run_block(std::span<Thread> threads, const std::function<void()>& body, boo
     const size_t waiting = count_in(threads, Thread::State::at_barrier);
     if (waiting == 0) return;
     if (waiting != threads.size()) {
-      die("__syncthreads must be reached by the whole block or by none of it (Programming Guide, Synchronization Functions)");
+      die("__syncthreads must be reached by the whole block or by none of it (Programming Guide, Synchronization "
+          "Functions)");
     }
   }
 }
@@ -154,7 +158,7 @@ void queue_kernel(const void* kernel, dim3 grid, dim3 block, size_t shared_bytes
 
 cudaError_t allow_shared_bytes(const void* kernel, int bytes) {
   const int64_t capability = number("capability", 90);
-  const int most_kib = capability == 90 ? 227 : capability == 80 ? 163 : capability > 80 ? 99 : 64;
+  const int most_kib = capability == 90 || capability == 100 ? 227 : capability == 80 ? 163 : capability > 80 ? 99 : 64;
   if (bytes > most_kib << 10) return refuse(cudaErrorInvalidValue, "this GPU has less shared memory for a block");
   shared_limits[kernel] = bytes;
   return cudaSuccess;

@@ -85,7 +85,9 @@ T* shared_memory() {
   return static_cast<T*>(emulator::builtins.shared);
 }
 
-inline uint32_t to_bf16_pair(float low, float high) { return emulator::to_bf16(low) | uint32_t{emulator::to_bf16(high)} << 16; }
+inline uint32_t to_bf16_pair(float low, float high) {
+  return emulator::to_bf16(low) | uint32_t{emulator::to_bf16(high)} << 16;
+}
 inline float rough_tanh(float x) { return std::tanh(x); }
 inline float fast_exp2(float x) { return std::exp2(x); }
 inline void copy_async(void* shared, const void* global) { emulator::start_copy(shared, global); }
@@ -101,7 +103,9 @@ void load_matrices(uint32_t (&to)[4], const void* row) {
   with_warp(mine, [](auto lane) {
     for (int i = 0; i < 32; ++i) {
       for (int matrix = 0; matrix < 4; ++matrix) {
-        const auto at = [&](int r, int c) -> uint32_t { return lane(8 * matrix + (Transposed ? c : r)).row[Transposed ? r : c]; };
+        const auto at = [&](int r, int c) -> uint32_t {
+          return lane(8 * matrix + (Transposed ? c : r)).row[Transposed ? r : c];
+        };
         lane(i).to[matrix] = at(i / 4, 2 * (i % 4)) | at(i / 4, 2 * (i % 4) + 1) << 16;
       }
     }
@@ -115,11 +119,14 @@ inline void multiply_matrices(float (&c)[4], const uint32_t (&a)[4], uint32_t b0
     uint32_t b[2];
   } mine{c, a, {b0, b1}};
   with_warp(mine, [](auto lane) {
-    const auto half = [](uint32_t pair, int which) { return emulator::from_bf16(static_cast<uint16_t>(pair >> 16 * which)); };
+    const auto half = [](uint32_t pair, int which) {
+      return emulator::from_bf16(static_cast<uint16_t>(pair >> 16 * which));
+    };
     float left[16][16];
     float right[8][16];
     for (int k = 0; k < 16; ++k) {
-      for (int row = 0; row < 16; ++row) left[row][k] = half(lane(row % 8 * 4 + k % 8 / 2).a[row / 8 + k / 8 * 2], k % 2);
+      for (int row = 0; row < 16; ++row)
+        left[row][k] = half(lane(row % 8 * 4 + k % 8 / 2).a[row / 8 + k / 8 * 2], k % 2);
       for (int col = 0; col < 8; ++col) right[col][k] = half(lane(col * 4 + k % 8 / 2).b[k / 8], k % 2);
     }
     for (int row = 0; row < 16; ++row) {
