@@ -11,6 +11,7 @@
 #include "nodes/batching/text_sample.h"
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
+#include "nodes/corpus/utf8.h"
 
 namespace flowtrain {
 namespace {
@@ -66,6 +67,19 @@ class Passages final : public sentencepiece::SentenceIterator {
   std::string value_;
 };
 
+/// The trainer aborts the process if normalising leaves it no character.
+bool has_visible_text(const TextSample& sample) {
+  constexpr std::u32string_view erased = U"\u200b\u200c\u200d\u200e\u200f\u2581\ufeff\ufffd";
+  for (size_t passage = 0; passage < sample.size(); ++passage) {
+    for (std::string_view rest = sample[passage]; !rest.empty();) {
+      const char32_t code = take_character(rest);
+      const bool control = code < ' ' || (code >= 0x7f && code < 0xa0);
+      if (!control && !is_white_space(code) && erased.find(code) == std::u32string_view::npos) return true;
+    }
+  }
+  return false;
+}
+
 class SentencePieceLearner final : public VocabularyLearner {
  public:
   SentencePieceLearner(VocabularyOptions options, MemoryBudget& budget)
@@ -78,11 +92,11 @@ class SentencePieceLearner final : public VocabularyLearner {
   }
 
   std::unique_ptr<Vocabulary> finish() override {
-    if (sample_.size() == 0) {
+    if (!has_visible_text(sample_)) {
       throw std::runtime_error(
           "vocab: the training data has no text to learn from.\n  Check that it is the right data.");
     }
-    constexpr size_t trainer_bytes_per_byte = 22;  // Its copy of the text, and a suffix array's five arrays.
+    constexpr size_t trainer_bytes_per_byte = 25;  // Its copy of the text, and a suffix array's five arrays.
     lease_.resize(sample_.bytes() * trainer_bytes_per_byte);
     log::info(fmt::format("vocab: learning {} from {} of text", counted(options_.size, "piece"),
                           graph::format_bytes(sample_.bytes())));

@@ -13,7 +13,7 @@ void MemoryLease::resize(uint64_t bytes) {
   const bool grew = std::exchange(bytes_, bytes) < bytes;
   if (!grew || used <= budget_.limit_) return;
   throw std::runtime_error(
-      fmt::format("{} does not fit in resources.memory ({}): it needs at least {}, beside {} for the rest.\n"
+      fmt::format("{} does not fit in resources.memory ({}): it has come to {} so far, beside {} for the rest.\n"
                   "  Raise resources.memory, or {}.",
                   purpose_, graph::format_bytes(budget_.limit_), graph::format_bytes(bytes),
                   graph::format_bytes(used - bytes), way_out_));

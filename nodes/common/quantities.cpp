@@ -38,8 +38,13 @@ std::string_view trimmed(std::string_view text) {
 
 std::optional<Quantity> parse_quantity(std::string_view text) {
   // Underscores may group the digits, as in TOML's own numbers.
-  std::string plain(trimmed(text));
+  std::string plain(text);
   std::erase(plain, '_');
+  // Text that was copied from a page often has a no-break space before its unit.
+  for (const std::string_view space : {"\u00a0", "\u202f", "\t"}) {
+    for (size_t at = 0; (at = plain.find(space)) != std::string::npos;) plain.replace(at, space.size(), " ");
+  }
+  plain = std::string(trimmed(plain));
   double amount = 0;
   const auto [rest, failure] = std::from_chars(plain.data(), plain.data() + plain.size(), amount);
   if (failure != std::errc() || !std::isfinite(amount) || std::signbit(amount)) return std::nullopt;

@@ -22,7 +22,7 @@ LineCutter::LineCutter(const Dataset& dataset, size_t block_bytes)
           dataset.sides, [&](const Side& side) { return side.files.size() == dataset.sides[0].files.size(); })),
       readers_(dataset.sides.size()) {}
 
-void LineCutter::push(size_t side, Chunk chunk) {
+void LineCutter::push(size_t side, const Chunk& chunk) {
   Reader& reader = readers_[side];
   if (reader.file_ended) reader.line = 0;
   reader.text.erase(0, reader.start);

@@ -39,7 +39,7 @@ class LineCutter {
   LineCutter(const Dataset& dataset, size_t block_bytes);
 
   std::optional<size_t> wanted() const { return wanted_; }
-  void push(size_t side, Chunk chunk);
+  void push(size_t side, const Chunk& chunk);
   void finish(size_t /*side*/) { wanted_.reset(); }
   std::optional<Lines> pull();
 

@@ -2,17 +2,21 @@
 
 #include <simdjson.h>
 
+#include "nodes/corpus/blocks.h"
+
 namespace flowtrain {
 
 bool is_utf8(std::string_view text) { return text.empty() || simdjson::validate_utf8(text.data(), text.size()); }
 
+bool is_white_space(char32_t code) {
+  if (code < 0x80) return is_ascii_space(static_cast<char>(code));
+  constexpr std::u32string_view others = U"\u0085\u00a0\u1680\u2028\u2029\u202f\u205f\u3000";
+  return (code >= 0x2000 && code <= 0x200a) || others.find(code) != std::u32string_view::npos;
+}
+
 bool is_blank(std::string_view text) {
-  constexpr std::u32string_view others = U" \u0085\u00a0\u1680\u2028\u2029\u202f\u205f\u3000";
   while (!text.empty()) {
-    const char32_t code = take_character(text);
-    if (code > ' ' && code < 0x85) return false;
-    const bool in_a_range = (code >= '\t' && code <= '\r') || (code >= 0x2000 && code <= 0x200a);
-    if (!in_a_range && others.find(code) == std::u32string_view::npos) return false;
+    if (!is_white_space(take_character(text))) return false;
   }
   return true;
 }

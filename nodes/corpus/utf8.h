@@ -7,7 +7,10 @@ namespace flowtrain {
 
 bool is_utf8(std::string_view text);
 
-/// Whether valid UTF-8 holds nothing but Unicode's white space.
+/// As Unicode defines it.
+bool is_white_space(char32_t code);
+
+/// Whether valid UTF-8 holds nothing but white space.
 bool is_blank(std::string_view text);
 
 /// Whether the byte lies inside a character, past its first.

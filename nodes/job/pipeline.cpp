@@ -112,7 +112,7 @@ uint64_t Pipeline::bytes_in_flight() const {
   uint64_t bytes = 0;
   for (const graph::Node& node : graph_.nodes()) {
     bytes += node.outputs.size() * node.spec.buffer;
-    bytes += (2 * node.spec.workers + node.inputs.size()) * weight_of(node.spec.kind) * block_bytes_;
+    bytes += (size_t{2} * node.spec.workers + node.inputs.size()) * weight_of(node.spec.kind) * block_bytes_;
   }
   return bytes;
 }

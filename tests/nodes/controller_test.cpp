@@ -38,7 +38,7 @@ struct Course {
 
 TEST(Interval, ReadsEachSpellingAndWritesItBack) {
   const std::map<std::string, std::string> cases{{"500 steps", "500 steps"},
-                                                 {"1 epoch", "1 epoch"},
+                                                 {"1\u00a0epoch", "1 epoch"},
                                                  {"0.5epochs", "0.5 epochs"},
                                                  {"2e9 tokens", "2000000000 tokens"},
                                                  {"1_000 records", "1000 records"},

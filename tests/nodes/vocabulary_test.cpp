@@ -114,6 +114,12 @@ TEST(SentencePiece, ASizeBeyondTheTextShrinksAndOneBelowItsCharactersIsRefused) 
   EXPECT_TRUE(mentions(error_of([] { learn({.size = 100, .lossless = true}, random_lines(50, 1)); }), {"256 bytes"}));
 }
 
+TEST(SentencePiece, TextWithNothingVisibleIsAnErrorAndNotAnAbort) {
+  for (const char* text : {"\n", "  \t\n", "\x01\x7f\n", "\u200b\u3000\ufeff\u2581\n"}) {
+    EXPECT_TRUE(mentions(error_of([&] { learn({.size = 50}, text); }), {"no text to learn from"}));
+  }
+}
+
 Words sample_of(const std::string& text, size_t most_bytes, size_t per_block) {
   TextSample sample(most_bytes);
   for (const RecordBlock& block : blocks_of(text, per_block)) sample.add(block);
