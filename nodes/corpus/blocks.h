@@ -73,6 +73,14 @@ struct RecordBlock {
     ends.push_back(static_cast<uint32_t>(text.size()));
     numbers.push_back(number);
   }
+
+  /// Gives back the room of dropped records and columns, since buffers and budgets count only what `bytes` does.
+  void trim() {
+    if (text.capacity() > text.size() + text.size() / 16) text.shrink_to_fit();
+    if (ends.capacity() <= size() + size() / 16) return;
+    ends.shrink_to_fit();
+    numbers.shrink_to_fit();
+  }
 };
 
 /// Calls `visit` with each part of `text` between separators, empty ones too.

@@ -36,15 +36,10 @@ void Deduplicator::push(RecordBlock block) {
     }
     start += length;
   }
-  // Buffers and budgets count a block by its size, so it must not hold much more.
   block.text.resize(kept_bytes);
   block.ends.resize(kept);
   block.numbers.resize(kept);
-  if (kept_bytes < start - start / 16) {
-    block.text.shrink_to_fit();
-    block.ends.shrink_to_fit();
-    block.numbers.shrink_to_fit();
-  }
+  block.trim();
 
   if (block.ends_epoch) {
     slots_ = std::vector<Hash>();

@@ -38,6 +38,7 @@ class Parser {
         keep(line);
       }
     }
+    block_.trim();
     return std::move(block_);
   }
 

@@ -45,6 +45,7 @@ Reading read_all(const Dataset& dataset, const Conditions& setup = {}) {
       reading.numbers.insert(reading.numbers.end(), block->numbers.begin(), block->numbers.end());
       reading.examples.insert(reading.examples.end(), block->examples.begin(), block->examples.end());
       reading.account += block->account;
+      EXPECT_LE(block->text.capacity(), 2 * block->text.size() + 32) << "the block holds memory that it does not count";
     }
   });
   pipeline.graph().run();
