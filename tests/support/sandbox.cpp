@@ -55,7 +55,7 @@ Process::~Process() {
   waitpid(id_, nullptr, 0);
 }
 
-void Process::await(const std::function<bool()>& condition) {
+void Process::await(const std::function<bool()>& condition) const {
   while (!condition()) {
     siginfo_t ended{};
     waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT);
@@ -64,7 +64,7 @@ void Process::await(const std::function<bool()>& condition) {
   }
 }
 
-void Process::await_log(const std::string& text) {
+void Process::await_log(const std::string& text) const {
   await([&] { return log().find(text) != std::string::npos; });
 }
 

@@ -36,9 +36,9 @@ class Process {
   Process& operator=(const Process&) = delete;
 
   /// Polls until the condition holds. Throws if the program ends first.
-  void await(const std::function<bool()>& condition);
+  void await(const std::function<bool()>& condition) const;
   /// Until its standard error holds this text.
-  void await_log(const std::string& text);
+  void await_log(const std::string& text) const;
   /// Its standard error so far.
   std::string log() const;
   void signal(int number) const;
