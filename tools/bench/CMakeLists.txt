@@ -1,2 +1,3 @@
 add_executable(flowtrain-gemm-peak gemm_peak.cpp)
 target_link_libraries(flowtrain-gemm-peak PRIVATE onednn fmt::fmt)
+add_dependencies(flowtrain flowtrain-gemm-peak) # So that tools/build is all that compare.py needs.

@@ -5,6 +5,7 @@ Without a GPU, the parts that can run on the CPU do.
 """
 
 import argparse
+import ctypes
 import fcntl
 import importlib.util
 import json
@@ -186,13 +187,21 @@ def use_pytorchs_nvidia_libraries() -> None:
     os.environ["NVIDIA_LIBRARIES"] = ":".join(str(lib) for root in roots or () for lib in Path(root).glob("*/lib"))
 
 
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="gpu-check/run", description=__doc__)
     parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
     parser.add_argument("--skip", action="append", default=[], metavar="TEXT", help="the parts with this in their name")
     arguments = parser.parse_args()
     use_pytorchs_nvidia_libraries()
-    has_gpu = any(Path("/dev").glob("nvidia[0-9]*"))
+    has_gpu = has_driver()
     with tempfile.TemporaryDirectory() as temporary:
         call(sys.executable, BENCH / "corpora.py", Path(temporary) / "bench")
         parts = Parts(Path(temporary), has_gpu).all()

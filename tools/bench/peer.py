@@ -38,7 +38,7 @@ class Peer:
         varied = job["batch"]["layout"] == "sentences"
         self.forward = torch.compile(self.model, dynamic=varied) if self.on_gpu else self.model
         self.attention = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-        if not varied or __import__("os").environ.get("PEER_CUDNN"):
+        if not varied:
             self.attention.append(SDPBackend.CUDNN_ATTENTION)  # It builds a kernel for each shape.
 
     def tokens_per_second(self, batches: list[Batch]) -> float:
