@@ -5,7 +5,7 @@ BUILD_PACKAGES=(
   build-essential cmake pkg-config ninja-build ccache
   libtbb-dev libdnnl-dev libhwy-dev libisal-dev libsentencepiece-dev libxxhash-dev libsimdjson-dev
   libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev
-  libgtest-dev libgmock-dev librapidcheck-dev
+  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev
 )
 TEST_PACKAGES=(graphviz)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git python3 python3-venv)

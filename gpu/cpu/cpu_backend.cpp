@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 #include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
 #include <sys/mman.h>
+#include <tbb/version.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,14 +30,18 @@ Tensor dense_like(const Tensor& tensor, const void* host) {
   return {const_cast<void*>(host), tensor.type, tensor.rows, tensor.cols, tensor.cols};
 }
 
+const char* instructions() {
+  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  return hwy::TargetName(targets & -targets);
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int threads) : threads_(threads) {}
 
   std::string description() const override {
-    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
     return fmt::format("the CPU ({} thread{}, {}, fp32)", threads_.count(), threads_.count() == 1 ? "" : "s",
-                       hwy::TargetName(targets & -targets));
+                       instructions());
   }
 
   DType compute_type() const override { return DType::f32; }
@@ -109,5 +115,11 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_cpu_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+
+std::string cpu_libraries() {
+  const dnnl_version_t& dnnl = *dnnl_version();
+  return fmt::format("{}, oneDNN {}.{}.{}, oneTBB {}", instructions(), dnnl.major, dnnl.minor, dnnl.patch,
+                     TBB_runtime_version());
+}
 
 }  // namespace flowtrain::gpu

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <sched.h>
 
 #include <fstream>
@@ -29,15 +30,15 @@ void read_devices(Section& table, DeviceOptions& devices) {
     table.note("devices", "\"auto\"");
     return;
   }
-  Names quoted;
-  for (const Setting* item : table.one_or_more("devices")) {
-    devices.names.push_back(table.text_of("devices", *item));
-    quoted.push_back(toml_string(devices.names.back()));
+  const std::vector<const Setting*> items = table.one_or_more("devices");
+  if (items.size() > 1) table.fail("devices", "this version of flowtrain does not support several. Name one.");
+  const std::string name = table.text_of("devices", *items.front());
+  devices.device = gpu::Device::parse(name);
+  if (!devices.device) {
+    table.fail("devices",
+               fmt::format(R"({} is no device. Choose "auto", ["cpu"], or a GPU as ["cuda:0"].)", toml_string(name)));
   }
-  if (devices.names != Names{"cpu"}) {
-    table.fail("devices", R"(this version of flowtrain does not support these. Choose "auto" or ["cpu"].)");
-  }
-  table.note_list("devices", quoted);
+  table.note_list("devices", {toml_string(name)});
 }
 
 void read_nodes(Section& top, Job& job) {
@@ -62,8 +63,9 @@ void read_nodes(Section& top, Job& job) {
 }  // namespace
 
 void read_resources(Section& top, Job& job) {
-  Section table = top.table("resources", {{"devices", "threads", "memory"}, {"kernels", "scratch"}});
+  Section table = top.table("resources", {{"devices", "threads", "kernels", "memory"}, {"scratch"}});
   read_devices(table, job.devices);
+  job.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
   job.threads = job.devices.threads = static_cast<int>(table.integer("threads", usable_cores(), 1, most_threads));
   job.memory = table.size("memory", uint64_t{2} << 30);
   read_nodes(top, job);

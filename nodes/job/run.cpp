@@ -19,6 +19,19 @@ int64_t tokens_of_one_pass(const Job& job) {
   return std::min(job.batch.tokens * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
 }
 
+gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {
+  const gpu::ModelConfig& model = *job.model;
+  return {.vocabulary = vocabulary,
+          .dim = model.dim,
+          .heads = model.heads,
+          .ffn = model.ffn,
+          .activation = model.activation,
+          .length = job.batch.length,
+          .tokens = tokens_of_one_pass(job),
+          .has_source = model.has_source(),
+          .attention_dropout = model.attention_dropout > 0};
+}
+
 std::string describe(const std::string& role, const Scores& scores) {
   std::string text;
   for (const auto& [name, score] : scores) {
@@ -62,6 +75,7 @@ class Run {
       if (resumed_) log::info(fmt::format("resuming from step {}", state_.progress.steps));
       if (resumed_ && same_held_out) checkpoints_.tidy(state_);
       if (resumed_ && !same_held_out) checkpoints_.replace_state(state_);
+      require_devices(job_.devices);
       prepare();
       return train();
     } catch (const std::exception& error) {
@@ -112,7 +126,8 @@ class Run {
     gpu::Replica::Options options{*job_.model, job_.optimizer, job_.label_smoothing, job_.seed};
     options.model.vocabulary = vocabulary_->size();
     options.model.length = job_.batch.length;
-    Replicas replicas(make_backends(job_.devices, state_.device_choices), options);
+    Replicas replicas(make_backends(job_.devices, shapes_of(job_, vocabulary_->size()), state_.device_choices),
+                      options);
     log::info(fmt::format("model: {}, with a vocabulary of {}", replicas.description(), grouped(vocabulary_->size())));
 
     const int64_t whole = tokens_of_one_pass(job_);
@@ -128,6 +143,10 @@ class Run {
     if (state_.micro_tokens < wanted) {
       log::info(
           fmt::format("a step takes passes of up to {}, to fit the device", counted(state_.micro_tokens, "token")));
+    }
+    if (resumed_ && state_.micro_tokens < wanted && given != 0) {
+      log::warning(
+          "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
     }
     if (resumed_) replicas.restore(resumed_->snapshot());
     return replicas;

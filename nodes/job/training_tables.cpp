@@ -54,8 +54,8 @@ void read_train(Section& top, Job& job) {
   Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every"}, {"normalize"}});
   job.plan.until = table.intervals("until", "1 epoch");
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
-  const Choices precisions{{"fp32"}, {"bf16"}};
-  job.devices.precision = precisions.known[table.choice("precision", "fp32", precisions)];
+  const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
+  if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
   job.plan.log_every = table.interval("log_every", "100 steps");
 }
 

@@ -13,15 +13,16 @@ Words run_on(const std::string& device, const std::string& output, Words setting
   return with_settings({"run"}, settings);
 }
 
+/// A gradient is rougher than its loss, since rounding can put a ReLU on its other side.
 void expect_same_losses(const Sandbox& sandbox, const std::string& got, const std::string& wanted, double tolerance) {
   const std::vector<Json> ours = sandbox.metrics("", got);
   const std::vector<Json> theirs = sandbox.metrics("", wanted);
   ASSERT_EQ(ours.size(), theirs.size());
   ASSERT_GT(ours.size(), 2);
   for (size_t i = 0; i < ours.size(); ++i) {
-    for (const char* key : {"loss", "gradient_norm"}) {
+    for (const auto& [key, slack] : {std::pair("loss", 1), std::pair("gradient_norm", 10)}) {
       if (!theirs[i].contains(key)) continue;
-      EXPECT_NEAR(ours[i][key].get<double>() / theirs[i][key].get<double>(), 1, tolerance) << ours[i];
+      EXPECT_NEAR(ours[i][key].get<double>() / theirs[i][key].get<double>(), 1, slack * tolerance) << ours[i];
     }
   }
 }
@@ -67,13 +68,13 @@ void expect_cpu_losses_and_exact_resume(const Sandbox& sandbox, const std::strin
 TEST(DeviceRun, TranslationInBf16FollowsTheCpuAndResumesExactly) {
   const Sandbox sandbox;
   write_translation_job(sandbox);
-  expect_cpu_losses_and_exact_resume(sandbox, "train.precision=auto", 5e-2);
+  expect_cpu_losses_and_exact_resume(sandbox, "train.precision=auto", 5e-3);
 }
 
 TEST(DeviceRun, LanguageModelInFp32FollowsTheCpuAndResumesExactly) {
   const Sandbox sandbox;
   write_language_model_job(sandbox);
-  expect_cpu_losses_and_exact_resume(sandbox, "train.precision=fp32", 1e-4);
+  expect_cpu_losses_and_exact_resume(sandbox, "train.precision=fp32", 1e-5);
 }
 
 TEST(DeviceRun, LongSequencesTakeEveryFastPath) {
@@ -82,7 +83,7 @@ TEST(DeviceRun, LongSequencesTakeEveryFastPath) {
   const Words settings = long_sequences(sandbox);
   sandbox.succeed(run_on("cpu", "cpu", settings));
   const Outcome outcome = sandbox.succeed(run_on("cuda:0", "gpu", settings), emulated("trace=trace"));
-  expect_same_losses(sandbox, "gpu", "cpu", 1e-2);
+  expect_same_losses(sandbox, "gpu", "cpu", 3e-3);
   EXPECT_EQ(choices_of(sandbox, "gpu"), (Words{"upload_stream: on", "cublaslt: on", "cudnn: on"}));
   EXPECT_THAT(outcome.err, testing::Not(testing::HasSubstr("warning")));
   EXPECT_TRUE(mentions(sandbox.read("trace"), {"ran dense causal backward"}));
@@ -100,7 +101,7 @@ TEST_P(FailingFastPath, IsTurnedOffAndTheLossIsRight) {
   if (fault == "hang") environment["FLOWTRAIN_CHECK_SECONDS"] = "40";  // Many times what a sound check takes.
   const Outcome outcome = sandbox.succeed(run_on("cuda:0", "gpu", settings), environment);
 
-  expect_same_losses(sandbox, "gpu", "cpu", 1e-2);
+  expect_same_losses(sandbox, "gpu", "cpu", 3e-3);
   const std::map<std::string, std::string> signs{
       {"error", "failed"}, {"crash", "it crashed"}, {"hang", "did not finish in 40 s"}, {"wrong", "relative error"}};
   EXPECT_TRUE(mentions(outcome.err, {"warning", "the fast path " + path + " is turned off", signs.at(fault)}));

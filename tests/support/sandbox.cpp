@@ -31,7 +31,7 @@ std::string captured(const fs::path& path) { return fs::is_regular_file(path) ? 
 Process::Process(const Words& command, const Environment& environment, const fs::path& folder, fs::path out,
                  fs::path err)
     : out_(std::move(out)), err_(std::move(err)) {
-  Words words{"env"};
+  Words words{"env", "CUDA_VISIBLE_DEVICES="};  // Where there is a GPU, "auto" must still mean the CPU.
   for (const auto& [name, value] : environment) words.emplace_back(name).append("=").append(value);
   words.insert(words.end(), command.begin(), command.end());
   std::vector<char*> pointers;

@@ -70,7 +70,9 @@ def measure(arguments: argparse.Namespace, folder: Path, lock: IO[str]) -> dict[
         "flowtrain_tokens_per_s": round(median(ours)),
         "peer_tokens_per_s": round(median(theirs)),
         "ratio": round(median(ours) / median(theirs), 3),
-        "peer_padding": round(batches.padded_size(groups) / sum(len(e.source) + len(e.target) for e in examples) - 1, 3),
+        "peer_padding": round(
+            batches.padded_size(groups) / sum(len(e.source) + len(e.target) for e in examples) - 1, 3
+        ),
         "model_gflop_per_s": round(flops / 1e9, 1),
     }
     if peaks:

@@ -139,7 +139,9 @@ class Parts:
         steps, least = BENCHMARKS[name]
         options = ["--device", self.device, "--steps", str(steps), "--rounds", "3", "--lock", str(self.lock)]
         job = self.folder / "bench" / f"{name}.toml"
-        summary = lines_with(call(sys.executable, BENCH / "compare.py", job, "--program", PROGRAM, *options), "PyTorch ")
+        summary = lines_with(
+            call(sys.executable, BENCH / "compare.py", job, "--program", PROGRAM, *options), "PyTorch "
+        )
         if json.loads(summary.splitlines()[-1])["ratio"] < least:
             raise RuntimeError(f"the ratio is below {least}\n{summary}")
         return summary
@@ -163,7 +165,7 @@ class Parts:
         for job, most in json.loads((BUNDLE / "jobs.json").read_text()).items():
             parts[f"job {Path(job).stem}"] = partial(self.job, BUNDLE / job, most)
         benchmarks = {f"benchmark {name}": partial(self.benchmark, name) for name in BENCHMARKS}
-        return {name: partial(self.untimed, part) for name, part in parts.items()} | benchmarks
+        return {**{name: partial(self.untimed, part) for name, part in parts.items()}, **benchmarks}
 
 
 def attempt(name: str, part: Callable[[], str]) -> tuple[str, str]:

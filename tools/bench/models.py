@@ -119,6 +119,8 @@ class Layer(nn.Module):
 
 
 class Stack(nn.Module):
+    sinusoids: Tensor
+
     def __init__(self, shape: Shape, layers: int, causal: bool) -> None:
         super().__init__()
         self.shape = shape

@@ -12,6 +12,7 @@ int graph_command(const JobSource& source, bool dot, const Path& profile);
 /// `report` may be empty.
 int feed_command(const JobSource& source, const Path& report);
 int init_command(const Path& folder);
+int doctor_command();
 
 /// Writes a command's result, and throws if it cannot.
 inline void print(std::string_view text) { File::standard_output().write(text); }

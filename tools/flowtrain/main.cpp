@@ -53,14 +53,18 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
   init->callback([&] { status = init_command(given.folder); });
+
+  app.add_subcommand("doctor", "List the devices, and check each GPU against the CPU")->callback([&] {
+    status = doctor_command();
+  });
 }
 
 void check_command(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const std::vector<std::string> unsupported{"profile",  "check", "eval",   "average",     "translate",
-                                             "generate", "embed", "export", "opustrainer", "doctor"};
+  const std::vector<std::string> unsupported{"profile",  "check", "eval",   "average",    "translate",
+                                             "generate", "embed", "export", "opustrainer"};
   const std::string cause = std::ranges::count(unsupported, word) > 0
                                 ? fmt::format("this version of flowtrain does not support `{}`.", word)
                                 : fmt::format("unknown command `{}`. Did you mean `{}`?", word,
