@@ -34,7 +34,7 @@ cublasLtEpilogue_t epilogue_of(const MatmulArgs& args) {
 
 template <class T>
 void set(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t attribute, const T& value) {
-  check_blas(cublasLtMatmulDescSetAttribute(description, attribute, &value, sizeof(T)),
+  check_blas(cublasLtMatmulDescSetAttribute(description, attribute, static_cast<const void*>(&value), sizeof(T)),
              "cublasLtMatmulDescSetAttribute");
 }
 

@@ -1,4 +1,3 @@
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -6,6 +5,12 @@
 
 #include "tests/gpu/emulator/device.h"
 #include "tests/gpu/emulator/settings.h"
+
+// Declared here because their header belongs to the compiler, and the linter has another.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" void __asan_poison_memory_region(const volatile void* start, size_t bytes);
+extern "C" void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
+// NOLINTEND(readability-identifier-naming)
 
 namespace flowtrain::emulator {
 namespace {
@@ -36,8 +41,8 @@ void* allocate(Space space, size_t bytes) {
   std::memset(start, poison, bytes);
   // A kernel that goes one element too far in the last row is the same as an allocation that is one too short.
   const size_t usable = planted("overrun") && bytes % 256 != 0 ? bytes - 2 : bytes;
-  ASAN_POISON_MEMORY_REGION(mapping, page);
-  ASAN_POISON_MEMORY_REGION(start + usable, allocation.mapped() - page - usable);
+  __asan_poison_memory_region(mapping, page);
+  __asan_poison_memory_region(start + usable, allocation.mapped() - page - usable);
   if (space == Space::device) mprotect(mapping, allocation.mapped(), PROT_NONE);
   allocations.emplace(start, allocation);
   return start;
@@ -46,7 +51,7 @@ void* allocate(Space space, size_t bytes) {
 bool release(Space space, void* start) {
   const auto found = allocations.find(static_cast<std::byte*>(start));
   if (found == allocations.end() || found->second.space != space) return false;
-  ASAN_UNPOISON_MEMORY_REGION(mapping_of(found->first), found->second.mapped());
+  __asan_unpoison_memory_region(mapping_of(found->first), found->second.mapped());
   munmap(mapping_of(found->first), found->second.mapped());
   allocations.erase(found);
   return true;
