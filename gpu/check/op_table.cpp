@@ -40,9 +40,12 @@ OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation,
   constexpr std::array names{"plain", "relu", "gelu"};
   return {"linear", fmt::format("{} x {} to {}, {}", rows, in, out, names.at(static_cast<size_t>(activation))),
           [=](Step& step, Operands& make) {
-            Value x = make.value(rows, in);
-            Parameter& weight = make.matrix(out, in);
-            Parameter& bias = make.vector(out);
+            // Near ReLU's kink, rounding would decide a whole term of the gradient. On these grids the products are
+            // multiples of 1/32, and the bias keeps each sum 1/64 away from it.
+            const float unit = activation == Activation::relu ? 1 : 0;
+            Value x = make.value(rows, in, {unit / 2, 0});
+            Parameter& weight = make.matrix(out, in, {unit / 16, 0});
+            Parameter& bias = make.vector(out, {unit / 32, unit / 64});
             return repeated(uses, [&] { return linear(step, x, weight, bias, activation); });
           }};
 }

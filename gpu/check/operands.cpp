@@ -44,29 +44,34 @@ std::vector<float> random_floats(const Random& random, int64_t count, float scal
   return values;
 }
 
-std::vector<float> Operands::next_values(int64_t count, float scale) {
-  std::vector<float> values = random_floats(root.fork(inputs_.size()), count, scale);
+std::vector<float> Operands::next_values(int64_t count, float scale, Grid grid) {
+  std::vector<float> values = random_floats(root.fork(inputs_.size()), count, std::max(scale, grid.step));
+  if (grid.step != 0) {
+    for (float& value : values) value = std::round(value / grid.step) * grid.step + grid.offset;
+  }
   if (nudge_) nudge_(inputs_.size(), values);
   return values;
 }
 
-Value Operands::value(int64_t rows, int64_t cols) {
+Value Operands::value(int64_t rows, int64_t cols, Grid grid) {
   constexpr int64_t first_row = 1000;  // As in a later micro-batch.
   Value value = step_.result(rows, cols, first_row);
-  upload_floats(step_.backend(), value->data, next_values(rows * cols, 2));
+  upload_floats(step_.backend(), value->data, next_values(rows * cols, 2, grid));
   inputs_.push_back({.value = value});
   return value;
 }
 
-Parameter& Operands::matrix(int64_t rows, int64_t cols) {
-  return load(parameters_.emplace_back().matrix("", rows, cols), 2 / std::sqrt(static_cast<float>(cols)));
+Parameter& Operands::matrix(int64_t rows, int64_t cols, Grid grid) {
+  return load(parameters_.emplace_back().matrix("", rows, cols), 2 / std::sqrt(static_cast<float>(cols)), grid);
 }
 
-Parameter& Operands::vector(int64_t size) { return load(parameters_.emplace_back().bias("", size), 1); }
+Parameter& Operands::vector(int64_t size, Grid grid) {
+  return load(parameters_.emplace_back().bias("", size), 1, grid);
+}
 
-Parameter& Operands::load(Parameter& declared, float scale) {
+Parameter& Operands::load(Parameter& declared, float scale, Grid grid) {
   parameters_.back().allocate(step_.backend());
-  upload_floats(step_.backend(), declared.weight, next_values(declared.rows * declared.cols, scale));
+  upload_floats(step_.backend(), declared.weight, next_values(declared.rows * declared.cols, scale, grid));
   // A first write must assign, not add to what an earlier step left.
   upload_floats(step_.backend(), declared.gradient, std::vector<float>(declared.rows * declared.cols, NAN));
   inputs_.push_back({.parameter = &declared});

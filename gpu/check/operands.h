@@ -24,11 +24,17 @@ class Operands {
 
   Operands(Step& step, Nudge nudge) : step_(step), nudge_(std::move(nudge)) {}
 
+  /// Rounds an input's values to `offset` plus a multiple of `step`, unless that is 0.
+  struct Grid {
+    float step;
+    float offset;
+  };
+
   // Inputs, which have gradients.
-  Value value(int64_t rows, int64_t cols);
+  Value value(int64_t rows, int64_t cols, Grid grid = {});
   /// Small enough that a product with a `value` stays near 1.
-  Parameter& matrix(int64_t rows, int64_t cols);
-  Parameter& vector(int64_t size);
+  Parameter& matrix(int64_t rows, int64_t cols, Grid grid = {});
+  Parameter& vector(int64_t size, Grid grid = {});
 
   Sequences sequences(const std::vector<int32_t>& lengths);
   /// Low ids are common, as in text.
@@ -48,8 +54,8 @@ class Operands {
     Parameter* parameter = nullptr;
   };
 
-  std::vector<float> next_values(int64_t count, float scale);
-  Parameter& load(Parameter& declared, float scale);
+  std::vector<float> next_values(int64_t count, float scale, Grid grid);
+  Parameter& load(Parameter& declared, float scale, Grid grid);
   Tensor ids(int64_t count, int64_t vocabulary);
 
   Step& step_;

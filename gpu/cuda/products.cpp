@@ -74,7 +74,6 @@ void Products::matmul(const MatmulArgs& args) {
 
 void Products::multiply_plainly(const MatmulArgs& args) {
   const Tensor& out = args.preactivation ? args.preactivation : args.out.tensor;
-  // Starting from the bias rounds the sum once, as the epilogue does.
   if (args.bias) repeat_row(queue_, out, args.bias);
   const float one = 1;
   const float keep = args.out.add || args.bias ? 1 : 0;

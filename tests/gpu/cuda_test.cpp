@@ -34,14 +34,54 @@ class Cuda : public testing::TestWithParam<Paths> {
   }
 };
 
-TEST_P(Cuda, OpTableMatchesTheCpu) {
+void expect_as_on_the_cpu(const std::vector<Comparison>& comparisons, Backend& gpu) {
   const auto cpu = make_cpu_backend(1);
-  const auto gpu = open();
   double largest = 0;
-  for (const Comparison& comparison : all_comparisons()) {
-    EXPECT_NO_THROW(largest = std::max(largest, compare(comparison, *gpu, *cpu)));
+  for (const Comparison& comparison : comparisons) {
+    ASSERT_NO_THROW(largest = std::max(largest, compare(comparison, gpu, *cpu))) << comparison.name;
   }
   std::cout << "The largest relative error is " << largest << "\n";
+}
+
+bool has_products(const Comparison& comparison) { return comparison.op.starts_with("linear"); }
+
+/// The kernels that `linear` and `linear_xent` run beside their products.
+std::vector<HostTensor> kernels_beside_products(Backend& backend) {
+  Arena arena(backend);
+  Step step(backend, arena, {});
+  Operands make(step, {});
+  std::vector<HostTensor> results;
+  const auto keep = [&](const char* name, const Tensor& t) {
+    results.push_back({name, {}, download_floats(backend, t)});
+  };
+  for (const int64_t cols : {264, 4099}) {
+    for (const Activation activation : {Activation::none, Activation::relu, Activation::gelu}) {
+      const Tensor d_out = make.value(37, cols)->data;
+      const Tensor d_bias = make.vector(cols).gradient;
+      backend.bias_activation_backward({d_out, activation, make.value(37, cols)->data, {d_bias}});
+      keep("d_out", d_out);
+      keep("d_bias", d_bias);
+    }
+    const Tensor logits = make.value(5, cols)->data;
+    const Loss loss = make.loss(5, cols, 0.1F);
+    backend.xent({logits, loss.targets, loss.smoothing, loss.scale, loss.totals});
+    keep("the logits' gradient", logits);
+  }
+  return results;
+}
+
+// With the plain paths this calls no library, so that compute-sanitizer's racecheck can follow all of it.
+TEST_P(Cuda, OpTableWithoutProductsMatchesTheCpu) {
+  std::vector<Comparison> comparisons = all_comparisons();
+  std::erase_if(comparisons, has_products);
+  comparisons.push_back({.name = "the kernels beside products", .compute = kernels_beside_products});
+  expect_as_on_the_cpu(comparisons, *open());
+}
+
+TEST_P(Cuda, OpTableOfProductsMatchesTheCpu) {
+  std::vector<Comparison> comparisons = all_comparisons();
+  std::erase_if(comparisons, std::not_fn(has_products));
+  expect_as_on_the_cpu(comparisons, *open());
 }
 
 TEST_P(Cuda, ModelsFollowTheCpuAndRepeatTheirBits) {

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "gpu/check/compare.h"
@@ -31,7 +32,7 @@ TEST(OpTable, EveryGradientMatchesFiniteDifferences) {
   const auto cpu = make_cpu_backend(2);
   for (const OpCase& op_case : op_table()) {
     const CaseResult result = run_case(*cpu, op_case);
-    // A long step crosses ReLU's kink, and a short one drowns in rounding.
+    // A longer step would reach ReLU's kink.
     const bool kinked = op_case.variant.ends_with("relu");
     for (size_t input = 0; input < result.gradients.size(); ++input) {
       const std::vector<float>& gradient = result.gradients[input].values;
@@ -39,11 +40,27 @@ TEST(OpTable, EveryGradientMatchesFiniteDifferences) {
       ASSERT_GT(size, 0) << op_case.name();
       for (uint64_t seed = 0; seed < 4; ++seed) {
         const std::vector<float> direction = random_floats(Random(seed, "direction"), std::ssize(gradient));
-        EXPECT_NEAR(slope(*cpu, op_case, input, direction, kinked ? 2e-4F : 5e-3F), dot(gradient, direction),
-                    (kinked ? 2e-2 : 2e-3) * size)
+        EXPECT_NEAR(slope(*cpu, op_case, input, direction, kinked ? 1e-3F : 5e-3F), dot(gradient, direction),
+                    2e-3 * size)
             << op_case.name() << ", input " << input;
       }
     }
+  }
+}
+
+TEST(OpTable, NoReluCaseComesNearTheKink) {
+  const auto cpu = make_cpu_backend(1);
+  std::vector<OpCase> cases = op_table();
+  const JobShapes wide{
+      .vocabulary = 9, .dim = 2048, .heads = 16, .ffn = 512, .activation = Activation::relu, .length = 64};
+  std::ranges::move(cases_for(wide), std::back_inserter(cases));
+  std::erase_if(cases, [](const OpCase& op_case) { return !op_case.variant.ends_with("relu"); });
+  ASSERT_EQ(cases.size(), 3);
+  for (const OpCase& op_case : cases) {
+    const std::vector<float> out = run_case(*cpu, op_case).outputs[0].values;
+    EXPECT_NEAR(static_cast<double>(std::ranges::count(out, 0.0F)) / static_cast<double>(out.size()), 0.5, 0.15);
+    EXPECT_TRUE(std::ranges::all_of(out, [](float x) { return x == 0 || std::fmod(64 * x, 2.0F) == 1; }))
+        << op_case.name();
   }
 }
 

@@ -54,6 +54,8 @@ def measure(arguments: argparse.Namespace, folder: Path, lock: IO[str]) -> dict[
         with tempfile.TemporaryDirectory() as fresh:
             run = Run(arguments.program, arguments.job, Path(fresh), {"resources.devices": [arguments.device]})
             run.train_to(arguments.steps)
+            if "is turned off" in run.log():
+                raise RuntimeError(f"a fast path failed its check:\n{run.log()}")
             ours.append(run.report()["tokens_per_s"])
         peer.tokens_per_second([max(padded, key=lambda batch: batch.size()), *padded[:3]])  # It gets its memory back.
         theirs.append(peer.tokens_per_second(padded))

@@ -36,8 +36,12 @@ class Skipped(Exception):
     """A part cannot run on this machine."""
 
 
+def both_ends(output: str) -> str:
+    return output if len(output) < 4000 else f"{output[:2500]}\n...\n{output[-1500:]}"
+
+
 def call(*command: str | Path) -> str:
-    """Gives the output, or raises with its end. The command's own children end with it."""
+    """Gives the output, or raises with some of it. The command's own children end with it."""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", start_new_session=True
     ) as process:
@@ -45,9 +49,9 @@ def call(*command: str | Path) -> str:
             output = process.communicate(timeout=max(1, DEADLINE - time.monotonic()))[0]
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            raise RuntimeError(f"out of time\n{process.communicate()[0][-3000:]}") from None
+            raise RuntimeError(f"out of time\n{both_ends(process.communicate()[0])}") from None
     if process.returncode != 0:
-        raise RuntimeError(f"exit status {process.returncode}\n{output[-3000:]}")
+        raise RuntimeError(f"exit status {process.returncode}\n{both_ends(output)}")
     return output
 
 
@@ -86,9 +90,8 @@ class Parts:
         if program is None:
             raise Skipped("compute-sanitizer is not installed")
         # Every launch is checked for bad accesses, and our own kernels for races too.
-        scope = [] if tool == "memcheck" else ["--kernel-name", "kns=flowtrain"]
-        cases = "*OpTable*" if tool == "memcheck" else "*OpTable*plain"
-        options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *scope]
+        cases = "*OpTable*" if tool == "memcheck" else "*WithoutProducts*plain"
+        options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         output = call(program, *options, BUNDLE / "cuda_tests", f"--gtest_filter={cases}")
         return lines_with(output, "SUMMARY", "PASSED")
 
@@ -126,7 +129,7 @@ class Parts:
             raise RuntimeError(f"the run did not resume from step {max(saved)}")
         if broken.last("model.safetensors").read_bytes() != unbroken.last("model.safetensors").read_bytes():
             raise RuntimeError("the resumed run's weights differ")
-        return f"killed, resumed from step {max(saved)} of {steps}, same bytes\n{lines_with(unbroken.log(), 'model:')}"
+        return f"killed, resumed from step {max(saved)} of {steps}, same bytes\n{lines_with(unbroken.log(), 'model:', 'warn')}"
 
     def resume_small(self, name: str) -> str:
         size = {"model.layers": 2, "model.dim": 128, "model.heads": 2, "model.ffn": 256, "model.dropout": 0.1}

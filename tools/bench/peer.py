@@ -37,9 +37,10 @@ class Peer:
         self.clip = job["optimizer"].get("clip", 0)
         varied = job["batch"]["layout"] == "sentences"
         self.forward = torch.compile(self.model, dynamic=varied) if self.on_gpu else self.model
-        self.attention = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-        if not varied:
-            self.attention.append(SDPBackend.CUDNN_ATTENTION)  # It builds a kernel for each shape.
+        # On short sentences this one is a GPU's fastest, though not PyTorch's first choice. Elsewhere it may choose.
+        self.attention = [SDPBackend.EFFICIENT_ATTENTION]
+        if not (self.on_gpu and varied):
+            self.attention += [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]
 
     def tokens_per_second(self, batches: list[Batch]) -> float:
         self.wait()
