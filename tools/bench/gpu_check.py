@@ -129,7 +129,8 @@ class Parts:
             raise RuntimeError(f"the run did not resume from step {max(saved)}")
         if broken.last("model.safetensors").read_bytes() != unbroken.last("model.safetensors").read_bytes():
             raise RuntimeError("the resumed run's weights differ")
-        return f"killed, resumed from step {max(saved)} of {steps}, same bytes\n{lines_with(unbroken.log(), 'model:', 'warn')}"
+        device = lines_with(unbroken.log(), "model:", "warning")
+        return f"killed, resumed from step {max(saved)} of {steps}, same bytes\n{device}"
 
     def resume_small(self, name: str) -> str:
         size = {"model.layers": 2, "model.dim": 128, "model.heads": 2, "model.ffn": 256, "model.dropout": 0.1}
