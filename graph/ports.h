@@ -77,12 +77,13 @@ class Outlet {
     edge_->buffer.await_idle_consumer();
   }
 
- private:
+  /// While it lives, the node counts as waiting for a later one.
   Meter::Scope blocked() const {
     edge_->from.meter.idle_as(Meter::Idle::blocked);
     return Meter::Scope(edge_->from.meter, -1);
   }
 
+ private:
   Edge* edge_;
 };
 

@@ -22,20 +22,12 @@ target_compile_options(graph_tests PRIVATE ${sanitizers} -g1)
 target_link_options(graph_tests PRIVATE ${sanitizers})
 target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tbb fmt::fmt Threads::Threads)
 
-add_executable(nodes_tests
-  nodes/batcher_test.cpp
-  nodes/checkpoints_test.cpp
-  nodes/controller_test.cpp
-  nodes/corpus_test.cpp
-  nodes/job_test.cpp
-  nodes/vocabulary_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS nodes/*.cpp)
+add_executable(nodes_tests ${sources})
 target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
 
-add_executable(tools_tests
-  tools/bad_input_test.cpp
-  tools/commands_test.cpp
-  tools/resume_test.cpp
-  tools/run_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
+add_executable(tools_tests ${sources})
 target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
 
 foreach(tests graph_tests nodes_tests tools_tests)

@@ -17,12 +17,6 @@ uint64_t digest_of(const gpu::TokenBatch& tokens) {
   return checksum(pieces);
 }
 
-std::string place_of(const Dataset& dataset, uint64_t record, bool in_source) {
-  const Side& side = in_source ? dataset.sides.front() : dataset.sides.back();
-  if (side.files.size() == 1) return fmt::format("{}:{}", side.files[0].string(), record + 1);
-  return fmt::format("line {} of its files taken together", grouped(record + 1));
-}
-
 }  // namespace
 
 Batcher::Batcher(const Dataset& dataset, const Options& options)
@@ -72,10 +66,11 @@ void Batcher::add_record() {
       return;
     }
     if (options_.too_long == TooLong::refuse && longer > batch.length) {
+      const Side& side = source > target ? dataset_.sides.front() : dataset_.sides.back();
       throw std::runtime_error(fmt::format(
           "{}: {} has {} tokens, but the model learns only {} positions.\n  Raise batch.length, set model.positions = "
           "\"sinusoidal\", or remove that record.",
-          dataset_.key(), place_of(dataset_, block_.numbers[record], source > target), longer, batch.length));
+          dataset_.key(), side.place_of(block_.numbers[record]), longer, batch.length));
     }
   }
   pool_->add(block_, record);

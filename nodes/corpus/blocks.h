@@ -12,26 +12,31 @@
 
 namespace flowtrain {
 
-/// A piece of one of a side's files. Every file gives at least one, and its last says so.
-struct Chunk {
-  std::string data;
-  size_t file = 0;  ///< An index into the side's files.
-  uint64_t epoch = 0;
-  bool ends_file = false;
-
-  size_t bytes() const { return sizeof(*this) + data.size(); }
+enum class Drop : std::uint8_t {
+  bad_utf8,
+  bad_json,
+  empty,
+  missing_field,
+  extra_field,
+  too_few_words,
+  too_many_words,
+  word_ratio,
+  held_out,
+  overlap,
+  duplicate,
 };
-
-enum class Drop : std::uint8_t { bad_utf8, empty, missing_field, extra_field, duplicate };
 /// As reports and checkpoints spell them, in the order of Drop.
-inline constexpr std::array<std::string_view, 5> drop_names{"bad_utf8", "empty", "missing_field", "extra_field",
-                                                            "duplicate"};
+inline constexpr std::array<std::string_view, 11> drop_names{
+    "bad_utf8",       "bad_json",   "empty",    "missing_field", "extra_field", "too_few_words",
+    "too_many_words", "word_ratio", "held_out", "overlap",       "duplicate"};
 
 /// What became of the records that were read.
 struct Account {
   uint64_t read = 0;
   std::array<uint64_t, drop_names.size()> dropped{};
-  bool whole = false;  ///< It covers a pass over the files to the end.
+  bool whole = false;   ///< It covers a pass over the files to the end.
+  double share = 0;     ///< About how much of a pass it covers, by the files' sizes. 0 for a stream.
+  uint64_t digest = 0;  ///< A sum of hashes of the records and their numbers. 0 where nothing asked for it.
 
   void drop(Drop reason) { ++dropped[static_cast<size_t>(reason)]; }
   uint64_t kept() const { return read - std::accumulate(dropped.begin(), dropped.end(), uint64_t{0}); }
@@ -40,6 +45,8 @@ struct Account {
     read += other.read;
     for (size_t reason = 0; reason < dropped.size(); ++reason) dropped[reason] += other.dropped[reason];
     whole = whole || other.whole;
+    share += other.share;
+    digest += other.digest;
     return *this;
   }
 };

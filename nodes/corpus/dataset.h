@@ -4,28 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "nodes/common/file.h"
+#include "nodes/corpus/side.h"
 
 namespace flowtrain {
 
-/// Files that are read one after another. A dataset has one side, or several whose lines go together.
-struct Side {
-  std::string name;  ///< "source" or "target"; empty for the only side.
-  std::vector<Path> files;
-};
-
 /// A `[data]`, `[valid]` or `[test]` table of the job.
 struct Dataset {
-  enum class Format : std::uint8_t { text, tsv };
+  enum class Format : std::uint8_t { text, tsv, jsonl };
   enum class Shuffle : std::uint8_t { global, none };
 
   std::string role = "data";  ///< Or "valid", or "test".
   std::string name;
   std::vector<Side> sides;
   Format format = Format::text;
-  std::vector<size_t> columns;  ///< The TSV columns that make a record, from 0. Empty for all of them.
-  size_t column_count = 0;      ///< With all columns, how many a line must have; 0 for any number.
+  std::vector<size_t> columns;    ///< The TSV columns that make a record, from 0. Empty for all of them.
+  size_t column_count = 0;        ///< With all columns, how many a line must have; 0 for any number.
+  std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
+  bool fail_on_bad_record = false;
   bool dedup = false;
   Shuffle shuffle = Shuffle::none;
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "nodes/corpus/blocks.h"
+#include "nodes/corpus/chunk.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/corpus/gzip.h"
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "nodes/corpus/blocks.h"
+#include "nodes/corpus/chunk.h"
 #include "nodes/corpus/dataset.h"
 
 namespace flowtrain {

@@ -13,9 +13,15 @@ namespace {
 /// In the order of Drop.
 constexpr std::array<std::string_view, drop_names.size()> ways_out{
     "Convert the files to UTF-8, as `iconv -t UTF-8` does.",
+    "Each line must be one JSON object. For plain text, set format = \"text\".",
     "Check that these are the right files, or set keep_empty = true.",
     "Check that tabs separate the columns, and that `fields` names columns that exist.",
     "Choose the columns with `fields`, such as fields = [1, 2].",
+    "Lower filter.min_words.",
+    "Raise filter.max_words.",
+    "Raise filter.max_ratio.",
+    "Lower hold_out.",
+    "Check that the held-out sets are not the training files.",
     "Set dedup = false.",
 };
 
@@ -31,7 +37,7 @@ std::string describe(const Account& account) {
 
 [[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
   std::vector<std::string> files;
-  for (const Side& side : dataset.sides) files.insert(files.end(), side.files.begin(), side.files.end());
+  for (const Side& side : dataset.sides) std::ranges::move(side.file_names(), std::back_inserter(files));
   const size_t commonest = std::ranges::max_element(account.dropped) - account.dropped.begin();
   throw std::runtime_error(
       fmt::format("{}: no record is left of {}: {}.\n  {}", dataset.key(), listed(files, 4), describe(account),

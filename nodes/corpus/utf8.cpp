@@ -1,5 +1,6 @@
 #include "nodes/corpus/utf8.h"
 
+#include <fmt/core.h>
 #include <simdjson.h>
 
 #include "nodes/corpus/blocks.h"
@@ -19,6 +20,21 @@ bool is_blank(std::string_view text) {
     if (!is_white_space(take_character(text))) return false;
   }
   return true;
+}
+
+std::string toml_string(std::string_view text) {
+  const bool valid = is_utf8(text);
+  std::string result = "\"";
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !valid)) {
+      result += fmt::format("\\u{:04X}", byte > 0x7f ? 0xfffd : byte);
+      continue;
+    }
+    if (letter == '"' || letter == '\\') result += '\\';
+    result += letter;
+  }
+  return result + '"';
 }
 
 }  // namespace flowtrain

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <string>
 #include <string_view>
 
 namespace flowtrain {
@@ -12,6 +13,9 @@ bool is_white_space(char32_t code);
 
 /// Whether valid UTF-8 holds nothing but white space.
 bool is_blank(std::string_view text);
+
+/// As a TOML string. Bytes that are not UTF-8 become U+FFFD.
+std::string toml_string(std::string_view text);
 
 /// Whether the byte lies inside a character, past its first.
 inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }

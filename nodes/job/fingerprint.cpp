@@ -9,33 +9,18 @@
 namespace flowtrain {
 namespace {
 
-/// One line, however many files there are.
-std::string describe(const std::vector<Path>& files) {
-  constexpr uint64_t end_bytes = 64 << 10;
-  Names names;
-  uint64_t total = 0;
-  uint64_t hash = 0;
-  for (const Path& path : files) {
-    File file(path, File::Mode::read);
-    const uint64_t size = file.size();
-    std::string ends = file.read(std::min(size, end_bytes));
-    if (size > end_bytes) {
-      file.seek(size - end_bytes);
-      ends += file.read(end_bytes);
-    }
-    names.push_back(toml_string(path.filename().string()));
-    hash = checksum(bytes_of(std::array{hash, size, checksum(names.back()), checksum(ends)}));
-    total += size;
-  }
-  return fmt::format("{} ({} bytes, hash {})", listed(names, 3), total, to_hex(hash));
+/// Keys that the first checkpoints lack count only away from their defaults.
+bool shapes_data(const ResolvedKey& key) {
+  const std::string line = key.key + " = " + key.value;
+  return key.key != "on_bad_record" && line != "exclude_held_out = false" && line != "sortagrad = 0";
 }
 
 void add_dataset(const Job& job, const Dataset& dataset, Fingerprint& fingerprint) {
   for (const ResolvedKey& key : job.resolved) {
-    if (key.table == dataset.key()) fingerprint[key.table + "." + key.key] = key.value;
+    if (key.table == dataset.key() && shapes_data(key)) fingerprint[key.table + "." + key.key] = key.value;
   }
   for (const Side& side : dataset.sides) {
-    fingerprint[dataset.key() + "." + (side.name.empty() ? "files" : side.name)] = describe(side.files);
+    fingerprint[dataset.key() + "." + (side.name.empty() ? "files" : side.name)] = side.describe();
   }
 }
 
@@ -46,11 +31,12 @@ Fingerprint fingerprint_of(const Job& job) {
   for (const ResolvedKey& key : job.resolved) {
     const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
     const bool whole_table = key.table == "vocab" || key.table == "batch" || key.table == "model";
-    if ((whole_table && name != "batch.micro_tokens") || name == "seed" || name == "optimizer.kind") {
+    if ((whole_table && shapes_data(key) && name != "batch.micro_tokens") || name == "seed" ||
+        name == "optimizer.kind") {
       fingerprint[name] = key.value;
     }
   }
-  if (!job.vocabulary.file.empty()) fingerprint["vocab.file"] = describe({job.vocabulary.file});
+  if (!job.vocabulary.file.empty()) fingerprint["vocab.file"] = describe_file(job.vocabulary.file);
   add_dataset(job, job.data, fingerprint);
   return fingerprint;
 }

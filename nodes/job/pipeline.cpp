@@ -6,18 +6,16 @@
 
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
-#include "nodes/corpus/decompress.h"
+#include "nodes/common/wording.h"
 #include "nodes/corpus/dedup.h"
-#include "nodes/corpus/parse.h"
-#include "nodes/corpus/read.h"
 #include "nodes/corpus/shuffle.h"
+#include "nodes/job/file_wiring.h"
 
 namespace flowtrain {
 namespace {
 
 constexpr size_t largest_block = size_t{1} << 20;
 constexpr size_t smallest_block = size_t{1} << 10;
-static_assert(smallest_block >= Decompressor::least_chunk_bytes);
 constexpr size_t blocks_a_buffer = 4;
 
 /// How many blocks of text one of the node's messages may weigh: a byte can become a token of four.
@@ -35,20 +33,14 @@ std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, const std::function<void
     auto pipeline = std::make_unique<Pipeline>(job, block);
     wire(*pipeline);
     const uint64_t in_flight = pipeline->bytes_in_flight();
-    const uint64_t needed = in_flight + pipeline->pool_bytes_;
+    const uint64_t needed = in_flight + pipeline->reserved_bytes();
     // Most of the budget is for what grows with the corpus. Buffers that the job sets do not shrink, and are let be.
     const bool modest = in_flight - pipeline->bytes_in_set_buffers() <= job.memory / 8;
     if (needed <= job.memory && (modest || block == smallest_block)) {
       pipeline->budget_.set_aside(needed);
       return pipeline;
     }
-    if (block > smallest_block) continue;
-    const bool pools = pipeline->pool_bytes_ > 0;
-    throw UsageError(fmt::format(
-        "resources.memory is {}, but this job needs at least {} MiB: {} for buffers{}.\n  Raise resources.memory{}.",
-        graph::format_bytes(job.memory), (needed >> 20) + 1, graph::format_bytes(in_flight),
-        pools ? " and " + graph::format_bytes(pipeline->pool_bytes_) + " for pools of batches" : "",
-        pools ? ", or lower batch.pool" : ""));
+    if (block == smallest_block) pipeline->refuse();
   }
 }
 
@@ -56,17 +48,7 @@ Pipeline::Pipeline(const Job& job, size_t block_bytes)
     : job_(job), block_bytes_(block_bytes), budget_(job.memory), graph_(job.threads) {}
 
 graph::Stream<RecordBlock> Pipeline::records(const Dataset& dataset, Epochs epochs) {
-  std::vector<graph::Stream<Chunk>> sides;
-  for (const Side& side : dataset.sides) {
-    const std::string label = side.name.empty() ? dataset.label() : dataset.label() + "." + side.name;
-    const auto read = [&side, epochs, bytes = block_bytes_](const graph::Outlet<Chunk>& outlet) {
-      read_side(side, epochs, bytes, [&](Chunk chunk) { return outlet.put(std::move(chunk)); });
-    };
-    const auto chunks = graph::source<Chunk>(graph_, spec("read", label), read);
-    sides.push_back(graph::stateful(graph_, spec("decompress", label), chunks, Decompressor(side, block_bytes_)));
-  }
-  const auto parsed = graph::merge(graph_, parallel_spec("parse", dataset), sides, LineCutter(dataset, block_bytes_),
-                                   [&dataset](const Lines& lines) { return parse_lines(dataset, lines); });
+  const auto parsed = wire_files(*this, dataset, std::make_shared<Passes>(epochs));
   if (!dataset.dedup) return parsed;
   return graph::stateful(graph_, spec("dedup", dataset.label()), parsed, Deduplicator(dataset, budget_));
 }
@@ -78,20 +60,28 @@ graph::Stream<RecordBlock> Pipeline::ordered_records(const Dataset& dataset, Epo
                          Shuffler(dataset, {job_.seed, epochs, block_bytes_}, budget_));
 }
 
-graph::Stream<Batch> Pipeline::batches(graph::Stream<RecordBlock> input, const Dataset& dataset, bool announce,
-                                       const Vocabulary* vocabulary, const Batcher::Options& options) {
-  // Four bytes a token, and as much again for the index and for growing.
-  const BatchOptions& batch = options.batch;
-  const int64_t pool_tokens = std::max(batch.pool, std::min(batch.tokens, batch.sequences * batch.length));
-  pool_bytes_ += pool_tokens * 8 * (job_.model->has_source() ? 2 : 1);
+void Pipeline::reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out) {
+  Reservation& reservation = reservations_[purpose];
+  reservation = {reservation.bytes + bytes, way_out};
+}
 
-  // The training data has one of each, however many datasets it is made of.
-  graph::NodeSpec tokenizer = parallel_spec("tokenize", dataset);
-  if (!dataset.held_out()) tokenizer.label.clear();
-  const auto tokens =
-      graph::stateful(graph_, tokenizer, input, RecordSeeker(Tally(dataset, announce), options.start.record),
-                      [vocabulary](const TokenizeTask& task) { return tokenize(*vocabulary, task); });
-  return graph::merge<TokenBlock>(graph_, spec("batch", tokenizer.label), {tokens}, Batcher(dataset, options));
+uint64_t Pipeline::reserved_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& entry : reservations_) bytes += entry.second.bytes;
+  return bytes;
+}
+
+void Pipeline::refuse() const {
+  std::vector<std::string> parts{graph::format_bytes(bytes_in_flight()) + " for buffers"};
+  Reservation largest;
+  for (const auto& [purpose, reservation] : reservations_) {
+    parts.push_back(graph::format_bytes(reservation.bytes) + " for " + purpose);
+    if (reservation.bytes > largest.bytes) largest = reservation;
+  }
+  throw UsageError(
+      fmt::format("resources.memory is {}, but this job needs at least {} MiB: {}.\n  Raise resources.memory{}.",
+                  graph::format_bytes(job_.memory), ((bytes_in_flight() + reserved_bytes()) >> 20) + 1, listed(parts),
+                  largest.way_out.empty() ? "" : ", or " + largest.way_out));
 }
 
 graph::NodeSpec Pipeline::spec(const std::string& kind, const std::string& label) const {

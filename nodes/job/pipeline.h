@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "graph/stages.h"
-#include "nodes/batching/batcher.h"
 #include "nodes/common/memory_budget.h"
 #include "nodes/job/job.h"
 
@@ -22,16 +21,26 @@ class Pipeline {
   graph::Stream<RecordBlock> records(const Dataset& dataset, Epochs epochs);
   /// The same, shuffled if the dataset says so.
   graph::Stream<RecordBlock> ordered_records(const Dataset& dataset, Epochs epochs);
-  /// tokenize > batch. `vocabulary` may be null in a graph that is only drawn.
-  graph::Stream<Batch> batches(graph::Stream<RecordBlock> input, const Dataset& dataset, bool announce,
-                               const Vocabulary* vocabulary, const Batcher::Options& options);
 
   graph::NodeSpec spec(const std::string& kind, const std::string& label = "") const;
+  graph::NodeSpec parallel_spec(const std::string& kind, const Dataset& dataset) const;
+  /// For memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the budget.
+  void reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out = "");
+
+  const Job& job() const { return job_; }
+  /// From 1 KiB to 1 MiB.
+  size_t block_bytes() const { return block_bytes_; }
   graph::Graph& graph() { return graph_; }
   MemoryBudget& budget() { return budget_; }
 
  private:
-  graph::NodeSpec parallel_spec(const std::string& kind, const Dataset& dataset) const;
+  struct Reservation {
+    uint64_t bytes = 0;
+    std::string way_out;
+  };
+
+  uint64_t reserved_bytes() const;
+  [[noreturn]] void refuse() const;
   /// The most that the buffers hold, and the nodes beside them.
   uint64_t bytes_in_flight() const;
   /// The part of that which `[node.KIND]` fixes.
@@ -39,7 +48,7 @@ class Pipeline {
 
   const Job& job_;
   size_t block_bytes_;
-  uint64_t pool_bytes_ = 0;
+  std::map<std::string, Reservation> reservations_;
   MemoryBudget budget_;
   graph::Graph graph_;
 };

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "nodes/corpus/utf8.h"
 #include "nodes/job/setting.h"
 #include "nodes/training/interval.h"
 

@@ -154,19 +154,4 @@ Setting read_settings(const JobSource& source) {
   return root;
 }
 
-std::string toml_string(std::string_view text) {
-  const bool valid = is_utf8(text);
-  std::string result = "\"";
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !valid)) {
-      result += fmt::format("\\u{:04X}", byte > 0x7f ? 0xfffd : byte);
-      continue;
-    }
-    if (letter == '"' || letter == '\\') result += '\\';
-    result += letter;
-  }
-  return result + '"';
-}
-
 }  // namespace flowtrain

@@ -35,7 +35,4 @@ struct JobSource {
 /// The job's top table. Throws UsageError.
 Setting read_settings(const JobSource& source);
 
-/// As a TOML string. Bytes that are not UTF-8 become U+FFFD.
-std::string toml_string(std::string_view text);
-
 }  // namespace flowtrain

@@ -18,6 +18,9 @@ void read_training(Section& top, Job& job);
 /// `[resources]` and `[node.*]`
 void read_resources(Section& top, Job& job);
 
+/// The keys of a dataset's table that say how files become records.
+void read_files_and_format(Section& table, const Job& job, Dataset& dataset);
+
 inline constexpr Bounds positive{.open_below = true};
 inline constexpr Bounds below_one{.most = 1, .open_above = true};
 

@@ -1,5 +1,7 @@
 #include "nodes/job/wiring.h"
 
+#include "nodes/job/batch_wiring.h"
+
 namespace flowtrain {
 namespace {
 
@@ -7,11 +9,12 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
   // With the run's end known, the input side does not work ahead of it.
   const Epochs epochs{parts.start.epoch, job.plan.limit(Interval::Unit::epochs)};
   const uint64_t steps = job.plan.limit(Interval::Unit::steps);
-  return pipeline.batches(pipeline.ordered_records(job.data, epochs), job.data, !parts.data_announced, parts.vocabulary,
-                          {.batch = job.batch,
-                           .seed = job.seed,
-                           .start = parts.start,
-                           .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)});
+  return wire_batches(pipeline, pipeline.ordered_records(job.data, epochs), job.data, !parts.data_announced,
+                      parts.vocabulary,
+                      {.batch = job.batch,
+                       .seed = job.seed,
+                       .start = parts.start,
+                       .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)});
 }
 
 graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Dataset& dataset,
@@ -20,7 +23,7 @@ graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const 
   options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
   const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
-  return pipeline.batches(pipeline.records(dataset, {}), dataset, true, vocabulary, options);
+  return wire_batches(pipeline, pipeline.records(dataset, {}), dataset, true, vocabulary, options);
 }
 
 void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {

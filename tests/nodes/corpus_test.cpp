@@ -257,44 +257,5 @@ TEST_F(Corpus, PairsStayTogetherAndEveryRecordIsAccountedFor) {
   });
 }
 
-TEST_F(Corpus, DedupKeepsTheFirstAsItsTableGrowsAndTellsFieldsApart) {
-  std::string text;
-  Words expected;
-  for (int line = 0; line < 20000; ++line) {
-    text += std::to_string(line) + "\n" + std::to_string(line / 2) + "\n";
-    expected.push_back(std::to_string(line));
-  }
-  Dataset numbers = dataset({{text}});
-  numbers.dedup = true;
-  const Reading reading = read_all(numbers);
-  EXPECT_EQ(reading.records, expected);
-  EXPECT_EQ(reading.dropped(Drop::duplicate), 20000);
-  EXPECT_TRUE(mentions(error_of([&] { read_all(numbers, {.memory = 100000}); }), {"dedup:d", "resources.memory"}));
-
-  Dataset pairs = dataset({{"ab\na\nab\n"}, {"c\nbc\nc\n"}});
-  pairs.dedup = true;
-  EXPECT_THAT(read_all(pairs).records, ElementsAre("ab|c", "a|bc"));
-}
-
-TEST_F(Corpus, TheGlobalOrderIsByTheHashOfSeedDatasetEpochAndNumber) {
-  std::string text;
-  std::vector<uint64_t> kept;
-  for (int line = 0; line < 3000; ++line) {
-    text += line % 7 == 0 ? "\n" : std::to_string(line) + "\n";
-    if (line % 7 != 0) kept.push_back(line);
-  }
-  Words expected;
-  for (const uint64_t epoch : {4, 5}) {
-    const Random keys = Random(9, "shuffle").fork("d").fork(epoch);
-    std::ranges::sort(kept, {}, [&](uint64_t number) { return keys.bits(number); });
-    for (const uint64_t number : kept) expected.push_back(std::to_string(number));
-  }
-  Dataset numbers = dataset({{text}});
-  numbers.shuffle = Dataset::Shuffle::global;
-  EXPECT_EQ(read_all(numbers, {.block_bytes = 1024, .threads = 1, .epochs = {4, 6}, .seed = 9}).records, expected);
-  EXPECT_EQ(read_all(numbers, {.block_bytes = 1 << 20, .threads = 8, .epochs = {4, 6}, .seed = 9}).records, expected);
-  EXPECT_TRUE(mentions(error_of([&] { read_all(numbers, {.memory = 20000}); }), {"shuffle:d", "resources.memory"}));
-}
-
 }  // namespace
 }  // namespace flowtrain::test
