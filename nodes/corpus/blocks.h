@@ -63,6 +63,8 @@ struct RecordBlock {
   std::vector<uint32_t> ends;     ///< Where each record ends in `text`.
   std::vector<uint64_t> numbers;  ///< Each record's place in the files, from 0, counted before any drop.
   uint64_t epoch = 0;
+  /// How many of the epoch's records, just before these, a node passed over in order to resume.
+  uint64_t skipped = 0;
   bool ends_epoch = false;
   /// The accounts of an epoch's blocks add up to the epoch's.
   Account account;

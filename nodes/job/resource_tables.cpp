@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "nodes/common/wording.h"
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
@@ -42,18 +43,19 @@ void read_devices(Section& table, DeviceOptions& devices) {
 }
 
 void read_nodes(Section& top, Job& job) {
-  const Names parallel{"parse", "tokenize"};
+  const Names parallel{"decompress", "parse", "filter", "tokenize"};
   const Names unbuffered{"train", "validate", "checkpoint"};
-  const Choices kinds{
-      {"read", "decompress", "parse", "dedup", "shuffle", "tokenize", "batch", "train", "validate", "checkpoint"},
-      {"filter", "mix", "modify", "pipe"}};
+  const Choices kinds{{"read", "decompress", "parse", "filter", "dedup", "shuffle", "tokenize", "batch", "train",
+                       "validate", "checkpoint"},
+                      {"mix", "modify", "pipe"}};
   Section nodes = top.table("node", kinds);
   for (const std::string& kind : kinds.known) {
     Section table = nodes.table(kind, {{"workers", "buffer"}});
     NodeOptions& options = job.nodes[kind];
     if (table.has("workers")) options.workers = static_cast<int>(table.integer("workers", 0, 1, most_threads));
     if (options.workers > 1 && std::ranges::count(parallel, kind) == 0) {
-      table.fail("workers", "this node works in order, on one thread.\n  Only parse and tokenize take more workers.");
+      table.fail("workers",
+                 "this node works in order, on one thread.\n  Only " + listed(parallel) + " take more workers.");
     }
     if (table.has("buffer") && std::ranges::count(unbuffered, kind) == 0) options.buffer = table.size("buffer", 0);
     table.refuse_unread("to a node that sends no data on");
