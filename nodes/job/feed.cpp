@@ -4,6 +4,7 @@
 #include <cmath>
 #include <system_error>
 
+#include "nodes/corpus/tally.h"
 #include "nodes/job/wiring.h"
 
 namespace flowtrain {
