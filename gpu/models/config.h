@@ -12,9 +12,10 @@ struct ModelConfig {
 
   Kind kind = Kind::transformer;
   int64_t vocabulary = 0;
-  int64_t length = 0;          ///< How many positions are learned.
-  int64_t layers = 0;          ///< The encoder's, or a language model's.
-  int64_t decoder_layers = 0;  ///< Only for translation.
+  int64_t source_vocabulary = 0;  ///< 0 where the source shares `vocabulary`. Otherwise its embedding is never tied.
+  int64_t length = 0;             ///< How many positions are learned.
+  int64_t layers = 0;             ///< The encoder's, or a language model's.
+  int64_t decoder_layers = 0;     ///< Only for translation.
   int64_t dim = 0;
   int64_t heads = 0;
   int64_t ffn = 0;

@@ -69,15 +69,19 @@ class Transformer final : public Model {
  public:
   explicit Transformer(const Scope& scope) {
     const ModelConfig& config = scope.config;
-    const auto table = [&](const char* name) { return &scope.parameters.matrix(name, config.vocabulary, config.dim); };
-    Parameter* embedding = table("embedding.weight");
+    const auto table = [&](const char* name, int64_t rows) { return &scope.parameters.matrix(name, rows, config.dim); };
+    Parameter* embedding = table("embedding.weight", config.vocabulary);
     if (config.has_source()) {
-      Parameter* source_embedding = config.tie_embeddings ? embedding : table("source_embedding.weight");
+      const bool shared = config.source_vocabulary == 0;
+      Parameter* source_embedding =
+          shared && config.tie_embeddings
+              ? embedding
+              : table("source_embedding.weight", shared ? config.vocabulary : config.source_vocabulary);
       encoder_.emplace(scope / "encoder", *source_embedding, config.layers, Role{});
     }
     decoder_.emplace(scope / "decoder", *embedding, config.has_source() ? config.decoder_layers : config.layers,
                      Role{.causal = true, .sees_source = config.has_source()});
-    output_ = config.tie_embeddings ? embedding : table("output.weight");
+    output_ = config.tie_embeddings ? embedding : table("output.weight", config.vocabulary);
   }
 
   void score(Step& step, const Tokens& source, const Tokens& input, const Loss& loss) const override {

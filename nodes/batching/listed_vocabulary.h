@@ -2,15 +2,32 @@
 
 // Vocabularies that are a plain list of words or of characters.
 
+#include <span>
+
 #include "nodes/batching/vocabulary.h"
 
 namespace flowtrain {
 
+/// Whether it names the unknown token or the end token.
+bool is_special_token(std::string_view token);
+
+/// Calls `visit` with each run of bytes between ASCII white space.
+template <class Visit>
+void for_each_word(std::string_view text, const Visit& visit) {
+  const char* end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const char* start = next;
+    while (next != end && !is_ascii_space(*next)) ++next;
+    if (next != start) visit(std::string_view(start, next));
+    if (next != end) ++next;
+  }
+}
+
+/// The unknown and end tokens go first, unless the list has them.
+std::unique_ptr<Vocabulary> make_listed(VocabularyOptions::Kind kind, std::span<const std::string_view> tokens);
+
 /// From a checkpoint's vocab.json, or from text with a token on each line.
 /// Its errors complete a sentence that begins with the file's name.
 std::unique_ptr<Vocabulary> parse_listed(VocabularyOptions::Kind kind, std::string_view content);
-
-/// Counts the tokens of the whole pass, and lists them from the commonest down.
-std::unique_ptr<VocabularyLearner> make_listed_learner(const VocabularyOptions& options, MemoryBudget& budget);
 
 }  // namespace flowtrain

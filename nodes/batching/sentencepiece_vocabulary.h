@@ -7,7 +7,4 @@ namespace flowtrain {
 /// From the bytes of a SentencePiece model. Its error completes a sentence that begins with the file's name.
 std::unique_ptr<Vocabulary> parse_sentencepiece(const std::string& content);
 
-/// Learns a unigram model from a bounded sample of the whole pass.
-std::unique_ptr<VocabularyLearner> make_sentencepiece_learner(const VocabularyOptions& options, MemoryBudget& budget);
-
 }  // namespace flowtrain

@@ -16,24 +16,23 @@ void RecordSeeker::push(RecordBlock block) {
   emit({std::move(block), first, tally_.account()});
 }
 
-TokenBlock tokenize(const Vocabulary& vocabulary, const TokenizeTask& task) {
+TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeTask& task) {
   const RecordBlock& block = task.block;
   TokenBlock tokens{.numbers = {block.numbers.begin() + static_cast<ptrdiff_t>(task.first), block.numbers.end()},
                     .ends_epoch = block.ends_epoch,
                     .account = task.account};
-  const int32_t end_token = vocabulary.end_token();
-  const auto add = [&](gpu::PackedTokens& side, std::string_view text) {
+  const auto add = [](const Vocabulary& vocabulary, gpu::PackedTokens& side, std::string_view text) {
     vocabulary.encode(text, side.ids);
-    side.ids.push_back(end_token);
+    side.ids.push_back(vocabulary.end_token());
     side.end_sequence();
   };
   for (size_t record = task.first; record < block.size(); ++record) {
     std::string_view text = block[record];
     if (const size_t split = text.find(field_separator); split != std::string_view::npos) {
-      add(tokens.source, text.substr(0, split));
+      add(vocabularies.source(), tokens.source, text.substr(0, split));
       text.remove_prefix(split + 1);
     }
-    add(tokens.target, text);
+    add(vocabularies.target(), tokens.target, text);
   }
   return tokens;
 }

@@ -2,7 +2,7 @@
 
 #include "gpu/token_batch.h"
 #include "graph/stages.h"
-#include "nodes/batching/vocabulary.h"
+#include "nodes/batching/vocabularies.h"
 #include "nodes/corpus/tally.h"
 
 namespace flowtrain {
@@ -40,6 +40,6 @@ class RecordSeeker : public graph::OneToOne<TokenizeTask> {
 };
 
 /// The parallel half. A record has one field, or a source and a target.
-TokenBlock tokenize(const Vocabulary& vocabulary, const TokenizeTask& task);
+TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeTask& task);
 
 }  // namespace flowtrain

@@ -1,6 +1,8 @@
 #include "nodes/batching/vocabulary.h"
 
+#include "nodes/batching/listed_learner.h"
 #include "nodes/batching/listed_vocabulary.h"
+#include "nodes/batching/sentencepiece_learner.h"
 #include "nodes/batching/sentencepiece_vocabulary.h"
 
 namespace flowtrain {
@@ -17,6 +19,11 @@ std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const 
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {
   return options.kind == VocabularyOptions::Kind::sentencepiece ? make_sentencepiece_learner(options, budget)
                                                                 : make_listed_learner(options, budget);
+}
+
+LearningMemory learner_memory(const VocabularyOptions& options) {
+  return options.kind == VocabularyOptions::Kind::sentencepiece ? sentencepiece_learner_memory(options)
+                                                                : listed_learner_memory(options);
 }
 
 }  // namespace flowtrain

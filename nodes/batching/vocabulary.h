@@ -12,7 +12,18 @@
 
 namespace flowtrain {
 
-/// The job's `[vocab]`.
+/// The fields of a record that a vocabulary is for.
+enum class VocabularySide : std::uint8_t { both, source, target };
+
+/// Calls `visit` with each of those fields.
+template <class Visit>
+void for_each_field(std::string_view record, VocabularySide side, const Visit& visit) {
+  const size_t split = record.find(field_separator);
+  if (split != std::string_view::npos && side != VocabularySide::target) visit(record.substr(0, split));
+  if (side != VocabularySide::source) visit(split == std::string_view::npos ? record : record.substr(split + 1));
+}
+
+/// The job's `[vocab]`, `[vocab.source]` or `[vocab.target]`.
 struct VocabularyOptions {
   enum class Kind : std::uint8_t { sentencepiece, word, character };
 
@@ -21,6 +32,13 @@ struct VocabularyOptions {
   int64_t size = 0;  ///< The most tokens to learn, the unknown and end tokens among them; 0 for all.
   int64_t min_count = 1;
   bool lossless = false;  ///< For SentencePiece: no normalisation, and bytes for the characters that it lacks.
+  uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
+  VocabularySide side = VocabularySide::both;
+
+  /// Its table in the job file, and the stem of its file in a checkpoint.
+  std::string key() const {
+    return side == VocabularySide::both ? "vocab" : side == VocabularySide::source ? "vocab.source" : "vocab.target";
+  }
 };
 
 /// Turns text into token ids. Thread-safe.
@@ -31,15 +49,18 @@ class Vocabulary {
   virtual int32_t size() const = 0;
   /// It ends every record, and is what a model reads before the first. No text is encoded as it.
   virtual int32_t end_token() const = 0;
+  /// It stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
+  virtual int32_t unknown_token() const = 0;
   /// Appends the ids of valid UTF-8.
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
 
   /// What a checkpoint keeps, and `load_vocabulary` reads.
-  virtual std::string file_name() const = 0;
+  virtual std::string file_extension() const = 0;
   virtual std::string file_content() const = 0;
 };
 
-/// Learns a vocabulary from one pass over the training data. How the pass is cut into blocks does not matter.
+/// Learns a vocabulary from one pass over the training data. The order of the records does not matter, nor
+/// how they are cut into blocks.
 class VocabularyLearner {
  public:
   virtual ~VocabularyLearner() = default;
@@ -48,7 +69,14 @@ class VocabularyLearner {
   virtual std::unique_ptr<Vocabulary> finish() = 0;
 };
 
+/// The most bytes that learning takes, at any corpus size.
+struct LearningMemory {
+  uint64_t reading = 0;  ///< While blocks are added.
+  uint64_t peak = 0;     ///< While it finishes.
+};
+
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file);
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget);
+LearningMemory learner_memory(const VocabularyOptions& options);
 
 }  // namespace flowtrain

@@ -3,7 +3,7 @@
 namespace flowtrain {
 
 graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock> input, const Dataset& dataset,
-                                  bool announce, const Vocabulary* vocabulary, const Batcher::Options& options) {
+                                  bool announce, const Vocabularies* vocabularies, const Batcher::Options& options) {
   // Four bytes a token, and as much again for the index and for growing.
   const BatchOptions& batch = options.batch;
   const int64_t pool_tokens = std::max(batch.pool, std::min(batch.tokens, batch.sequences * batch.length));
@@ -16,7 +16,7 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock>
   if (!dataset.held_out()) tokenizer.label.clear();
   const auto tokens =
       graph::stateful(graph, tokenizer, input, RecordSeeker(Tally(dataset, announce), options.start.record),
-                      [vocabulary](const TokenizeTask& task) { return tokenize(*vocabulary, task); });
+                      [vocabularies](const TokenizeTask& task) { return tokenize(*vocabularies, task); });
   return graph::merge<TokenBlock>(graph, pipeline.spec("batch", tokenizer.label), {tokens}, Batcher(dataset, options));
 }
 

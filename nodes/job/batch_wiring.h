@@ -5,8 +5,8 @@
 
 namespace flowtrain {
 
-/// tokenize > batch. `vocabulary` may be null in a graph that is only drawn.
+/// tokenize > batch. `vocabularies` may be null in a graph that is only drawn.
 graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock> input, const Dataset& dataset,
-                                  bool announce, const Vocabulary* vocabulary, const Batcher::Options& options);
+                                  bool announce, const Vocabularies* vocabularies, const Batcher::Options& options);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <span>
+
 #include "nodes/common/errors.h"
 #include "nodes/corpus/files.h"
 #include "nodes/job/tables.h"
@@ -7,27 +9,61 @@
 namespace flowtrain {
 namespace {
 
-void read_vocabulary(Section& top, Job& job) {
+/// `own` is the vocabulary's table, and `common` gives the keys that it lacks.
+VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide side, Job& job) {
   using Kind = VocabularyOptions::Kind;
   constexpr int64_t most_tokens = 1 << 24;
-  Section vocab = top.table("vocab", {{"kind", "size", "min_count", "file"}, {"source", "target"}});
-  VocabularyOptions& options = job.vocabulary;
-  options.kind = static_cast<Kind>(vocab.choice("kind", "sentencepiece", {{"sentencepiece", "word", "char"}, {"bpe"}}));
-  options.lossless = job.model && !job.model->has_source();
-  if (vocab.has("file")) {
-    options.file = vocab.path("file", {});
+  const auto table_of = [&](const char* key) -> Section& { return own.has(key) || !common.has(key) ? own : common; };
+  const auto has = [&](const char* key) { return table_of(key).has(key); };
+  const size_t first_noted = job.resolved.size();
+
+  VocabularyOptions options{.lossless = job.model && !job.model->has_source(), .side = side};
+  options.kind =
+      static_cast<Kind>(table_of("kind").choice("kind", "sentencepiece", {{"sentencepiece", "word", "char"}, {"bpe"}}));
+  const bool asks_to_learn = own.has("size") || own.has("min_count") || own.has("sample");
+  if (own.has("file") || (common.has("file") && !asks_to_learn)) {
+    options.file = table_of("file").path("file", {});
     try {
       if (find_files(options.file) != std::vector{options.file}) throw UsageError("it must name one file.");
     } catch (const UsageError& error) {
-      vocab.fail("file", error.what());
+      table_of("file").fail("file", error.what());
     }
-    vocab.refuse_unread("where vocab.file gives the vocabulary");
+    own.refuse_unread("where " + options.key() + ".file gives the vocabulary");
+  } else {
+    if (options.kind == Kind::sentencepiece || has("size")) {
+      options.size = table_of("size").integer("size", 8000, 3, most_tokens);
+    }
+    if (options.kind != Kind::sentencepiece) options.min_count = table_of("min_count").integer("min_count", 1);
+    if (options.kind != Kind::character) {
+      const uint64_t sample = table_of("sample").size("sample", options.sample);
+      if (sample < 64 << 10 || sample > 1 << 30) table_of("sample").fail("sample", "it must be from 64 KiB to 1 GiB.");
+      // At its default it stays out of the fingerprint, as the first checkpoints lack it.
+      if (std::exchange(options.sample, sample) == sample) job.resolved.pop_back();
+    }
+    own.refuse_unread(options.kind == Kind::character ? "to characters, which are all counted" : "to SentencePiece");
+  }
+  for (ResolvedKey& key : std::span(job.resolved).subspan(first_noted)) key.table = options.key();
+  return options;
+}
+
+void read_vocabularies(Section& top, Job& job) {
+  const Choices side_keys{{"kind", "size", "min_count", "sample", "file"}};
+  Choices keys = side_keys;
+  keys.known.insert(keys.known.end(), {"source", "target"});
+  Section vocab = top.table("vocab", keys);
+  if (!vocab.has("source") && !vocab.has("target")) {
+    job.vocabularies = {read_vocabulary(vocab, vocab, VocabularySide::both, job)};
     return;
   }
-  if (options.kind == Kind::sentencepiece || vocab.has("size"))
-    options.size = vocab.integer("size", 8000, 3, most_tokens);
-  if (options.kind != Kind::sentencepiece) options.min_count = vocab.integer("min_count", 1);
-  vocab.refuse_unread("to SentencePiece");
+  if (job.model && !job.model->has_source()) {
+    vocab.fail(vocab.has("source") ? "source" : "target",
+               "a language model has one vocabulary.\n  Put these keys under [vocab].");
+  }
+  Section source = vocab.table("source", side_keys);
+  Section target = vocab.table("target", side_keys);
+  job.vocabularies = {read_vocabulary(source, vocab, VocabularySide::source, job),
+                      read_vocabulary(target, vocab, VocabularySide::target, job)};
+  vocab.refuse_unread("to either [vocab.source] or [vocab.target], as they are set");
 }
 
 void read_batch(Section& top, Job& job) {
@@ -63,7 +99,7 @@ void read_batch(Section& top, Job& job) {
 }  // namespace
 
 void read_batching(Section& top, Job& job) {
-  read_vocabulary(top, job);
+  read_vocabularies(top, job);
   read_batch(top, job);
 }
 

@@ -30,13 +30,15 @@ Fingerprint fingerprint_of(const Job& job) {
   Fingerprint fingerprint;
   for (const ResolvedKey& key : job.resolved) {
     const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
-    const bool whole_table = key.table == "vocab" || key.table == "batch" || key.table == "model";
+    const bool whole_table = key.table.starts_with("vocab") || key.table == "batch" || key.table == "model";
     if ((whole_table && shapes_data(key) && name != "batch.micro_tokens") || name == "seed" ||
         name == "optimizer.kind") {
       fingerprint[name] = key.value;
     }
   }
-  if (!job.vocabulary.file.empty()) fingerprint["vocab.file"] = describe_file(job.vocabulary.file);
+  for (const VocabularyOptions& vocabulary : job.vocabularies) {
+    if (!vocabulary.file.empty()) fingerprint[vocabulary.key() + ".file"] = describe_file(vocabulary.file);
+  }
   add_dataset(job, job.data, fingerprint);
   return fingerprint;
 }

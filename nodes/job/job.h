@@ -28,9 +28,9 @@ struct Job {
   Dataset data;
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
-  /// None in a job that is only fed. Its vocabulary's size is not yet filled in.
+  /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
-  VocabularyOptions vocabulary;
+  std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
   BatchOptions batch;
   int64_t micro_tokens = 0;  ///< 0 for what fits.
   gpu::OptimizerConfig optimizer;

@@ -41,6 +41,13 @@ std::string describe(const std::string& role, const Scores& scores) {
   return text;
 }
 
+std::string describe(const Vocabularies& vocabularies) {
+  const std::string target = grouped(vocabularies.target().size());
+  if (vocabularies.shared()) return "a vocabulary of " + target;
+  return fmt::format("a source vocabulary of {} and a target vocabulary of {}", grouped(vocabularies.source().size()),
+                     target);
+}
+
 class Run {
  public:
   Run(const Job& job, Interruption& interruption, FileSystem& file_system)
@@ -101,34 +108,25 @@ class Run {
     return false;
   }
 
-  /// Gets the vocabulary, and an epoch's length if the plan needs it.
+  /// Gets the vocabularies, and an epoch's length if the plan needs it.
   void prepare() {
-    const VocabularyOptions& options = job_.vocabulary;
-    if (resumed_) {
-      vocabulary_ = resumed_->vocabulary(options.kind);
-    } else if (!options.file.empty()) {
-      vocabulary_ = load_vocabulary(options.kind, options.file);
-    }
-    if (vocabulary_ && (state_.account.whole || !job_.plan.needs_epoch_length())) return;
+    vocabularies_ = resumed_ ? resumed_->vocabularies(job_.vocabularies) : load_vocabularies(job_.vocabularies);
+    if (vocabularies_.complete() && (state_.account.whole || !job_.plan.needs_epoch_length())) return;
 
-    Preparation found;
-    run_graph(wire_preparation(job_, !vocabulary_, found)->graph(), prepare_profile_);
+    Preparation found{.vocabularies = vocabularies_};
+    run_graph(wire_preparation(job_, !vocabularies_.complete(), found)->graph(), prepare_profile_);
     state_.account = found.account;
-    if (vocabulary_) return;
-    vocabulary_ = std::move(found.vocabulary);
-    if (vocabulary_->size() < options.size) {
-      log::warning(fmt::format("vocab.size is {}, but the training data gives only {}; going on with that many",
-                               options.size, counted(vocabulary_->size(), "token")));
-    }
+    vocabularies_ = found.vocabularies;
   }
 
   Replicas make_replicas() {
     gpu::Replica::Options options{*job_.model, job_.optimizer, job_.label_smoothing, job_.seed};
-    options.model.vocabulary = vocabulary_->size();
+    options.model.vocabulary = vocabularies_.target().size();
+    if (!vocabularies_.shared()) options.model.source_vocabulary = vocabularies_.source().size();
     options.model.length = job_.batch.length;
-    Replicas replicas(make_backends(job_.devices, shapes_of(job_, vocabulary_->size()), state_.device_choices),
+    Replicas replicas(make_backends(job_.devices, shapes_of(job_, options.model.vocabulary), state_.device_choices),
                       options);
-    log::info(fmt::format("model: {}, with a vocabulary of {}", replicas.description(), grouped(vocabulary_->size())));
+    log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies_)));
 
     const int64_t whole = tokens_of_one_pass(job_);
     const int64_t given = job_.micro_tokens != 0 ? job_.micro_tokens : state_.micro_tokens;
@@ -157,9 +155,9 @@ class Run {
     Scores test;
     {
       Metrics metrics(folder_.metrics(), state_);
-      Trainer trainer(job_.plan, {state_, replicas, *vocabulary_, checkpoints_, file_system_, metrics, interruption_});
-      const auto pipeline = wire_training(
-          job_, {&trainer, vocabulary_.get(), state_.cursor, state_.progress.steps, state_.account.whole});
+      Trainer trainer(job_.plan, {state_, replicas, vocabularies_, checkpoints_, file_system_, metrics, interruption_});
+      const auto pipeline =
+          wire_training(job_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.account.whole});
       run_graph(pipeline->graph(), profile_);
       if (job_.plan.finished(state_.progress)) test = trainer.test();
     }
@@ -214,7 +212,7 @@ class Run {
   Checkpoints checkpoints_;
   std::optional<Checkpoint> resumed_;
   RunState state_;
-  std::unique_ptr<Vocabulary> vocabulary_;
+  Vocabularies vocabularies_;
   std::optional<graph::Profile> prepare_profile_;
   std::optional<graph::Profile> profile_;
 };

@@ -10,7 +10,7 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
   const Epochs epochs{parts.start.epoch, job.plan.limit(Interval::Unit::epochs)};
   const uint64_t steps = job.plan.limit(Interval::Unit::steps);
   return wire_batches(pipeline, pipeline.ordered_records(job.data, epochs), job.data, !parts.data_announced,
-                      parts.vocabulary,
+                      parts.vocabularies,
                       {.batch = job.batch,
                        .seed = job.seed,
                        .start = parts.start,
@@ -18,12 +18,12 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
 }
 
 graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Dataset& dataset,
-                                      const Vocabulary* vocabulary) {
+                                      const Vocabularies* vocabularies) {
   Batcher::Options options{.batch = job.batch};
   options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
   const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
-  return wire_batches(pipeline, pipeline.records(dataset, {}), dataset, true, vocabulary, options);
+  return wire_batches(pipeline, pipeline.records(dataset, {}), dataset, true, vocabularies, options);
 }
 
 void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {
@@ -32,7 +32,7 @@ void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts&
   std::vector<graph::Stream<Batch>> held_out;
   held_out.reserve(job.held_out.size());
   for (const Dataset& dataset : job.held_out)
-    held_out.push_back(held_out_batches(pipeline, job, dataset, parts.vocabulary));
+    held_out.push_back(held_out_batches(pipeline, job, dataset, parts.vocabularies));
 
   graph::NodeSpec train_spec{"train", device_label(job.devices), 1 << 10};  // It sends one request at a time.
   graph::Node& train = graph.add(std::move(train_spec));
@@ -62,12 +62,13 @@ std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparati
   return Pipeline::fit(job, [&](Pipeline& pipeline) {
     const auto consume = [&job, learn, &result, &pipeline](const graph::Inlet<RecordBlock>& blocks) {
       Tally tally(job.data, true);
-      const auto learner = learn ? make_vocabulary_learner(job.vocabulary, pipeline.budget()) : nullptr;
+      std::optional<VocabulariesLearner> learner;
+      if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());
       while (const std::optional<RecordBlock> block = blocks.next()) {
         tally.add(*block);
         if (learner) learner->add(*block);
       }
-      result = {tally.account(), learner ? learner->finish() : nullptr};
+      result = {tally.account(), learner ? learner->finish() : result.vocabularies};
     };
     const graph::Stream<RecordBlock> records = pipeline.records(job.data, {});
     graph::sink(pipeline.graph(), pipeline.spec("tokenize", "prepare"), records, consume);

@@ -2,6 +2,7 @@
 
 // The graphs that a job can run as. What they are given must outlive them.
 
+#include "nodes/corpus/tally.h"
 #include "nodes/job/pipeline.h"
 #include "nodes/training/trainer.h"
 
@@ -10,7 +11,7 @@ namespace flowtrain {
 /// What the training graph works with. Left empty, it gives a graph that can be drawn but not run.
 struct TrainingParts {
   Trainer* trainer = nullptr;
-  const Vocabulary* vocabulary = nullptr;
+  const Vocabularies* vocabularies = nullptr;
   Cursor start;
   int64_t steps_done = 0;
   bool data_announced = false;  ///< The training data's counts are already in the log.
@@ -21,10 +22,10 @@ std::unique_ptr<Pipeline> wire_training(const Job& job, const TrainingParts& par
 /// What one pass over the training data finds out.
 struct Preparation {
   Account account;
-  std::unique_ptr<Vocabulary> vocabulary;
+  Vocabularies vocabularies;
 };
 
-/// Counts the training data, and with `learn` learns its vocabulary.
+/// Counts the training data, and with `learn` learns whichever of `result.vocabularies` are yet to be learned.
 std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparation& result);
 
 /// Ends in a node that calls `consume` with the training records, in the order of training.

@@ -45,13 +45,16 @@ gpu::Snapshot Checkpoint::snapshot() const {
   return {.weights = weights(), .optimizer = tensors(optimizer_file), .updates = state_.updates};
 }
 
-std::unique_ptr<Vocabulary> Checkpoint::vocabulary(VocabularyOptions::Kind kind) const {
-  for (const auto& entry : state_.checksums) {
-    if (!entry.first.starts_with("vocab.")) continue;
-    read_checked(entry.first);
-    return load_vocabulary(kind, folder_ / entry.first);
+Vocabularies Checkpoint::vocabularies(std::span<const VocabularyOptions> options) const {
+  std::vector<std::shared_ptr<const Vocabulary>> each;
+  for (const VocabularyOptions& one : options) {
+    const auto entry = std::ranges::find(state_.checksums, one.key(),
+                                         [](const auto& file) { return Path(file.first).stem().string(); });
+    if (entry == state_.checksums.end()) fail(state_file, "names no file for " + one.key());
+    read_checked(entry->first);
+    each.push_back(load_vocabulary(one.kind, folder_ / entry->first));
   }
-  fail(state_file, "names no vocabulary");
+  return Vocabularies(std::move(each));
 }
 
 std::string Checkpoint::read_checked(const std::string& name) const {
@@ -83,7 +86,7 @@ std::optional<Checkpoint> Checkpoints::newest() const {
   return Checkpoint(path_of(saved.back()));
 }
 
-void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabulary& vocabulary) {
+void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies) {
   check_finite(snapshot.weights, state.progress.steps);
   check_finite(snapshot.optimizer, state.progress.steps);
 
@@ -102,7 +105,7 @@ void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, con
   file_system_.make_folder(draft);
   write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
   write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
-  write(vocabulary.file_name(), vocabulary.file_content(), {});
+  for (const auto& [name, content] : vocabularies.files()) write(name, content, {});
   write(state_file, to_json(stored), {});
   file_system_.sync(draft);
   file_system_.rename(draft, target);

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "gpu/host_tensor.h"
-#include "nodes/batching/vocabulary.h"
+#include "nodes/batching/vocabularies.h"
 #include "nodes/common/file_system.h"
 #include "nodes/training/run_state.h"
 
@@ -17,7 +17,7 @@ class Checkpoint {
   const StoredState& state() const { return state_; }
   std::vector<gpu::HostTensor> weights() const;
   gpu::Snapshot snapshot() const;
-  std::unique_ptr<Vocabulary> vocabulary(VocabularyOptions::Kind kind) const;
+  Vocabularies vocabularies(std::span<const VocabularyOptions> options) const;
 
  private:
   std::string read_checked(const std::string& name) const;
@@ -40,7 +40,7 @@ class Checkpoints {
   Path path_of(int64_t step) const { return folder_ / ("step-" + std::to_string(step)); }
 
   /// Throws, and writes nothing, if a value is not finite.
-  void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabulary& vocabulary);
+  void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies);
   /// For a step that is already saved.
   void replace_state(const RunState& state);
   /// Points `last` and `best` as the newest checkpoint's state says, and removes what is old or half written.

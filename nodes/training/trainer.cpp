@@ -133,7 +133,7 @@ void Trainer::checkpoint(const graph::Inlet<SaveRequest>& requests) const {
   while (const std::optional<SaveRequest> request = requests.next()) {
     parts_.file_system.sync(parts_.metrics.path());  // The state gives its length.
     if (request->snapshot) {
-      parts_.checkpoints.save(request->state, *request->snapshot, parts_.vocabulary);
+      parts_.checkpoints.save(request->state, *request->snapshot, parts_.vocabularies);
     } else {
       parts_.checkpoints.replace_state(request->state);
     }

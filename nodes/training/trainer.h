@@ -42,7 +42,7 @@ class Trainer {
   struct Parts {
     RunState& state;
     Replicas& replicas;
-    const Vocabulary& vocabulary;
+    const Vocabularies& vocabularies;
     Checkpoints& checkpoints;
     FileSystem& file_system;
     Metrics& metrics;

@@ -8,6 +8,7 @@
 namespace flowtrain::test {
 namespace {
 
+using Kind = VocabularyOptions::Kind;
 using testing::ElementsAre;
 
 class Saving : public testing::Test, public Sandbox {
@@ -15,7 +16,7 @@ class Saving : public testing::Test, public Sandbox {
   void save(int64_t step, int64_t best_step, float weight = 0.5F) {
     const gpu::Snapshot snapshot{{{"w", {2, 1}, {weight, -2}}}, {{"mean.w", {2, 1}, {3, 4}}}, step};
     store().save({.progress = {.steps = step}, .data_digest = UINT64_MAX, .best_step = best_step}, snapshot,
-                 *parse_listed(VocabularyOptions::Kind::word, "a\n"));
+                 Vocabularies({parse_listed(Kind::word, "a\n"), parse_listed(Kind::character, "b\n")}));
   }
   Checkpoints store() { return {file_system_, path("checkpoints"), 2}; }
   std::string link(const std::string& name) { return std::filesystem::read_symlink(path("checkpoints/" + name)); }
@@ -56,7 +57,8 @@ TEST_F(Saving, AChangedByteInAnyFileIsFound) {
       write(name, changed);
       const std::string error = error_of([&] {
         store().newest()->snapshot();
-        store().newest()->vocabulary(VocabularyOptions::Kind::word);
+        store().newest()->vocabularies({{{.kind = Kind::word, .side = VocabularySide::source},
+                                         {.kind = Kind::character, .side = VocabularySide::target}}});
       });
       ASSERT_TRUE(mentions(error, {name + " is damaged"})) << place;
     }

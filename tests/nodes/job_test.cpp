@@ -73,6 +73,8 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
                                     "output=",
                                     "model=3",
                                     "vocab.size=2",
+                                    "vocab.source.size=2",
+                                    "vocab.sample=1 KiB",
                                     "vocab.file=none.spm",
                                     "valid.pairs.shuffle=global",
                                     "seed",
@@ -83,29 +85,11 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
 }
 
 TEST_F(Jobs, WhatThisVersionCannotDoIsRefusedAsSuch) {
-  for (const std::string setting : {"stage=[{name='a'}]",
-                                    "modifier=[]",
-                                    "pipe.command=['cat']",
-                                    "data.pairs.hold_out=5",
-                                    "data.pairs.filter={}",
-                                    "data.pairs.shuffle=window",
-                                    "data.pairs.on_bad_record=fail",
-                                    "vocab.kind=bpe",
-                                    "vocab.source.size=9",
-                                    "batch.layout=stream",
-                                    "batch.too_long=keep_end",
-                                    "batch.sortagrad=1",
-                                    "model.kind=lstm",
-                                    "model.from=x",
-                                    "model.positions=rotary",
-                                    "optimizer.kind=adagrad",
-                                    "optimizer.ema=0.9",
-                                    "optimizer.schedule=plateau",
-                                    "train.normalize=sequences",
-                                    "validate.patience=3",
-                                    "validate.metric=bleu",
-                                    "resources.scratch=x",
-                                    "node.mix.workers=1"}) {
+  for (const std::string setting :
+       {"stage=[{name='a'}]", "modifier=[]", "pipe.command=['cat']", "vocab.kind=bpe", "batch.layout=stream",
+        "batch.too_long=keep_end", "batch.sortagrad=1", "model.kind=lstm", "model.from=x", "model.positions=rotary",
+        "optimizer.kind=adagrad", "optimizer.ema=0.9", "optimizer.schedule=plateau", "train.normalize=sequences",
+        "validate.patience=3", "validate.metric=bleu", "node.mix.workers=1"}) {
     EXPECT_TRUE(mentions(refusal({setting}), {"--set " + setting, "does not support"}));
   }
   EXPECT_TRUE(mentions(refusal({"data.second.files=x"}), {"takes one [data] table"}));
@@ -116,6 +100,8 @@ TEST_F(Jobs, AKeyThatWouldHaveNoEffectIsRefused) {
                                  {"optimizer.min_rate=0"},
                                  {"optimizer.decay_until=5 steps"},
                                  {"vocab.kind=sentencepiece", "vocab.min_count=2"},
+                                 {"vocab.kind=char", "vocab.sample=1 MiB"},
+                                 {"vocab.source.size=9", "vocab.target.size=9", "vocab.size=9"},
                                  {"vocab.file=" + path("train.src").string(), "vocab.size=50"},
                                  {"model.kind=transformer-lm", "model.decoder_layers=1"},
                                  {"data.pairs.fields=[1]"},
@@ -126,6 +112,28 @@ TEST_F(Jobs, AKeyThatWouldHaveNoEffectIsRefused) {
   EXPECT_TRUE(mentions(refusal({"validate.every=5 steps"}, {"valid"}), {"no [valid] table"}));
 }
 
+TEST_F(Jobs, EachSidesVocabularyTakesWhatItLacksFromTheCommonTable) {
+  const std::string file = path("train.src");
+  const Job job = load({"vocab.size=50", "vocab.min_count=2", "vocab.source={kind='sentencepiece', sample='1 MiB'}"});
+  const Fingerprint fingerprint = fingerprint_of(job);
+  EXPECT_EQ(Fingerprint(fingerprint.lower_bound("vocab"), fingerprint.end()),
+            (Fingerprint{{"vocab.source.kind", "\"sentencepiece\""},
+                         {"vocab.source.sample", "\"1 MiB\""},
+                         {"vocab.source.size", "50"},
+                         {"vocab.target.kind", "\"word\""},
+                         {"vocab.target.min_count", "2"},
+                         {"vocab.target.size", "50"}}));
+  EXPECT_EQ(load({"vocab.size=50", "vocab.source.file=" + file}).vocabularies[1].size, 50);
+  const Job one_given = load({"vocab.file=" + file, "vocab.target.size=9"});
+  EXPECT_EQ(one_given.vocabularies[0].file, file);
+  EXPECT_EQ(one_given.vocabularies[1].file, "");
+  EXPECT_TRUE(mentions(fingerprint_of(one_given).at("vocab.source.file"), {"hash"}));
+  EXPECT_EQ(fingerprint_of(load({"vocab.sample=32 MiB"})), fingerprint_of(load()));
+
+  write_language_model_job(*this);
+  EXPECT_TRUE(mentions(refusal({"vocab.target.size=9"}), {"a language model has one vocabulary"}));
+}
+
 TEST_F(Jobs, TheDataMustHaveTheFieldsThatTheModelTakes) {
   EXPECT_TRUE(mentions(refusal({"model.kind=transformer-lm"}), {"a language model takes one field"}));
   const std::string files = "data.pairs.files=" + path("train.src").string();
@@ -133,8 +141,7 @@ TEST_F(Jobs, TheDataMustHaveTheFieldsThatTheModelTakes) {
   EXPECT_TRUE(mentions(refusal({files}, {"data"}), {"a translation model takes two fields"}));
   EXPECT_EQ(load({"data.pairs.files=" + write("PAIRS.TSV.gz", "").string()}, {"data"}).data.format,
             Dataset::Format::tsv);
-  EXPECT_TRUE(
-      mentions(refusal({"data.pairs.files=" + write("a.jsonl.gz", "").string()}, {"data"}), {"support \"jsonl\""}));
+  EXPECT_TRUE(mentions(refusal({files, "data.pairs.format=parlai"}, {"data"}), {"support \"parlai\""}));
 }
 
 TEST_F(Jobs, SetTakesTomlOrABareStringAndUnsetBringsBackTheDefault) {
@@ -150,8 +157,9 @@ TEST_F(Jobs, SetTakesTomlOrABareStringAndUnsetBringsBackTheDefault) {
 }
 
 TEST_F(Jobs, TheResolvedJobMeansTheSameFromAnotherFolder) {
-  const Job job = load({"optimizer.schedule=cosine", "optimizer.decay_until=['2 h', '0.1 epochs']",
-                        "node.parse.workers=3", "model.init={normal=0.02}", "output=" + path("a \"b\"\\é").string()});
+  const Job job =
+      load({"optimizer.schedule=cosine", "optimizer.decay_until=['2 h', '0.1 epochs']", "node.parse.workers=3",
+            "vocab.target.size=9", "model.init={normal=0.02}", "output=" + path("a \"b\"\\é").string()});
   const Job again = load_job({write("elsewhere/resolved.toml", to_toml(job.resolved))});
   EXPECT_EQ(to_toml(again.resolved), to_toml(job.resolved));
   EXPECT_EQ(again.output, job.output);

@@ -1,7 +1,8 @@
-#include "nodes/batching/vocabulary.h"
+#include "nodes/batching/vocabularies.h"
 
 #include <sentencepiece_processor.h>
 
+#include "gpu/random.h"
 #include "nodes/batching/text_sample.h"
 #include "nodes/corpus/utf8.h"
 #include "tests/support/corpora.h"
@@ -120,12 +121,70 @@ TEST(SentencePiece, TextWithNothingVisibleIsAnErrorAndNotAnAbort) {
   }
 }
 
+/// Pairs of lines. The source has common words, and the target also a word of its own in each line.
+std::string pairs_with_rare_words(int count) {
+  std::string text;
+  int number = 0;
+  for (const std::string& line : lines_of(random_lines(count, 1))) {
+    text += line + field_separator + "the w" + std::to_string(number++) + " the end\n";
+  }
+  return text;
+}
+
+Vocabularies learn_all(const std::vector<VocabularyOptions>& options, const std::vector<RecordBlock>& blocks,
+                       uint64_t memory) {
+  MemoryBudget budget(memory);
+  VocabulariesLearner learner(options, load_vocabularies(options), budget);
+  for (const RecordBlock& block : blocks) learner.add(block);
+  Vocabularies learned = learner.finish();
+  MemoryLease(budget, "all of it", "").resize(memory);
+  return learned;
+}
+
+TEST(Vocabularies, EachSideLearnsFromItsOwnField) {
+  const Vocabularies two = learn_all(
+      {{.kind = Kind::word, .side = VocabularySide::source}, {.kind = Kind::character, .side = VocabularySide::target}},
+      blocks_of("a b b\xffxy\n", 1), 1 << 20);
+  EXPECT_THAT(encode(two.source(), "b a xy"), ElementsAre(2, 3, two.source().unknown_token()));
+  EXPECT_THAT(encode(two.target(), "xyb"), ElementsAre(2, 3, two.target().unknown_token()));
+}
+
+TEST(Vocabularies, TheOrderOfTheRecordsMakesNoDifferenceAndTheStatedMemoryIsEnough) {
+  const std::string text = pairs_with_rare_words(6000);
+  std::vector<RecordBlock> shuffled = blocks_of(text, 1);
+  Random(1, "order").shuffle(std::span(shuffled));
+  for (const Kind kind : {Kind::sentencepiece, Kind::word, Kind::character}) {
+    const std::vector<VocabularyOptions> options{
+        {.kind = kind, .size = 50, .sample = 64 << 10, .side = VocabularySide::source},
+        {.kind = kind, .size = 50, .sample = 64 << 10, .side = VocabularySide::target}};
+    EXPECT_EQ(learn_all(options, shuffled, learning_memory(options).peak).files(),
+              learn_all(options, blocks_of(text, 1000), 1 << 30).files());
+  }
+}
+
+TEST(Vocabularies, WordsAreCountedExactlyWhileTheyAreFewAndElseInASample) {
+  const std::string text = pairs_with_rare_words(20000) + "once\xffonce\n";
+  VocabularyOptions options{.kind = Kind::word, .sample = 64 << 10, .side = VocabularySide::source};
+  EXPECT_THAT(encode(*learn(options, text), "once"), ElementsAre(22));
+  options.side = VocabularySide::target;
+  EXPECT_LT(learn(options, text)->size(), 2000);
+  options.min_count = 30000;  // Far more than the sample holds of any word.
+  EXPECT_THAT(encode(*learn(options, text), "the end"), ElementsAre(2, 0));
+}
+
+TEST(Vocabularies, ASampleBeyondTheBudgetIsRefusedWithTheWayOut) {
+  const std::vector<RecordBlock> blocks = blocks_of(random_lines(6000, 1), 1000);
+  EXPECT_TRUE(mentions(error_of([&] { learn_all({{.size = 50}}, blocks, 2 << 20); }),
+                       {"(2 MiB)", "lower vocab.sample from 32 MiB", "25 times"}));
+  EXPECT_TRUE(learn_all({{.size = 50, .sample = 64 << 10}}, blocks, 2 << 20).complete());
+}
+
 Words sample_of(const std::string& text, size_t most_bytes, size_t per_block) {
   TextSample sample(most_bytes);
   for (const RecordBlock& block : blocks_of(text, per_block)) sample.add(block);
   EXPECT_LE(sample.bytes(), most_bytes);
   Words passages;
-  for (size_t passage = 0; passage < sample.size(); ++passage) passages.emplace_back(sample[passage]);
+  for (const uint32_t passage : sample.file_order()) passages.emplace_back(sample[passage]);
   return passages;
 }
 

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "gpu/random.h"
+#include "nodes/training/safetensors.h"
 #include "tests/support/corpora.h"
 
 namespace flowtrain::test {
@@ -127,6 +128,25 @@ TEST_F(Resume, ALaterUntilContinuesFromEveryStepOfAnEpoch) {
   for (int step = 2; step <= 24; ++step) resume_until(step);
   EXPECT_GT(report()["epochs"], 1);
   expect_same_as_unbroken(24);
+}
+
+TEST_F(Resume, TwoVocabulariesAreKeptAndEachHasItsOwnEmbedding) {
+  write("letters.txt", "a\ne\n \n");
+  always_set({"vocab={source={size=40}, target={kind='char', file='letters.txt'}}", "batch.length=64"});
+  EXPECT_TRUE(mentions(succeed(command({until(3)})).err, {"source vocabulary of 40", "target vocabulary of 5\n"}));
+  EXPECT_THAT(list("runs/job/checkpoints/last"), ElementsAre("model.safetensors", "optimizer.safetensors", "state.json",
+                                                             "vocab.source.spm", "vocab.target.json"));
+  std::map<std::string, int64_t> rows;
+  for (const auto& tensor : parse_safetensors(read("runs/job/checkpoints/last/model.safetensors"))) {
+    rows[tensor.name] = tensor.shape[0];
+  }
+  EXPECT_EQ(rows["source_embedding.weight"], 40);
+  EXPECT_EQ(rows["embedding.weight"], 5);
+  EXPECT_FALSE(rows.contains("output.weight"));
+  resume_until(9);
+  expect_same_as_unbroken(9);
+  write("letters.txt", "e\na\n \n");
+  EXPECT_TRUE(fails_with(run(command({})), 2, {"vocab.target.file was"}));
 }
 
 TEST_F(Resume, ASignalSavesAndExitsWith128PlusItsNumber) {
