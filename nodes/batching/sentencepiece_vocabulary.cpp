@@ -2,19 +2,44 @@
 
 #include <sentencepiece_processor.h>
 
+#include <optional>
 #include <stdexcept>
+
+#include "nodes/batching/pieces/encoder.h"
+#include "nodes/common/log.h"
 
 namespace flowtrain {
 namespace {
 
+/// Text on which another version of the library would be likely to show it: the model's own pieces, what normalisers
+/// rewrite, and runs whose splits tie.
+std::string probe_text(const pieces::Model& model) {
+  std::string text = " \tA\u0301  \ufb01\u00a0\u2581 \U0001f600\U0010ffff <unk></s>\n";
+  for (size_t id = 0; id < model.pieces.size(); id += 1 + id / 64) {
+    text += model.pieces[id].text;
+    if (id % 4 == 0) text += " " + std::string(3 + id % 5, "0.-a"[id / 4 % 4]);
+  }
+  return text + " ";
+}
+
 class SentencePieceVocabulary final : public Vocabulary {
  public:
-  explicit SentencePieceVocabulary(std::string model) : model_(std::move(model)) {
-    if (!processor_.LoadFromSerializedProto(model_).ok()) {
+  explicit SentencePieceVocabulary(std::string file) : file_(std::move(file)) {
+    if (!processor_.LoadFromSerializedProto(file_).ok()) {
       throw std::runtime_error(
           "is not a SentencePiece model.\n  Name the .model file that spm_train wrote, or for a list of tokens set "
           "vocab.kind to \"word\" or \"char\".");
     }
+    const pieces::Model model = pieces::parse_model(file_);
+    if (!pieces::Encoder::supports(model)) return;
+    const std::string probe = probe_text(model);
+    std::vector<int32_t> ids;
+    encoder_.emplace(model).encode(probe, ids);
+    if (ids == processor_.EncodeAsIds(probe)) return;
+    log::warning(
+        "vocab: this SentencePiece library splits text otherwise than flowtrain's faster encoder, so the library is "
+        "used");
+    encoder_.reset();
   }
 
   // A model that was trained with no end token gets one after its last piece.
@@ -25,6 +50,7 @@ class SentencePieceVocabulary final : public Vocabulary {
   int32_t unknown_token() const override { return processor_.unk_id(); }
 
   void encode(std::string_view text, std::vector<int32_t>& ids) const override {
+    if (encoder_) return encoder_->encode(text, ids);
     thread_local std::vector<int> pieces;
     const auto status = processor_.Encode(text, &pieces);
     if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());
@@ -32,14 +58,17 @@ class SentencePieceVocabulary final : public Vocabulary {
   }
 
   std::string file_extension() const override { return ".spm"; }
-  std::string file_content() const override { return model_; }
+  std::string file_content() const override { return file_; }
 
  private:
-  std::string model_;
+  std::string file_;
   sentencepiece::SentencePieceProcessor processor_;
+  std::optional<pieces::Encoder> encoder_;  ///< None where the library must encode.
 };
 
 }  // namespace
+
+uint64_t sentencepiece_cache_bytes() { return pieces::WordCache::bytes; }
 
 std::unique_ptr<Vocabulary> parse_sentencepiece(const std::string& content) {
   return std::make_unique<SentencePieceVocabulary>(content);

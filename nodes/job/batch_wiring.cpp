@@ -1,5 +1,7 @@
 #include "nodes/job/batch_wiring.h"
 
+#include "nodes/batching/sentencepiece_vocabulary.h"
+
 namespace flowtrain {
 
 graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock> input, const Dataset& dataset,
@@ -9,6 +11,12 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock>
   const int64_t pool_tokens = std::max(batch.pool, std::min(batch.tokens, batch.sequences * batch.length));
   pipeline.reserve(pool_tokens * 8 * (pipeline.job().model->has_source() ? 2 : 1), "pools of batches",
                    "lower batch.pool");
+
+  for (const VocabularyOptions& vocabulary : pipeline.job().vocabularies) {
+    // Held-out sets share the training data's caches.
+    if (dataset.held_out() || vocabulary.kind != VocabularyOptions::Kind::sentencepiece) continue;
+    pipeline.reserve(sentencepiece_cache_bytes(), "the tokenizer's cache");
+  }
 
   // The training data has one of each, however many datasets it is made of.
   graph::Graph& graph = pipeline.graph();

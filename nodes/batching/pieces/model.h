@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowtrain::pieces {
+
+/// SentencePiece's mark for a space, U+2581. Normalised text and our copies of the pieces hold a plain space for it.
+inline constexpr std::string_view space_mark = "\u2581";
+
+/// What encoding needs of a SentencePiece model. The enumerators have the numbers that its files do.
+struct Model {
+  enum class Type : std::uint8_t { unigram = 1, bpe, word, character };
+
+  struct Piece {
+    enum class Type : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+    std::string text;
+    float score = 0;
+    Type type = Type::normal;
+  };
+
+  Type type = Type::unigram;
+  std::vector<Piece> pieces;  ///< By id.
+  bool byte_fallback = false;
+  bool space_as_suffix = false;
+  std::string rules;  ///< The normaliser's, as compiled.
+  bool add_dummy_space = true;
+  bool remove_extra_spaces = true;
+  bool escape_spaces = true;
+};
+
+/// From a file that the library has accepted, which does not give these settings out.
+Model parse_model(std::string_view file);
+
+/// With a plain space for each mark.
+std::string with_plain_spaces(std::string_view text);
+
+}  // namespace flowtrain::pieces
