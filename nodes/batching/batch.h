@@ -10,6 +10,8 @@ namespace flowtrain {
 /// The job's `[batch]`.
 struct BatchOptions {
   enum class Layout : std::uint8_t { sentences, blocks };
+  /// What becomes of a record with more than `length` tokens a side, or a target of more than `tokens`.
+  enum class TooLong : std::uint8_t { drop, keep_start, keep_end };
   static constexpr int64_t no_limit = INT32_MAX;
 
   Layout layout = Layout::sentences;
@@ -17,6 +19,8 @@ struct BatchOptions {
   int64_t sequences = no_limit;
   int64_t length = 256;    ///< Tokens a side in a sequence, the end token among them.
   int64_t pool = 4000000;  ///< Tokens a side that are sorted or shuffled together.
+  TooLong too_long = TooLong::drop;
+  uint64_t sortagrad = 0;  ///< In so many first epochs, each pool gives its shortest records first.
 };
 
 /// A place in the stream of batches: where a pool begins, and how far into it. From it a Batcher gives what follows.

@@ -17,6 +17,16 @@ uint64_t digest_of(const gpu::TokenBatch& tokens) {
   return checksum(pieces);
 }
 
+/// At most `most` of the tokens, the end token among them. The result may lie in `room`.
+std::span<const int32_t> cut(std::span<const int32_t> tokens, int64_t most, BatchOptions::TooLong how,
+                             std::vector<int32_t>& room) {
+  if (std::ssize(tokens) <= most) return tokens;
+  if (how == BatchOptions::TooLong::keep_end) return tokens.last(most);
+  room.assign(tokens.begin(), tokens.begin() + most);
+  room.back() = tokens.back();
+  return room;
+}
+
 }  // namespace
 
 Batcher::Batcher(const Dataset& dataset, const Options& options)
@@ -56,43 +66,56 @@ bool Batcher::next_pool() {
 
 void Batcher::add_record() {
   const BatchOptions& batch = options_.batch;
-  const size_t record = added_++;
-  if (batch.layout == BatchOptions::Layout::sentences) {
-    const int64_t target = block_.target.length(static_cast<int64_t>(record));
-    const int64_t source = block_.source.count() > 0 ? block_.source.length(static_cast<int64_t>(record)) : 0;
-    const int64_t longer = std::max(source, target);
-    if (options_.too_long == TooLong::drop && (longer > batch.length || target > batch.tokens)) {
-      pool_->pass_over();
-      return;
-    }
-    if (options_.too_long == TooLong::refuse && longer > batch.length) {
-      const Side& side = source > target ? dataset_.sides.front() : dataset_.sides.back();
-      throw std::runtime_error(fmt::format(
-          "{}: {} has {} tokens, but the model learns only {} positions.\n  Raise batch.length, set model.positions = "
-          "\"sinusoidal\", or remove that record.",
-          dataset_.key(), side.place_of(block_.numbers[record]), longer, batch.length));
-    }
+  const auto record = static_cast<int64_t>(added_++);
+  const auto source = block_.source.count() > 0 ? block_.source[record] : std::span<const int32_t>();
+  const auto target = block_.target[record];
+  const int64_t most_target = options_.too_long == TooLong::drop ? std::min(batch.length, batch.tokens) : batch.length;
+  const bool fits = std::ssize(source) <= batch.length && std::ssize(target) <= most_target;
+  if (fits || batch.layout == BatchOptions::Layout::blocks || options_.too_long == TooLong::keep) {
+    pool_->add(source, target);
+  } else if (batch.too_long != BatchOptions::TooLong::drop) {
+    pool_->add(cut(source, batch.length, batch.too_long, cut_source_),
+               cut(target, most_target, batch.too_long, cut_target_));
+  } else if (options_.too_long == TooLong::drop) {
+    pool_->pass_over();
+  } else {
+    const Side& side = source.size() > target.size() ? dataset_.sides.front() : dataset_.sides.back();
+    throw std::runtime_error(fmt::format(
+        "{}: {} has {} tokens, but the model learns only {} positions.\n  Raise batch.length, set batch.too_long = "
+        "\"keep_start\" or model.positions = "
+        "\"sinusoidal\", or remove that record.",
+        dataset_.key(), side.place_of(block_.numbers[record]), std::max(source.size(), target.size()), batch.length));
   }
-  pool_->add(block_, record);
 }
 
 void Batcher::deal(bool ends_epoch) {
   const Random random = Random(options_.seed, "batch").fork(cursor_.epoch).fork(cursor_.record).fork(cursor_.token);
-  deal_ = pool_->deal(ends_epoch, random);
+  deal_ = pool_->deal(ends_epoch, cursor_.epoch < options_.batch.sortagrad ? std::nullopt : std::optional(random));
   deal_ends_epoch_ = ends_epoch;
   given_ = 0;
   records_given_ = 0;
   if (deal_->batches == 0) {
-    throw std::runtime_error(fmt::format(
-        "{}: no record is left: all {} are too_long for batch.length ({}) or batch.tokens.\n  Raise them, or break "
-        "the text into shorter lines.",
-        dataset_.key(), grouped(deal_->dropped), options_.batch.length));
+    throw std::runtime_error(
+        fmt::format("{}: no record is left: all {} are too_long for batch.length ({}) or batch.tokens.\n  Raise them, "
+                    "set batch.too_long = \"keep_start\", or break "
+                    "the text into shorter lines.",
+                    dataset_.key(), grouped(deal_->dropped), options_.batch.length));
   }
-  if (deal_->dropped > 0 && cursor_.too_long == 0) {
-    log::warning(fmt::format("{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens",
-                             dataset_.key(), grouped(deal_->dropped),
-                             counted(cursor_.record + deal_->records, "record"), options_.batch.length));
-  }
+  if (cursor_.epoch == 0 && !warned_of_loss_) warn_of_drops();
+}
+
+void Batcher::warn_of_drops() {
+  constexpr uint64_t enough_to_judge = 1000;
+  const uint64_t records = cursor_.record + deal_->records;
+  const uint64_t dropped = cursor_.too_long + deal_->dropped;
+  warned_of_loss_ = 5 * dropped > records && (deal_ends_epoch_ || records >= enough_to_judge);
+  if (!warned_of_loss_ && (dropped == 0 || cursor_.too_long > 0)) return;
+  log::warning(fmt::format(
+      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", dataset_.key(),
+      grouped(dropped), counted(records, "record"), options_.batch.length,
+      warned_of_loss_
+          ? ". That is more than a fifth: raise them, or set batch.too_long = \"keep_start\" or \"keep_end\""
+          : ""));
 }
 
 Batch Batcher::make_batch() {

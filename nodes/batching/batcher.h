@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nodes/batching/pool.h"
+#include "nodes/batching/tokenize.h"
 
 namespace flowtrain {
 
@@ -10,9 +11,9 @@ class Batcher {
  public:
   /// What to do with a record that has more than `length` tokens a side, in the `sentences` layout.
   enum class TooLong : std::uint8_t {
-    drop,  ///< Also one whose target alone overflows a batch.
-    keep,
-    refuse,
+    drop,    ///< Or cut it, as `batch.too_long` says. Also one whose target alone overflows a batch.
+    keep,    ///< Whole.
+    refuse,  ///< Unless `batch.too_long` asks for a cut.
   };
 
   struct Options {
@@ -35,6 +36,7 @@ class Batcher {
   bool next_pool();
   void add_record();
   void deal(bool ends_epoch);
+  void warn_of_drops();
   Batch make_batch();
 
   const Dataset& dataset_;
@@ -43,6 +45,9 @@ class Batcher {
   uint64_t left_;
   TokenBlock block_;
   size_t added_ = 0;  ///< Of the block's records.
+  std::vector<int32_t> cut_source_;
+  std::vector<int32_t> cut_target_;
+  bool warned_of_loss_ = false;
 
   Cursor cursor_;
   std::optional<Pool::Deal> deal_;

@@ -16,8 +16,7 @@ class BlockPool final : public Pool {
         capacity_(std::max<size_t>(1, options.pool / (length_ * batch_sequences_)) * length_ * batch_sequences_),
         offset_(skip) {}
 
-  void add(const TokenBlock& block, size_t record) override {
-    std::span<const int32_t> tokens = block.target[static_cast<int64_t>(record)];
+  void add(std::span<const int32_t> /*source*/, std::span<const int32_t> tokens) override {
     end_token_ = tokens.back();
     if (text_.empty()) {
       if (offset_ >= tokens.size()) {
@@ -35,11 +34,11 @@ class BlockPool final : public Pool {
 
   bool full() const override { return text_.size() > start_ + 1 + capacity_; }
 
-  Deal deal(bool everything, const Random& random) override {
+  Deal deal(bool everything, const std::optional<Random>& random) override {
     dealt_ = everything ? text_.size() - start_ - 1 : capacity_;
     order_.resize((dealt_ + length_ - 1) / length_);
     std::iota(order_.begin(), order_.end(), 0);
-    random.shuffle(std::span(order_));
+    if (random) random->shuffle(std::span(order_));
 
     const std::span<const int32_t> tokens = std::span(text_).subspan(start_ + 1, dealt_);
     const auto records = static_cast<uint64_t>(std::ranges::count(tokens, end_token_));

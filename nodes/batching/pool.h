@@ -5,7 +5,6 @@
 
 #include "gpu/random.h"
 #include "nodes/batching/batch.h"
-#include "nodes/batching/tokenize.h"
 
 namespace flowtrain {
 
@@ -25,12 +24,13 @@ class Pool {
 
   virtual ~Pool() = default;
 
-  virtual void add(const TokenBlock& block, size_t record) = 0;
+  /// `source` is empty where a record has one field.
+  virtual void add(std::span<const int32_t> source, std::span<const int32_t> target) = 0;
   /// Counts a record that is left out for its length.
   virtual void pass_over() = 0;
   virtual bool full() const = 0;
-  /// With `everything`, keeps nothing back, and the last batch may be short.
-  virtual Deal deal(bool everything, const Random& random) = 0;
+  /// With `everything`, keeps nothing back, and the last batch may be short. With no `random`, shuffles nothing.
+  virtual Deal deal(bool everything, const std::optional<Random>& random) = 0;
   /// Sets the tokens and the count of records.
   virtual void fill(size_t index, Batch& batch) const = 0;
   /// Forgets what was dealt.

@@ -19,10 +19,9 @@ class SentencePool final : public Pool {
  public:
   explicit SentencePool(const BatchOptions& options) : options_(options) {}
 
-  void add(const TokenBlock& block, size_t record) override {
-    const auto sequence = static_cast<int64_t>(record);
-    if (block.source.count() > 0) source_.add(block.source[sequence]);
-    target_.add(block.target[sequence]);
+  void add(std::span<const int32_t> source, std::span<const int32_t> target) override {
+    if (!source.empty()) source_.add(source);
+    target_.add(target);
     places_.push_back(seen_++);
   }
 
@@ -34,12 +33,12 @@ class SentencePool final : public Pool {
     return past_one_batch && std::max(std::ssize(source_.ids), std::ssize(target_.ids)) > options_.pool;
   }
 
-  Deal deal(bool everything, const Random& random) override {
+  Deal deal(bool everything, const std::optional<Random>& random) override {
     sort_by_length();
     dealt_ = everything ? order_.size() : most_in_whole_batches();
     std::erase_if(order_, [&](const Entry& entry) { return entry.record >= dealt_; });
     batches_ = cut(dealt_);
-    random.shuffle(std::span(batches_));
+    if (random) random->shuffle(std::span(batches_));
     const uint64_t records = next_place() - first_place_;
     return {.batches = batches_.size(), .records = records, .dropped = records - dealt_};
   }

@@ -6,6 +6,8 @@ namespace flowtrain {
 
 void RecordSeeker::push(RecordBlock block) {
   tally_.add(block);
+  if (block.skipped > skip_) throw std::logic_error("a node passed over records that are yet to be trained on");
+  skip_ -= block.skipped;
   const size_t first = std::min<uint64_t>(skip_, block.size());
   skip_ -= first;
   if (skip_ > 0 && block.ends_epoch) {

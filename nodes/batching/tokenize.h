@@ -27,7 +27,8 @@ struct TokenizeTask {
   size_t bytes() const { return block.bytes(); }
 };
 
-/// The serial half of the tokenize node: keeps the dataset's tally, and passes over the first `skip` records.
+/// The serial half of the tokenize node: keeps the dataset's tally, and passes over the first `skip` records,
+/// less those that an earlier node has passed over.
 class RecordSeeker : public graph::OneToOne<TokenizeTask> {
  public:
   RecordSeeker(const Tally& tally, uint64_t skip) : tally_(tally), skip_(skip) {}

@@ -69,7 +69,7 @@ void read_vocabularies(Section& top, Job& job) {
 void read_batch(Section& top, Job& job) {
   constexpr int64_t most_tokens = 1 << 28;  // A pool's offsets are 32 bits wide.
   Section batch = top.table(
-      "batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens"}, {"sortagrad"}});
+      "batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens", "sortagrad"}});
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
   const bool running_text = language_model && job.data.format == Dataset::Format::text;
@@ -90,10 +90,14 @@ void read_batch(Section& top, Job& job) {
   if (blocks && options.tokens < options.length) {
     batch.fail("tokens", fmt::format("{} cannot hold one block of batch.length ({}).", options.tokens, options.length));
   }
-  if (!blocks) batch.choice("too_long", "drop", {{"drop"}, {"keep_start", "keep_end"}});
+  if (!blocks) {
+    options.too_long =
+        static_cast<BatchOptions::TooLong>(batch.choice("too_long", "drop", {{"drop", "keep_start", "keep_end"}}));
+    options.sortagrad = batch.integer("sortagrad", 0, 0);
+  }
   options.pool = batch.integer("pool", options.pool, 1, most_tokens);
   if (batch.has("micro_tokens")) job.micro_tokens = batch.integer("micro_tokens", 0, 1, most_tokens);
-  batch.refuse_unread("to blocks, which no record is too long for");
+  batch.refuse_unread("to blocks, which all have one length and take records of any");
 }
 
 }  // namespace

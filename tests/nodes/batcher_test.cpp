@@ -1,6 +1,7 @@
 #include "nodes/batching/batcher.h"
 
 #include <algorithm>
+#include <set>
 
 #include "tests/support/properties.h"
 #include "tests/support/sandbox.h"
@@ -109,6 +110,36 @@ TEST(Batcher, SentencesUseEachRecordOnceAnEpochOrCountIt) {
   });
 }
 
+TEST(Batcher, ACutKeepsEveryRecordWithItsStartOrItsEndAndTheEndToken) {
+  check_property([] {
+    const std::vector<Record> records = random_records(true, 20);
+    Batcher::Options options{.batch = random_options(Layout::sentences)};
+    const bool keep_start = pick(0, 1) == 0;
+    const bool held_out = pick(0, 1) == 0;
+    options.batch.too_long = keep_start ? BatchOptions::TooLong::keep_start : BatchOptions::TooLong::keep_end;
+    if (held_out) options.too_long = Batcher::TooLong::refuse;
+    const auto cut = [&](Ids ids, int64_t most) {
+      while (std::ssize(ids) > most) ids.erase(keep_start ? ids.end() - 2 : ids.begin());
+      return ids;
+    };
+    const int64_t length = options.batch.length;
+    std::multiset<std::pair<Ids, Ids>> expected;
+    for (uint64_t epoch = 0; epoch < epochs; ++epoch) {
+      for (const auto& [source, target] : records) {
+        expected.emplace(cut(source, length), cut(target, held_out ? length : std::min(length, options.batch.tokens)));
+      }
+    }
+    std::multiset<std::pair<Ids, Ids>> seen;
+    for (const Batch& batch : make_batches(records, options, 7)) {
+      RC_ASSERT(batch.too_long == 0U);
+      for (int64_t i = 0; i < batch.tokens.target.count(); ++i) {
+        seen.emplace(ids_of(batch.tokens.source[i]), ids_of(batch.tokens.target[i]));
+      }
+    }
+    RC_ASSERT(seen == expected);
+  });
+}
+
 TEST(Batcher, BlocksScoreEachTokenOnceAnEpochAfterTheOneBeforeIt) {
   check_property([] {
     const std::vector<Record> records = random_records(false, 40);
@@ -149,6 +180,10 @@ TEST(Batcher, EveryCursorGivesTheRestOfTheStreamWhateverTheBlocks) {
     const Layout layout = pick(0, 1) == 0 ? Layout::sentences : Layout::blocks;
     const std::vector<Record> records = random_records(layout == Layout::sentences, layout == Layout::blocks ? 40 : 14);
     Batcher::Options options{.batch = random_options(layout), .seed = 5};
+    if (layout == Layout::sentences) {
+      options.batch.too_long = static_cast<BatchOptions::TooLong>(pick(0, 2));
+      options.batch.sortagrad = pick(0, 2);
+    }
     const std::vector<Batch> whole = make_batches(records, options, 1000);
     RC_ASSERT(facts_of(make_batches(records, options, 1)) == facts_of(whole));
     for (int trial = 0; trial < 4; ++trial) {
@@ -183,6 +218,27 @@ TEST(Batcher, RecordsOfLikeLengthShareABatchAndTheBatchesAreShuffledAnewEachEpoc
   }
   EXPECT_FALSE(std::ranges::is_sorted(lengths[0]));
   EXPECT_NE(lengths[0], lengths[1]);
+}
+
+TEST(Batcher, SortagradGivesTheShortestFirstInItsEpochsAndLeavesTheRestAlone) {
+  const std::vector<Record> records = records_of_lengths(400, 4);
+  const auto sorted = make_batches(records, {.batch = {.sequences = 10, .sortagrad = 1}}, 64);
+  const auto shuffled = make_batches(records, {.batch = {.sequences = 10}}, 64);
+  EXPECT_TRUE(std::ranges::is_sorted(std::span(sorted).first(40), {},
+                                     [](const Batch& batch) { return batch.tokens.target_tokens(); }));
+  EXPECT_EQ(facts_of(std::span(sorted).subspan(40)), facts_of(std::span(shuffled).subspan(40)));
+}
+
+TEST(RecordSeeker, RecordsThatAnEarlierNodePassedOverCountAsSkipped) {
+  const Dataset dataset{.name = "d"};
+  RecordSeeker seeker(Tally(dataset, false), 105);
+  const auto first_of = [&](uint64_t skipped) {
+    seeker.push({.text = "abc", .ends = {1, 2, 3}, .numbers = {0, 1, 2}, .skipped = skipped});
+    return seeker.pull()->first;
+  };
+  EXPECT_EQ(first_of(100), 3);
+  EXPECT_EQ(first_of(0), 2);
+  EXPECT_EQ(first_of(0), 0);
 }
 
 TEST(Batcher, StopsAtItsLimit) {

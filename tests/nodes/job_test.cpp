@@ -62,6 +62,7 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
                                     "train.until=0 steps",
                                     "train.until=[]",
                                     "batch.tokens=0",
+                                    "batch.sortagrad=-1",
                                     "batch.layout=blocks",
                                     "checkpoint.keep=0",
                                     "resources.threads=0",
@@ -87,9 +88,9 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
 TEST_F(Jobs, WhatThisVersionCannotDoIsRefusedAsSuch) {
   for (const std::string setting :
        {"stage=[{name='a'}]", "modifier=[]", "pipe.command=['cat']", "vocab.kind=bpe", "batch.layout=stream",
-        "batch.too_long=keep_end", "batch.sortagrad=1", "model.kind=lstm", "model.from=x", "model.positions=rotary",
-        "optimizer.kind=adagrad", "optimizer.ema=0.9", "optimizer.schedule=plateau", "train.normalize=sequences",
-        "validate.patience=3", "validate.metric=bleu", "node.mix.workers=1"}) {
+        "model.kind=lstm", "model.from=x", "model.positions=rotary", "optimizer.kind=adagrad", "optimizer.ema=0.9",
+        "optimizer.schedule=plateau", "train.normalize=sequences", "validate.patience=3", "validate.metric=bleu",
+        "node.mix.workers=1"}) {
     EXPECT_TRUE(mentions(refusal({setting}), {"--set " + setting, "does not support"}));
   }
   EXPECT_TRUE(mentions(refusal({"data.second.files=x"}), {"takes one [data] table"}));
@@ -110,6 +111,10 @@ TEST_F(Jobs, AKeyThatWouldHaveNoEffectIsRefused) {
     EXPECT_TRUE(mentions(refusal(sets), {"does not apply", "--unset " + sets.back().substr(0, sets.back().find('='))}));
   }
   EXPECT_TRUE(mentions(refusal({"validate.every=5 steps"}, {"valid"}), {"no [valid] table"}));
+  write_language_model_job(*this);
+  for (const char* setting : {"batch.sortagrad=1", "batch.too_long=keep_end"}) {
+    EXPECT_TRUE(mentions(refusal({setting}), {"does not apply to blocks"}));
+  }
 }
 
 TEST_F(Jobs, EachSidesVocabularyTakesWhatItLacksFromTheCommonTable) {

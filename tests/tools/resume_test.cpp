@@ -132,7 +132,8 @@ TEST_F(Resume, ALaterUntilContinuesFromEveryStepOfAnEpoch) {
 
 TEST_F(Resume, TwoVocabulariesAreKeptAndEachHasItsOwnEmbedding) {
   write("letters.txt", "a\ne\n \n");
-  always_set({"vocab={source={size=40}, target={kind='char', file='letters.txt'}}", "batch.length=64"});
+  always_set({"vocab={source={size=40}, target={kind='char', file='letters.txt'}}", "batch.length=32",
+              "batch.too_long=keep_start", "batch.sortagrad=1"});
   EXPECT_TRUE(mentions(succeed(command({until(3)})).err, {"source vocabulary of 40", "target vocabulary of 5\n"}));
   EXPECT_THAT(list("runs/job/checkpoints/last"), ElementsAre("model.safetensors", "optimizer.safetensors", "state.json",
                                                              "vocab.source.spm", "vocab.target.json"));

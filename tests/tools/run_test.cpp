@@ -129,6 +129,19 @@ TEST_F(Training, HeldOutLossIsByTokenAndHasNoSmoothingOrDropout) {
   EXPECT_EQ(train({sets[0], sets[1], "train.label_smoothing=0.5", "model.dropout=0.5"})["valid"]["a"], valid["a"]);
 }
 
+TEST_F(Training, LosingMoreThanAFifthAsTooLongIsAWarningAndACutLosesNone) {
+  const auto log_of = [&](Words settings) {
+    settings.emplace_back("train.until=1 epoch");
+    return succeed(with_settings({"run", "--restart"}, settings)).err;
+  };
+  EXPECT_TRUE(mentions(log_of({"batch.length=6"}), {"too_long", "more than a fifth", "keep_start"}));
+  const std::string few = log_of({"batch.length=9"});
+  EXPECT_TRUE(mentions(few, {"too_long"}) && !mentions(few, {"a fifth"}));
+  EXPECT_FALSE(
+      mentions(log_of({"batch.length=3", "batch.too_long=keep_end", "model.positions=learned"}), {"too_long"}));
+  EXPECT_EQ(report()["tokens"], 200 * 3);
+}
+
 TEST_F(Training, WithNoValidationSetTheBestIsTheLast) {
   succeed({"run", "--unset", "valid", "--set", "checkpoint.every=5 steps"});
   EXPECT_EQ(std::filesystem::read_symlink(path("runs/job/checkpoints/best")), "step-20");
