@@ -14,6 +14,7 @@ class MemoryBudget {
 
   /// For memory that is held as long as the budget lives.
   void set_aside(uint64_t bytes) { used_ += bytes; }
+  void give_back(uint64_t bytes) { used_ -= bytes; }
 
  private:
   friend class MemoryLease;

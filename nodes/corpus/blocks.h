@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -62,6 +64,8 @@ struct RecordBlock {
   std::string text;
   std::vector<uint32_t> ends;     ///< Where each record ends in `text`.
   std::vector<uint64_t> numbers;  ///< Each record's place in the files, from 0, counted before any drop.
+  /// Records of earlier blocks that are dropped after all. Only a global shuffle is sent any.
+  std::vector<uint64_t> withdrawn;
   uint64_t epoch = 0;
   /// How many of the epoch's records, just before these, a node passed over in order to resume.
   uint64_t skipped = 0;
@@ -75,7 +79,9 @@ struct RecordBlock {
     const size_t start = record == 0 ? 0 : ends[record - 1];
     return {text.data() + start, ends[record] - start};
   }
-  size_t bytes() const { return sizeof(*this) + text.size() + size() * (sizeof(uint32_t) + sizeof(uint64_t)); }
+  size_t bytes() const {
+    return sizeof(*this) + text.size() + size() * sizeof(uint32_t) + (size() + withdrawn.size()) * sizeof(uint64_t);
+  }
 
   /// Closes the record whose text was just appended.
   void end_record(uint64_t number) {
@@ -83,13 +89,68 @@ struct RecordBlock {
     numbers.push_back(number);
   }
 
+  void add(std::string_view record, uint64_t number) {
+    text += record;
+    end_record(number);
+  }
+
+  /// For a block that stands for others, whose records it may not hold.
+  void add_account_of(const RecordBlock& other) {
+    account += other.account;
+    for (const std::string& example : other.examples) {
+      if (examples.size() < most_examples) examples.push_back(example);
+    }
+  }
+
+  /// Drops and counts each record for which `reason(index, text)` gives one.
+  template <class Reason>
+  void drop_if(const Reason& reason) {
+    size_t kept = 0;
+    uint32_t kept_bytes = 0;
+    uint32_t start = 0;
+    for (size_t record = 0; record < size(); ++record) {
+      const std::string_view bytes(text.data() + start, ends[record] - start);
+      start = ends[record];
+      if (const std::optional<Drop> drop = reason(record, bytes)) {
+        account.drop(*drop);
+        continue;
+      }
+      if (kept != record) std::memmove(text.data() + kept_bytes, bytes.data(), bytes.size());
+      ends[kept] = kept_bytes += static_cast<uint32_t>(bytes.size());
+      numbers[kept++] = numbers[record];
+    }
+    text.resize(kept_bytes);
+    ends.resize(kept);
+    numbers.resize(kept);
+    trim();
+  }
+
   /// Gives back the room of dropped records and columns, since buffers and budgets count only what `bytes` does.
   void trim() {
-    if (text.capacity() > text.size() + text.size() / 16) text.shrink_to_fit();
-    if (ends.capacity() <= size() + size() / 16) return;
+    if (text.capacity() > text.size() + text.size() / 4) text.shrink_to_fit();
+    if (ends.capacity() <= 2 * size()) return;
     ends.shrink_to_fit();
     numbers.shrink_to_fit();
   }
+};
+
+/// The fields of a record that hold its text: the only one, or the source and the target.
+class Texts {
+ public:
+  explicit Texts(std::string_view record) {
+    const size_t split = record.find(field_separator);
+    fields_[0] = record.substr(0, split);
+    if (split == std::string_view::npos) return;
+    record.remove_prefix(split + 1);
+    fields_[size_++] = record.substr(0, record.find(field_separator));
+  }
+
+  size_t size() const { return size_; }
+  std::string_view operator[](size_t field) const { return fields_[field]; }
+
+ private:
+  std::array<std::string_view, 2> fields_;
+  size_t size_ = 1;
 };
 
 /// Calls `visit` with each part of `text` between separators, empty ones too.

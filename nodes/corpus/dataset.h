@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +13,14 @@ namespace flowtrain {
 /// A `[data]`, `[valid]` or `[test]` table of the job.
 struct Dataset {
   enum class Format : std::uint8_t { text, tsv, jsonl };
-  enum class Shuffle : std::uint8_t { global, none };
+  enum class Shuffle : std::uint8_t { global, none, window };
+
+  /// Bounds on the words of each side.
+  struct Filter {
+    size_t min_words = 0;
+    size_t max_words = SIZE_MAX;
+    double max_ratio = INFINITY;  ///< Of the longer side to the shorter.
+  };
 
   std::string role = "data";  ///< Or "valid", or "test".
   std::string name;
@@ -22,12 +31,25 @@ struct Dataset {
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
   bool fail_on_bad_record = false;
+  std::optional<Filter> filter;
+  uint64_t hold_out = 0;
+  bool exclude_held_out = false;
   bool dedup = false;
   Shuffle shuffle = Shuffle::none;
+  uint64_t window = 0;
+  /// It is the validation set that `hold_out` makes of the training data of this name, whose sides it shows.
+  bool split_off = false;
 
   /// Its table in the job file.
   std::string key() const { return role + "." + name; }
   bool held_out() const { return role != "data"; }
+  /// As Side::stream, of any side.
+  std::string stream() const {
+    for (const Side& side : sides) {
+      if (std::string found = side.stream(); !found.empty()) return found;
+    }
+    return {};
+  }
   /// What its nodes' names end with.
   std::string label() const { return held_out() ? key() : name; }
 };

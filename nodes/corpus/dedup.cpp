@@ -1,73 +1,158 @@
 #include "nodes/corpus/dedup.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <fmt/core.h>
 
-#include <bit>
-#include <cstring>
+#include "nodes/common/log.h"
+#include "nodes/corpus/duplicate_finder.h"
+#include "nodes/corpus/scratch/stored_record.h"
 
 namespace flowtrain {
+namespace {
 
-Deduplicator::Deduplicator(const Dataset& dataset, MemoryBudget& budget)
-    : lease_(budget, "the table that finds the duplicates of " + dataset.key(), "set dedup = false") {}
+/// Of the node's memory, the part for writing to scratch. Half is for hashes, and half for records that wait.
+size_t writer_memory(size_t memory) { return std::min<size_t>(memory / 8, size_t{64} << 20); }
 
-void Deduplicator::push(RecordBlock block) {
-  make_room(block.size());
-  std::vector<Hash> hashes(block.size());
-  for (size_t record = 0; record < block.size(); ++record) {
-    const XXH128_hash_t hash = XXH3_128bits(block[record].data(), block[record].size());
-    hashes[record] = {hash.low64, hash.high64 | 1};
-  }
+class Deduplicator {
+ public:
+  Deduplicator(const DedupOptions& options, const RecordPorts& ports)
+      : options_(options),
+        ports_(ports),
+        table_memory_(options.memory - writer_memory(options.memory)),
+        table_(table_memory_),
+        finder_(table_, options.scratch, writer_memory(options.memory) / 2) {}
 
-  constexpr size_t lookahead = 8;  // A large table misses the cache on every record.
-  size_t kept = 0;
-  uint32_t kept_bytes = 0;
-  uint32_t start = 0;
-  for (size_t record = 0; record < hashes.size(); ++record) {
-    if (record + lookahead < hashes.size()) __builtin_prefetch(&slots_[home(hashes[record + lookahead])]);
-    const uint32_t length = block.ends[record] - start;
-    if (insert(hashes[record])) {
-      if (kept_bytes != start) std::memmove(&block.text[kept_bytes], &block.text[start], length);
-      kept_bytes += length;
-      block.ends[kept] = kept_bytes;
-      block.numbers[kept++] = block.numbers[record];
-    } else {
-      block.account.drop(Drop::duplicate);
+  void add(RecordBlock block) {
+    const bool decided = !finder_.undecided();
+    drop_known(block);
+    share_ += block.account.share;
+    if (decided && finder_.undecided()) check_room(block);
+    const bool ends_epoch = block.ends_epoch;
+    if (finder_.undecided()) {
+      block.ends_epoch = block.account.whole = false;
+      if (!options_.may_withdraw) hold_back(block);
     }
-    start += length;
+    block_ = {.epoch = block.epoch};
+    ports_.send(std::move(block));
+    if (ends_epoch) end_epoch();
   }
-  block.text.resize(kept_bytes);
-  block.ends.resize(kept);
-  block.numbers.resize(kept);
-  block.trim();
 
-  if (block.ends_epoch) {
-    slots_ = std::vector<Hash>();
-    used_ = 0;
-    lease_.resize(0);
+ private:
+  void drop_known(RecordBlock& block) {
+    constexpr size_t lookahead = 16;
+    hashes_.resize(block.size());
+    for (size_t record = 0; record < block.size(); ++record) hashes_[record] = TextHash::of(block[record]);
+    block.drop_if([&](size_t record, std::string_view /*text*/) -> std::optional<Drop> {
+      if (record + lookahead < hashes_.size()) table_.prefetch(hashes_[record + lookahead]);
+      if (finder_.repeats({hashes_[record], block.numbers[record]})) return Drop::duplicate;
+      return std::nullopt;
+    });
+    records_ += block.size();
+    bytes_ += block.text.size();
   }
-  emit(std::move(block));
+
+  /// When the table has just filled.
+  void check_room(const RecordBlock& block) const {
+    const std::string key = options_.dataset.key();
+    const uint64_t so_far = scratch_for_dedup(records_) + (options_.may_withdraw ? 0 : bytes_);
+    const double rest = share_ > 0 ? std::max(0.0, 1 - share_) / share_ : 0;
+    options_.scratch.require_room(static_cast<uint64_t>(static_cast<double>(so_far) * rest), "the dedup of " + key);
+    if (options_.may_withdraw || block.epoch > 0) return;
+    log::info(fmt::format("{}: dedup has filled its memory, so the rest of the pass waits in {} until its end", key,
+                          options_.scratch.folder().string()));
+  }
+
+  /// Leaves the block its account.
+  void hold_back(RecordBlock& block) {
+    if (!waiting_) waiting_.emplace(options_.scratch.temporary(), 1, writer_memory(options_.memory) / 2);
+    for (size_t index = 0; index < block.size(); ++index) {
+      const StoredRecord record{block.numbers[index], block[index]};
+      record.write_to(waiting_->add(0, record.bytes()));
+    }
+    block.text.clear();
+    block.ends.clear();
+    block.numbers.clear();
+  }
+
+  void end_epoch() {
+    share_ = 0;
+    records_ = bytes_ = 0;
+    if (!finder_.undecided()) return table_.clear();
+    if (options_.may_withdraw) {
+      finder_.settle([this](uint64_t number) {
+        block_.withdrawn.push_back(number);
+        block_.account.drop(Drop::duplicate);
+        send_if_full();
+      });
+    } else {
+      release_waiting();
+    }
+    block_.ends_epoch = block_.account.whole = true;
+    ports_.send(std::move(block_));
+  }
+
+  /// The duplicates are found in no order. So a bit map of them is made for one span of numbers at a time, in the
+  /// table's memory.
+  void release_waiting() {
+    const Buckets waiting = std::move(*waiting_).finish();
+    waiting_.reset();
+    BucketWriter writer(options_.scratch.temporary(), 1, writer_memory(options_.memory) / 2);
+    finder_.settle([&](uint64_t number) { std::memcpy(writer.add(0, sizeof(number)), &number, sizeof(number)); });
+    const Buckets duplicates = std::move(writer).finish();
+
+    const uint64_t span = uint64_t{8} * table_memory_;
+    uint64_t mapped = UINT64_MAX;
+    Pages map;
+    const auto is_duplicate = [&](uint64_t wanted) {
+      if (std::exchange(mapped, wanted / span) != wanted / span) {
+        map = Pages(table_memory_);
+        duplicates.read(0, [&](std::string_view numbers) {
+          for (uint64_t number = 0; !numbers.empty(); numbers.remove_prefix(sizeof(number))) {
+            std::memcpy(&number, numbers.data(), sizeof(number));
+            if (number / span == mapped) map.data<uint8_t>()[number % span / 8] |= 1 << number % 8;
+          }
+        });
+      }
+      return (map.data<uint8_t>()[wanted % span / 8] >> wanted % 8 & 1) != 0;
+    };
+    waiting.read_in_order(0, [&](std::string_view records) {
+      for_each_stored(records, [&](const StoredRecord& record) {
+        if (is_duplicate(record.number)) return block_.account.drop(Drop::duplicate);
+        block_.add(record.text, record.number);
+        send_if_full();
+      });
+    });
+  }
+
+  void send_if_full() {
+    if (block_.bytes() >= options_.block_bytes) ports_.send(std::exchange(block_, {.epoch = block_.epoch}));
+  }
+
+  const DedupOptions& options_;
+  const RecordPorts& ports_;
+  size_t table_memory_;
+  HashSet table_;
+  DuplicateFinder finder_;
+  std::vector<TextHash> hashes_;
+  std::optional<BucketWriter> waiting_;
+  RecordBlock block_;  ///< What is sent at the end of a pass that was left undecided.
+  // Of the pass so far.
+  double share_ = 0;
+  uint64_t records_ = 0;
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace
+
+void deduplicate(const DedupOptions& options, const RecordPorts& ports) {
+  Deduplicator deduplicator(options, ports);
+  while (std::optional<RecordBlock> block = ports.input.next()) deduplicator.add(std::move(*block));
 }
 
-void Deduplicator::make_room(size_t more) {
-  const size_t wanted = std::bit_ceil((used_ + more) * 4 / 3 + 1);
-  if (wanted <= slots_.size()) return;
-  lease_.resize((slots_.size() + wanted) * sizeof(Hash));
-  used_ = 0;
-  for (const Hash& hash : std::exchange(slots_, std::vector<Hash>(wanted))) {
-    if (hash != Hash{}) insert(hash);
-  }
-  lease_.resize(wanted * sizeof(Hash));
+uint64_t memory_for_dedup(uint64_t records) {
+  const uint64_t table = HashSet::memory_for(records);
+  return table + writer_memory(table / 7 * 8);
 }
 
-bool Deduplicator::insert(const Hash& hash) {
-  size_t slot = home(hash);
-  for (; slots_[slot] != Hash{}; slot = (slot + 1) & (slots_.size() - 1)) {
-    if (slots_[slot] == hash) return false;
-  }
-  slots_[slot] = hash;
-  ++used_;
-  return true;
-}
+uint64_t scratch_for_dedup(uint64_t records) { return records * sizeof(DuplicateFinder::Entry); }
 
 }  // namespace flowtrain

@@ -1,36 +1,30 @@
 #pragma once
 
-#include "graph/stages.h"
-#include "nodes/common/memory_budget.h"
-#include "nodes/corpus/blocks.h"
 #include "nodes/corpus/dataset.h"
+#include "nodes/corpus/record_ports.h"
+#include "nodes/corpus/scratch/scratch.h"
 
 namespace flowtrain {
 
-/// Drops each record whose bytes came before in its epoch, going by a 128-bit hash. The first stays.
-/// Blocks must arrive in the files' order. Throws when its table outgrows the budget.
-class Deduplicator : public graph::OneToOne<RecordBlock> {
- public:
-  Deduplicator(const Dataset& dataset, MemoryBudget& budget);
+struct DedupOptions {
+  static constexpr size_t least_memory = 64 << 10;
 
-  void push(RecordBlock block);
-
- private:
-  /// All zeros marks a free slot.
-  struct Hash {
-    uint64_t low = 0;
-    uint64_t high = 0;
-    bool operator==(const Hash&) const = default;
-  };
-
-  void make_room(size_t more);
-  /// Returns whether it is new.
-  bool insert(const Hash& hash);
-  size_t home(const Hash& hash) const { return hash.low & (slots_.size() - 1); }
-
-  MemoryLease lease_;
-  std::vector<Hash> slots_;  ///< Open addressing. Its size is a power of two.
-  size_t used_ = 0;
+  const Dataset& dataset;
+  const Scratch& scratch;
+  size_t block_bytes = 0;
+  size_t memory = 0;
+  /// Once the table is full, which records are duplicates is known only at the end of the pass. With this they go on
+  /// meanwhile, and the last blocks name them as `withdrawn`. Without it they wait on scratch.
+  bool may_withdraw = false;
 };
+
+/// Drops each record whose bytes came before in its epoch, going by a 128-bit hash. The first stays, whatever the
+/// memory. Blocks must arrive in the files' order. It uses scratch, so it needs a thread of its own.
+void deduplicate(const DedupOptions& options, const RecordPorts& ports);
+
+/// The memory in which so many distinct records need no scratch.
+uint64_t memory_for_dedup(uint64_t records);
+/// Past that, the most that their hashes take there.
+uint64_t scratch_for_dedup(uint64_t records);
 
 }  // namespace flowtrain

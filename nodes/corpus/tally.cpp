@@ -25,16 +25,6 @@ constexpr std::array<std::string_view, drop_names.size()> ways_out{
     "Set dedup = false.",
 };
 
-std::string describe(const Account& account) {
-  std::vector<std::string> drops;
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    if (account.dropped[reason] == 0) continue;
-    drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
-  }
-  return fmt::format("read {}, kept {}{}", counted(account.read, "record"), grouped(account.kept()),
-                     drops.empty() ? "" : ", dropped " + listed(drops));
-}
-
 [[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
   std::vector<std::string> files;
   for (const Side& side : dataset.sides) std::ranges::move(side.file_names(), std::back_inserter(files));
@@ -44,7 +34,29 @@ std::string describe(const Account& account) {
                   account.read == 0 ? "Check that these are the right files." : ways_out[commonest]));
 }
 
+/// A loss that large is more often a wrong setting than dirty data.
+void warn_of_losses(const Dataset& dataset, const Account& account) {
+  auto lost = account.dropped;
+  lost[static_cast<size_t>(Drop::duplicate)] = 0;
+  const uint64_t total = std::accumulate(lost.begin(), lost.end(), uint64_t{0});
+  if (total * 5 <= account.read) return;
+  const size_t commonest = std::ranges::max_element(lost) - lost.begin();
+  log::warning(fmt::format("{} loses {:.0f}% of its records, which is more than a fifth, most of them as {}. {}",
+                           dataset.key(), 100 * static_cast<double>(total) / static_cast<double>(account.read),
+                           drop_names[commonest], ways_out[commonest]));
+}
+
 }  // namespace
+
+std::string describe(const Account& account) {
+  std::vector<std::string> drops;
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    if (account.dropped[reason] == 0) continue;
+    drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
+  }
+  return fmt::format("read {}, kept {}{}", counted(account.read, "record"), grouped(account.kept()),
+                     drops.empty() ? "" : ", dropped " + listed(drops));
+}
 
 void Tally::add(const RecordBlock& block) {
   if (account_.whole) return;
@@ -56,7 +68,9 @@ void Tally::add(const RecordBlock& block) {
   }
   if (!account_.whole) return;
   if (account_.kept() == 0) throw_nothing_left(dataset_, account_);
-  if (announce_) log::info(fmt::format("{}: {}", dataset_.key(), describe(account_)));
+  if (!announce_) return;
+  log::info(fmt::format("{}: {}", dataset_.key(), describe(account_)));
+  warn_of_losses(dataset_, account_);
 }
 
 }  // namespace flowtrain

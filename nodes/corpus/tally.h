@@ -5,10 +5,13 @@
 
 namespace flowtrain {
 
+/// Such as "read 9 records, kept 7, dropped 2 empty".
+std::string describe(const Account& account);
+
 /// Adds up the accounts of a dataset's blocks, for whichever node reads them last. Blocks must arrive in order.
 class Tally {
  public:
-  /// With `announce`, it logs the first bad records and the totals, once. `dataset` must outlive it.
+  /// With `announce`, it logs the first bad records, the totals and any great loss, once. `dataset` must outlive it.
   Tally(const Dataset& dataset, bool announce) : dataset_(dataset), announce_(announce) {}
 
   /// Throws at the end of a pass that kept no record.

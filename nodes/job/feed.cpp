@@ -4,7 +4,8 @@
 #include <cmath>
 #include <system_error>
 
-#include "nodes/corpus/tally.h"
+#include "nodes/common/wording.h"
+#include "nodes/job/refusals.h"
 #include "nodes/job/wiring.h"
 
 namespace flowtrain {
@@ -35,13 +36,13 @@ struct End {
   double seconds = INFINITY;
 };
 
-End end_of(const Job& job) {
+End end_of(const Job& job, const Workspace& workspace) {
   End end{job.plan.limit(Unit::epochs), job.plan.limit(Unit::records)};
   Preparation counted;
   for (const Interval& until : job.plan.until) {
     if (until.unit == Unit::seconds) end.seconds = std::min(end.seconds, until.amount);
     if (!until.splits_epochs()) continue;
-    if (!counted.account.whole) wire_preparation(job, false, counted)->graph().run();
+    if (!counted.account.whole) wire_preparation(job, workspace, false, counted)->graph().run();
     const double records = std::ceil((until.amount - 1e-9) * static_cast<double>(counted.account.kept()));
     end.records = std::min(end.records, static_cast<uint64_t>(std::clamp(records, 1.0, 1e18)));
   }
@@ -52,13 +53,20 @@ End end_of(const Job& job) {
 }  // namespace
 
 bool feed_job(const Job& job, File& output, Account& account) {
-  const End end = end_of(job);
+  const bool counts_first = std::ranges::any_of(job.plan.until, &Interval::splits_epochs);
+  const uint64_t epochs = job.plan.limit(Unit::epochs);
+  refuse_second_pass(job, epochs != UINT64_MAX && job.plan.until.size() == 1 ? epochs : 1, counts_first);
+  Workspace workspace = temporary_workspace(job);
+  wire_feed(job, workspace, {}, nullptr);  // Refuses too small a budget before any work.
+  find_held_out(job, workspace);
+  const End end = end_of(job, workspace);
   bool reader_stayed = true;
+  bool reached = false;
+  uint64_t left = end.records;
   const auto consume = [&](const graph::Inlet<RecordBlock>& blocks) {
-    Tally tally(job.data, std::ranges::none_of(job.plan.until, &Interval::splits_epochs));
+    Tally tally(job.data, !counts_first);
     std::optional<std::chrono::steady_clock::time_point> start;
     std::string lines;
-    uint64_t left = end.records;
     while (const std::optional<RecordBlock> block = blocks.next()) {
       if (!start) start = std::chrono::steady_clock::now();
       account += account.whole ? Account{} : block->account;
@@ -73,10 +81,12 @@ bool feed_job(const Job& job, File& output, Account& account) {
       }
       left -= count;
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - *start;
-      if (!reader_stayed || left == 0 || elapsed.count() >= end.seconds) return;
+      reached = left == 0 || elapsed.count() >= end.seconds || (block->ends_epoch && block->epoch + 1 == end.epochs);
+      if (!reader_stayed || reached) return;
     }
   };
-  wire_feed(job, {0, end.epochs}, consume)->graph().run();
+  wire_feed(job, workspace, {0, end.epochs}, consume)->graph().run();
+  if (reader_stayed && !reached) throw_stream_ended(job, "after " + counted(end.records - left, "record"));
   return reader_stayed;
 }
 

@@ -17,7 +17,12 @@ bool shapes_data(const ResolvedKey& key) {
 
 void add_dataset(const Job& job, const Dataset& dataset, Fingerprint& fingerprint) {
   for (const ResolvedKey& key : job.resolved) {
-    if (key.table == dataset.key() && shapes_data(key)) fingerprint[key.table + "." + key.key] = key.value;
+    const bool its_own = key.table == dataset.key() || key.table == dataset.key() + ".filter";
+    if (its_own && shapes_data(key)) fingerprint[key.table + "." + key.key] = key.value;
+  }
+  if (dataset.split_off) {
+    fingerprint[dataset.key()] = "hold_out";
+    return;
   }
   for (const Side& side : dataset.sides) {
     fingerprint[dataset.key() + "." + (side.name.empty() ? "files" : side.name)] = side.describe();
@@ -40,6 +45,10 @@ Fingerprint fingerprint_of(const Job& job) {
     if (!vocabulary.file.empty()) fingerprint[vocabulary.key() + ".file"] = describe_file(vocabulary.file);
   }
   add_dataset(job, job.data, fingerprint);
+  // The held-out sets then shape the training data.
+  if (job.data.exclude_held_out) {
+    for (const Dataset& dataset : job.held_out) add_dataset(job, dataset, fingerprint);
+  }
   return fingerprint;
 }
 

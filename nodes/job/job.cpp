@@ -13,12 +13,8 @@ Job load_job(const JobSource& source) {
                {"stage", "modifier", "pipe"}},
               job.resolved);
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
-  job.output = top.path(
+  job.output = top.folder(
       "output", anchor_path(std::filesystem::absolute(source.file).parent_path(), Path("runs") / source.file.stem()));
-  std::error_code ignored;
-  if (std::filesystem::exists(job.output, ignored) && !std::filesystem::is_directory(job.output, ignored)) {
-    top.fail("output", job.output.string() + " is a file.\n  Name a folder.");
-  }
   read_model(top, job);
   read_datasets(top, job);
   read_batching(top, job);

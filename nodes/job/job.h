@@ -41,6 +41,7 @@ struct Job {
   DeviceOptions devices;
   int threads = 1;
   uint64_t memory = 0;
+  Path scratch;  ///< Empty leaves it to the command.
   std::map<std::string, NodeOptions> nodes;
 
   std::vector<ResolvedKey> resolved;

@@ -7,9 +7,6 @@
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/wording.h"
-#include "nodes/corpus/dedup.h"
-#include "nodes/corpus/shuffle.h"
-#include "nodes/job/file_wiring.h"
 
 namespace flowtrain {
 namespace {
@@ -23,7 +20,7 @@ size_t weight_of(const std::string& kind) { return kind == "tokenize" ? 4 : 1; }
 
 }  // namespace
 
-std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, const std::function<void(Pipeline&)>& wire) {
+std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, uint64_t held, const std::function<void(Pipeline&)>& wire) {
   size_t block = largest_block;
   for (const auto& [kind, options] : job.nodes) {
     // A message that is larger than its buffer would pass its bound.
@@ -31,13 +28,14 @@ std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, const std::function<void
   }
   for (block = std::max(std::bit_floor(block), smallest_block);; block /= 2) {
     auto pipeline = std::make_unique<Pipeline>(job, block);
+    if (held > 0) pipeline->reserve(held, "held-out records", "hold out fewer");
     wire(*pipeline);
     const uint64_t in_flight = pipeline->bytes_in_flight();
     const uint64_t needed = in_flight + pipeline->reserved_bytes();
     // Most of the budget is for what grows with the corpus. Buffers that the job sets do not shrink, and are let be.
     const bool modest = in_flight - pipeline->bytes_in_set_buffers() <= job.memory / 8;
     if (needed <= job.memory && (modest || block == smallest_block)) {
-      pipeline->budget_.set_aside(needed);
+      pipeline->budget_.set_aside(needed + pipeline->shared_bytes());
       return pipeline;
     }
     if (block == smallest_block) pipeline->refuse();
@@ -47,18 +45,34 @@ std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, const std::function<void
 Pipeline::Pipeline(const Job& job, size_t block_bytes)
     : job_(job), block_bytes_(block_bytes), budget_(job.memory), graph_(job.threads) {}
 
-graph::Stream<RecordBlock> Pipeline::records(const Dataset& dataset, Epochs epochs) {
-  const auto parsed = wire_files(*this, dataset, std::make_shared<Passes>(epochs));
-  if (!dataset.dedup) return parsed;
-  return graph::stateful(graph_, spec("dedup", dataset.label()), parsed, Deduplicator(dataset, budget_));
+std::function<size_t()> Pipeline::claim(const graph::NodeSpec& node, int weight, size_t least) {
+  reserve(least, "shuffle and dedup");
+  claims_[node.name()] = {weight, least};
+  weights_ += weight;
+  return [this, name = node.name()] { return memory_of(name); };
 }
 
-graph::Stream<RecordBlock> Pipeline::ordered_records(const Dataset& dataset, Epochs epochs) {
-  if (dataset.shuffle == Dataset::Shuffle::none) return records(dataset, epochs);
-  const auto once = records(dataset, {});
-  return graph::stateful(graph_, spec("shuffle", dataset.label()), once,
-                         Shuffler(dataset, {job_.seed, epochs, block_bytes_}, budget_));
+uint64_t Pipeline::memory_of(const std::string& node) const {
+  const Claim& claim = claims_.at(node);
+  return claim.least + shared_bytes() / weights_ * claim.weight;
 }
+
+uint64_t Pipeline::budget_for(const std::string& node, uint64_t memory) const {
+  const uint64_t shared = memory / claims_.at(node).weight * weights_;
+  return bytes_in_flight() + reserved_bytes() + shared + std::min(shared, leases_);
+}
+
+uint64_t Pipeline::least_memory() const {
+  const uint64_t set = bytes_in_set_buffers();
+  return reserved_bytes() + set + (bytes_in_flight() - set) / block_bytes_ * smallest_block;
+}
+
+uint64_t Pipeline::shared_bytes() const {
+  const uint64_t spare = job_.memory - std::min(job_.memory, bytes_in_flight() + reserved_bytes());
+  return claims_.empty() ? 0 : spare - std::min(spare / 2, leases_);
+}
+
+void Pipeline::release_claims() { budget_.give_back(shared_bytes()); }
 
 void Pipeline::reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out) {
   Reservation& reservation = reservations_[purpose];

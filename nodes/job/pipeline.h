@@ -12,20 +12,29 @@ namespace flowtrain {
 class Pipeline {
  public:
   /// Calls `wire` on a new pipeline, with ever smaller blocks until they fit. So `wire` must only add nodes.
-  /// Throws UsageError, with the figure, if none do.
-  static std::unique_ptr<Pipeline> fit(const Job& job, const std::function<void(Pipeline&)>& wire);
+  /// Throws UsageError, with the figure, if none do. `held` is the memory of held-out records that outlive it.
+  static std::unique_ptr<Pipeline> fit(const Job& job, uint64_t held, const std::function<void(Pipeline&)>& wire);
 
   Pipeline(const Job& job, size_t block_bytes);
-
-  /// read > decompress > parse > dedup: the records in the files' order.
-  graph::Stream<RecordBlock> records(const Dataset& dataset, Epochs epochs);
-  /// The same, shuffled if the dataset says so.
-  graph::Stream<RecordBlock> ordered_records(const Dataset& dataset, Epochs epochs);
 
   graph::NodeSpec spec(const std::string& kind, const std::string& label = "") const;
   graph::NodeSpec parallel_spec(const std::string& kind, const Dataset& dataset) const;
   /// For memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the budget.
   void reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out = "");
+  /// For a node that can use any amount: its `least`, and by weight a share of what nothing else needs. The result
+  /// gives that once the wiring is done.
+  std::function<size_t()> claim(const graph::NodeSpec& node, int weight, size_t least);
+  /// Keeps so much out of the shares, or else half, for leases from `budget`.
+  void expect_leases(uint64_t bytes) { leases_ += bytes; }
+  /// Lets leases have the shares, once the nodes that claimed them have ended.
+  void release_claims();
+
+  /// Of the node with this name, which has made a claim.
+  uint64_t memory_of(const std::string& node) const;
+  /// About the budget in which it would have so much.
+  uint64_t budget_for(const std::string& node, uint64_t memory) const;
+  /// The budget in which these nodes fit with the smallest blocks.
+  uint64_t least_memory() const;
 
   const Job& job() const { return job_; }
   /// From 1 KiB to 1 MiB.
@@ -39,7 +48,13 @@ class Pipeline {
     std::string way_out;
   };
 
+  struct Claim {
+    int weight = 0;
+    uint64_t least = 0;
+  };
+
   uint64_t reserved_bytes() const;
+  uint64_t shared_bytes() const;
   [[noreturn]] void refuse() const;
   /// The most that the buffers hold, and the nodes beside them.
   uint64_t bytes_in_flight() const;
@@ -49,6 +64,9 @@ class Pipeline {
   const Job& job_;
   size_t block_bytes_;
   std::map<std::string, Reservation> reservations_;
+  std::map<std::string, Claim> claims_;
+  int weights_ = 0;
+  uint64_t leases_ = 0;
   MemoryBudget budget_;
   graph::Graph graph_;
 };

@@ -65,11 +65,12 @@ void read_nodes(Section& top, Job& job) {
 }  // namespace
 
 void read_resources(Section& top, Job& job) {
-  Section table = top.table("resources", {{"devices", "threads", "kernels", "memory"}, {"scratch"}});
+  Section table = top.table("resources", {{"devices", "threads", "kernels", "memory", "scratch"}});
   read_devices(table, job.devices);
   job.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
   job.threads = job.devices.threads = static_cast<int>(table.integer("threads", usable_cores(), 1, most_threads));
   job.memory = table.size("memory", uint64_t{2} << 30);
+  if (table.has("scratch")) job.scratch = table.folder("scratch", {});
   read_nodes(top, job);
 }
 

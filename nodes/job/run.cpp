@@ -7,30 +7,14 @@
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/job/fingerprint.h"
+#include "nodes/job/model_setup.h"
+#include "nodes/job/refusals.h"
 #include "nodes/job/wiring.h"
 #include "nodes/training/report.h"
 #include "nodes/training/run_folder.h"
 
 namespace flowtrain {
 namespace {
-
-/// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
-int64_t tokens_of_one_pass(const Job& job) {
-  return std::min(job.batch.tokens * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
-}
-
-gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {
-  const gpu::ModelConfig& model = *job.model;
-  return {.vocabulary = vocabulary,
-          .dim = model.dim,
-          .heads = model.heads,
-          .ffn = model.ffn,
-          .activation = model.activation,
-          .length = job.batch.length,
-          .tokens = tokens_of_one_pass(job),
-          .has_source = model.has_source(),
-          .attention_dropout = model.attention_dropout > 0};
-}
 
 std::string describe(const std::string& role, const Scores& scores) {
   std::string text;
@@ -39,13 +23,6 @@ std::string describe(const std::string& role, const Scores& scores) {
                         score.perplexity(), 100 * score.accuracy);
   }
   return text;
-}
-
-std::string describe(const Vocabularies& vocabularies) {
-  const std::string target = grouped(vocabularies.target().size());
-  if (vocabularies.shared()) return "a vocabulary of " + target;
-  return fmt::format("a source vocabulary of {} and a target vocabulary of {}", grouped(vocabularies.source().size()),
-                     target);
 }
 
 class Run {
@@ -64,15 +41,24 @@ class Run {
     if (resumed_) state_ = resumed_->state().run;
     if (resumed_) check_unchanged(state_.fingerprint, fingerprint, job_.output);
     state_.fingerprint = fingerprint;
+    workspace_ = run_workspace(job_, fingerprint);
 
     log::copy_to(folder_.log());
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
     const bool same_held_out = adopt_held_out_sets();
     if (same_held_out && job_.plan.finished(state_.progress) &&
         reports_finish(folder_.report(), state_.progress.steps)) {
+      workspace_.scratch.clear();
       return {true, fmt::format("already finished at step {}: see {}\nA later train.until continues it, and --restart "
                                 "begins anew.\n",
                                 state_.progress.steps, folder_.report().string())};
+    }
+
+    if (resumed_ && job_.data.stream() == Side::standard_input && !job_.plan.finished(state_.progress)) {
+      throw UsageError(
+          fmt::format("{}: standard input cannot resume, and {} has a run at step {}.\n  Begin anew with --restart, or "
+                      "choose another folder with --set output=DIR.",
+                      job_.data.key(), job_.output.string(), state_.progress.steps));
     }
 
     try {
@@ -108,61 +94,35 @@ class Run {
     return false;
   }
 
-  /// Gets the vocabularies, and an epoch's length if the plan needs it.
+  /// Gets the held-out records, the vocabularies, and an epoch's length if the plan needs it.
   void prepare() {
+    find_held_out(job_, workspace_);
     vocabularies_ = resumed_ ? resumed_->vocabularies(job_.vocabularies) : load_vocabularies(job_.vocabularies);
     if (vocabularies_.complete() && (state_.account.whole || !job_.plan.needs_epoch_length())) return;
 
     Preparation found{.vocabularies = vocabularies_};
-    run_graph(wire_preparation(job_, !vocabularies_.complete(), found)->graph(), prepare_profile_);
+    run_graph(wire_preparation(job_, workspace_, !vocabularies_.complete(), found)->graph(), prepare_profile_);
     state_.account = found.account;
     vocabularies_ = found.vocabularies;
   }
 
-  Replicas make_replicas() {
-    gpu::Replica::Options options{*job_.model, job_.optimizer, job_.label_smoothing, job_.seed};
-    options.model.vocabulary = vocabularies_.target().size();
-    if (!vocabularies_.shared()) options.model.source_vocabulary = vocabularies_.source().size();
-    options.model.length = job_.batch.length;
-    Replicas replicas(make_backends(job_.devices, shapes_of(job_, options.model.vocabulary), state_.device_choices),
-                      options);
-    log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies_)));
-
-    const int64_t whole = tokens_of_one_pass(job_);
-    const int64_t given = job_.micro_tokens != 0 ? job_.micro_tokens : state_.micro_tokens;
-    const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
-    state_.micro_tokens = replicas.fit_micro_tokens(wanted, job_.batch.length);
-    if (state_.micro_tokens < wanted && job_.micro_tokens != 0) {
-      throw std::runtime_error(
-          fmt::format("batch.micro_tokens is {}, but the device has room for only {}.\n  Lower it, "
-                      "or remove it to take what fits.",
-                      job_.micro_tokens, state_.micro_tokens));
-    }
-    if (state_.micro_tokens < wanted) {
-      log::info(
-          fmt::format("a step takes passes of up to {}, to fit the device", counted(state_.micro_tokens, "token")));
-    }
-    if (resumed_ && state_.micro_tokens < wanted && given != 0) {
-      log::warning(
-          "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
-    }
-    if (resumed_) replicas.restore(resumed_->snapshot());
-    return replicas;
-  }
-
   RunOutcome train() {
-    Replicas replicas = make_replicas();
+    Replicas replicas = make_replicas(job_, vocabularies_, state_);
+    if (resumed_) replicas.restore(resumed_->snapshot());
     Scores test;
     {
       Metrics metrics(folder_.metrics(), state_);
       Trainer trainer(job_.plan, {state_, replicas, vocabularies_, checkpoints_, file_system_, metrics, interruption_});
-      const auto pipeline =
-          wire_training(job_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.account.whole});
+      const auto pipeline = wire_training(
+          job_, workspace_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.account.whole});
       run_graph(pipeline->graph(), profile_);
       if (job_.plan.finished(state_.progress)) test = trainer.test();
     }
 
     const bool finished = job_.plan.finished(state_.progress);
+    if (!finished && interruption_.signal() == 0)
+      throw_stream_ended(job_, fmt::format("at step {}, which is saved", state_.progress.steps));
+    if (finished) workspace_.scratch.clear();
     const Verdict verdict = judge(*profile_);
     log::verbatim(
         fmt::format("\n{}\nbottleneck: {}. {}", graph::to_table(*profile_), verdict.bottleneck, verdict.advice));
@@ -212,6 +172,7 @@ class Run {
   Checkpoints checkpoints_;
   std::optional<Checkpoint> resumed_;
   RunState state_;
+  Workspace workspace_;
   Vocabularies vocabularies_;
   std::optional<graph::Profile> prepare_profile_;
   std::optional<graph::Profile> profile_;
@@ -225,7 +186,8 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
                      ":1: the job has no [model] table, so there is nothing to train.\n  Add one, "
                      "or use `flowtrain feed` to see the records.");
   }
-  wire_training(job, {});  // Refuses too small a budget before any work.
+  refuse_impossible_training(job);
+  wire_training(job, {}, {});  // Refuses too small a budget before any work.
   return Run(job, interruption, file_system).run(restart);
 }
 

@@ -149,6 +149,15 @@ Path Section::path(const std::string& key, const Path& fallback) {
   return result;
 }
 
+Path Section::folder(const std::string& key, const Path& fallback) {
+  Path result = path(key, fallback);
+  std::error_code ignored;
+  if (std::filesystem::exists(result, ignored) && !std::filesystem::is_directory(result, ignored)) {
+    fail(key, result.string() + " is a file.\n  Name a folder.");
+  }
+  return result;
+}
+
 const Setting* Section::take(const std::string& key) {
   read_.insert(key);
   return table_.find(key);

@@ -57,6 +57,8 @@ class Section {
   std::vector<Interval> intervals(const std::string& key, const std::string& fallback);
   /// Absolute.
   Path path(const std::string& key, const Path& fallback);
+  /// The same, of a folder that need not exist yet.
+  Path folder(const std::string& key, const Path& fallback);
 
   /// For a key of another shape: the value, or none. The caller then notes what it made of it.
   const Setting* take(const std::string& key);

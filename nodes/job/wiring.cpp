@@ -1,38 +1,47 @@
 #include "nodes/job/wiring.h"
 
 #include "nodes/job/batch_wiring.h"
+#include "nodes/job/record_wiring.h"
 
 namespace flowtrain {
 namespace {
 
-graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {
+graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const Workspace& workspace,
+                                      const TrainingParts& parts) {
   // With the run's end known, the input side does not work ahead of it.
   const Epochs epochs{parts.start.epoch, job.plan.limit(Interval::Unit::epochs)};
   const uint64_t steps = job.plan.limit(Interval::Unit::steps);
-  return wire_batches(pipeline, pipeline.ordered_records(job.data, epochs), job.data, !parts.data_announced,
-                      parts.vocabularies,
+  const auto records = wire_ordered_records(pipeline, workspace, job.data, epochs, parts.start.record);
+  return wire_batches(pipeline, records, job.data, !parts.data_announced, parts.vocabularies,
                       {.batch = job.batch,
                        .seed = job.seed,
                        .start = parts.start,
                        .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)});
 }
 
-graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Dataset& dataset,
-                                      const Vocabularies* vocabularies) {
+graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Workspace& workspace,
+                                      const Dataset& dataset, const Vocabularies* vocabularies) {
   Batcher::Options options{.batch = job.batch};
   options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
   const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
-  return wire_batches(pipeline, pipeline.records(dataset, {}), dataset, true, vocabularies, options);
+  // The validate node keeps them all. A stored byte may be four of text, and each of those a token of four.
+  for (const Side& side : dataset.sides) {
+    const bool sized = !dataset.split_off && side.stream().empty();
+    pipeline.expect_leases(sized ? 16 * side.stored_bytes() + (1 << 20) : job.memory / 16);
+  }
+  if (dataset.split_off) pipeline.expect_leases(4 * workspace.held_out.bytes());
+  return wire_batches(pipeline, wire_records(pipeline, workspace, dataset, {}), dataset, true, vocabularies, options);
 }
 
-void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts& parts) {
+void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& workspace, const TrainingParts& parts) {
   graph::Graph& graph = pipeline.graph();
-  const graph::Stream<Batch> batches = training_batches(pipeline, job, parts);
+  const graph::Stream<Batch> batches = training_batches(pipeline, job, workspace, parts);
   std::vector<graph::Stream<Batch>> held_out;
   held_out.reserve(job.held_out.size());
-  for (const Dataset& dataset : job.held_out)
-    held_out.push_back(held_out_batches(pipeline, job, dataset, parts.vocabularies));
+  for (const Dataset& dataset : job.held_out) {
+    held_out.push_back(held_out_batches(pipeline, job, workspace, dataset, parts.vocabularies));
+  }
 
   graph::NodeSpec train_spec{"train", device_label(job.devices), 1 << 10};  // It sends one request at a time.
   graph::Node& train = graph.add(std::move(train_spec));
@@ -54,31 +63,46 @@ void add_training_nodes(Pipeline& pipeline, const Job& job, const TrainingParts&
 
 }  // namespace
 
-std::unique_ptr<Pipeline> wire_training(const Job& job, const TrainingParts& parts) {
-  return Pipeline::fit(job, [&](Pipeline& pipeline) { add_training_nodes(pipeline, job, parts); });
+std::unique_ptr<Pipeline> wire_training(const Job& job, const Workspace& workspace, const TrainingParts& parts) {
+  return Pipeline::fit(job, workspace.held_out.bytes(),
+                       [&](Pipeline& pipeline) { add_training_nodes(pipeline, job, workspace, parts); });
 }
 
-std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparation& result) {
-  return Pipeline::fit(job, [&](Pipeline& pipeline) {
+std::unique_ptr<Pipeline> wire_trial(const Job& job, const Workspace& workspace, const TrainingParts& parts,
+                                     const std::string& label,
+                                     const std::function<void(const graph::Inlet<Batch>&)>& consume) {
+  return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
+    graph::sink(pipeline.graph(), {"train", label}, training_batches(pipeline, job, workspace, parts), consume);
+  });
+}
+
+std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& workspace, bool learn,
+                                           Preparation& result) {
+  return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
     const auto consume = [&job, learn, &result, &pipeline](const graph::Inlet<RecordBlock>& blocks) {
-      Tally tally(job.data, true);
+      Tally tally(job.data, result.announce);
       std::optional<VocabulariesLearner> learner;
       if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());
       while (const std::optional<RecordBlock> block = blocks.next()) {
         tally.add(*block);
         if (learner) learner->add(*block);
       }
-      result = {tally.account(), learner ? learner->finish() : result.vocabularies};
+      pipeline.release_claims();
+      result.account = tally.account();
+      if (learner) result.vocabularies = learner->finish();
     };
-    const graph::Stream<RecordBlock> records = pipeline.records(job.data, {});
+    if (learn) pipeline.expect_leases(learning_memory(job.vocabularies).reading);
+    const bool shuffles = workspace.identity && job.data.shuffle == Dataset::Shuffle::global;
+    const auto records = shuffles ? wire_ordered_records(pipeline, workspace, job.data, {})
+                                  : wire_records(pipeline, workspace, job.data, {});
     graph::sink(pipeline.graph(), pipeline.spec("tokenize", "prepare"), records, consume);
   });
 }
 
-std::unique_ptr<Pipeline> wire_feed(const Job& job, Epochs epochs,
+std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, Epochs epochs,
                                     const std::function<void(const graph::Inlet<RecordBlock>&)>& consume) {
-  return Pipeline::fit(job, [&](Pipeline& pipeline) {
-    const graph::Stream<RecordBlock> records = pipeline.ordered_records(job.data, epochs);
+  return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
+    const graph::Stream<RecordBlock> records = wire_ordered_records(pipeline, workspace, job.data, epochs);
     graph::sink(pipeline.graph(), pipeline.spec("pipe"), records, consume);
   });
 }

@@ -4,6 +4,7 @@
 
 #include "nodes/corpus/tally.h"
 #include "nodes/job/pipeline.h"
+#include "nodes/job/workspace.h"
 #include "nodes/training/trainer.h"
 
 namespace flowtrain {
@@ -17,19 +18,26 @@ struct TrainingParts {
   bool data_announced = false;  ///< The training data's counts are already in the log.
 };
 
-std::unique_ptr<Pipeline> wire_training(const Job& job, const TrainingParts& parts);
+std::unique_ptr<Pipeline> wire_training(const Job& job, const Workspace& workspace, const TrainingParts& parts);
+
+/// The training graph as far as its batches, which go to `consume` in a train node with this label.
+std::unique_ptr<Pipeline> wire_trial(const Job& job, const Workspace& workspace, const TrainingParts& parts,
+                                     const std::string& label,
+                                     const std::function<void(const graph::Inlet<Batch>&)>& consume);
 
 /// What one pass over the training data finds out.
 struct Preparation {
   Account account;
   Vocabularies vocabularies;
+  bool announce = true;  ///< Whether to log the counts.
 };
 
 /// Counts the training data, and with `learn` learns whichever of `result.vocabularies` are yet to be learned.
-std::unique_ptr<Pipeline> wire_preparation(const Job& job, bool learn, Preparation& result);
+/// If the workspace keeps its scratch, the first epoch's shuffle is then ready there.
+std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& workspace, bool learn, Preparation& result);
 
 /// Ends in a node that calls `consume` with the training records, in the order of training.
-std::unique_ptr<Pipeline> wire_feed(const Job& job, Epochs epochs,
+std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, Epochs epochs,
                                     const std::function<void(const graph::Inlet<RecordBlock>&)>& consume);
 
 }  // namespace flowtrain

@@ -1,12 +1,28 @@
 #include "nodes/training/controller.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
 #include "nodes/common/checksum.h"
+#include "nodes/common/wording.h"
 
 namespace flowtrain {
+namespace {
+
+/// The fingerprint knows a file only by its ends. A whole pass shows a change anywhere.
+void check_same_data(const Account& before, const Account& now) {
+  if (!before.whole || !now.whole || before.digest == 0 || now.digest == 0 || before.digest == now.digest) return;
+  throw std::runtime_error(fmt::format(
+      "the text inside the training files has changed since the run began: they had {}, and now have {}.\n  Put the "
+      "files back as they were, or begin anew with --restart.",
+      counted(before.read, "record"), before.read == now.read ? "as many" : grouped(now.read)));
+}
+
+}  // namespace
 
 bool TrainingPlan::needs_epoch_length() const {
   const auto in_epochs = [](const Interval& interval) {
@@ -38,6 +54,7 @@ Controller::Controller(TrainingPlan plan, RunState& state)
 }
 
 double Controller::begin_step(const Batch& batch) {
+  check_same_data(state_.account, batch.account);
   state_.cursor = batch.next;
   state_.too_long = batch.too_long;
   state_.data_digest = checksum(bytes_of(std::array{state_.data_digest, batch.digest}));

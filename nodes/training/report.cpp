@@ -2,31 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
+#include "nodes/training/report_json.h"
 
 namespace flowtrain {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int format_version = 1;
 
 double ratio(double amount, double seconds) { return seconds > 0 ? amount / seconds : 0; }
-
-/// A file's name in an error need not be UTF-8.
-std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
-
-Json json_of(const Account& account) {
-  Json json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", Json::object()}};
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    if (account.dropped[reason] > 0) json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
-  }
-  if (!account.whole) json["partial"] = true;
-  return json;
-}
 
 Json json_of(const Scores& scores) {
   Json json = Json::object();
@@ -60,10 +45,11 @@ Json json_of(const graph::Profile& profile) {
 const char* advice_for(const std::string& kind) {
   static const std::map<std::string, const char*> advice{
       {"read", "The disk sets the pace. Move the files to a faster one, or compress them."},
-      {"decompress", "One thread inflates each side. Decompress the files beforehand."},
+      {"decompress", "One thread decompresses each file. Split it into shards, or compress it with zstd."},
       {"parse", "Raise node.parse.workers, and resources.threads with it."},
+      {"filter", "Raise node.filter.workers, and resources.threads with it."},
       {"dedup", "Remove the duplicates once with `flowtrain feed`, and set dedup = false."},
-      {"shuffle", "Shuffle once with `flowtrain feed`, and set shuffle = \"none\"."},
+      {"shuffle", "Put resources.scratch on a faster disk, or raise resources.memory until none is needed."},
       {"tokenize", "Raise node.tokenize.workers, and resources.threads with it."},
       {"batch", "Lower batch.pool, so that there is less to sort."},
       {"train",
@@ -76,6 +62,17 @@ const char* advice_for(const std::string& kind) {
 }
 
 }  // namespace
+
+std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+Json json_of(const Account& account) {
+  Json json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", Json::object()}};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    if (account.dropped[reason] > 0) json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
+  }
+  if (!account.whole) json["partial"] = true;
+  return json;
+}
 
 std::string to_json(const Report& report) {
   Json json = {{"format", format_version}, {"status", report.status}};
@@ -114,9 +111,11 @@ Verdict judge(const graph::Profile& profile) {
   return {busiest.name, advice_for(busiest.kind)};
 }
 
-std::string to_json(const graph::Profile& profile, const std::optional<graph::Profile>& prepare) {
+std::string to_json(const graph::Profile& profile, const std::optional<graph::Profile>& prepare,
+                    const std::map<std::string, double>& figures) {
   Json json = {{"format", format_version}};
   json.update(json_of(profile));
+  for (const auto& [name, figure] : figures) json[name] = figure;
   if (prepare) json["prepare"] = json_of(*prepare);
   return text_of(json);
 }

@@ -32,8 +32,9 @@ struct Verdict {
 
 Verdict judge(const graph::Profile& profile);
 
-/// `prepare` is of the graph that ran before training, if one did.
-std::string to_json(const graph::Profile& profile, const std::optional<graph::Profile>& prepare);
+/// `prepare` is of the graph that ran before training, if one did. `figures` are further keys.
+std::string to_json(const graph::Profile& profile, const std::optional<graph::Profile>& prepare,
+                    const std::map<std::string, double>& figures = {});
 
 /// Of a profile.json, what `graph --profile` shows. Throws UsageError if it is not one.
 graph::Profile read_profile(const Path& path);

@@ -18,14 +18,14 @@ static void to_json(Json& json, const Interval& interval) { json = interval.to_s
 static void from_json(const Json& json, Interval& interval) { interval = Interval::parse(json.get<std::string>()); }
 
 static void to_json(Json& json, const Account& account) {
-  json = {{"read", account.read}, {"whole", account.whole}};
+  json = {{"read", account.read}, {"whole", account.whole}, {"digest", account.digest}};
   for (size_t reason = 0; reason < drop_names.size(); ++reason) {
     json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
   }
 }
 
 static void from_json(const Json& json, Account& account) {
-  account = {.read = json.at("read"), .whole = json.at("whole")};
+  account = {.read = json.at("read"), .whole = json.at("whole"), .digest = json.value("digest", uint64_t{0})};
   for (size_t reason = 0; reason < drop_names.size(); ++reason) {
     account.dropped[reason] = json.at("dropped").value(std::string(drop_names[reason]), uint64_t{0});
   }

@@ -34,8 +34,7 @@ void Trainer::train(const Ports& ports) {
   const std::stop_token interrupt = parts_.interruption.token();
   while (!controller_.finished()) {
     const std::optional<Batch> batch = ports.batches.next(interrupt);
-    if (interrupt.stop_requested()) break;
-    if (!batch) throw std::logic_error("the batches ended before the run did");
+    if (!batch || interrupt.stop_requested()) break;
     take_step(ports, *batch);
   }
 

@@ -57,7 +57,8 @@ class Trainer {
 
   Trainer(const TrainingPlan& plan, const Parts& parts);
 
-  /// Trains until the plan's end or an interruption, and saves. Throws on a loss or gradient that is not finite.
+  /// Trains until the plan or the batches end, or an interruption, and saves. Throws on a loss or gradient that is not
+  /// finite.
   void train(const Ports& ports);
   /// Takes in all of the held-out sets, and only then answers requests.
   void validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,

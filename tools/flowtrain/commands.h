@@ -11,6 +11,8 @@ int run_command(const JobSource& source, bool restart);
 int graph_command(const JobSource& source, bool dot, const Path& profile);
 /// `report` may be empty.
 int feed_command(const JobSource& source, const Path& report);
+int check_command(const JobSource& source, bool json);
+int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
 int init_command(const Path& folder);
 int doctor_command();
 

@@ -8,7 +8,8 @@ namespace flowtrain {
 int graph_command(const JobSource& source, bool dot, const Path& profile) {
   const Job job = load_job(source);
   const graph::Profile load = profile.empty() ? graph::Profile{} : read_profile(profile);
-  const auto pipeline = job.model ? wire_training(job, {}) : wire_feed(job, {}, [](const auto& /*blocks*/) {});
+  const Workspace workspace;
+  const auto pipeline = job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
   print(dot ? graph::to_dot(pipeline->graph(), &load) : graph::to_text(pipeline->graph(), &load));
   return 0;
 }

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -15,6 +16,9 @@ struct Arguments {
   JobSource job;
   bool restart = false;
   bool dot = false;
+  bool json = false;
+  bool input_only = false;
+  std::string duration = "30 s";
   std::string profile;
   std::string report;
   std::string folder = ".";
@@ -50,6 +54,17 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   feed->add_option("--report", given.report, "Write the counts of records to this JSON file")->type_name("FILE");
   feed->callback([&] { status = feed_command(given.job, given.report); });
 
+  CLI::App* check =
+      add_job_command(app, "check", "Read all the data, and say what training on it would take", given.job);
+  check->add_flag("--json", given.json, "Print it as JSON");
+  check->callback([&] { status = check_command(given.job, given.json); });
+
+  CLI::App* profile = add_job_command(app, "profile", "Try the job for a while, and show what limits it", given.job);
+  profile->add_option("--for", given.duration, "How long to try (30 s)")->type_name("DURATION");
+  profile->add_flag("--input-only", given.input_only, "Discard the batches instead of training");
+  profile->add_flag("--json", given.json, "Print it as JSON");
+  profile->callback([&] { status = profile_command(given.job, given.duration, given.input_only, given.json); });
+
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
   init->callback([&] { status = init_command(given.folder); });
@@ -59,12 +74,12 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   });
 }
 
-void check_command(CLI::App& app, const std::string& word) {
+void refuse_unknown(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const std::vector<std::string> unsupported{"profile",  "check", "eval",   "average",    "translate",
-                                             "generate", "embed", "export", "opustrainer"};
+  const std::vector<std::string> unsupported{"eval",  "average", "translate",  "generate",
+                                             "embed", "export",  "opustrainer"};
   const std::string cause = std::ranges::count(unsupported, word) > 0
                                 ? fmt::format("this version of flowtrain does not support `{}`.", word)
                                 : fmt::format("unknown command `{}`. Did you mean `{}`?", word,
@@ -84,7 +99,7 @@ int dispatch(int count, char** words) {
     log::verbatim(app.help());
     return 2;
   }
-  check_command(app, words[1]);
+  refuse_unknown(app, words[1]);
   try {
     app.parse(count, words);
   } catch (const CLI::Success& request) {
@@ -102,6 +117,9 @@ int main(int count, char** words) {
   // A write that cannot be made should fail as a write, and not end the process before it has saved.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // Blocks come and go by the thousand. Left to itself, the allocator would hand each back and fault it in again.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
   try {
     return flowtrain::dispatch(count, words);
   } catch (const flowtrain::UsageError& error) {

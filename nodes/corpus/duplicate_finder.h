@@ -1,0 +1,47 @@
+#pragma once
+
+#include "gpu/random.h"
+#include "nodes/corpus/hash_set.h"
+#include "nodes/corpus/scratch/buckets.h"
+
+namespace flowtrain {
+
+/// Finds which of any number of hashes came before. Once its table is full, it puts those that are not in the table
+/// aside on scratch, in parts by hash, and later goes through each part in the same way.
+class DuplicateFinder {
+ public:
+  /// Of a hash that is put aside.
+  struct Entry {
+    TextHash hash;
+    uint64_t number = 0;
+  };
+
+  /// `table` must be empty. It and `scratch` must outlive this. `memory` is for writing to scratch.
+  DuplicateFinder(HashSet& table, const Scratch& scratch, size_t memory, int depth = 0)
+      : table_(table), scratch_(scratch), memory_(memory), depth_(depth), parts_(depth, "dedup") {}
+
+  /// Whether the hash is already known to have come before.
+  bool repeats(const Entry& entry) {
+    const HashSet::Insert result = table_.insert(entry.hash);
+    if (result == HashSet::Insert::full) put_aside(entry);
+    return result == HashSet::Insert::present;
+  }
+
+  /// Whether some that `repeats` let through may be duplicates.
+  bool undecided() const { return aside_.has_value(); }
+  /// Calls `found` with the numbers of those that are, in no order, and then forgets every hash.
+  void settle(const std::function<void(uint64_t)>& found);
+
+ private:
+  void put_aside(const Entry& entry);
+
+  HashSet& table_;
+  const Scratch& scratch_;
+  size_t memory_;
+  int depth_;
+  Random parts_;
+  int bits_ = BucketWriter::bits_for(memory_);
+  std::optional<BucketWriter> aside_;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,70 @@
+#pragma once
+
+// What is kept out of the training data.
+
+#include <map>
+
+#include "nodes/corpus/blocks.h"
+#include "nodes/corpus/hash_set.h"
+
+namespace flowtrain {
+
+/// The records that `hold_out` takes from a dataset: of the distinct ones, those with the lowest hashes.
+class HeldOutSplit {
+ public:
+  struct Record {
+    uint64_t number = 0;
+    std::string text;
+  };
+
+  explicit HeldOutSplit(uint64_t wanted) : wanted_(wanted) {}
+
+  /// Of equal records, the first to be offered stays.
+  void offer(std::string_view text, uint64_t number);
+  /// Whether it has all that it wants, and has been offered some other record, which is left to train on.
+  bool left_some() const { return left_some_; }
+
+  /// Whether the record is one of these, or a copy.
+  bool holds(std::string_view text) const {
+    return !records_.empty() && TextHash::of(text) <= records_.rbegin()->first;
+  }
+  /// In the order of the files.
+  std::vector<const Record*> records() const;
+  size_t size() const { return records_.size(); }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  uint64_t wanted_;
+  std::map<TextHash, Record> records_;
+  size_t bytes_ = 0;
+  bool left_some_ = false;
+};
+
+/// The sources and the targets of some records. A blank one is like no other.
+class FieldSet {
+ public:
+  void add(std::string_view record);
+  /// Call it after the last `add`.
+  void seal();
+
+  /// Whether the record's source is one of the sources, or its target one of the targets.
+  bool shares_a_field(std::string_view record) const;
+  size_t bytes() const { return hashes_.capacity() * sizeof(TextHash); }
+
+ private:
+  std::vector<TextHash> hashes_;
+};
+
+/// All that the filter nodes of a job need to know of its held-out records.
+struct HeldOutData {
+  std::map<std::string, HeldOutSplit> splits;  ///< By dataset.
+  FieldSet fields;                             ///< Of every validation and test set, if any dataset excludes them.
+
+  const HeldOutSplit* split_of(const std::string& dataset) const {
+    const auto found = splits.find(dataset);
+    return found == splits.end() ? nullptr : &found->second;
+  }
+  size_t bytes() const;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,143 @@
+#include "nodes/corpus/scratch/scratch.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "graph/drawing.h"
+
+namespace flowtrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view extension = ".scratch";
+constexpr std::string_view make_room = "Make room there, or name another folder in resources.scratch, and run again.";
+
+[[noreturn]] void cannot_write(const Path& folder, int cause) {
+  const bool full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+  throw std::runtime_error(fmt::format("cannot write scratch in {}: {}.\n  {}", folder.string(),
+                                       std::generic_category().message(cause),
+                                       full ? make_room : "Name another folder in resources.scratch."));
+}
+
+}  // namespace
+
+ScratchDamaged::ScratchDamaged(const Path& folder)
+    : std::runtime_error(fmt::format("the scratch in {} does not read back as it was written.\n  Check that disk, or "
+                                     "name another folder in resources.scratch.",
+                                     folder.string())) {}
+
+ScratchFile::ScratchFile(int descriptor, Path folder, Path unfinished)
+    : descriptor_(descriptor), folder_(std::move(folder)), unfinished_(std::move(unfinished)) {
+  size_ = std::max<off_t>(0, ::lseek(descriptor_, 0, SEEK_END));
+}
+
+ScratchFile::ScratchFile(ScratchFile&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)),
+      folder_(std::move(other.folder_)),
+      unfinished_(std::exchange(other.unfinished_, {})),
+      size_(other.size_) {}
+
+ScratchFile& ScratchFile::operator=(ScratchFile other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  folder_.swap(other.folder_);
+  unfinished_.swap(other.unfinished_);
+  size_ = other.size_;
+  return *this;
+}
+
+ScratchFile::~ScratchFile() {
+  if (!unfinished_.empty()) ::unlink(unfinished_.c_str());
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void ScratchFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) cannot_write(folder_, errno);
+    bytes.remove_prefix(written);
+    size_ += written;
+  }
+}
+
+void ScratchFile::read(uint64_t offset, std::span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t got =
+        TEMP_FAILURE_RETRY(::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    if (got <= 0) throw ScratchDamaged(folder_);
+    bytes = bytes.subspan(got);
+    offset += got;
+  }
+}
+
+ScratchFile Scratch::temporary() const {
+  make_folder();
+  int descriptor = ::open(folder_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (descriptor < 0) {
+    // Some network file systems cannot make a file with no name.
+    std::string name = folder_ / "flowtrain-XXXXXX";
+    descriptor = ::mkostemp(name.data(), O_CLOEXEC);
+    if (descriptor < 0) cannot_write(folder_, errno);
+    ::unlink(name.c_str());
+  }
+  return {descriptor, folder_, {}};
+}
+
+ScratchFile Scratch::create(const std::string& name) const {
+  make_folder();
+  remove(name);
+  const Path path = path_of(name);
+  const int descriptor = ::open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+  if (descriptor < 0) cannot_write(folder_, errno);
+  return {descriptor, folder_, path};
+}
+
+std::optional<ScratchFile> Scratch::open(const std::string& name) const {
+  const int descriptor = ::open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  return ScratchFile(descriptor, folder_, {});
+}
+
+void Scratch::remove(const std::string& name) const { ::unlink(path_of(name).c_str()); }
+
+void Scratch::clear() const {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
+    if (entry.path().extension() == extension) ::unlink(entry.path().c_str());
+  }
+  ::rmdir(folder_.c_str());
+}
+
+uint64_t Scratch::free_bytes() const {
+  for (Path place = folder_;; place = place.parent_path()) {
+    std::error_code failure;
+    const fs::space_info space = fs::space(place, failure);
+    // Some file systems do not say, and give zeros.
+    if (!failure) return space.capacity == 0 ? UINT64_MAX : space.available;
+    if (!place.has_relative_path()) return UINT64_MAX;
+  }
+}
+
+void Scratch::require_room(uint64_t bytes, const std::string& purpose) const {
+  const uint64_t free = free_bytes();
+  if (bytes <= free) return;
+  throw std::runtime_error(fmt::format("{} needs about {} of scratch, but {} has only {} free.\n  {}", purpose,
+                                       graph::format_bytes(bytes), folder_.string(), graph::format_bytes(free),
+                                       make_room));
+}
+
+void Scratch::make_folder() const {
+  std::error_code failure;
+  fs::create_directories(folder_, failure);
+  if (failure) cannot_write(folder_, failure.value());
+}
+
+Path Scratch::path_of(const std::string& name) const { return folder_ / (name + std::string(extension)); }
+
+}  // namespace flowtrain

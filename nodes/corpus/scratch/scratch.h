@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "nodes/common/file.h"
+
+namespace flowtrain {
+
+/// What was read from scratch is not what was written there.
+class ScratchDamaged : public std::runtime_error {
+ public:
+  explicit ScratchDamaged(const Path& folder);
+};
+
+/// A file that is written once, from its start, and then read anywhere, by any thread. Errors name its folder.
+class ScratchFile {
+ public:
+  ScratchFile(ScratchFile&& other) noexcept;
+  ScratchFile& operator=(ScratchFile other) noexcept;
+  ~ScratchFile();
+
+  void append(std::string_view bytes);
+  /// Until then, a file with a name is removed when this goes, so that a full disk gets its room back.
+  void complete() { unfinished_.clear(); }
+
+  uint64_t size() const { return size_; }
+  /// Throws ScratchDamaged if the bytes are not there.
+  void read(uint64_t offset, std::span<char> bytes) const;
+  const Path& folder() const { return folder_; }
+
+ private:
+  friend class Scratch;
+  ScratchFile(int descriptor, Path folder, Path unfinished);
+
+  int descriptor_;
+  Path folder_;
+  Path unfinished_;
+  uint64_t size_ = 0;
+};
+
+/// The folder for what does not fit in memory. Nothing is made on disk until it is needed. Thread-safe.
+class Scratch {
+ public:
+  explicit Scratch(Path folder) : folder_(std::move(folder)) {}
+
+  const Path& folder() const { return folder_; }
+
+  /// Has no name, so that it goes with its object or with the process, however that ends.
+  ScratchFile temporary() const;
+  /// Outlives the process. Takes the place of any other with this name.
+  ScratchFile create(const std::string& name) const;
+  std::optional<ScratchFile> open(const std::string& name) const;
+  void remove(const std::string& name) const;
+  /// Removes the files that have names, and then the folder if that leaves it empty.
+  void clear() const;
+
+  /// Of the disk that has the folder, or would have it.
+  uint64_t free_bytes() const;
+  /// Throws unless so many bytes are free. `purpose` is such as "shuffling data.news".
+  void require_room(uint64_t bytes, const std::string& purpose) const;
+
+ private:
+  void make_folder() const;
+  Path path_of(const std::string& name) const;
+
+  Path folder_;
+};
+
+}  // namespace flowtrain

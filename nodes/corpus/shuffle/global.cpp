@@ -1,0 +1,222 @@
+// Past its memory, the global shuffle has two files of ranges: this epoch's, and either the last one's or the next's.
+// The next is built from this one's, on a second thread. That begins only halfway through the epoch, because training
+// and its checkpoints lag behind, and until then a resume may well want the last epoch.
+
+#include <fmt/core.h>
+
+#include <future>
+
+#include "graph/drawing.h"
+#include "nodes/common/checksum.h"
+#include "nodes/common/log.h"
+#include "nodes/corpus/shuffle/dealer.h"
+
+namespace flowtrain {
+namespace {
+
+/// What a file of ranges says of itself.
+struct Label {
+  static constexpr uint64_t current_format = 1;
+
+  uint64_t format = current_format;
+  uint64_t identity = 0;
+  uint64_t epoch = 0;
+  Account account;
+};
+
+class GlobalShuffle {
+ public:
+  GlobalShuffle(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports)
+      : options_(options),
+        passes_(passes),
+        input_(ports.input),
+        dealer_(options, ports, [this] { return first_file(); }) {}
+  GlobalShuffle(const GlobalShuffle&) = delete;
+  GlobalShuffle& operator=(const GlobalShuffle&) = delete;
+  ~GlobalShuffle() { cancel_next(); }
+
+  void run() {
+    for (int repairs = 0; dealer_.epoch() < options_.epochs.end;) {
+      try {
+        deal_epoch();
+        repairs = 0;
+      } catch (const ScratchDamaged&) {
+        if (!options_.identity || ++repairs > 1) throw;
+        log::warning(fmt::format("{}: the scratch in {} is damaged, so it is built again from the files",
+                                 options_.dataset.key(), options_.scratch.folder().string()));
+        cancel_next();
+        ranges_.reset();
+        remove_kept();
+        dealer_.rewind();
+      }
+    }
+  }
+
+ private:
+  void deal_epoch() {
+    if (!in_memory_) find_records();
+    if (!std::exchange(accounted_, true)) dealer_.block().add_account_of(pass_);
+    if (in_memory_) dealer_.deal();
+    for (size_t range = 0; ranges_ && range < ranges_->buckets().size(); ++range) {
+      if (range == ranges_->buckets().size() / 2) begin_next();
+      dealer_.deal(*ranges_, range);
+    }
+    dealer_.end_epoch();
+    accounted_ = false;
+    pass_.examples.clear();
+  }
+
+  /// Gets this epoch's ranges in the cheapest way that there is, or else all the records into memory.
+  void find_records() {
+    const uint64_t epoch = dealer_.epoch();
+    if (next_.valid()) {
+      ranges_ = next_.get();
+      return;
+    }
+    ranges_ = open_kept(epoch);
+    if (ranges_ && label_of(*ranges_).epoch != epoch) ranges_.reset();
+    if (ranges_) {
+      pass_.account = label_of(*ranges_).account;
+      log::info(fmt::format("{}: using the shuffled records in {}", options_.dataset.key(),
+                            options_.scratch.folder().string()));
+    } else if (const std::optional<Ranges> other = open_kept(epoch + 1)) {
+      pass_.account = label_of(*other).account;
+      ranges_ = reshuffle(*other, epoch);
+    } else {
+      remove_kept();
+      read_files();
+    }
+  }
+
+  void read_files() {
+    passes_.ask();
+    pass_ = {};
+    bytes_ = 0;
+    while (!pass_.account.whole) {
+      const std::optional<RecordBlock> block = input_.next();
+      if (!block) throw std::logic_error("the records ended inside a pass");
+      pass_.add_account_of(*block);
+      bytes_ += scratch_for_shuffle(block->size(), block->text.size());
+      if (!dealer_.spilled() && sure_to_spill()) dealer_.spill();
+      for (size_t record = 0; record < block->size(); ++record)
+        dealer_.take({block->numbers[record], (*block)[record]});
+      for (const uint64_t number : block->withdrawn) dealer_.take({.number = number, .withdraws = true});
+    }
+    in_memory_ = !dealer_.spilled();
+    if (!in_memory_) ranges_ = dealer_.finish_ranges(label_for(dealer_.epoch()));
+    if (in_memory_ || !options_.identity) passes_.close();
+  }
+
+  /// Of the whole pass, going by what has come.
+  uint64_t expected_bytes() const {
+    const double share = pass_.account.share;
+    return share > 0 && share < 1 ? static_cast<uint64_t>(static_cast<double>(bytes_) / share) : bytes_;
+  }
+
+  /// Filling the memory first would only stall the files' readers while it is emptied.
+  bool sure_to_spill() const {
+    return bytes_ > options_.memory / 32 && expected_bytes() / 2 > options_.memory &&
+           expected_bytes() * 2 < options_.scratch.free_bytes();
+  }
+
+  ScratchFile first_file() const {
+    const Scratch& scratch = options_.scratch;
+    const std::string key = options_.dataset.key();
+    const bool open_ended = options_.epochs.end == UINT64_MAX;
+    const bool two_epochs = !open_ended && options_.epochs.end > dealer_.epoch() + 1;
+    scratch.require_room(expected_bytes() * (two_epochs ? 2 : 1), "shuffling " + key);
+    const std::string size =
+        pass_.account.share > 0 ? fmt::format(": about {} an epoch", graph::format_bytes(expected_bytes())) : "";
+    log::info(fmt::format("{}: shuffling through {}{}", key, scratch.folder().string(), size));
+    if (open_ended && expected_bytes() > scratch.free_bytes() / 2) {
+      log::warning(
+          fmt::format("{}: {} has no room for a second epoch beside the first", key, scratch.folder().string()));
+    }
+    return create(dealer_.epoch());
+  }
+
+  void begin_next() {
+    const uint64_t epoch = dealer_.epoch() + 1;
+    if (epoch >= options_.epochs.end) return;
+    next_ = std::async(std::launch::async, [this, epoch] {
+      if (std::optional<Ranges> kept = open_kept(epoch); kept && label_of(*kept).epoch == epoch) return kept;
+      return reshuffle(*ranges_, epoch);
+    });
+  }
+
+  void cancel_next() {
+    cancelled_ = true;
+    next_ = {};  // Waits for it.
+    cancelled_ = false;
+  }
+
+  /// None if it is cancelled.
+  std::optional<Ranges> reshuffle(const Ranges& ranges, uint64_t epoch) const {
+    ScratchFile file = create(epoch);
+    options_.scratch.require_room(ranges.buckets().file_bytes(),
+                                  "shuffling the next epoch of " + options_.dataset.key());
+    RangeWriter writer(std::move(file), dealer_.keys(epoch), Dealer::writer_memory(options_.memory));
+    for (size_t range = 0; range < ranges.buckets().size(); ++range) {
+      if (cancelled_) return std::nullopt;
+      ranges.buckets().read(range, [&](std::string_view records) { writer.add_all(records); });
+    }
+    return std::move(writer).finish(label_for(epoch));
+  }
+
+  /// An epoch's file takes the place of the one two before.
+  std::string name_for(uint64_t epoch) const { return options_.dataset.name + (epoch % 2 == 0 ? ".even" : ".odd"); }
+
+  ScratchFile create(uint64_t epoch) const {
+    return options_.identity ? options_.scratch.create(name_for(epoch)) : options_.scratch.temporary();
+  }
+
+  void remove_kept() const {
+    if (!options_.identity) return;
+    for (const uint64_t epoch : {0, 1}) options_.scratch.remove(name_for(epoch));
+  }
+
+  /// The finished ranges of this data that are in the epoch's place, which may be another epoch's.
+  std::optional<Ranges> open_kept(uint64_t epoch) const {
+    std::optional<ScratchFile> file = options_.identity ? options_.scratch.open(name_for(epoch)) : std::nullopt;
+    std::optional<Buckets> buckets = file ? Buckets::open(std::move(*file)) : std::nullopt;
+    if (!buckets) return std::nullopt;
+    Ranges ranges(std::move(*buckets));
+    if (ranges.label().size() != sizeof(Label)) return std::nullopt;
+    const Label label = label_of(ranges);
+    if (label.format != Label::current_format || label.identity != options_.identity) return std::nullopt;
+    return ranges;
+  }
+
+  std::string label_for(uint64_t epoch) const {
+    return std::string(bytes_of(
+        std::array{Label{.identity = options_.identity.value_or(0), .epoch = epoch, .account = pass_.account}}));
+  }
+
+  static Label label_of(const Ranges& ranges) {
+    Label label;
+    ranges.label().copy(reinterpret_cast<char*>(&label), sizeof(label));
+    return label;
+  }
+
+  const ShuffleOptions& options_;
+  Passes& passes_;
+  const graph::Inlet<RecordBlock>& input_;
+  Dealer dealer_;
+  RecordBlock pass_;        ///< Holds only the account and the examples of the pass over the files.
+  uint64_t bytes_ = 0;      ///< Of that pass so far, as stored.
+  bool accounted_ = false;  ///< This epoch's blocks have had the account.
+  bool in_memory_ = false;
+  std::optional<Ranges> ranges_;
+  std::atomic<bool> cancelled_ = false;
+  std::future<std::optional<Ranges>> next_;
+};
+
+}  // namespace
+
+void shuffle_globally(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports) {
+  // The read nodes wait for this, even if the shuffle cannot begin.
+  const std::unique_ptr<Passes, void (*)(Passes*)> closer(&passes, [](Passes* open) { open->close(); });
+  GlobalShuffle(options, passes, ports).run();
+}
+
+}  // namespace flowtrain

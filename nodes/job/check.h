@@ -1,0 +1,45 @@
+#pragma once
+
+#include "nodes/batching/survey.h"
+#include "nodes/job/job.h"
+
+namespace flowtrain {
+
+/// What `flowtrain check` finds.
+struct Findings {
+  struct Memory {
+    uint64_t least = 0;            ///< The budget below which the job is refused.
+    uint64_t without_scratch = 0;  ///< About the budget in which shuffle and dedup stay in memory.
+  };
+
+  struct Room {
+    Path folder;
+    uint64_t needed = 0;
+    uint64_t free = 0;
+  };
+
+  /// Of the whole job, going by the mean lengths.
+  struct Training {
+    double steps_an_epoch = 0;
+    std::optional<double> steps;    ///< None if only a time ends it, and the device could not be timed.
+    std::optional<double> seconds;  ///< None if the device could not be timed.
+    std::string device;             ///< What was timed, or why nothing was.
+    double tokens_per_s = 0;
+  };
+
+  Survey data;
+  std::vector<Survey> held_out;  ///< As in the job.
+  double pass_seconds = 0;       ///< Reading, cleaning and tokenizing the training data once.
+  Memory memory;
+  Room scratch;
+  std::optional<Training> training;  ///< None in a job with no model.
+};
+
+/// Reads all of the job's data, and times a few steps of a model that it throws away. It leaves nothing on disk, and
+/// throws what `run` would on that data.
+Findings check_job(const Job& job);
+
+std::string to_text(const Job& job, const Findings& findings);
+std::string to_json(const Job& job, const Findings& findings);
+
+}  // namespace flowtrain

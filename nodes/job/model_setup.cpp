@@ -1,0 +1,67 @@
+#include "nodes/job/model_setup.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+
+namespace flowtrain {
+namespace {
+
+/// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
+int64_t tokens_of_one_pass(const Job& job) {
+  return std::min(job.batch.tokens * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
+}
+
+gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {
+  const gpu::ModelConfig& model = *job.model;
+  return {.vocabulary = vocabulary,
+          .dim = model.dim,
+          .heads = model.heads,
+          .ffn = model.ffn,
+          .activation = model.activation,
+          .length = job.batch.length,
+          .tokens = tokens_of_one_pass(job),
+          .has_source = model.has_source(),
+          .attention_dropout = model.attention_dropout > 0};
+}
+
+std::string describe(const Vocabularies& vocabularies) {
+  const std::string target = grouped(vocabularies.target().size());
+  if (vocabularies.shared()) return "a vocabulary of " + target;
+  return fmt::format("a source vocabulary of {} and a target vocabulary of {}", grouped(vocabularies.source().size()),
+                     target);
+}
+
+}  // namespace
+
+Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state) {
+  gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed};
+  options.model.vocabulary = vocabularies.target().size();
+  if (!vocabularies.shared()) options.model.source_vocabulary = vocabularies.source().size();
+  options.model.length = job.batch.length;
+  Replicas replicas(make_backends(job.devices, shapes_of(job, options.model.vocabulary), state.device_choices),
+                    options);
+  log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies)));
+
+  const int64_t whole = tokens_of_one_pass(job);
+  const int64_t given = job.micro_tokens != 0 ? job.micro_tokens : state.micro_tokens;
+  const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
+  state.micro_tokens = replicas.fit_micro_tokens(wanted, job.batch.length);
+  if (state.micro_tokens < wanted && job.micro_tokens != 0) {
+    throw std::runtime_error(
+        fmt::format("batch.micro_tokens is {}, but the device has room for only {}.\n  Lower it, "
+                    "or remove it to take what fits.",
+                    job.micro_tokens, state.micro_tokens));
+  }
+  if (state.micro_tokens < wanted) {
+    log::info(fmt::format("a step takes passes of up to {}, to fit the device", counted(state.micro_tokens, "token")));
+  }
+  if (state.micro_tokens < wanted && given != 0) {
+    log::warning(
+        "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
+  }
+  return replicas;
+}
+
+}  // namespace flowtrain

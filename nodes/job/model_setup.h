@@ -1,0 +1,13 @@
+#pragma once
+
+#include "nodes/batching/vocabularies.h"
+#include "nodes/job/job.h"
+#include "nodes/training/replicas.h"
+
+namespace flowtrain {
+
+/// The job's model on its devices, with its first weights. It keeps to the pass size and the device choices that
+/// `state` has from a checkpoint, and leaves its own there.
+Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
+
+}  // namespace flowtrain

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "graph/profile.h"
+#include "nodes/job/job.h"
+
+namespace flowtrain {
+
+struct TrialOptions {
+  double seconds = 30;
+  bool input_only = false;  ///< Batches are discarded. A job with no model always is, and makes none.
+};
+
+struct Trial {
+  graph::Profile profile;
+  std::optional<graph::Profile> prepare;
+  uint64_t records = 0;
+  uint64_t tokens = 0;                 ///< Target tokens.
+  std::optional<double> first_output;  ///< The seconds until the first batch, if one came.
+};
+
+/// Runs the job from its start, without validation or checkpoints, until the time is up or the job ends. The time
+/// counts from when the vocabulary and the model are ready. It leaves the output folder alone.
+Trial run_trial(const Job& job, const TrialOptions& options);
+
+}  // namespace flowtrain

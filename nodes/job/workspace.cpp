@@ -1,0 +1,109 @@
+#include "nodes/job/workspace.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "nodes/common/checksum.h"
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+#include "nodes/corpus/scratch/buckets.h"
+#include "nodes/corpus/scratch/stored_record.h"
+#include "nodes/corpus/tally.h"
+#include "nodes/job/record_wiring.h"
+
+namespace flowtrain {
+namespace {
+
+std::string split_file(const Dataset& dataset) { return dataset.name + ".held-out"; }
+
+std::optional<HeldOutSplit> load_split(const Workspace& workspace, const Dataset& dataset) try {
+  std::optional<ScratchFile> file = workspace.identity ? workspace.scratch.open(split_file(dataset)) : std::nullopt;
+  const std::optional<Buckets> kept = file ? Buckets::open(std::move(*file)) : std::nullopt;
+  if (!kept || kept->label() != to_hex(*workspace.identity)) return std::nullopt;
+  HeldOutSplit split(dataset.hold_out);
+  kept->read(0, [&](std::string_view records) {
+    for_each_stored(records, [&](const StoredRecord& record) { split.offer(record.text, record.number); });
+  });
+  return split;
+} catch (const ScratchDamaged&) {
+  return std::nullopt;
+}
+
+void keep_split(const Workspace& workspace, const Dataset& dataset, const HeldOutSplit& split) {
+  BucketWriter writer(workspace.scratch.create(split_file(dataset)), 1, 64 << 10);
+  for (const HeldOutSplit::Record* record : split.records()) {
+    const StoredRecord stored{record->number, record->text};
+    stored.write_to(writer.add(0, stored.bytes()));
+  }
+  std::move(writer).finish(to_hex(*workspace.identity));
+}
+
+HeldOutSplit choose_split(const Job& job, const Workspace& workspace, const Dataset& dataset) {
+  log::info(fmt::format("{}: choosing {} to hold out", dataset.key(), counted(dataset.hold_out, "record")));
+  Dataset candidates = dataset;
+  candidates.hold_out = 0;
+  candidates.exclude_held_out = candidates.dedup = false;
+  HeldOutSplit split(dataset.hold_out);
+  Tally tally(dataset, false);
+  read_records(job, workspace, candidates, "holding records out of " + dataset.key(), [&](const RecordBlock& block) {
+    tally.add(block);
+    for (size_t record = 0; record < block.size(); ++record) split.offer(block[record], block.numbers[record]);
+    return split.bytes();
+  });
+  if (split.left_some()) return split;
+  throw std::runtime_error(fmt::format("{}.hold_out is {}, but the data has only {}, so none would train.\n  Lower it.",
+                                       dataset.key(), grouped(dataset.hold_out),
+                                       counted(split.size(), "distinct record")));
+}
+
+}  // namespace
+
+Workspace temporary_workspace(const Job& job) {
+  const char* named = std::getenv("TMPDIR");
+  const Path system = named != nullptr && *named != '\0' ? named : "/tmp";
+  return {.scratch = Scratch(job.scratch.empty() ? std::filesystem::absolute(system) : job.scratch)};
+}
+
+Path run_scratch_folder(const Job& job) {
+  // Runs may share the folder that they name.
+  return job.scratch.empty() ? job.output / "scratch"
+                             : job.scratch / ("flowtrain-" + to_hex(checksum(job.output.string())));
+}
+
+Workspace run_workspace(const Job& job, const Fingerprint& fingerprint) {
+  const Scratch scratch(run_scratch_folder(job));
+  if (!job.data.stream().empty()) return {scratch};  // Nothing says that it will give the same again.
+  std::string text = job.data.fail_on_bad_record ? "strict\n" : "";
+  for (const auto& [name, value] : fingerprint) text += fmt::format("{} = {}\n", name, value);
+  const auto add_stamps = [&](const Dataset& dataset) {
+    for (const Side& side : dataset.sides) text += to_hex(side.stamp());
+  };
+  add_stamps(job.data);
+  if (job.data.exclude_held_out) std::ranges::for_each(job.held_out, add_stamps);
+  return {scratch, checksum(text)};
+}
+
+void find_held_out(const Job& job, Workspace& workspace) {
+  HeldOutData& found = workspace.held_out;
+  if (const Dataset& dataset = job.data; dataset.hold_out > 0) {
+    std::optional<HeldOutSplit> split = load_split(workspace, dataset);
+    if (!split) {
+      split = choose_split(job, workspace, dataset);
+      if (workspace.identity) keep_split(workspace, dataset, *split);
+    }
+    found.splits.emplace(dataset.name, std::move(*split));
+  }
+  if (!job.data.exclude_held_out) return;
+  FieldSet fields;
+  for (const Dataset& set : job.held_out) {
+    read_records(job, workspace, set, "knowing the held-out records", [&](const RecordBlock& block) {
+      for (size_t record = 0; record < block.size(); ++record) fields.add(block[record]);
+      return fields.bytes();
+    });
+  }
+  fields.seal();
+  found.fields = std::move(fields);
+}
+
+}  // namespace flowtrain
