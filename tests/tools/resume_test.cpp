@@ -257,12 +257,15 @@ TEST_F(Resume, ADamagedCheckpointIsNamedAndTheOneBeforeItServes) {
 
 /// tests/fixtures holds runs as each version of the formats stored them. They are never rewritten.
 TEST_F(Resume, RunsInTheFirstStoredFormatsGoOn) {
-  std::filesystem::copy(source_path("tests/fixtures/format-1"), path(""),
-                        std::filesystem::copy_options::recursive | std::filesystem::copy_options::overwrite_existing);
+  for (const std::string folder : {"format-1", "format-1-two-vocabularies"}) {
+    std::filesystem::copy(source_path("tests/fixtures/" + folder), path(""),
+                          std::filesystem::copy_options::recursive | std::filesystem::copy_options::overwrite_existing);
+  }
   // The figures are of unbroken runs by the version that wrote the fixtures, so they pin the order of the data too.
   for (const auto& [name, digest, loss] :
        {std::tuple<std::string, std::string, double>("translation", "b9d975538d6158a5", 3.10834),
-        {"language-model", "50a0ac06bba19c64", 5.17489}}) {
+        {"language-model", "50a0ac06bba19c64", 5.17489},
+        {"two", "c094a99cf706cb11", 3.20326}}) {
     const std::string log = succeed(with_settings({"run", name + ".toml"}, {until(30)})).err;
     EXPECT_TRUE(mentions(log, {"resuming from step 3\n"}));
     EXPECT_EQ(metrics("train", name).size(), 30);
