@@ -77,6 +77,7 @@ void Buffer::abandon() {
   bytes_ = 0;
   producer_refused_ = true;  // It must hear of this even while it waits for its own input.
   wake_producer(lock);
+  unwanted_.request_stop();
 }
 
 bool Buffer::abandoned() const {
@@ -85,9 +86,11 @@ bool Buffer::abandoned() const {
 }
 
 void Buffer::stop() {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   stopped_ = true;
+  lock.unlock();
   changed_.notify_all();
+  unwanted_.request_stop();
 }
 
 size_t Buffer::peak_bytes() const {

@@ -52,6 +52,8 @@ class Buffer {
   /// The consumer wants no more.
   void abandon();
   bool abandoned() const;
+  /// Requested by `abandon` and by `stop`, for a producer that waits for something else than room.
+  std::stop_token unwanted() const { return unwanted_.get_token(); }
 
   /// Makes every wait, now and later, throw Stopped.
   void stop();
@@ -69,6 +71,7 @@ class Buffer {
 
   const size_t bound_;
   Signals signals_;
+  std::stop_source unwanted_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Message> messages_;

@@ -15,6 +15,9 @@ class NodeError : public std::runtime_error {
   NodeError(const std::string& node, const std::string& cause) : std::runtime_error(node + ": " + cause) {}
 };
 
+/// A second base for an exception that must leave the graph as it is, and not as a NodeError.
+struct KeepsItsType {};
+
 /// Nodes joined by bounded buffers, run as a tbb::flow::graph. Add nodes with the templates of stages.h.
 ///
 /// A node that ends closes its outputs and abandons its inputs, and a stage whose output is abandoned ends. So the

@@ -77,6 +77,9 @@ class Outlet {
     edge_->buffer.await_idle_consumer();
   }
 
+  /// Requested once the reader wants no more, or a node has failed. A wait for anything but `put` must end then.
+  std::stop_token unwanted() const { return edge_->buffer.unwanted(); }
+
   /// While it lives, the node counts as waiting for a later one.
   Meter::Scope blocked() const {
     edge_->from.meter.idle_as(Meter::Idle::blocked);

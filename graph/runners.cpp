@@ -38,6 +38,8 @@ class Failure {
       return true;
     } catch (const Stopped&) {
       return false;
+    } catch (const KeepsItsType&) {
+      report(std::current_exception());
     } catch (const std::bad_alloc&) {
       report(node, "the machine is out of memory");
     } catch (const std::exception& error) {
@@ -49,8 +51,12 @@ class Failure {
   }
 
   void report(const Node& node, const std::string& cause) {
+    report(std::make_exception_ptr(NodeError(node.spec.name(), cause)));
+  }
+
+  void report(std::exception_ptr error) {
     if (happened_.exchange(true)) return;
-    error_ = std::make_exception_ptr(NodeError(node.spec.name(), cause));
+    error_ = std::move(error);
     for (Node& each : nodes_) {
       for (Edge& edge : each.outputs) edge.buffer.stop();
     }
@@ -120,7 +126,7 @@ class ThreadRunner final : public Runner {
     failure().guard(node(), [this] {
       const Meter::Scope busy(node().meter);
       node().body();
-      end();
+      if (!failure().happened()) end();
     });
     async_.gateway().release_wait();
   }
@@ -153,6 +159,7 @@ class StageRunner final : public Runner {
   /// A message on its way out.
   struct Slot {
     Message message;
+    std::exception_ptr error;  ///< In its place. It is thrown in its turn, so that the earliest one is reported.
     std::atomic<bool> ready = false;
   };
 
@@ -171,7 +178,7 @@ class StageRunner final : public Runner {
     }
     const bool ready = !slots_.empty() && slots_.front().ready;
     if (ready && deliver()) return true;
-    if (slots_.size() < window_ && !exhausted_ && produce()) return true;
+    if (slots_.size() < window_ && !exhausted_ && produce_or_fail_in_turn()) return true;
     if (exhausted_ && slots_.empty()) {
       end();
       return false;
@@ -182,12 +189,24 @@ class StageRunner final : public Runner {
 
   /// Only the oldest slot may ask for room, so credit goes in sequence order and later items cannot take it all.
   bool deliver() {
+    if (slots_.front().error) std::rethrow_exception(slots_.front().error);
     const size_t bytes = slots_.front().message.bytes;
     const Buffer::Put result = output_.try_put(slots_.front().message);
     if (result != Buffer::Put::done) return false;
     node().meter.count(bytes);
     slots_.pop_front();
     return true;
+  }
+
+  bool produce_or_fail_in_turn() {
+    try {
+      return produce();
+    } catch (...) {
+      Slot& slot = slots_.emplace_back();
+      slot.error = std::current_exception();
+      slot.ready = exhausted_ = true;
+      return true;
+    }
   }
 
   bool produce() {
@@ -198,6 +217,7 @@ class StageRunner final : public Runner {
       if (!logic_.work) {
         slot.ready = true;
       } else if (!parallel_.try_put(&slot)) {
+        slots_.pop_back();
         throw std::logic_error("oneTBB refused a task");
       }
       return true;
@@ -217,10 +237,13 @@ class StageRunner final : public Runner {
 
   Signal work(Slot& slot) {
     if (failure().happened() || output_.abandoned()) return {};
-    slot.ready = failure().guard(node(), [&] {
+    try {
       const Meter::Scope busy(node().meter);
       slot.message = logic_.work(std::move(slot.message));
-    });
+    } catch (...) {
+      slot.error = std::current_exception();
+    }
+    slot.ready = true;
     return {};
   }
 

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
 namespace flowtrain {
@@ -30,6 +32,25 @@ File::File(Path path, int descriptor) : path_(std::move(path)), descriptor_(desc
 
 File File::standard_output() { return {"standard output", ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)}; }
 
+File File::stream(const Path& path) {
+  const int descriptor = path.parent_path() == "/dev/fd"
+                             ? ::fcntl(std::stoi(path.filename()), F_DUPFD_CLOEXEC, 0)
+                             : ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  // A larger pipe wakes both of its ends less often. Where that is refused, the small one does.
+  if (descriptor >= 0) ::fcntl(descriptor, F_SETPIPE_SZ, 1 << 20);
+  return {path, descriptor};
+}
+
+File File::temporary(const Path& folder) {
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  std::string name = folder / "flowtrain-XXXXXX";
+  Path description = "a temporary file in " + folder.string();
+  const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor >= 0) ::unlink(name.c_str());
+  return {std::move(description), descriptor};
+}
+
 File::~File() { ::close(descriptor_); }
 
 std::string File::read(size_t most) {
@@ -43,6 +64,28 @@ std::string File::read(size_t most) {
   }
   bytes.resize(filled);
   return bytes;
+}
+
+size_t File::read_at(uint64_t offset, std::span<char> bytes) const {
+  size_t filled = 0;
+  while (filled < bytes.size()) {
+    const ssize_t got = TEMP_FAILURE_RETRY(
+        ::pread(descriptor_, bytes.data() + filled, bytes.size() - filled, static_cast<off_t>(offset + filled)));
+    if (got < 0) fail("read");
+    if (got == 0) break;
+    filled += got;
+  }
+  return filled;
+}
+
+std::optional<size_t> File::read_within(std::chrono::milliseconds time, std::span<char> bytes) {
+  pollfd request{.fd = descriptor_, .events = POLLIN};
+  const int ready = ::poll(&request, 1, static_cast<int>(time.count()));
+  if (ready == 0) return std::nullopt;
+  const ssize_t got = ready < 0 ? ready : ::read(descriptor_, bytes.data(), bytes.size());
+  if (got >= 0) return got;
+  if (errno != EINTR && errno != EAGAIN) fail("read");
+  return std::nullopt;
 }
 
 void File::seek(uint64_t offset) {

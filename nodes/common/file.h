@@ -1,7 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,12 +19,20 @@ class File {
 
   File(Path path, Mode mode);
   static File standard_output();
+  /// A FIFO or a device, for `read_within`. It does not wait for a writer. "/dev/fd/N" is that very descriptor.
+  static File stream(const Path& path);
+  /// A file to write and read that has no name, so that it goes when this object or the process does.
+  static File temporary(const Path& folder);
   ~File();
   File(const File&) = delete;
   File& operator=(const File&) = delete;
 
   /// Gives fewer than `most` bytes only at the file's end.
   std::string read(size_t most);
+  /// Fills `bytes` from `offset` on, as far as the file goes, and returns how far. It moves no position.
+  size_t read_at(uint64_t offset, std::span<char> bytes) const;
+  /// Reads what has arrived, which is 0 bytes only at the end. None if nothing arrives in time.
+  std::optional<size_t> read_within(std::chrono::milliseconds time, std::span<char> bytes);
   void seek(uint64_t offset);
   void write(std::string_view bytes);
   void truncate(uint64_t length);
