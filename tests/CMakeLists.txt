@@ -6,10 +6,11 @@ include(GoogleTest)
 add_compile_options(-O0)
 
 # Runs the program as a user does. It brings GoogleTest, with its main.
-add_library(flowtrain_test_support STATIC support/corpora.cpp support/sandbox.cpp)
+add_library(flowtrain_test_support STATIC support/corpora.cpp support/packing.cpp support/sandbox.cpp)
 target_compile_definitions(flowtrain_test_support PRIVATE
   FLOWTRAIN_PROGRAM="$<TARGET_FILE:flowtrain>" FLOWTRAIN_SOURCE="${PROJECT_SOURCE_DIR}")
-target_link_libraries(flowtrain_test_support PUBLIC GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json)
+target_link_libraries(flowtrain_test_support PUBLIC GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json
+  PRIVATE PkgConfig::archive PkgConfig::codecs)
 add_dependencies(flowtrain_test_support flowtrain)
 
 # The graph is built again from its sources, to run under the sanitizers.

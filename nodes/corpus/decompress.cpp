@@ -5,118 +5,175 @@
 #include <stdexcept>
 #include <utility>
 
+#include "graph/drawing.h"
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+#include "nodes/corpus/files/chunker.h"
+#include "nodes/corpus/files/unpack.h"
+
 namespace flowtrain {
 namespace {
 
-using namespace std::string_view_literals;
+/// Decoders as small as this are not counted.
+constexpr uint64_t free_window = 1 << 20;
 
-struct Signature {
-  size_t offset;
-  std::string_view magic;
-  std::string_view what;
-  std::string_view way_out;
-};
+/// Ends the reading at a line that is too long. The parse node reports it, as only it knows the line's number.
+struct Overlong : std::exception {};
 
-constexpr std::string_view recompress = "Decompress it, or compress it with gzip instead";
-constexpr std::string_view unpack = "Unpack it, and name the text files inside";
-constexpr std::string_view convert = "Convert it to UTF-8, as `iconv -t UTF-8` does";
-constexpr std::string_view export_text = "Export its text as UTF-8 lines";
+/// As a ByteSource, it gives the stored bytes of the task's current file.
+class Worker final : Unpacker, ByteSource {
+ public:
+  Worker(const Decompression& node, graph::Crew::Task& task)
+      : Unpacker(*node.side.recollection, node.scratch),
+        node_(node),
+        task_(task),
+        chunker_(node.pool, [this](Chunk chunk) { send(std::move(chunk)); }) {}
 
-constexpr std::array signatures{
-    Signature{0, "\x28\xb5\x2f\xfd", "compressed with zstd", recompress},
-    Signature{0, "\x50\x2a\x4d\x18", "compressed with zstd", recompress},
-    Signature{0, "\xfd\x37zXZ\0"sv, "compressed with xz", recompress},
-    Signature{4, "1AY&SY", "compressed with bzip2", recompress},
-    Signature{0, "\x04\x22\x4d\x18", "compressed with lz4", recompress},
-    Signature{0, "\x1f\x8b", "compressed twice", "Decompress it once"},
-    Signature{0, "PK\x03\x04", "a zip archive", unpack},
-    Signature{0, "7z\xbc\xaf\x27\x1c", "a 7z archive", unpack},
-    Signature{0, "Rar!\x1a\x07", "a rar archive", unpack},
-    Signature{257, "ustar\0"sv, "a tar archive", unpack},
-    Signature{257, "ustar  \0"sv, "a tar archive", unpack},
-    Signature{0, "PAR1\x15", "a Parquet file", export_text},
-    Signature{0, "\xff\xfe\0\0"sv, "UTF-32 text", convert},
-    Signature{0, "\0\0\xfe\xff"sv, "UTF-32 text", convert},
-    Signature{0, "\xff\xfe", "UTF-16 text", convert},
-    Signature{0, "\xfe\xff", "UTF-16 text", convert},
-};
-
-[[noreturn]] void refuse(std::string_view what, std::string_view way_out) {
-  throw std::runtime_error(fmt::format("is {}, which this version does not read.\n  {}.", what, way_out));
-}
-
-/// UTF-16 with no mark is often valid UTF-8, with a NUL in every other byte.
-bool looks_like_utf16(std::string_view head) {
-  std::array<size_t, 2> zeros{};
-  for (size_t i = 0; i < head.size(); ++i) zeros[i % 2] += head[i] == '\0' ? 1 : 0;
-  const auto [fewer, more] = std::minmax(zeros[0], zeros[1]);
-  return more >= 8 && more * 3 > head.size() && fewer * 8 < more;
-}
-
-void begin_text(std::string& text) {
-  const std::string_view head = std::string_view(text).substr(0, Decompressor::least_chunk_bytes);
-  for (const Signature& signature : signatures) {
-    if (head.size() > signature.offset && head.substr(signature.offset).starts_with(signature.magic)) {
-      refuse(signature.what, signature.way_out);
+  void run() {
+    try {
+      while (next_piece()) read_file();
+    } catch (const Overlong&) {
+      chunker_.finish();
+      throw graph::Stopped();
+    } catch (const std::runtime_error&) {
+      chunker_.flush();  // A fault in the lines before comes first.
+      throw;
     }
+    ends_epoch_ = stored_.ends_epoch;
+    chunker_.finish();
   }
-  if (looks_like_utf16(head)) refuse("UTF-16 text", convert);
-  if (head.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-}
+
+ private:
+  const StoredChunk::Piece& piece() const { return stored_.pieces[piece_]; }
+  const Input& input() const { return node_.side.files[piece().file]; }
+
+  bool next_piece() {
+    size_t start = 0;
+    if (piece_ + 1 < stored_.pieces.size()) {
+      start = stored_.pieces[piece_++].end;
+    } else {
+      if (stored_.paused) chunker_.flush();
+      std::optional<StoredChunk> next = task_.next<StoredChunk>();
+      if (!next) return false;
+      stored_ = std::move(*next);
+      piece_ = 0;
+    }
+    unread_ = {stored_.memory.data.get() + start, piece().end - start};
+    return true;
+  }
+
+  std::string_view take(size_t most) {
+    while (unread_.empty() && !piece().ends_file) {
+      if (!next_piece()) throw graph::Stopped();
+    }
+    const std::string_view bytes = unread_.substr(0, most);
+    unread_.remove_prefix(bytes.size());
+    taken_ += bytes.size();
+    if (piece().file_bytes > 0 && !reopened_) advanced(static_cast<double>(taken_) / piece().file_bytes);
+    return bytes;
+  }
+
+  size_t read(std::span<char> out) override { return take(out.size()).copy(out.data(), out.size()); }
+  std::string_view lend() override { return take(node_.pool.size() / 4); }
+
+  void read_file() {
+    if (piece().file == 0 && !node_.side.hidden.empty()) {
+      note_hidden(node_.side.hidden.size(), flowtrain::listed(node_.side.hidden, 3));
+    }
+    taken_ = 0;
+    done_ = 0;
+    reopened_ = input().archive && !input().stream;
+    if (!reopened_) {
+      Layers layers(*this, input().file_name(), 0, *this);
+      reopened_ = !input().stream && layers.kind() != Layers::Kind::other;
+      if (!reopened_) unpack_stream(layers, input().members);
+    }
+    while (!take(SIZE_MAX).empty()) {
+    }
+    if (reopened_) unpack_file(input().path, input().members);
+    advanced(1);
+  }
+
+  void text(Layers& layers, bool in_archive) override {
+    const std::string& name = layers.name();
+    const std::string& format = node_.side.named_format;
+    if (in_archive && !format.empty() && format_by_name(name) != format) {
+      throw LateUsageError(
+          fmt::format("{}: by its name, {} is {}, but the files are read as {}.\n  Narrow `files`, or set `format`.",
+                      node_.key, name, format_by_name(name), format));
+    }
+    const Chunker::Shape shape = chunker_.add(layers);
+    if (shape.overlong) throw Overlong();
+    if (shape.empty) note(log::info, "empty", name + " is empty.");
+    if (!shape.ends_lines_with_cr) return;
+    note(log::warning, "cr",
+         name + " has CRs but no LF, so it is one record. If they end its lines, convert it with `tr '\\r' '\\n'`.");
+  }
+
+  void listed(const std::string& archive, const Listing& listing) override {
+    if (listing.hidden.count > 0) note_hidden(listing.hidden.count, listing.hidden.text() + " in " + archive);
+    if (listing.links.count == 0) return;
+    note(log::warning, "links",
+         fmt::format("skipped {}: {} in {}", counted(listing.links.count, "link"), listing.links.text(), archive));
+  }
+
+  void empty_archive(const std::string& name) override { note(log::info, "empty", name + " is empty."); }
+
+  void note_hidden(uint64_t count, const std::string& names) const {
+    note(log::info, "hidden", fmt::format("skipped {} (hidden, or macOS's own): {}", counted(count, "file"), names));
+  }
+
+  void note(void (*write)(std::string_view), const std::string& kind, const std::string& message) const {
+    if (node_.side.recollection->is_news(kind, message)) write(node_.key + ": " + message);
+  }
+
+  void advanced(double share) override {
+    const double done = std::clamp(share, done_, 1.0);
+    share_ += (done - std::exchange(done_, done)) * piece().share;
+  }
+
+  void hold(uint64_t bytes, const std::string& name) override {
+    const uint64_t allowed = node_.window_bytes + free_window;
+    if (held_ + bytes > allowed) {
+      const std::string purpose = fmt::format("the window of {} ({})", name, graph::format_bytes(held_ + bytes));
+      lease_.reset();
+      lease_.emplace(node_.budget, purpose, "compress the file again with a shorter window");
+      lease_->resize(held_ + bytes - allowed);
+    }
+    held_ += bytes;
+  }
+
+  void release(uint64_t bytes) noexcept override {
+    if ((held_ -= bytes) == 0) lease_.reset();
+  }
+
+  void worked(size_t /*bytes*/) override { task_.throw_if_unwanted(); }
+  bool live() const override { return input().stream; }
+
+  void send(Chunk chunk) {
+    chunk.share = std::exchange(share_, 0);
+    chunk.epoch = stored_.epoch;
+    chunk.ends_epoch = ends_epoch_;
+    task_.put(std::move(chunk));
+  }
+
+  const Decompression& node_;
+  graph::Crew::Task& task_;
+  Chunker chunker_;
+  StoredChunk stored_;
+  size_t piece_ = 0;
+  std::string_view unread_;  ///< Of that piece.
+  uint64_t taken_ = 0;       ///< Of the file's stored bytes.
+  bool reopened_ = false;    ///< The file is an archive, and is read by its name.
+  double done_ = 0;          ///< How much of the file.
+  double share_ = 0;         ///< How much of the side, since the last chunk.
+  bool ends_epoch_ = false;
+  uint64_t held_ = 0;
+  std::optional<MemoryLease> lease_;
+};
 
 }  // namespace
 
-void Decompressor::push(Chunk chunk) {
-  if (std::exchange(input_starts_file_, chunk.ends_file)) {
-    gzip_ = GzipReader::recognizes(chunk.data) ? std::make_unique<GzipReader>() : nullptr;
-    const Path& path = side_.files[chunk.file];
-    // With its signature cut or damaged, a gzip file would pass for text.
-    if (!gzip_ && path.extension() == ".gz" &&
-        (chunk.data.empty() || chunk.data.starts_with('\x1f') || chunk.data.substr(1, 2) == "\x8b\x08")) {
-      throw std::runtime_error(
-          fmt::format("{} is cut short or corrupt: it has no whole gzip signature.\n  Download or "
-                      "compress it again.",
-                      path.string()));
-    }
-  }
-  input_ = std::move(chunk);
-  taken_ = 0;
-}
-
-std::optional<Chunk> Decompressor::pull() {
-  if (!input_) return std::nullopt;
-  const Path& path = side_.files[input_->file];
-  try {
-    return next_text();
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("{} {}", path.string(), error.what()));
-  }
-}
-
-std::optional<Chunk> Decompressor::next_text() {
-  std::optional<Chunk> text = gzip_ ? inflate() : std::exchange(input_, std::nullopt);
-  if (text && std::exchange(output_starts_file_, text->ends_file)) begin_text(text->data);
-  return text;
-}
-
-std::optional<Chunk> Decompressor::inflate() {
-  std::string_view rest = std::string_view(input_->data).substr(taken_);
-  output_.resize(chunk_bytes_);
-  gzip_->inflate(rest, output_, filled_);
-  taken_ = input_->data.size() - rest.size();
-
-  Chunk text{.file = input_->file, .epoch = input_->epoch};
-  if (filled_ == output_.size()) {
-    text.data = std::exchange(output_, {});
-  } else {
-    text.ends_file = input_->ends_file;
-    input_.reset();
-    if (!text.ends_file) return std::nullopt;
-    gzip_->finish();
-    text.data = output_.substr(0, filled_);  // A copy, so that a small file does not hold a whole chunk's memory.
-  }
-  filled_ = 0;
-  return text;
-}
+void decompress(const Decompression& node, graph::Crew::Task& task) { Worker(node, task).run(); }
 
 }  // namespace flowtrain

@@ -1,42 +1,24 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-
-#include "nodes/corpus/blocks.h"
+#include "graph/crew.h"
+#include "nodes/common/memory_budget.h"
 #include "nodes/corpus/chunk.h"
-#include "nodes/corpus/dataset.h"
-#include "nodes/corpus/gzip.h"
+#include "nodes/corpus/side.h"
 
 namespace flowtrain {
 
-/// Turns chunks of plain or gzip files into chunks of their text, less any byte-order mark. A file's content decides
-/// which it is. A damaged file throws before its last chunk is given, and so does one of a kind that we do not read.
-class Decompressor {
- public:
-  /// A file's first chunk, in and out, must have this many bytes or all of them, since its kind is told from it.
-  static constexpr size_t least_chunk_bytes = 512;
-
-  /// `side` must outlive it.
-  Decompressor(const Side& side, size_t chunk_bytes) : side_(side), chunk_bytes_(chunk_bytes) {}
-
-  void push(Chunk chunk);
-  void finish() {}
-  std::optional<Chunk> pull();
-
- private:
-  std::optional<Chunk> next_text();
-  std::optional<Chunk> inflate();
-
-  const Side& side_;
-  size_t chunk_bytes_;
-  std::optional<Chunk> input_;
-  size_t taken_ = 0;  ///< Of the input's bytes.
-  std::unique_ptr<GzipReader> gzip_;
-  std::string output_;
-  size_t filled_ = 0;
-  bool input_starts_file_ = true;
-  bool output_starts_file_ = true;
+/// What a side's decompress node works with. The side and the budget must outlive it.
+struct Decompression {
+  const Side& side;
+  std::string key;  ///< The dataset's, for the log.
+  BytesPool pool;
+  MemoryBudget& budget;
+  uint64_t window_bytes = 0;  ///< What is set aside for each worker's decoders. More is leased from the budget.
+  Path scratch;               ///< For members of archives that must wait for their turn.
 };
+
+/// Turns a task's StoredChunks into Chunks of their text, in UTF-8. A damaged file throws before its last part is
+/// given, and so does one that is not text. Several threads may call it at once.
+void decompress(const Decompression& node, graph::Crew::Task& task);
 
 }  // namespace flowtrain

@@ -2,18 +2,23 @@
 
 #include <fmt/core.h>
 #include <glob.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "nodes/common/errors.h"
 #include "nodes/common/wording.h"
+#include "nodes/corpus/files/names.h"
 
 namespace flowtrain {
 namespace {
 
 namespace fs = std::filesystem;
+
+using Names = std::vector<std::string>;
 
 constexpr std::string_view glob_characters = "*?[]{}\\";
 
@@ -22,51 +27,77 @@ fs::file_status status_of(const Path& path) {
   return fs::status(path, ignored);
 }
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-/// Removes the digits at the front of `text`, and gives them without leading zeros.
-std::string_view take_number(std::string_view& text) {
-  std::string_view digits(text.begin(), std::ranges::find_if_not(text, is_digit));
-  text.remove_prefix(digits.size());
-  while (digits.starts_with('0')) digits.remove_prefix(1);
-  return digits;
-}
-
-std::vector<std::string> visible_names(const Path& folder) {
-  std::vector<std::string> names;
+Names visible_names(const Path& folder, Names& hidden) {
+  Names names;
   std::error_code failure;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
     std::string name = entry.path().filename().string();
-    if (!name.starts_with('.') && name != "__MACOSX") names.push_back(std::move(name));
+    if (is_hidden(name)) {
+      hidden.push_back(entry.path());
+    } else {
+      names.push_back(std::move(name));
+    }
   }
   if (failure) throw UsageError(fmt::format("cannot list {}: {}.", folder.string(), failure.message()));
   std::ranges::sort(names, naturally_before);
   return names;
 }
 
-void add_files(const Path& path, std::vector<Path>& files) {
-  std::error_code failure;
-  const fs::file_status status = fs::status(path, failure);
-  if (failure) throw UsageError(fmt::format("cannot read {}: {}.", path.string(), failure.message()));
-  if (fs::is_directory(status)) {
-    for (const std::string& name : visible_names(path)) add_files(path / name, files);
-  } else if (fs::is_regular_file(status)) {
-    files.push_back(path);
-  } else {
-    throw UsageError(
-        fmt::format("{} is not a regular file. This version reads no pipe or device.\n  Save its content to a file.",
-                    path.string()));
+void add_inputs(const std::string& path, bool in_folder, Found& found) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) {
+    throw UsageError(fmt::format("cannot read {}: {}.", path, std::strerror(errno)));
+  }
+  if (S_ISDIR(status.st_mode)) {
+    for (const std::string& name : visible_names(path, found.hidden)) add_inputs(Path(path) / name, true, found);
+    return;
+  }
+  Input& input = found.inputs.emplace_back(path);
+  input.size = status.st_size;
+  input.stream = !S_ISREG(status.st_mode);
+  // One that was left in a folder would hold the job up for ever.
+  if (input.stream && in_folder) {
+    throw UsageError(fmt::format("{} is not a regular file.\n  To read a FIFO, name it or match it with a glob.", path));
   }
 }
 
-std::vector<std::string> matches(const std::string& pattern) {
-  if (fs::exists(status_of(pattern))) return {pattern};
+Names globbed(const std::string& pattern, int flags) {
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE, nullptr, &found) != 0) return {};
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE | flags, nullptr, &found) != 0) return {};
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+Names matches(const std::string& pattern, Names& hidden) {
+  if (fs::exists(status_of(pattern))) return {pattern};
+  const bool wants_hidden = is_hidden(Path(pattern).filename().native());
+  const bool wants_companions = pattern.find("__MACOSX") != std::string::npos;
+  Names paths;
+  for (std::string& path : globbed(pattern, wants_hidden ? 0 : GLOB_PERIOD)) {
+    const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+    if (name == "." || name == "..") continue;
+    const bool companion = !wants_companions && (path + '/').find("/__MACOSX/") != std::string::npos;
+    (companion || (!wants_hidden && name.starts_with('.')) ? hidden : paths).push_back(std::move(path));
+  }
   std::ranges::sort(paths, naturally_before);
   return paths;
+}
+
+/// The files that the longest front part of the pattern matches, each with the rest as the pattern for its members.
+std::vector<Input> archives_on_the_way(const std::string& pattern) {
+  std::vector<Input> archives;
+  Names hidden;
+  for (size_t slash = pattern.size(); archives.empty() && (slash = pattern.rfind('/', slash - 1)) + 1 > 1;) {
+    const std::string front = pattern.substr(0, slash);
+    if (front == "/dev/stdin") return {{Input::standard_input(), pattern.substr(slash + 1)}};
+    for (const std::string& path : matches(front, hidden)) {
+      if (fs::is_directory(status_of(path))) continue;
+      Found found;
+      add_inputs(path, false, found);
+      archives.emplace_back(std::move(found.inputs[0]), pattern.substr(slash + 1));
+    }
+  }
+  return archives;
 }
 
 /// Describes the deepest part of the pattern that exists.
@@ -77,14 +108,17 @@ std::string what_is_there(const Path& pattern) {
     missing = place.filename();
     place = place.parent_path();
   }
-  if (!fs::is_directory(status_of(place))) {
-    return fmt::format("{} is a file. This version does not read inside archives: unpack it first.", place.string());
-  }
-  const std::vector<std::string> names = visible_names(place);
+  if (!fs::is_directory(status_of(place))) return fmt::format("{} is a file.", place.string());
+  Names hidden;
+  const Names names = visible_names(place, hidden);
   if (names.empty()) return fmt::format("{} is empty, but for any hidden files.", place.string());
   std::string text = fmt::format("{} holds {}.", place.string(), listed(names, 12));
   if (!missing.empty()) text += fmt::format(" The nearest name is {}.", nearest(missing.string(), names));
   return text;
+}
+
+[[noreturn]] void throw_no_match(const std::string& pattern) {
+  throw UsageError(fmt::format("no file matches {}\n  {}", pattern, what_is_there(pattern)));
 }
 
 }  // namespace
@@ -116,28 +150,27 @@ std::string anchor_pattern(const Path& base, const std::string& pattern) {
   return anchor_path(escaped, pattern);
 }
 
-std::vector<Path> find_files(const std::string& pattern) {
-  std::vector<Path> files;
-  for (const std::string& match : matches(pattern)) add_files(match, files);
-  if (files.empty()) throw UsageError(fmt::format("no file matches {}\n  {}", pattern, what_is_there(pattern)));
-  return files;
+Found find_inputs(const std::string& pattern) {
+  if (pattern == "-" || pattern == "/dev/stdin" || pattern == "/dev/fd/0" || pattern == "/proc/self/fd/0") {
+    return {.inputs = {Input::standard_input()}};
+  }
+  Found found;
+  const Names paths = matches(pattern, found.hidden);
+  for (const std::string& path : paths) add_inputs(path, false, found);
+  if (paths.empty()) found.inputs = archives_on_the_way(pattern);
+  if (found.inputs.empty()) throw_no_match(pattern);
+  std::ranges::sort(found.hidden, naturally_before);
+  return found;
 }
 
-bool naturally_before(std::string_view a, std::string_view b) {
-  const bool by_bytes = a < b;  // Settles "01" against "1".
-  while (!a.empty() && !b.empty()) {
-    if (is_digit(a[0]) && is_digit(b[0])) {
-      const std::string_view left = take_number(a);
-      const std::string_view right = take_number(b);
-      if (left != right) return std::pair(left.size(), left) < std::pair(right.size(), right);
-    } else if (a[0] != b[0]) {
-      return a.substr(0, 1) < b.substr(0, 1);
-    } else {
-      a.remove_prefix(1);
-      b.remove_prefix(1);
-    }
+std::vector<Path> find_files(const std::string& pattern) {
+  std::vector<Path> files;
+  for (const Input& input : find_inputs(pattern).inputs) {
+    if (!input.members.empty()) throw_no_match(pattern);
+    if (input.stream) throw UsageError(input.name() + " is not a regular file.\n  Save its content to a file.");
+    files.emplace_back(input.path);
   }
-  return a.empty() && b.empty() ? by_bytes : a.empty();
+  return files;
 }
 
 }  // namespace flowtrain

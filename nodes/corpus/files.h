@@ -1,10 +1,9 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "nodes/common/file.h"
+#include "nodes/corpus/side.h"
 
 namespace flowtrain {
 
@@ -14,11 +13,17 @@ Path anchor_path(const Path& base, const std::string& path);
 /// The same for what may be a glob, in which the characters of `base` must then stand for themselves.
 std::string anchor_pattern(const Path& base, const std::string& pattern);
 
-/// The regular files that a file's name, a folder or a glob means, in natural order. Folders are searched to any
-/// depth, skipping hidden names. If there are none, throws UsageError with what is there instead.
-std::vector<Path> find_files(const std::string& pattern);
+struct Found {
+  std::vector<Input> inputs;
+  std::vector<std::string> hidden;  ///< What was passed over.
+};
 
-/// Orders runs of digits by their value, so that "part2" comes before "part10", and the rest by byte.
-bool naturally_before(std::string_view a, std::string_view b);
+/// What a file's name, a folder, a glob or "-" means, in natural order. Folders are searched to any depth. Where the
+/// path goes on past a file, the rest is for that file's members. It opens no file. If there is nothing, throws
+/// UsageError with what is there instead.
+Found find_inputs(const std::string& pattern);
+
+/// The same, where only whole regular files will do.
+std::vector<Path> find_files(const std::string& pattern);
 
 }  // namespace flowtrain

@@ -5,112 +5,176 @@
 #include <stdexcept>
 #include <utility>
 
-#include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 
 namespace flowtrain {
+namespace {
 
-bool LineCutter::Reader::find_line() {
-  searched = std::min(text.find('\n', searched), text.size());
-  return searched < text.size();
+/// Its end and its number, which matter when lines are short.
+constexpr size_t record_overhead = 12;
+/// The count of lines in a stream that has not ended.
+constexpr uint64_t more = UINT64_MAX;
+
+}  // namespace
+
+std::string Lines::Run::place_of(size_t row) const {
+  const Origin& origin = *std::prev(std::ranges::upper_bound(origins, row, {}, &Origin::row));
+  return fmt::format("{}:{}", chunk->parts[origin.part].name, origin.line + (row - origin.row) + 1);
+}
+
+size_t Lines::bytes() const {
+  size_t total = sizeof(*this);
+  for (const Run& run : sides) total += run.text().size() + count * sizeof(uint32_t);
+  return total;
+}
+
+void LineCutter::Reader::settle() {
+  for (; chunk && part_index < chunk->parts.size(); ++part_index) {
+    if (has_line() || part().overlong) return;
+    if (!part().ends_shard) continue;
+    last_shard = part().name;
+    unmatched.push_back({last_shard, line});
+    lines += std::exchange(line, 0);
+    ++shards;
+  }
+  chunk.reset();
 }
 
 LineCutter::LineCutter(const Dataset& dataset, size_t block_bytes)
     : dataset_(dataset),
       block_bytes_(block_bytes),
-      file_by_file_(std::ranges::all_of(
-          dataset.sides, [&](const Side& side) { return side.files.size() == dataset.sides[0].files.size(); })),
+      shard_by_shard_(std::ranges::all_of(
+          dataset.sides,
+          [first = dataset.sides[0].shards()](const Side& side) { return first > 0 && side.shards() == first; })),
+      sized_(std::ranges::all_of(dataset.sides, [](const Side& side) { return side.stream().empty(); })),
       readers_(dataset.sides.size()) {}
 
-void LineCutter::push(size_t side, const Chunk& chunk) {
-  Reader& reader = readers_[side];
-  if (reader.file_ended) reader.line = 0;
-  reader.text.erase(0, reader.start);
-  reader.searched -= std::exchange(reader.start, 0);
-  reader.text += chunk.data;
-  reader.file = chunk.file;
-  reader.file_ended = chunk.ends_file;
+void LineCutter::push(size_t side, Chunk chunk) {
+  chunk.share = sized_ ? chunk.share / static_cast<double>(readers_.size()) : 0;
+  if (chunk.text.empty()) share_ += chunk.share;
   epoch_ = chunk.epoch;
-
-  if (chunk.ends_file && !reader.text.empty() && !reader.text.ends_with('\n')) {
-    if (reader.line == 0 && epoch_ == 0 && !reader.find_line() && std::ranges::count(reader.text, '\r') > 1) {
-      log::warning(
-          fmt::format("{}: {} has CRs but no LF, so it is one record. If they end its lines, convert it with "
-                      "`tr '\\r' '\\n'`.",
-                      dataset_.key(), path(side).string()));
-    }
-    reader.text += '\n';
-  }
-  reader.find_line();
-  check_line_length(side);
+  Reader& reader = readers_[side];
+  reader.ends_epoch = chunk.ends_epoch;
+  reader.chunk = std::make_shared<const Chunk>(std::move(chunk));
+  reader.part_index = reader.at = 0;
+  reader.settle();
 }
 
 std::optional<Lines> LineCutter::pull() {
-  if (!wanted_) return std::nullopt;
-  if (all_have_a_line()) return cut();
-
-  std::optional<size_t> shorter;
-  std::optional<size_t> longer;
-  for (size_t side = 0; side < readers_.size(); ++side) {
-    if (readers_[side].find_line()) {
-      longer = side;
-    } else if (file_by_file_ ? readers_[side].file_ended : epoch_ended(side)) {
-      shorter = side;
-    } else {
+  while (wanted_) {
+    match_shards();
+    for (size_t side = 0; side < readers_.size(); ++side) {
+      const Reader& reader = readers_[side];
+      if (reader.chunk && !reader.has_line()) {
+        throw std::runtime_error(fmt::format(
+            "{}: line {} of {} is longer than {} MiB.\n  Only LF ends a record. Break the text into lines, as "
+            "`fold -s` does.",
+            dataset_.key(), grouped(reader.line + 1), reader.part().name, Chunk::longest_line >> 20));
+      }
+      if (reader.chunk || reader.ends_epoch) continue;
       wanted_ = side;
       return std::nullopt;
     }
+    if (in_step()) return cut();
+    if (std::ranges::none_of(readers_, &Reader::has_line)) return end_epoch();
+    count_surplus();
   }
-  if (longer) throw_mismatch(*shorter, *longer);
-
-  const bool ends_epoch = epoch_ended(0);
-  readers_.assign(readers_.size(), {});
-  wanted_ = 0;
-  if (!ends_epoch) return std::nullopt;
-  return Lines{.first_record = std::exchange(record_, 0), .epoch = epoch_, .ends_epoch = true};
+  return std::nullopt;
 }
 
-bool LineCutter::all_have_a_line() {
-  return std::ranges::all_of(readers_, [](Reader& reader) { return reader.find_line(); });
+bool LineCutter::in_step() const {
+  return std::ranges::all_of(readers_, [&](const Reader& reader) {
+    return reader.has_line() && (!shard_by_shard_ || (reader.shards == readers_[0].shards && first_mismatch_.empty()));
+  });
 }
 
 Lines LineCutter::cut() {
-  constexpr size_t record_overhead = 12;  // Its end and its number, which matter when lines are short.
-  Lines lines{.first_record = record_, .epoch = epoch_};
-  for (size_t bytes = 0; bytes < block_bytes_ && all_have_a_line();) {
-    bytes = ++lines.count * record_overhead;
-    for (Reader& reader : readers_) {
-      reader.end = ++reader.searched;
-      bytes += reader.end - reader.start;
-    }
+  Lines lines{.first_record = record_, .share = std::exchange(share_, 0), .epoch = epoch_};
+  for (const Reader& reader : readers_) {
+    lines.sides.push_back(
+        {reader.chunk, {static_cast<uint32_t>(reader.at)}, {{0, reader.part_index, reader.line}}});
   }
-  for (Reader& reader : readers_) {
-    lines.sides.push_back({reader.text.substr(reader.start, reader.end - reader.start), reader.file, reader.line});
-    reader.start = reader.end;
-    reader.line += lines.count;
+  // Somewhat more than a block, so that a chunk of ordinary lines need not be divided.
+  for (size_t bytes = 0; bytes < block_bytes_ + block_bytes_ / 4;) {
+    bool at_boundary = false;
+    for (size_t side = 0; side < readers_.size(); ++side) {
+      Reader& reader = readers_[side];
+      const size_t end = reader.chunk->text.find('\n', reader.at) + 1;
+      lines.sides[side].bounds.push_back(static_cast<uint32_t>(end));
+      bytes += end - std::exchange(reader.at, end);
+      ++reader.line;
+      if (reader.has_line()) continue;
+      at_boundary = true;
+      reader.settle();
+      lines.sides[side].origins.push_back({lines.count + 1, reader.part_index, reader.line});
+    }
+    ++lines.count;
+    bytes += record_overhead;
+    if (at_boundary && !in_step()) break;
+  }
+  for (const Lines::Run& run : lines.sides) {
+    lines.share += run.chunk->share * static_cast<double>(run.text().size()) / run.chunk->text.size();
   }
   record_ += lines.count;
   return lines;
 }
 
-bool LineCutter::epoch_ended(size_t side) const {
-  return readers_[side].file_ended && readers_[side].file + 1 == dataset_.sides[side].files.size();
+void LineCutter::match_shards() {
+  while (std::ranges::none_of(readers_, [](const Reader& reader) { return reader.unmatched.empty(); })) {
+    const Shard& first = readers_[0].unmatched.front();
+    for (const Reader& reader : readers_) {
+      const Shard& partner = reader.unmatched.front();
+      if (first_mismatch_.empty() && partner.lines != first.lines) first_mismatch_ = mismatch(first, partner);
+    }
+    for (Reader& reader : readers_) reader.unmatched.pop_front();
+  }
+  if (shard_by_shard_ && !first_mismatch_.empty()) throw std::runtime_error(first_mismatch_);
 }
 
-void LineCutter::check_line_length(size_t side) const {
+/// The sides have parted. This passes over lines of the longer one, so that the error can give both counts.
+void LineCutter::count_surplus() {
+  const auto behind = std::ranges::min_element(
+      readers_, {}, [](const Reader& reader) { return std::pair(!reader.has_line(), reader.shards); });
+  if (!dataset_.sides[behind - readers_.begin()].stream().empty()) {  // It may never end.
+    const auto ahead = std::ranges::max_element(
+        readers_, {}, [](const Reader& reader) { return std::pair(!reader.has_line(), reader.shards); });
+    const bool by_shard = shard_by_shard_ && !ahead->unmatched.empty();
+    throw std::runtime_error(
+        mismatch(by_shard ? ahead->unmatched.front() : whole(ahead - readers_.begin()), {behind->part().name, more}));
+  }
+  const size_t start = std::exchange(behind->at, behind->part().end);
+  behind->line += std::ranges::count(behind->chunk->text.substr(start, behind->at - start), '\n');
+  behind->settle();
+}
+
+Lines LineCutter::end_epoch() {
+  const auto as_first = [&](auto member) {
+    return std::ranges::all_of(readers_, [&](const Reader& reader) { return reader.*member == readers_[0].*member; });
+  };
+  if (!first_mismatch_.empty() && as_first(&Reader::shards)) throw std::runtime_error(first_mismatch_);
+  for (size_t side = 1; side < readers_.size(); ++side) {
+    if (readers_[side].lines != readers_[0].lines) throw std::runtime_error(mismatch(whole(0), whole(side)));
+  }
+  readers_.assign(readers_.size(), {});
+  first_mismatch_.clear();
+  return {.first_record = std::exchange(record_, 0),
+          .share = std::exchange(share_, 0),
+          .epoch = epoch_,
+          .ends_epoch = true};
+}
+
+LineCutter::Shard LineCutter::whole(size_t side) const {
   const Reader& reader = readers_[side];
-  if (reader.searched - reader.start <= longest_line) return;
-  throw std::runtime_error(
-      fmt::format("{}: line {} of {} is longer than {} MiB.\n  Only LF ends a record. Break the text into lines, as "
-                  "`fold -s` does.",
-                  dataset_.key(), grouped(reader.line + 1), path(side).string(), longest_line >> 20));
+  if (reader.shards == 1) return {reader.last_shard, reader.lines};
+  return {fmt::format("{} with the {} before it", reader.last_shard, counted(reader.shards - 1, "file")), reader.lines};
 }
 
-void LineCutter::throw_mismatch(size_t shorter, size_t longer) const {
-  throw std::runtime_error(fmt::format(
-      "{}: {} ends after {}, but {} has more.\n  The two sides need one line for each pair. `zgrep -c '' FILE` counts "
-      "a file's lines.",
-      dataset_.key(), path(shorter).string(), counted(readers_[shorter].line, "line"), path(longer).string()));
+std::string LineCutter::mismatch(const Shard& a, const Shard& b) const {
+  const auto [shorter, longer] = a.lines < b.lines ? std::tie(a, b) : std::tie(b, a);
+  return fmt::format(
+      "{}: {} ends after {}, but {} has {}.\n  The two sides need one line for each pair, and only LF ends a line.",
+      dataset_.key(), shorter.name, counted(shorter.lines, "line"), longer.name,
+      longer.lines == more ? "more" : "more: " + grouped(longer.lines));
 }
 
 }  // namespace flowtrain

@@ -2,40 +2,54 @@
 
 #include <fmt/core.h>
 
+#include <stdexcept>
+
+#include "nodes/corpus/json_fields.h"
 #include "nodes/corpus/utf8.h"
 
 namespace flowtrain {
 namespace {
 
-std::string_view take_line(std::string_view& text) {
-  std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(line.size() + 1);
+std::string_view without_crs(std::string_view line) {
   // Text that was converted to CRLF twice has two.
   while (line.ends_with('\r')) line.remove_suffix(1);
   return line;
 }
 
+/// Of valid UTF-8. Most text is settled by its first byte.
+bool has_no_text(std::string_view text) { return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text)); }
+
+std::string_view cause_of(Drop reason, Dataset::Format format) {
+  if (reason == Drop::bad_utf8) return "is not valid UTF-8";
+  if (reason == Drop::bad_json) return "is not one JSON object";
+  if (reason == Drop::empty) return "has a field with no text";
+  if (reason == Drop::extra_field) return "has too many columns";
+  return format == Dataset::Format::jsonl ? "has no string under a key of `fields`" : "has too few columns";
+}
+
 class Parser {
  public:
   Parser(const Dataset& dataset, const Lines& lines) : dataset_(dataset), lines_(lines) {
-    for (const Lines::Run& run : lines.sides) sides_.push_back({run.text, is_utf8(run.text)});
+    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys);
+    // Checking it whole is many times faster than line by line. simdjson checks for itself.
+    all_utf8_ = json_ || std::ranges::all_of(lines.sides, [](const Lines::Run& run) { return is_utf8(run.text()); });
   }
 
   RecordBlock parse() && {
     block_ = {.epoch = lines_.epoch, .ends_epoch = lines_.ends_epoch};
-    block_.account = {.read = lines_.count, .whole = lines_.ends_epoch};
-    block_.text.reserve(lines_.bytes());
+    block_.account = {.read = lines_.count, .whole = lines_.ends_epoch, .share = lines_.share};
+    size_t bytes = 0;
+    for (const Lines::Run& run : lines_.sides) bytes += run.text().size();
+    block_.text.reserve(bytes - lines_.count);
     block_.ends.reserve(lines_.count);
     block_.numbers.reserve(lines_.count);
-    for (size_t line = 0; line < lines_.count; ++line) {
-      fields_.clear();
-      for (Unread& side : sides_) fields_.push_back(take_line(side.text));
-      std::optional<Fault> fault = dataset_.format == Dataset::Format::tsv ? split_columns() : std::nullopt;
+    for (size_t row = 0; row < lines_.count; ++row) {
+      std::optional<Fault> fault = find_fields(row);
       if (!fault) fault = check_fields();
       if (fault) {
-        drop(line, *fault);
+        drop(row, *fault);
       } else {
-        keep(line);
+        keep(row);
       }
     }
     block_.trim();
@@ -43,27 +57,32 @@ class Parser {
   }
 
  private:
-  struct Unread {
-    std::string_view text;
-    bool all_utf8 = false;  ///< Checking it whole is many times faster than line by line.
-  };
-
   struct Fault {
     Drop reason;
     size_t side = 0;
   };
 
-  std::optional<Fault> split_columns() {
-    const std::string_view line = fields_[0];
-    if (!dataset_.keep_empty && std::ranges::all_of(line, is_ascii_space)) return Fault{Drop::empty};
-    columns_.clear();
-    for_each_part(line, '\t', [&](std::string_view column) { columns_.push_back(column); });
+  std::optional<Fault> find_fields(size_t row) {
+    fields_.clear();
+    if (dataset_.format == Dataset::Format::text) {
+      for (const Lines::Run& run : lines_.sides) fields_.push_back(without_crs(run.line(row)));
+      return std::nullopt;
+    }
+    const std::string_view line = without_crs(lines_.sides[0].line(row));
+    if ((json_ || !dataset_.keep_empty) && std::ranges::all_of(line, is_ascii_space)) return Fault{Drop::empty};
+    if (!json_) return split_columns(line);
+    const std::optional<Drop> reason = json_->read(line, fields_);
+    return reason ? std::optional(Fault{*reason}) : std::nullopt;
+  }
+
+  std::optional<Fault> split_columns(std::string_view line) {
+    std::vector<std::string_view>& columns = dataset_.columns.empty() ? fields_ : columns_;
+    columns.clear();
+    for_each_part(line, '\t', [&](std::string_view column) { columns.emplace_back(column.data(), column.size()); });
     if (dataset_.columns.empty()) {
-      fields_ = columns_;
       if (dataset_.column_count == 0 || fields_.size() == dataset_.column_count) return std::nullopt;
       return Fault{fields_.size() < dataset_.column_count ? Drop::missing_field : Drop::extra_field};
     }
-    fields_.clear();
     for (const size_t column : dataset_.columns) {
       if (column >= columns_.size()) return Fault{Drop::missing_field};
       fields_.push_back(columns_[column]);
@@ -73,30 +92,37 @@ class Parser {
 
   std::optional<Fault> check_fields() const {
     for (size_t field = 0; field < fields_.size(); ++field) {
-      const size_t side = std::min(field, sides_.size() - 1);
-      if (!sides_[side].all_utf8 && !is_utf8(fields_[field])) return Fault{Drop::bad_utf8, side};
-      if (!dataset_.keep_empty && is_blank(fields_[field])) return Fault{Drop::empty, side};
+      const size_t side = std::min(field, lines_.sides.size() - 1);
+      if (!all_utf8_ && !is_utf8(fields_[field])) return Fault{Drop::bad_utf8, side};
+      if (!dataset_.keep_empty && has_no_text(fields_[field])) return Fault{Drop::empty, side};
     }
     return std::nullopt;
   }
 
-  void keep(size_t line) {
-    for (const std::string_view field : fields_) (block_.text += field) += field_separator;
-    block_.text.pop_back();
-    block_.end_record(lines_.first_record + line);
+  void keep(size_t row) {
+    block_.text += fields_[0];
+    for (size_t field = 1; field < fields_.size(); ++field) (block_.text += field_separator) += fields_[field];
+    block_.end_record(lines_.first_record + row);
   }
 
-  void drop(size_t line, const Fault& fault) {
+  void drop(size_t row, const Fault& fault) {
+    const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
+    const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
+    if (dataset_.fail_on_bad_record && !std::ranges::all_of(lines_.sides, blank)) {
+      throw std::runtime_error(
+          fmt::format("{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
+                      dataset_.key(), lines_.sides[fault.side].place_of(row), cause_of(fault.reason, dataset_.format),
+                      reason));
+    }
     block_.account.drop(fault.reason);
     if (block_.examples.size() == RecordBlock::most_examples) return;
-    const Lines::Run& run = lines_.sides[fault.side];
-    block_.examples.push_back(fmt::format("{}:{} ({})", dataset_.sides[fault.side].files[run.file].string(),
-                                          run.first_line + line + 1, drop_names[static_cast<size_t>(fault.reason)]));
+    block_.examples.push_back(fmt::format("{} ({})", lines_.sides[fault.side].place_of(row), reason));
   }
 
   const Dataset& dataset_;
   const Lines& lines_;
-  std::vector<Unread> sides_;
+  std::optional<JsonFields> json_;
+  bool all_utf8_ = false;
   std::vector<std::string_view> columns_;
   std::vector<std::string_view> fields_;
   RecordBlock block_;

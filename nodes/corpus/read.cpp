@@ -3,31 +3,116 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <utility>
 
 namespace flowtrain {
+namespace {
 
-void read_side(const Side& side, Epochs epochs, size_t chunk_bytes, const std::function<bool(Chunk)>& send) {
-  std::vector<uint64_t> sizes;
-  for (uint64_t epoch = epochs.first; epoch < epochs.end; ++epoch) {
-    for (size_t index = 0; index < side.files.size(); ++index) {
-      File file(side.files[index], File::Mode::read);
-      if (epoch == epochs.first) sizes.push_back(file.size());
-      uint64_t left = sizes[index];
-      for (bool last = false; !last;) {
-        // Asking for one byte more than is left finds the end, and shows a file that has grown.
-        Chunk chunk{.data = file.read(std::min<uint64_t>(chunk_bytes, left + 1)), .file = index, .epoch = epoch};
-        last = chunk.ends_file = left < chunk_bytes;
-        if (chunk.data.size() != std::min<uint64_t>(chunk_bytes, left)) {
-          throw std::runtime_error(
-              fmt::format("{} changed size while the job was reading it.\n  Let whatever writes it "
-                          "finish, then run again.",
-                          side.files[index].string()));
-        }
-        left -= chunk.data.size();
-        if (!send(std::move(chunk))) return;
+using Clock = std::chrono::steady_clock;
+
+/// How long a stream's bytes may wait for more to join them.
+constexpr std::chrono::milliseconds patience{20};
+
+class Reader {
+ public:
+  Reader(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet)
+      : side_(side), epoch_(epoch), pool_(pool), outlet_(outlet), memory_(pool.take()) {
+    for (const Input& input : side.files) total_bytes_ += input.size;
+    if (total_bytes_ == 0) total_bytes_ = side.stored_bytes();
+    if (!side.stream().empty()) total_bytes_ = 0;
+  }
+
+  bool run() && {
+    for (size_t index = 0; open_ && index < side_.files.size(); ++index) {
+      const Input& input = side_.files[index];
+      if (input.stream) {
+        read_stream(index);
+      } else {
+        read_file(index);
       }
+      chunk_.ends_epoch = index + 1 == side_.files.size();
+      if (chunk_.ends_epoch || alone_ || filled_ + chunk_.pieces.size() * name_bytes >= pool_.size() / 4) send();
+    }
+    return open_;
+  }
+
+ private:
+  /// About what a file's name weighs downstream.
+  static constexpr size_t name_bytes = 128;
+
+  void read_file(size_t index) {
+    const Input& input = side_.files[index];
+    const File file(input.path, File::Mode::read);
+    const uint64_t size = file.size();
+    if (side_.recollection->first_size(index, size) != size) throw_changed(input);
+    alone_ = input.archive || size >= pool_.size() / 4;
+    if (alone_) send();
+    const double share = total_bytes_ == 0 ? 0 : static_cast<double>(size) / static_cast<double>(total_bytes_);
+    for (uint64_t at = 0; open_; send()) {
+      const uint64_t left = input.archive ? 0 : size - at;
+      // Asking for one byte more than is left shows a file that has grown.
+      const std::span<char> out = room().first(std::min<uint64_t>(room().size(), left + 1));
+      const size_t count = input.archive ? 0 : file.read_at(at, out);
+      if (count != std::min<uint64_t>(out.size(), left)) throw_changed(input);
+      at += count;
+      filled_ += count;
+      chunk_.pieces.push_back({index, filled_, share, size, left < out.size()});
+      if (chunk_.ends_task()) return;
     }
   }
+
+  void read_stream(size_t index) {
+    alone_ = true;
+    send();
+    File file = File::stream(side_.files[index].path);
+    std::optional<Clock::time_point> deadline;  // Set while bytes may be waiting, here or in the next node.
+    while ((open_ = open_ && !outlet_.unwanted().stop_requested())) {
+      const std::optional<size_t> count = file.read_within(patience, room());
+      filled_ += count.value_or(0);
+      if (count && !deadline) deadline = Clock::now() + patience;
+      const bool ended = count == 0;
+      chunk_.paused = deadline && (!count || (!room().empty() && Clock::now() >= *deadline));
+      if (!ended && !chunk_.paused && !room().empty()) continue;
+      chunk_.pieces.push_back({.file = index, .end = filled_, .ends_file = ended});
+      if (ended) return;
+      const bool paused = chunk_.paused;
+      send();
+      deadline = paused ? std::nullopt : std::optional(Clock::now() + patience);
+    }
+  }
+
+  std::span<char> room() const { return {memory_.data.get() + filled_, memory_.size - filled_}; }
+
+  void send() {
+    if (chunk_.pieces.empty() || !open_) return;
+    chunk_.epoch = epoch_;
+    chunk_.memory = filled_ < memory_.size / 2 ? Bytes::copy_of({memory_.data.get(), filled_})
+                                               : std::exchange(memory_, pool_.take());
+    filled_ = 0;
+    open_ = outlet_.put(std::exchange(chunk_, {}));
+  }
+
+  [[noreturn]] static void throw_changed(const Input& input) {
+    throw std::runtime_error(fmt::format(
+        "{} changed size while the job was reading it.\n  Let whatever writes it finish, then run again.", input.path));
+  }
+
+  const Side& side_;
+  uint64_t epoch_;
+  const BytesPool& pool_;
+  const graph::Outlet<StoredChunk>& outlet_;
+  uint64_t total_bytes_ = 0;
+  Bytes memory_;
+  size_t filled_ = 0;
+  StoredChunk chunk_;
+  bool alone_ = false;  ///< The latest file is work enough for one worker, and shares no chunk.
+  bool open_ = true;
+};
+
+}  // namespace
+
+bool read_side(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet) {
+  return Reader(side, epoch, pool, outlet).run();
 }
 
 }  // namespace flowtrain

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <functional>
-
-#include "nodes/corpus/blocks.h"
+#include "graph/ports.h"
 #include "nodes/corpus/chunk.h"
-#include "nodes/corpus/dataset.h"
+#include "nodes/corpus/side.h"
 
 namespace flowtrain {
 
-/// Reads the side's files once for each epoch, until `send` gives false. Only a file's last chunk is shorter than
-/// `chunk_bytes`. It blocks, so it needs a thread of its own.
-void read_side(const Side& side, Epochs epochs, size_t chunk_bytes, const std::function<bool(Chunk)>& send);
+/// Makes one pass over the side's files, in chunks of up to the pool's size. It blocks, so it needs a thread of its
+/// own. Returns false once the outlet wants no more, even from a wait for a silent stream.
+///
+/// A file that is known to be an archive gives one empty piece: only its reader knows which parts of it are needed.
+/// Throws if a file's size is not what it was in the first pass.
+bool read_side(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet);
 
 }  // namespace flowtrain

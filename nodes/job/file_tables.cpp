@@ -1,61 +1,85 @@
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "nodes/common/errors.h"
 #include "nodes/corpus/files.h"
+#include "nodes/corpus/files/names.h"
+#include "nodes/corpus/files/survey.h"
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
 namespace {
 
-std::vector<Path> read_files(Section& table, const std::string& key) {
-  std::vector<Path> files;
+Side read_side(Section& table, const std::string& key, Survey& survey) {
+  Side side{.name = key == "files" ? "" : key};
   Names patterns;
   for (const Setting* item : table.one_or_more(key)) {
     const std::string text = table.text_of(key, *item);
-    if (text == "-") table.fail(key, "this version of flowtrain does not read standard input.\n  Save it to a file.");
-    const std::string pattern = anchor_pattern(item->folder, text);
+    const std::string pattern = text == "-" ? text : anchor_pattern(item->folder, text);
     patterns.push_back(toml_string(pattern));
     try {
-      const std::vector<Path> found = find_files(pattern);
-      files.insert(files.end(), found.begin(), found.end());
+      Found found = find_inputs(pattern);
+      survey.look_into(found.inputs);
+      std::ranges::move(found.inputs, std::back_inserter(side.files));
+      std::ranges::move(found.hidden, std::back_inserter(side.hidden));
     } catch (const UsageError& error) {
       table.fail(key, error.what());
     }
   }
   table.note_list(key, patterns);
-  return files;
+  return side;
 }
 
-std::string format_by_name(const Path& file) {
-  const Names compressions{".gz", ".zst", ".xz", ".bz2", ".lz4"};
-  std::string lower = file.filename();
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  Path name = lower;
-  if (std::ranges::count(compressions, name.extension().string()) > 0) name = name.stem();
-  if (name.extension() == ".tsv") return "tsv";
-  return std::ranges::count(Names{".jsonl", ".json", ".ndjson"}, name.extension().string()) > 0 ? "jsonl" : "text";
+/// Two readers would each get some of its bytes.
+void refuse_repeated_streams(const Section& table, const Dataset& dataset) {
+  std::set<std::pair<dev_t, ino_t>> seen;
+  for (const Side& side : dataset.sides) {
+    for (const Input& input : side.files) {
+      struct stat status{};
+      if (!input.stream || ::stat(input.path.c_str(), &status) != 0) continue;
+      if (seen.emplace(status.st_dev, status.st_ino).second) continue;
+      table.fail(side.name.empty() ? "files" : side.name,
+                 input.file_name() + " is named twice, but can be read only once.\n  Save it to a file, or give " +
+                     "both fields as the columns of one stream, with format = \"tsv\".");
+    }
+  }
 }
 
-void read_format(Section& table, Dataset& dataset) {
-  const std::vector<Path>& files = dataset.sides[0].files;
-  const std::string by_name = format_by_name(files[0]);
-  for (const Path& file : files) {
-    if (table.has("format") || format_by_name(file) == by_name) continue;
-    table.fail("files", fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, or set `format`.",
-                                    files[0].string(), by_name, file.string(), format_by_name(file)));
+void read_fields(Section& table, Dataset& dataset) {
+  const bool json = dataset.format == Dataset::Format::jsonl;
+  if (!table.has("fields")) {
+    if (!json) return;
+    dataset.keys = {"text"};
+    table.note_list("fields", {toml_string("text")});
+    return;
+  }
+  if (dataset.format == Dataset::Format::text) {
+    table.fail("fields", "it does not apply to plain text.\n  Set format = \"tsv\" or \"jsonl\", or remove it.");
+  }
+  Names fields;
+  for (const Setting* item : table.one_or_more("fields")) {
+    if (json) {
+      fields.push_back(toml_string(dataset.keys.emplace_back(table.text_of("fields", *item))));
+    } else {
+      fields.push_back(std::to_string(dataset.columns.emplace_back(table.integer_of("fields", *item, 1, 1 << 20) - 1) + 1));
+    }
+  }
+  table.note_list("fields", fields);
+}
+
+/// `examples` has a name for each format that the files' names stand for.
+void read_format(Section& table, const Names& examples, Dataset& dataset) {
+  const std::string by_name(format_by_name(examples.empty() ? "" : examples[0]));
+  if (!table.has("format")) {
+    if (examples.size() > 1) {
+      table.fail("files", fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, or set `format`.",
+                                      examples[0], by_name, examples[1], format_by_name(examples[1])));
+    }
+    dataset.sides[0].named_format = by_name;
   }
   dataset.format =
-      static_cast<Dataset::Format>(table.choice("format", by_name, {{"text", "tsv"}, {"jsonl", "parlai"}}));
-  if (!table.has("fields")) return;
-  if (dataset.format != Dataset::Format::tsv) {
-    table.fail("fields", "it does not apply to plain text.\n  Set format = \"tsv\", or remove it.");
-  }
-  Names numbers;
-  for (const Setting* item : table.one_or_more("fields")) {
-    dataset.columns.push_back(table.integer_of("fields", *item, 1, 1 << 20) - 1);
-    numbers.push_back(std::to_string(dataset.columns.back() + 1));
-  }
-  table.note_list("fields", numbers);
+      static_cast<Dataset::Format>(table.choice("format", by_name, {{"text", "tsv", "jsonl"}, {"parlai"}}));
+  read_fields(table, dataset);
 }
 
 /// A record must have as many fields as the model takes.
@@ -65,15 +89,16 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
     dataset.column_count = wanted;
     return;
   }
-  const size_t given = dataset.columns.empty() ? dataset.sides.size() : dataset.columns.size();
+  const size_t chosen = dataset.columns.size() + dataset.keys.size();
+  const size_t given = chosen > 0 ? chosen : dataset.sides.size();
   if (given == wanted) return;
   table.fail(
-      !dataset.columns.empty()   ? "fields"
+      chosen > 0 ? "fields"
       : dataset.sides.size() > 1 ? "source"
                                  : "files",
       model.has_source()
           ? fmt::format("a translation model takes two fields, and this gives {}.\n  Name `source` and `target`, "
-                        "or two columns of a file with format = \"tsv\".",
+                        "or two `fields` of a file with format = \"tsv\" or \"jsonl\".",
                         given)
           : fmt::format("a language model takes one field, and this gives {}.\n  Name `files`, or set model.kind "
                         "= \"transformer\" to translate.",
@@ -87,17 +112,23 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
     for (const char* key : {"source", "target"}) {
       if (table.has(key)) table.fail(key, "a dataset has either `files`, or `source` and `target`.");
     }
-    dataset.sides = {{"", read_files(table, "files")}};
-    read_format(table, dataset);
+    Survey survey;
+    dataset.sides.push_back(read_side(table, "files", survey));
+    read_format(table, survey.examples(), dataset);
   } else if (table.has("source") || table.has("target")) {
-    for (const char* key : {"source", "target"}) dataset.sides.push_back({key, read_files(table, key)});
+    for (const char* key : {"source", "target"}) {
+      Survey survey;
+      dataset.sides.push_back(read_side(table, key, survey));
+    }
     if (table.has("format")) table.choice("format", "", {{"text"}});
   } else {
     table.fail("", "it names no files.\n  Give `files`, or `source` and `target`.");
   }
+  refuse_repeated_streams(table, dataset);
   if (job.model) fit_to_model(table, dataset, *job.model);
 
   dataset.keep_empty = table.flag("keep_empty", false);
+  dataset.fail_on_bad_record = table.choice("on_bad_record", "drop", {{"drop", "fail"}}) == 1;
 }
 
 }  // namespace flowtrain

@@ -1,32 +1,74 @@
 #include "nodes/job/file_wiring.h"
 
+#include <algorithm>
+
 #include "nodes/corpus/decompress.h"
 #include "nodes/corpus/parse.h"
 #include "nodes/corpus/read.h"
 
 namespace flowtrain {
+namespace {
+
+graph::Stream<StoredChunk> wire_read(Pipeline& pipeline, const Side& side, const std::string& label,
+                                     const std::shared_ptr<Passes>& passes) {
+  const auto read = [&side, passes, bytes = pipeline.block_bytes()](const graph::Outlet<StoredChunk>& outlet) {
+    const std::stop_callback no_more(outlet.unwanted(), [&] { passes->close(); });
+    const auto wanted = [&](uint64_t pass) {
+      const auto waiting = outlet.blocked();
+      return passes->await(pass);
+    };
+    const BytesPool pool(bytes);
+    for (uint64_t pass = passes->first(); wanted(pass) && read_side(side, pass, pool, outlet);) ++pass;
+  };
+  return graph::source<StoredChunk>(pipeline.graph(), pipeline.spec("read", label), read);
+}
+
+/// How much a worker may hold of its input, and of its output, while earlier shards are still going out. Shards are
+/// decompressed at the same time only as far as they fit in it.
+size_t bytes_ahead(const Pipeline& pipeline, const Dataset& dataset, const graph::NodeSpec& spec) {
+  if (spec.workers == 1) return 0;
+  const uint64_t mebibytes = (pipeline.job().memory >> 20) / (16 * dataset.sides.size() * spec.workers);
+  return std::max(spec.buffer, dataset.held_out() ? 0 : std::min<size_t>(mebibytes, 64) * pipeline.block_bytes());
+}
+
+graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Dataset& dataset, const Side& side,
+                               const std::shared_ptr<Passes>& passes) {
+  const std::string label = side.name.empty() ? dataset.label() : dataset.label() + "." + side.name;
+  const graph::Stream<StoredChunk> stored = wire_read(pipeline, side, label, passes);
+
+  const Input& widest = *std::ranges::max_element(side.files, {}, &Input::window_bytes);
+  // A stream cannot be looked into. With whole blocks, this covers what zstd and xz make by default.
+  const uint64_t window = std::max(widest.window_bytes, side.stream().empty() ? 0 : 9 * pipeline.block_bytes());
+  graph::NodeSpec spec = pipeline.parallel_spec("decompress", dataset);
+  spec.label = label;
+  const uint64_t affordable = pipeline.job().memory / (8 * dataset.sides.size() * (window + 1));
+  spec.workers = static_cast<int>(std::clamp<uint64_t>(std::min(affordable, side.files.size()), 1, spec.workers));
+  const size_t ahead = bytes_ahead(pipeline, dataset, spec);
+  if (ahead > 0) pipeline.reserve(2 * ahead * spec.workers, "shards in parallel", "lower node.decompress.workers");
+  if (window > 0) {
+    pipeline.reserve(window * spec.workers, "decompressing " + widest.name(),
+                     widest.window_bytes > 0 ? "compress the file again with a shorter window" : "");
+  }
+
+  const Decompression node{.side = side,
+                           .key = dataset.key(),
+                           .pool = BytesPool(pipeline.block_bytes()),
+                           .budget = pipeline.budget(),
+                           .window_bytes = window,
+                           .scratch = std::filesystem::temp_directory_path()};
+  return graph::crew<Chunk>(pipeline.graph(), std::move(spec), stored, ahead,
+                            [node](graph::Crew::Task& task) { decompress(node, task); });
+}
+
+}  // namespace
 
 graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Dataset& dataset,
                                       const std::shared_ptr<Passes>& passes) {
-  graph::Graph& graph = pipeline.graph();
-  const size_t bytes = pipeline.block_bytes();
   std::vector<graph::Stream<Chunk>> sides;
-  for (const Side& side : dataset.sides) {
-    const std::string label = side.name.empty() ? dataset.label() : dataset.label() + "." + side.name;
-    const auto read = [&side, passes, bytes](const graph::Outlet<Chunk>& outlet) {
-      const auto wanted = [&](uint64_t pass) {
-        const auto waiting = outlet.blocked();
-        return passes->await(pass);
-      };
-      bool open = true;
-      for (uint64_t pass = passes->first(); open && wanted(pass); ++pass) {
-        read_side(side, {pass, pass + 1}, bytes, [&](Chunk chunk) { return open = outlet.put(std::move(chunk)); });
-      }
-    };
-    const auto chunks = graph::source<Chunk>(graph, pipeline.spec("read", label), read);
-    sides.push_back(graph::stateful(graph, pipeline.spec("decompress", label), chunks, Decompressor(side, bytes)));
-  }
-  return graph::merge(graph, pipeline.parallel_spec("parse", dataset), sides, LineCutter(dataset, bytes),
+  sides.reserve(dataset.sides.size());
+  for (const Side& side : dataset.sides) sides.push_back(wire_side(pipeline, dataset, side, passes));
+  return graph::merge(pipeline.graph(), pipeline.parallel_spec("parse", dataset), sides,
+                      LineCutter(dataset, pipeline.block_bytes()),
                       [&dataset](const Lines& lines) { return parse_lines(dataset, lines); });
 }
 

@@ -1,0 +1,50 @@
+#pragma once
+
+// The compression libraries, behind one interface. Each checks whatever checksums its format has.
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace flowtrain {
+
+/// Decodes members of one format, one after another.
+class Codec {
+ public:
+  struct Step {
+    size_t taken = 0;
+    size_t made = 0;
+    bool ended = false;      ///< The member is over, and all of its output is given.
+    std::string_view fault;  ///< Such as "checksum is wrong".
+    uint64_t memory = 0;     ///< If not 0, it needs this much in all, and takes it in the next step.
+  };
+
+  Codec() = default;
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+  virtual ~Codec() = default;
+
+  /// Before each member, with `head_bytes` of it or all that there is. Returns the memory that the member will take,
+  /// beyond a small fixed part.
+  virtual uint64_t begin(std::string_view head) = 0;
+  /// Goes on until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
+  virtual Step decode(std::string_view in, std::span<char> out) = 0;
+
+  static constexpr size_t head_bytes = 18;
+};
+
+struct Compression {
+  std::string_view name;  ///< Also that of its command.
+  std::string_view suffix;
+  std::string_view signature;
+  std::unique_ptr<Codec> (*make)();
+};
+
+extern const std::array<Compression, 5> compressions;
+
+/// That of the member which begins with these bytes, or none.
+const Compression* compression_of(std::string_view head);
+
+}  // namespace flowtrain

@@ -1,0 +1,66 @@
+#include "nodes/corpus/files/decoder.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "nodes/common/wording.h"
+
+namespace flowtrain {
+
+size_t Decoder::read(std::span<char> out) {
+  // Input is awaited only once the codec has given all that it holds.
+  for (bool starved = false; in_member_ || begin_member();) {
+    const std::string_view in = stored_.peek(starved ? 1 : 0);
+    if (starved && in.empty()) {
+      damaged(fmt::format("is cut short: its {} data breaks off after {}", compression_->name,
+                          counted(stored_.offset(), "byte")));
+    }
+    const Codec::Step step = codec_->decode(in, out);
+    stored_.skip(step.taken);
+    if (!step.fault.empty()) {
+      damaged(fmt::format("is corrupt: the {} {} near byte {}", compression_->name, step.fault,
+                          grouped(stored_.offset())));
+    }
+    need(step.memory);
+    overseer_.worked(step.taken + step.made);
+    in_member_ = !step.ended;
+    if (step.made > 0) return step.made;
+    starved = in_member_ && step.taken == in.size();
+  }
+  return 0;
+}
+
+bool Decoder::begin_member() {
+  if (compression_ != nullptr && compression_->name == "xz") skip_xz_padding();
+  const std::string_view head = stored_.peek(Codec::head_bytes);
+  if (head.empty()) return false;
+  const Compression* next = compression_of(head);
+  if (next == nullptr) {
+    if (compression_ == nullptr) compression_ = compressions.data();
+    damaged(fmt::format("is corrupt: what follows byte {} is not {} data", grouped(stored_.offset()),
+                        compression_->name));
+  }
+  if (next != compression_) codec_ = next->make();
+  compression_ = next;
+  need(codec_->begin(head));
+  return in_member_ = true;
+}
+
+void Decoder::skip_xz_padding() {
+  constexpr std::string_view padding("\0\0\0\0", 4);
+  while (stored_.peek(padding.size()).starts_with(padding)) stored_.skip(padding.size());
+}
+
+void Decoder::need(uint64_t memory) {
+  if (memory <= memory_) return;
+  overseer_.hold(memory - memory_, name_);
+  memory_ = memory;
+}
+
+void Decoder::damaged(const std::string& how) const {
+  throw std::runtime_error(
+      fmt::format("{} {}.\n  Download or compress it again; `{} -t` checks a copy.", name_, how, compression_->name));
+}
+
+}  // namespace flowtrain

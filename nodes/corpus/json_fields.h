@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "nodes/corpus/blocks.h"
+
+namespace flowtrain {
+
+/// Takes strings out of lines of JSON. Not thread-safe.
+class JsonFields {
+ public:
+  /// A key's dots lead into objects, and its numbers into lists, from 0. A key that holds dots itself is found too.
+  /// `keys` must outlive it.
+  explicit JsonFields(const std::vector<std::string>& keys);
+  ~JsonFields();
+
+  /// Gives each key's string, valid until the next call, or says why not. `Bytes::spare` bytes past the line's end
+  /// must be readable.
+  std::optional<Drop> read(std::string_view line, std::vector<std::string_view>& fields);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace flowtrain
