@@ -3,9 +3,11 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <latch>
 #include <numeric>
 #include <thread>
 
+#include "graph/crew.h"
 #include "graph/drawing.h"
 
 namespace flowtrain::graph {
@@ -18,6 +20,7 @@ struct Number {
   size_t weight = 10;
 
   size_t bytes() const { return weight; }
+  bool ends_task() const { return value % 5 == 4 || value % 7 == 0; }
 };
 
 constexpr int endless = INT32_MAX;
@@ -200,6 +203,64 @@ TEST_P(Stages, AnErrorAnywhereStopsAllAndNamesItsNodeAndIsNotTakenForTheEnd) {
     EXPECT_EQ(failure_of(failing), culprit + ":x: it broke");
     EXPECT_FALSE(saw_the_end);
   }
+}
+
+TEST_P(Stages, TheErrorIsThatOfTheEarliestItem) {
+  const auto fail = [](Number number) {
+    if (number.value == 20) pause(20000);
+    if (number.value >= 20) throw std::runtime_error(std::to_string(number.value));
+    return number;
+  };
+  std::vector<int> values;
+  collect(graph(), parallel_map(graph(), {"fail", "", 100, 4}, count_to(graph(), endless), fail), values);
+  EXPECT_EQ(failure_of(graph()), "fail: 20");
+}
+
+/// Passes its numbers on, some slowly, and throws at each from `failing` on.
+Stream<Number> crew_of_four(Graph& graph, Stream<Number> input, int failing = endless) {
+  return crew<Number>(graph, {"crew", "", 40, 4}, input, 25, [failing](Crew::Task& task) {
+    while (const std::optional<Number> number = task.next<Number>()) {
+      if (number->value % 11 == 0) pause(300);
+      if (number->value >= failing) throw std::runtime_error(std::to_string(number->value));
+      task.put(*number);
+    }
+  });
+}
+
+TEST_P(Stages, ACrewKeepsTheOrderOfItsTasks) {
+  std::vector<int> values;
+  collect(graph(), crew_of_four(graph(), count_to(graph(), 1000)), values);
+  graph().run();
+  EXPECT_EQ(values, up_to(1000));
+}
+
+TEST_P(Stages, ACrewFailsWithItsEarliestError) {
+  std::vector<int> values;
+  collect(graph(), crew_of_four(graph(), count_to(graph(), endless), 99), values);
+  EXPECT_EQ(failure_of(graph()), "crew: 99");
+}
+
+TEST_P(Stages, ACrewsWorkersWorkAtOnce) {
+  std::latch both(2);
+  const auto meet = [&](Crew::Task& task) {
+    both.arrive_and_wait();
+    while (const std::optional<Number> number = task.next<Number>()) task.put(*number);
+  };
+  std::vector<int> values;
+  collect(graph(), crew<Number>(graph(), {"crew", "", 40, 2}, count_to(graph(), 5), 100, meet), values);
+  graph().run();
+  EXPECT_EQ(values, up_to(5));
+}
+
+TEST_P(Stages, ASinkThatHasEnoughEndsACrewAndASourceThatWaits) {
+  const auto silent = source<Number>(graph(), {"silent", "", 40}, [](const Outlet<Number>& outlet) {
+    outlet.put({1});
+    while (!outlet.unwanted().stop_requested()) pause(100);
+  });
+  std::vector<int> values;
+  collect(graph(), crew_of_four(graph(), silent), values, 1);
+  graph().run();
+  EXPECT_EQ(values, std::vector{1});
 }
 
 TEST_P(Stages, AwaitingTheReaderShowsWhatItDid) {

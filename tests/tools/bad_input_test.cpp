@@ -2,6 +2,7 @@
 
 #include "nodes/corpus/gzip.h"
 #include "tests/support/corpora.h"
+#include "tests/support/packing.h"
 
 namespace flowtrain::test {
 namespace {
@@ -69,7 +70,7 @@ TEST_F(BadInput, ACorruptGzipIsExit1WithItsName) {
 
 TEST_F(BadInput, SidesOfDifferentLengthsAreExit1WithBothNames) {
   write("train.src", read("train.src") + "one more\n");
-  expect_every_reading_to_fail({"train.tgt ends after 200 lines", "train.src has more"});
+  expect_every_reading_to_fail({"train.tgt ends after 200 lines", "train.src has more: 201"});
 }
 
 TEST_F(BadInput, ADatasetWithNothingLeftIsAnError) {
@@ -156,6 +157,81 @@ TEST_F(BadInput, AWriteThatFailsIsNotASuccess) {
   EXPECT_TRUE(fails_with(shell("$FLOWTRAIN feed >/dev/full"), 1, {"standard output", "No space left"}));
   EXPECT_TRUE(fails_with(shell("ulimit -f 16; $FLOWTRAIN run"), 1, {"cannot write", "model.safetensors"}));
   EXPECT_EQ(report()["status"], "failed");
+}
+
+/// A job that only feeds its files, in their order.
+class Downloads : public testing::Test, public Sandbox {
+ protected:
+  Outcome feed(const std::string& keys, const Words& settings = {}) {
+    write_job(keys);
+    return run(with_settings({"feed", "--report", "fed.json"}, settings));
+  }
+  void write_job(const std::string& keys) { write("job.toml", "[data.d]\nshuffle = 'none'\n" + keys + "\n"); }
+};
+
+TEST_F(Downloads, HiddenFilesAndEmptyShardsAreNoticed) {
+  write("c/.DS_Store", "x");
+  write("c/a.txt", "");
+  write("c/b.zip", zip({{"b", "text\n"}, {"__MACOSX/._b", "x"}}));
+  for (const char* files : {"files = 'c'", "files = 'c/*'"}) {
+    const Outcome outcome = feed(files);
+    EXPECT_EQ(outcome.out, "text\n");
+    EXPECT_TRUE(fails_with(outcome, 0, {"skipped 1 file (hidden", "c/.DS_Store", "__MACOSX/._b in", "a.txt is empty"}));
+  }
+}
+
+TEST_F(Downloads, AMembersNameChoosesTheFormat) {
+  write("c.zip", zip({{"README", "about\n"}, {"a.jsonl.gz", gzip(R"({"text": "a\nb", "t": {"fr": "c"}})")}}));
+  EXPECT_EQ(feed("files = 'c.zip/a*'").out, "a b\n");
+  EXPECT_EQ(feed("files = 'c.zip/a*'\nfields = ['t.fr', 'text']").out, "c\ta b\n");
+  EXPECT_TRUE(fails_with(feed("files = 'c.zip'"), 2, {"README is text but", "a.jsonl.gz is jsonl"}));
+  EXPECT_TRUE(fails_with(feed("files = 'c.zip/a*'\nfields = ['txt']\non_bad_record = 'fail'"), 1,
+                         {"c.zip/a.jsonl.gz:1", "missing_field"}));
+}
+
+TEST_F(Downloads, AMistakeInsideAnArchiveIsExit2HoweverLateItShows) {
+  for (const size_t filler : {0, 20 << 20}) {
+    write("c.tgz", gzip(tar({{"a.txt", std::string(filler, '\n')}, {"b.tsv", "x\ty\n"}})));
+    EXPECT_TRUE(fails_with(feed("files = 'c.tgz/*.en'"), 2, {"no file matches", "c.tgz holds a.txt, b.tsv"}));
+    EXPECT_EQ(feed("files = 'c.tgz/*.tsv'\nfields = [2]").out, "y\n");
+  }
+  EXPECT_TRUE(fails_with(feed("files = 'c.tgz/b*'"), 2, {"b.tsv is tsv", "set `format`"}));
+}
+
+TEST_F(Downloads, ABudgetBelowAWindowIsRefusedAtTheStartWithTheFigure) {
+  write("long.zst", zstd_with_window("text\n", 30));
+  EXPECT_EQ(feed("files = 'long.zst'").out, "text\n");
+  write("c.tar", tar({{"long.zst", read("long.zst")}}));
+  for (const char* files : {"files = 'long.zst'", "files = 'c.tar'"}) {
+    EXPECT_TRUE(fails_with(feed(files, {"resources.memory=256 MiB"}), 2, {"1 GiB for decompressing"}));
+  }
+}
+
+TEST_F(Downloads, StandardInputAndSubstitutedProcessesAreRead) {
+  write("c.zip", zip({{"b", "2\n"}, {"a", "1\n"}}));
+  write("c.tgz", gzip(tar({{"b", "two\n"}, {"a", "one\n"}})));
+  write_job("files = '-'");
+  EXPECT_EQ(shell("cat c.zip | $FLOWTRAIN feed").out, "1\n2\n");
+  EXPECT_EQ(shell("$FLOWTRAIN feed --set data.d.files=/dev/stdin/b <c.tgz").out, "two\n");
+  EXPECT_TRUE(fails_with(shell("head -c 40 c.tgz | $FLOWTRAIN feed"), 1, {"standard input is cut short"}));
+  write_job("source = '-'\ntarget = '/dev/stdin'");
+  EXPECT_EQ(shell("$FLOWTRAIN feed --set data.d.target=<(cat c.tgz) <c.zip").out, "1\tone\n2\ttwo\n");
+  EXPECT_TRUE(fails_with(shell("$FLOWTRAIN feed --set data.d.target=<(yes) <c.zip"), 1, {"after 2 lines", "has more"}));
+  EXPECT_TRUE(fails_with(shell("echo | $FLOWTRAIN feed"), 2, {"standard input is named twice"}));
+}
+
+TEST_F(Downloads, CorporaFromTheWildAreReadAsTheyCame) {
+  const std::string wild = source_path("../shared/data/wild");
+  if (!std::filesystem::exists(wild)) GTEST_SKIP() << wild << " is absent";
+  const auto count = [&](const std::string& keys) {
+    const Outcome outcome = feed(keys);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(json("fed.json")["data"]["d"]["read"], lines_of(outcome.out).size());
+    return lines_of(outcome.out).size();
+  };
+  EXPECT_EQ(count("source = '" + wild + "/opus-en-fr.zip/*.en'\ntarget = '" + wild + "/opus-en-fr.zip/*.fr'"), 98);
+  EXPECT_EQ(count("files = '" + wild + "/hplt-en.jsonl.zst'"), 70);
+  EXPECT_EQ(count("files = '" + wild + "/ptb-from-a-mac.zip'"), 42068 + 3370 + 3761);
 }
 
 }  // namespace
