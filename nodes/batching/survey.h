@@ -50,7 +50,6 @@ struct Survey {
 struct SurveyOptions {
   const Vocabularies* vocabularies = nullptr;  ///< None to count words.
   BatchOptions batch;
-  bool cuts_long_records = false;
   std::span<const FieldSet> held_out;
 };
 

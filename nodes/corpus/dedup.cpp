@@ -145,7 +145,7 @@ class Deduplicator {
 
 void deduplicate(const DedupOptions& options, const RecordPorts& ports) {
   Deduplicator deduplicator(options, ports);
-  while (std::optional<RecordBlock> block = ports.input.next()) deduplicator.add(std::move(*block));
+  while (std::optional<RecordBlock> block = ports.receive()) deduplicator.add(std::move(*block));
 }
 
 uint64_t memory_for_dedup(uint64_t records) {

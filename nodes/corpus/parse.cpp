@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "nodes/corpus/hash_set.h"
 #include "nodes/corpus/json_fields.h"
 #include "nodes/corpus/utf8.h"
 
@@ -131,5 +132,11 @@ class Parser {
 }  // namespace
 
 RecordBlock parse_lines(const Dataset& dataset, const Lines& lines) { return Parser(dataset, lines).parse(); }
+
+uint64_t digest_of(const RecordBlock& block) {
+  uint64_t sum = 0;
+  for (size_t record = 0; record < block.size(); ++record) sum += TextHash::of(block[record], block.numbers[record]).low;
+  return sum;
+}
 
 }  // namespace flowtrain

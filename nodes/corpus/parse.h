@@ -9,4 +9,7 @@ namespace flowtrain {
 /// and not wholly blank.
 RecordBlock parse_lines(const Dataset& dataset, const Lines& lines);
 
+/// For Account::digest. Checkpoints store the sum over a pass, so it never changes.
+uint64_t digest_of(const RecordBlock& block);
+
 }  // namespace flowtrain

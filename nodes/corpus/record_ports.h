@@ -13,6 +13,18 @@ struct RecordPorts {
   graph::Inlet<RecordBlock> input;
   graph::Outlet<RecordBlock> output;
 
+  /// None at the input's end.
+  std::optional<RecordBlock> receive() const {
+    std::optional<RecordBlock> block = input.next(output.unwanted());
+    throw_if_unwanted();
+    return block;
+  }
+
+  /// For long work that neither receives nor sends. Thread-safe.
+  void throw_if_unwanted() const {
+    if (output.unwanted().stop_requested()) throw Enough();
+  }
+
   void send(RecordBlock block) const {
     block.trim();
     if (!output.put(std::move(block))) throw Enough();

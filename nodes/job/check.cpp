@@ -60,8 +60,8 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
   return total;
 }
 
-void check_lengths(const Job& job, const Findings& findings, bool cuts) {
-  if (cuts) return;
+void check_lengths(const Job& job, const Findings& findings) {
+  if (job.batch.too_long != BatchOptions::TooLong::drop) return;
   if (findings.data.trained_tokens == 0) {
     throw std::runtime_error(fmt::format(
         "{}: no record is left: all are too_long for batch.length ({}) or batch.tokens.\n  Raise them, or set "
@@ -194,7 +194,7 @@ Findings check_job(const Job& job) {
   if (job.model && !prepared.vocabularies.complete()) wire_preparation(job, workspace, true, prepared)->graph().run();
 
   Findings findings;
-  SurveyOptions options{job.model ? &prepared.vocabularies : nullptr, job.batch, false};
+  SurveyOptions options{job.model ? &prepared.vocabularies : nullptr, job.batch};
   std::vector<FieldSet> fields(job.held_out.size());
   for (size_t set = 0; set < fields.size(); ++set) {
     findings.held_out.push_back(survey_dataset(job, workspace, job.held_out[set], options, &fields[set]));
@@ -203,7 +203,7 @@ Findings check_job(const Job& job) {
   findings.pass_seconds =
       seconds_of([&] { findings.data = survey_dataset(job, workspace, job.data, options, nullptr); });
   if (job.model) {
-    check_lengths(job, findings, options.cuts_long_records);
+    check_lengths(job, findings);
     findings.training = expect_training(job, findings.data, prepared.vocabularies);
   }
   expect_room(job, workspace, findings);

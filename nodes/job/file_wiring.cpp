@@ -31,7 +31,7 @@ size_t bytes_ahead(const Pipeline& pipeline, const Dataset& dataset, const graph
   return std::max(spec.buffer, dataset.held_out() ? 0 : std::min<size_t>(mebibytes, 64) * pipeline.block_bytes());
 }
 
-graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Dataset& dataset, const Side& side,
+graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, const Side& side,
                                const std::shared_ptr<Passes>& passes) {
   const std::string label = side.name.empty() ? dataset.label() : dataset.label() + "." + side.name;
   const graph::Stream<StoredChunk> stored = wire_read(pipeline, side, label, passes);
@@ -55,21 +55,24 @@ graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Dataset& dataset, const
                            .pool = BytesPool(pipeline.block_bytes()),
                            .budget = pipeline.budget(),
                            .window_bytes = window,
-                           .scratch = std::filesystem::temp_directory_path()};
+                           .scratch = workspace.scratch.folder()};
   return graph::crew<Chunk>(pipeline.graph(), std::move(spec), stored, ahead,
                             [node](graph::Crew::Task& task) { decompress(node, task); });
 }
 
 }  // namespace
 
-graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Dataset& dataset,
+graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                                       const std::shared_ptr<Passes>& passes) {
   std::vector<graph::Stream<Chunk>> sides;
   sides.reserve(dataset.sides.size());
-  for (const Side& side : dataset.sides) sides.push_back(wire_side(pipeline, dataset, side, passes));
+  for (const Side& side : dataset.sides) sides.push_back(wire_side(pipeline, workspace, dataset, side, passes));
   return graph::merge(pipeline.graph(), pipeline.parallel_spec("parse", dataset), sides,
                       LineCutter(dataset, pipeline.block_bytes()),
-                      [&dataset](const Lines& lines) { return parse_lines(dataset, lines); });
+                      [&dataset, digest = workspace.identity.has_value()](const Lines& lines) {
+  RecordBlock block = parse_lines(dataset, lines);
+  if (digest) block.account.digest = digest_of(block);
+  return block; });
 }
 
 }  // namespace flowtrain

@@ -40,7 +40,7 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
 
 Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                       const std::shared_ptr<Passes>& passes, bool may_withdraw) {
-  Records records = wire_files(pipeline, dataset, passes);
+  Records records = wire_files(pipeline, workspace, dataset, passes);
   if (dataset.filter || dataset.hold_out > 0 || dataset.exclude_held_out) {
     records = graph::parallel_map(pipeline.graph(), pipeline.parallel_spec("filter", dataset), records,
                                   [&workspace, &dataset](RecordBlock block) {

@@ -42,7 +42,8 @@ Reading read_all(const Dataset& dataset, const Conditions& setup = {}) {
   const Job job{.threads = setup.threads, .memory = setup.memory, .nodes = {{"decompress", {}}, {"parse", {}}}};
   Pipeline pipeline(job, setup.block_bytes);
   Reading reading;
-  const auto records = wire_files(pipeline, dataset, setup.passes);
+  const Workspace workspace = temporary_workspace(job);
+  const auto records = wire_files(pipeline, workspace, dataset, setup.passes);
   graph::sink(pipeline.graph(), {"collect"}, records, [&](const graph::Inlet<RecordBlock>& blocks) {
     while (const std::optional<RecordBlock> block = blocks.next()) {
       for (size_t record = 0; record < block->size(); ++record) {

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -24,6 +26,13 @@ constexpr std::string_view make_room = "Make room there, or name another folder 
   throw std::runtime_error(fmt::format("cannot write scratch in {}: {}.\n  {}", folder.string(),
                                        std::generic_category().message(cause),
                                        full ? make_room : "Name another folder in resources.scratch."));
+}
+
+/// Of the folder, or else of the nearest one above it. Zeros if none says.
+struct statfs disk_of(Path folder) {
+  struct statfs disk{};
+  while (::statfs(folder.c_str(), &disk) != 0 && folder.has_relative_path()) folder = folder.parent_path();
+  return disk;
 }
 
 }  // namespace
@@ -115,14 +124,12 @@ void Scratch::clear() const {
 }
 
 uint64_t Scratch::free_bytes() const {
-  for (Path place = folder_;; place = place.parent_path()) {
-    std::error_code failure;
-    const fs::space_info space = fs::space(place, failure);
-    // Some file systems do not say, and give zeros.
-    if (!failure) return space.capacity == 0 ? UINT64_MAX : space.available;
-    if (!place.has_relative_path()) return UINT64_MAX;
-  }
+  const struct statfs disk = disk_of(folder_);
+  // Some file systems do not say, and give zeros.
+  return disk.f_blocks == 0 ? UINT64_MAX : disk.f_bavail * disk.f_frsize;
 }
+
+bool Scratch::is_memory() const { return disk_of(folder_).f_type == TMPFS_MAGIC; }
 
 void Scratch::require_room(uint64_t bytes, const std::string& purpose) const {
   const uint64_t free = free_bytes();

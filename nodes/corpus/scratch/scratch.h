@@ -61,6 +61,8 @@ class Scratch {
 
   /// Of the disk that has the folder, or would have it.
   uint64_t free_bytes() const;
+  /// Whether that is no disk, but tmpfs.
+  bool is_memory() const;
   /// Throws unless so many bytes are free. `purpose` is such as "shuffling data.news".
   void require_room(uint64_t bytes, const std::string& purpose) const;
 

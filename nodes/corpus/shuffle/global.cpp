@@ -9,6 +9,7 @@
 #include "graph/drawing.h"
 #include "nodes/common/checksum.h"
 #include "nodes/common/log.h"
+#include "nodes/common/wording.h"
 #include "nodes/corpus/shuffle/dealer.h"
 
 namespace flowtrain {
@@ -29,7 +30,7 @@ class GlobalShuffle {
   GlobalShuffle(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports)
       : options_(options),
         passes_(passes),
-        input_(ports.input),
+        ports_(ports),
         dealer_(options, ports, [this] { return first_file(); }) {}
   GlobalShuffle(const GlobalShuffle&) = delete;
   GlobalShuffle& operator=(const GlobalShuffle&) = delete;
@@ -92,8 +93,9 @@ class GlobalShuffle {
     passes_.ask();
     pass_ = {};
     bytes_ = 0;
+    auto logged = std::chrono::steady_clock::now();
     while (!pass_.account.whole) {
-      const std::optional<RecordBlock> block = input_.next();
+      const std::optional<RecordBlock> block = ports_.receive();
       if (!block) throw std::logic_error("the records ended inside a pass");
       pass_.add_account_of(*block);
       bytes_ += scratch_for_shuffle(block->size(), block->text.size());
@@ -101,10 +103,21 @@ class GlobalShuffle {
       for (size_t record = 0; record < block->size(); ++record)
         dealer_.take({block->numbers[record], (*block)[record]});
       for (const uint64_t number : block->withdrawn) dealer_.take({.number = number, .withdraws = true});
+      if (const auto now = std::chrono::steady_clock::now(); now - logged > std::chrono::seconds(30)) {
+        logged = now;
+        log_progress();
+      }
     }
     in_memory_ = !dealer_.spilled();
     if (!in_memory_) ranges_ = dealer_.finish_ranges(label_for(dealer_.epoch()));
     if (in_memory_ || !options_.identity) passes_.close();
+  }
+
+  /// Nothing else moves until the pass has ended.
+  void log_progress() const {
+    const Account& account = pass_.account;
+    log::info(fmt::format("{}: {} read for the shuffle{}", options_.dataset.key(), counted(account.read, "record"),
+                          account.share > 0 ? fmt::format(", about {:.0f}% of the files", 100 * account.share) : ""));
   }
 
   /// Of the whole pass, going by what has come.
@@ -128,6 +141,11 @@ class GlobalShuffle {
     const std::string size =
         pass_.account.share > 0 ? fmt::format(": about {} an epoch", graph::format_bytes(expected_bytes())) : "";
     log::info(fmt::format("{}: shuffling through {}{}", key, scratch.folder().string(), size));
+    if (scratch.is_memory()) {
+      log::warning(fmt::format("{} is a file system in memory, which resources.memory does not bound. Name a folder "
+                               "on a disk in resources.scratch.",
+                               scratch.folder().string()));
+    }
     if (open_ended && expected_bytes() > scratch.free_bytes() / 2) {
       log::warning(
           fmt::format("{}: {} has no room for a second epoch beside the first", key, scratch.folder().string()));
@@ -158,6 +176,7 @@ class GlobalShuffle {
     RangeWriter writer(std::move(file), dealer_.keys(epoch), Dealer::writer_memory(options_.memory));
     for (size_t range = 0; range < ranges.buckets().size(); ++range) {
       if (cancelled_) return std::nullopt;
+      ports_.throw_if_unwanted();
       ranges.buckets().read(range, [&](std::string_view records) { writer.add_all(records); });
     }
     return std::move(writer).finish(label_for(epoch));
@@ -200,7 +219,7 @@ class GlobalShuffle {
 
   const ShuffleOptions& options_;
   Passes& passes_;
-  const graph::Inlet<RecordBlock>& input_;
+  const RecordPorts& ports_;
   Dealer dealer_;
   RecordBlock pass_;        ///< Holds only the account and the examples of the pass over the files.
   uint64_t bytes_ = 0;      ///< Of that pass so far, as stored.

@@ -54,7 +54,7 @@ class WindowShuffle {
 
 void shuffle_in_windows(const ShuffleOptions& options, const RecordPorts& ports) {
   WindowShuffle shuffle(options, ports);
-  while (const std::optional<RecordBlock> block = ports.input.next()) shuffle.add(*block);
+  while (const std::optional<RecordBlock> block = ports.receive()) shuffle.add(*block);
 }
 
 }  // namespace flowtrain
