@@ -3,8 +3,8 @@
 // The kinds of node. Each keeps its items in order, and bounds its output in bytes. Beyond its buffer a node holds
 // one finished item, or two for each worker. Where several items fail, the error is that of the earliest.
 //
-// Only sources, sinks and the crews of crew.h may block. A node with several inputs or outputs and its own thread is a `Graph::add` with
-// Inlets, Outlets and a `body`.
+// Only sources, sinks and the crews of crew.h may block. A node with several inputs or outputs and its own thread is a
+// `Graph::add` with Inlets, Outlets and a `body`.
 
 #include <memory>
 #include <type_traits>

@@ -98,9 +98,10 @@ Survey survey_block(const SurveyOptions& options, const RecordBlock& block) {
     const bool too_long =
         batch.layout == BatchOptions::Layout::sentences && (longer > batch.length || length > batch.tokens);
     survey.too_long += too_long ? 1 : 0;
-    survey.trained_tokens += !too_long                   ? length
-                             : batch.too_long != BatchOptions::TooLong::drop ? std::min({length, batch.length, batch.tokens})
-                                                         : 0;
+    survey.trained_tokens += !too_long ? length
+                             : batch.too_long != BatchOptions::TooLong::drop
+                                 ? std::min({length, batch.length, batch.tokens})
+                                 : 0;
     for (size_t set = 0; set < options.held_out.size(); ++set) {
       survey.overlap[set] += options.held_out[set].shares_a_field(block[record]) ? 1 : 0;
     }

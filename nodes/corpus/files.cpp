@@ -57,7 +57,8 @@ void add_inputs(const std::string& path, bool in_folder, Found& found) {
   input.stream = !S_ISREG(status.st_mode);
   // One that was left in a folder would hold the job up for ever.
   if (input.stream && in_folder) {
-    throw UsageError(fmt::format("{} is not a regular file.\n  To read a FIFO, name it or match it with a glob.", path));
+    throw UsageError(
+        fmt::format("{} is not a regular file.\n  To read a FIFO, name it or match it with a glob.", path));
   }
 }
 

@@ -91,8 +91,7 @@ bool LineCutter::in_step() const {
 Lines LineCutter::cut() {
   Lines lines{.first_record = record_, .share = std::exchange(share_, 0), .epoch = epoch_};
   for (const Reader& reader : readers_) {
-    lines.sides.push_back(
-        {reader.chunk, {static_cast<uint32_t>(reader.at)}, {{0, reader.part_index, reader.line}}});
+    lines.sides.push_back({reader.chunk, {static_cast<uint32_t>(reader.at)}, {{0, reader.part_index, reader.line}}});
   }
   // Somewhat more than a block, so that a chunk of ordinary lines need not be divided.
   for (size_t bytes = 0; bytes < block_bytes_ + block_bytes_ / 4;) {

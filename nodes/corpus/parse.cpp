@@ -18,7 +18,9 @@ std::string_view without_crs(std::string_view line) {
 }
 
 /// Of valid UTF-8. Most text is settled by its first byte.
-bool has_no_text(std::string_view text) { return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text)); }
+bool has_no_text(std::string_view text) {
+  return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text));
+}
 
 std::string_view cause_of(Drop reason, Dataset::Format format) {
   if (reason == Drop::bad_utf8) return "is not valid UTF-8";
@@ -110,10 +112,9 @@ class Parser {
     const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
     const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
     if (dataset_.fail_on_bad_record && !std::ranges::all_of(lines_.sides, blank)) {
-      throw std::runtime_error(
-          fmt::format("{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
-                      dataset_.key(), lines_.sides[fault.side].place_of(row), cause_of(fault.reason, dataset_.format),
-                      reason));
+      throw std::runtime_error(fmt::format(
+          "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset_.key(),
+          lines_.sides[fault.side].place_of(row), cause_of(fault.reason, dataset_.format), reason));
     }
     block_.account.drop(fault.reason);
     if (block_.examples.size() == RecordBlock::most_examples) return;
@@ -135,7 +136,8 @@ RecordBlock parse_lines(const Dataset& dataset, const Lines& lines) { return Par
 
 uint64_t digest_of(const RecordBlock& block) {
   uint64_t sum = 0;
-  for (size_t record = 0; record < block.size(); ++record) sum += TextHash::of(block[record], block.numbers[record]).low;
+  for (size_t record = 0; record < block.size(); ++record)
+    sum += TextHash::of(block[record], block.numbers[record]).low;
   return sum;
 }
 

@@ -20,7 +20,9 @@ std::string toml_string(std::string_view text);
 inline bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
 /// One that text seldom holds: not white space, nor the escape that begins a colour.
-inline bool is_control(char byte) { return is_ascii(byte) && byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1b; }
+inline bool is_control(char byte) {
+  return is_ascii(byte) && byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1b;
+}
 
 /// Whether the byte lies inside a character, past its first.
 inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }

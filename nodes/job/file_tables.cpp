@@ -61,7 +61,8 @@ void read_fields(Section& table, Dataset& dataset) {
     if (json) {
       fields.push_back(toml_string(dataset.keys.emplace_back(table.text_of("fields", *item))));
     } else {
-      fields.push_back(std::to_string(dataset.columns.emplace_back(table.integer_of("fields", *item, 1, 1 << 20) - 1) + 1));
+      fields.push_back(
+          std::to_string(dataset.columns.emplace_back(table.integer_of("fields", *item, 1, 1 << 20) - 1) + 1));
     }
   }
   table.note_list("fields", fields);
@@ -93,7 +94,7 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
   const size_t given = chosen > 0 ? chosen : dataset.sides.size();
   if (given == wanted) return;
   table.fail(
-      chosen > 0 ? "fields"
+      chosen > 0                 ? "fields"
       : dataset.sides.size() > 1 ? "source"
                                  : "files",
       model.has_source()

@@ -70,9 +70,10 @@ graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& works
   return graph::merge(pipeline.graph(), pipeline.parallel_spec("parse", dataset), sides,
                       LineCutter(dataset, pipeline.block_bytes()),
                       [&dataset, digest = workspace.identity.has_value()](const Lines& lines) {
-  RecordBlock block = parse_lines(dataset, lines);
-  if (digest) block.account.digest = digest_of(block);
-  return block; });
+                        RecordBlock block = parse_lines(dataset, lines);
+                        if (digest) block.account.digest = digest_of(block);
+                        return block;
+                      });
 }
 
 }  // namespace flowtrain

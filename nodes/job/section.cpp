@@ -53,7 +53,10 @@ Section::Section(const Setting& table, std::string name, const Choices& keys, st
 
 Section Section::child(const Setting* table, const std::string& key, const Choices& keys) const {
   if (table != nullptr && table->type != Type::table) wrong_type(key, *table, "a table, as [" + dotted(key) + "]");
-  return {table != nullptr ? *table : Setting{.place = table_.place}, dotted(key), keys, *resolved_};
+  Section section(table != nullptr ? *table : Setting{.place = table_.place}, dotted(key), keys, *resolved_);
+  section.path_ = path_.empty() ? key : path_ + "." + key;
+  section.header_ = "[" + section.path_ + "]";
+  return section;
 }
 
 Section Section::table(const std::string& key, const Choices& keys) { return child(take(key), key, keys); }
@@ -75,6 +78,27 @@ std::vector<Section> Section::tables(const std::string& key, const Choices& keys
     sections.push_back(child(&item, key + "." + item.key, keys));
   }
   std::ranges::sort(sections, {}, &Section::name_);
+  return sections;
+}
+
+std::vector<Section> Section::list(const std::string& key, const Choices& keys) {
+  std::vector<Section> sections;
+  const Setting* list = take(key);
+  if (list == nullptr) return sections;
+  const std::string path = path_.empty() ? key : path_ + "." + key;
+  const std::string header = "[[" + path + "]]";
+  const auto is_table = [](const Setting& item) { return item.type == Type::table; };
+  if (list->type != Type::list || !std::ranges::all_of(list->items, is_table)) {
+    fail(key, fmt::format("it must be a list of tables.\n  Begin each with {}.", header));
+  }
+  if (list->items.empty()) note(key, "[]");
+  for (Setting item : list->items) {
+    const Setting* name = item.find("name");
+    item.key = name != nullptr && is_plain_name(name->text) ? name->text : std::to_string(sections.size() + 1);
+    Section& section = sections.emplace_back(child(&item, key + "." + item.key, keys));
+    section.path_ = path;
+    section.header_ = header;
+  }
   return sections;
 }
 
@@ -174,7 +198,9 @@ std::vector<const Setting*> Section::one_or_more(const std::string& key) {
   return items;
 }
 
-void Section::note(const std::string& key, std::string value) { resolved_->push_back({name_, key, std::move(value)}); }
+void Section::note(const std::string& key, std::string value) {
+  resolved_->push_back({name_, key, std::move(value), header_});
+}
 
 void Section::note_list(const std::string& key, const Names& values) { note(key, "[" + listed(values) + "]"); }
 
@@ -258,7 +284,7 @@ std::string to_toml(const std::vector<ResolvedKey>& keys) {
   }
   std::string text;
   for (const std::string& table : tables) {
-    text += table.empty() ? "\n" : "\n[" + table + "]\n";
+    text += table.empty() ? "\n" : "\n" + std::ranges::find(keys, table, &ResolvedKey::table)->header + "\n";
     for (const ResolvedKey& key : keys) {
       if (key.table == table) text += key.key + " = " + key.value + "\n";
     }

@@ -14,7 +14,8 @@ using Names = std::vector<std::string>;
 struct ResolvedKey {
   std::string table;  ///< Dotted; empty at the top.
   std::string key;
-  std::string value;  ///< In TOML.
+  std::string value;   ///< In TOML.
+  std::string header;  ///< The line that opens its table in a job file.
 };
 
 /// What may be written in some place.
@@ -42,6 +43,9 @@ class Section {
   Section table(const std::string& key, const Choices& keys);
   /// The tables under `key`, whose names the user chooses.
   std::vector<Section> tables(const std::string& key, const Choices& keys);
+  /// The tables in the list under `key`, as `[[key]]` writes them. Each goes by its `name`, or else by its number
+  /// from 1.
+  std::vector<Section> list(const std::string& key, const Choices& keys);
   const std::string& last_name() const { return table_.key; }
 
   bool has(const std::string& key) const { return table_.find(key) != nullptr; }
@@ -84,6 +88,8 @@ class Section {
 
   Setting table_;
   std::string name_;
+  std::string path_;  ///< The name, less those of the lists' items.
+  std::string header_;
   std::vector<ResolvedKey>* resolved_;
   std::set<std::string> read_;
 };

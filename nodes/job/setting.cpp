@@ -98,6 +98,30 @@ std::vector<std::string> split_key(std::string_view key, const std::string& plac
   return names;
 }
 
+/// In a list of tables, an item goes by its `name`, its `kind`, or its number from 1.
+auto find_item(Setting& parent, const std::string& name) {
+  if (parent.type != Setting::Type::list) return std::ranges::find(parent.items, name, &Setting::key);
+  for (const char* key : {"name", "kind"}) {
+    const auto found = std::ranges::find_if(
+        parent.items, [&](const Setting& item) { return item.find(key) != nullptr && item.find(key)->text == name; });
+    if (found != parent.items.end()) return found;
+  }
+  size_t number = 0;
+  return std::ranges::find_if(parent.items, [&](const Setting& item) {
+    return std::to_string(++number) == name && item.type == Setting::Type::table;
+  });
+}
+
+/// Completes a sentence about a name that `parent` lacks.
+std::string suggestion(const Setting& parent, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Setting& item : parent.items) {
+    const Setting* label = item.find("name") != nullptr ? item.find("name") : item.find("kind");
+    if (!item.key.empty() || label != nullptr) names.push_back(item.key.empty() ? label->text : item.key);
+  }
+  return names.empty() ? "" : fmt::format(" Did you mean {}?", nearest(name, names));
+}
+
 void set(Setting& root, const std::string& assignment) {
   const Origin origin{"--set " + assignment, std::filesystem::current_path()};
   const size_t equals = assignment.find('=');
@@ -106,10 +130,13 @@ void set(Setting& root, const std::string& assignment) {
   }
   Setting* setting = &root;
   for (const std::string& name : split_key(assignment.substr(0, equals), origin.name)) {
-    if (setting->type != Setting::Type::table) {
+    const auto found = find_item(*setting, name);
+    if (found == setting->items.end() && setting->type != Setting::Type::table) {
+      if (const std::string hint = suggestion(*setting, name); !hint.empty()) {
+        throw UsageError(fmt::format("{}: the job has no {} {}.{}", origin.name, setting->key, name, hint));
+      }
       throw UsageError(fmt::format("{0}: {1} is not a table.\n  Set {1} as a whole.", origin.name, setting->key));
     }
-    const auto found = std::ranges::find(setting->items, name, &Setting::key);
     setting = found != setting->items.end() ? &*found
                                             : &setting->items.emplace_back(Setting{.key = name, .place = origin.name});
   }
@@ -123,14 +150,9 @@ void unset(Setting& root, const std::string& key) {
   const std::vector<std::string> names = split_key(key, place);
   Setting* table = &root;
   for (const std::string& name : names) {
-    const auto found = std::ranges::find(table->items, name, &Setting::key);
+    const auto found = find_item(*table, name);
     if (found == table->items.end()) {
-      std::vector<std::string> keys;
-      for (const Setting& item : table->items) {
-        if (!item.key.empty()) keys.push_back(item.key);
-      }
-      throw UsageError(fmt::format("{}: the job does not set {}.{}", place, name,
-                                   keys.empty() ? "" : fmt::format(" Did you mean {}?", nearest(name, keys))));
+      throw UsageError(fmt::format("{}: the job does not set {}.{}", place, name, suggestion(*table, name)));
     }
     if (&name == &names.back()) {
       table->items.erase(found);

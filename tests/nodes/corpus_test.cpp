@@ -282,10 +282,10 @@ TEST_F(Corpus, ATarThatIsCutOrFollowedByGarbageIsAnError) {
 }
 
 TEST_F(Corpus, APathGoesOnInsideArchives) {
-  const Members members{{"./c/part10.en", "ten\n"},       {"c/part2.en", packed("xz", "two\n")},
-                        {"c/._part2.en", "\0\5\26\7"s},   {"__MACOSX/c/part2.en", "companion\n"},
-                        {"c/.DS_Store", "finder\n"},      {"c/part2.fr", "deux\n"},
-                        {"c.\u00e9 [1]", "odd name\n"},   {"in.tgz", gzip(tar({{"y.fr", "y\n"}, {"x.en", "x\n"}}))},
+  const Members members{{"./c/part10.en", "ten\n"},        {"c/part2.en", packed("xz", "two\n")},
+                        {"c/._part2.en", "\0\5\26\7"s},    {"__MACOSX/c/part2.en", "companion\n"},
+                        {"c/.DS_Store", "finder\n"},       {"c/part2.fr", "deux\n"},
+                        {"c.\u00e9 [1]", "odd name\n"},    {"in.tgz", gzip(tar({{"y.fr", "y\n"}, {"x.en", "x\n"}}))},
                         {"in.zip", zip({{"z.en", "z\n"}})}};
   for (const std::string& archive : {tar(members), packed("zst", tar(members)), zip(members), zip(members, "zip64"),
                                      gzip(zip(members, "compression=store"))}) {
@@ -364,7 +364,8 @@ TEST_F(Corpus, AWindowPastTheBudgetIsAnErrorWhereverItsFrameIs) {
 
 TEST(Encodings, AFileThatIsNotUtf8TextIsNamedAsSuch) {
   std::string noise;
-  for (uint32_t state = 1; noise.size() < 3000;) noise += static_cast<char>((state = state * 1664525 + 1013904223) >> 24);
+  for (uint32_t state = 1; noise.size() < 3000;)
+    noise += static_cast<char>((state = state * 1664525 + 1013904223) >> 24);
   const std::string ascii = repeated("a line of plain words\n", 30);
   const Members cases{{"7z\xbc\xaf\x27\x1c..", "7z"},
                       {gzip("PAR1\x15.."), "Parquet"},
@@ -544,11 +545,15 @@ TEST_F(Corpus, PairsStayTogetherThroughEveryFormatAndEveryRecordIsAccountedFor) 
         const std::string& oddity = oddities[pick(0, 7)];
         // Bad lines alone would be a file in another encoding.
         const bool allowed = !oddity.ends_with('\xff') || std::ranges::count(files.back(), '\xff') < 2;
-        fields.push_back(!allowed ? "" : oddity.size() < 2 && pick(0, 1) == 0 ? oddity : std::to_string(record) + oddity);
+        fields.push_back(!allowed                               ? ""
+                         : oddity.size() < 2 && pick(0, 1) == 0 ? oddity
+                                                                : std::to_string(record) + oddity);
         files.back() += fields.back() + (pick(0, 4) == 0 ? "\r\n" : "\n");
       }
       if (pick(0, 20) == 0) sides[0].emplace_back("\xef\xbb\xbf");
-      const auto bad = [](const std::string& field) { return field.empty() || field == " " || field.ends_with('\xff'); };
+      const auto bad = [](const std::string& field) {
+        return field.empty() || field == " " || field.ends_with('\xff');
+      };
       if (std::ranges::any_of(fields, bad)) continue;
       expected.push_back(fields[0] + "|" + fields[1]);
       numbers.push_back(record);

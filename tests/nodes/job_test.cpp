@@ -183,7 +183,7 @@ TEST_F(Jobs, AFileSavedOnWindowsIsTheSameJob) {
 
 TEST_F(Jobs, NodeTablesSetWorkersAndBuffers) {
   const Job job = load({"node.tokenize.workers=5", "node.parse.buffer=48 KiB"});
-  const graph::Profile profile = wire_training(job, {})->graph().profile();
+  const graph::Profile profile = wire_training(job, {}, {})->graph().profile();
   for (const graph::NodeProfile& node : profile.nodes) {
     EXPECT_EQ(node.workers == 5, node.kind == "tokenize") << node.name;
     EXPECT_EQ(node.buffer_bytes == 48 << 10, node.kind == "parse") << node.name;

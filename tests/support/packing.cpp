@@ -47,10 +47,11 @@ std::string wrapped(const std::string& suffix, const std::string& text) {
   if (suffix == "tar") return tar({{"text", text}});
   if (suffix == "zip") return zip({{"text", text}});
   if (suffix == "zst") return zstd_with_window(text, 16);  // libarchive's has no checksum.
-  const std::map<std::string, std::pair<int, std::string>> filters{{"gz", {ARCHIVE_FILTER_GZIP, "!timestamp"}},
-                                                                   {"xz", {ARCHIVE_FILTER_XZ, "compression-level=0"}},
-                                                                   {"bz2", {ARCHIVE_FILTER_BZIP2, "compression-level=1"}},
-                                                                   {"lz4", {ARCHIVE_FILTER_LZ4, "block-size=4"}}};
+  const std::map<std::string, std::pair<int, std::string>> filters{
+      {"gz", {ARCHIVE_FILTER_GZIP, "!timestamp"}},
+      {"xz", {ARCHIVE_FILTER_XZ, "compression-level=0"}},
+      {"bz2", {ARCHIVE_FILTER_BZIP2, "compression-level=1"}},
+      {"lz4", {ARCHIVE_FILTER_LZ4, "block-size=4"}}};
   const auto& [filter, options] = filters.at(suffix);
   return write_archive(ARCHIVE_FORMAT_RAW, filter, options, {{"text", text}});
 }

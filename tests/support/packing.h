@@ -14,8 +14,9 @@ using Members = std::vector<std::pair<std::string, std::string>>;
 /// The compressions, by their suffixes.
 inline const std::vector<std::string> compression_suffixes{"gz", "zst", "xz", "bz2", "lz4"};
 /// What `packed` takes: each of them gives back the text's bytes.
-inline const std::vector<std::string> packings{"txt",    "gz",      "zst",    "xz",      "bz2",    "lz4",   "zip",   "tar",
-                                               "tar.gz", "tar.zst", "tar.xz", "tar.bz2", "gz.zip", "xz.tar", "zip.tar.lz4"};
+inline const std::vector<std::string> packings{"txt",    "gz",      "zst",    "xz",     "bz2",
+                                               "lz4",    "zip",     "tar",    "tar.gz", "tar.zst",
+                                               "tar.xz", "tar.bz2", "gz.zip", "xz.tar", "zip.tar.lz4"};
 
 /// `format` is suffixes from the innermost to the outermost, such as "tar.gz". Each compression is one member with a
 /// checksum, and each archive has one member, named "text".

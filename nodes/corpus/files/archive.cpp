@@ -52,7 +52,8 @@ struct Archive::Callbacks {
     self.stride_ = std::clamp(2 * self.stride_, shortest_stride, longest_stride);
     const std::span out(self.buffer_.get(), self.stride_);
     try {
-      const size_t count = self.file_ != nullptr ? self.file_->read_at(self.at_, out) : self.layers_.content().read(out);
+      const size_t count =
+          self.file_ != nullptr ? self.file_->read_at(self.at_, out) : self.layers_.content().read(out);
       self.at_ += count;
       return static_cast<la_ssize_t>(count);
     } catch (...) {
@@ -146,9 +147,10 @@ void Archive::fail() const {
   std::string_view cause = text != nullptr ? text : "its data is not valid";
   while (cause.ends_with('\n') || cause.ends_with('.')) cause.remove_suffix(1);
   if (cause.find("assphrase") != std::string_view::npos || cause.starts_with("Unsupported ZIP")) {
-    throw std::runtime_error(fmt::format("{}/{} is encrypted, or packed in a way that flowtrain does not read ({}).\n"
-                                         "  Unpack it with `7z x`.",
-                                         layers_.name(), member_.name, cause));
+    throw std::runtime_error(
+        fmt::format("{}/{} is encrypted, or packed in a way that flowtrain does not read ({}).\n"
+                    "  Unpack it with `7z x`.",
+                    layers_.name(), member_.name, cause));
   }
   fail(fmt::format("{}, near byte {}{}{}", cause, grouped(archive_filter_bytes(archive_.get(), 0)),
                    layers_.compressed() ? " once decompressed" : "", in_member_ ? ", in " + member_.name : ""));

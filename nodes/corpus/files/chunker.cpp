@@ -37,7 +37,8 @@ Chunker::Shape Chunker::add(Layers& shard) {
     }
   }
   if (filled_ > whole_) {
-    shape.ends_lines_with_cr = !has_lf && std::count(memory_.data.get() + whole_, memory_.data.get() + filled_, '\r') > 1;
+    shape.ends_lines_with_cr =
+        !has_lf && std::count(memory_.data.get() + whole_, memory_.data.get() + filled_, '\r') > 1;
     memory_.data.get()[filled_++] = '\n';
     end_lines_at(filled_);
   }

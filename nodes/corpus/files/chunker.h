@@ -35,7 +35,8 @@ class Chunker {
   const BytesPool& pool_;
   std::function<void(Chunk)> send_;
   Bytes memory_;
-  size_t sent_ = 0;  ///< In `memory_`: the text before this is sent, that before `whole_` is lines, and `filled_` ends it.
+  size_t sent_ =
+      0;  ///< In `memory_`: the text before this is sent, that before `whole_` is lines, and `filled_` ends it.
   size_t whole_ = 0;
   size_t filled_ = 0;
   Chunk chunk_;

@@ -19,8 +19,8 @@ size_t Decoder::read(std::span<char> out) {
     const Codec::Step step = codec_->decode(in, out);
     stored_.skip(step.taken);
     if (!step.fault.empty()) {
-      damaged(fmt::format("is corrupt: the {} {} near byte {}", compression_->name, step.fault,
-                          grouped(stored_.offset())));
+      damaged(
+          fmt::format("is corrupt: the {} {} near byte {}", compression_->name, step.fault, grouped(stored_.offset())));
     }
     need(step.memory);
     overseer_.worked(step.taken + step.made);
@@ -38,8 +38,8 @@ bool Decoder::begin_member() {
   const Compression* next = compression_of(head);
   if (next == nullptr) {
     if (compression_ == nullptr) compression_ = compressions.data();
-    damaged(fmt::format("is corrupt: what follows byte {} is not {} data", grouped(stored_.offset()),
-                        compression_->name));
+    damaged(
+        fmt::format("is corrupt: what follows byte {} is not {} data", grouped(stored_.offset()), compression_->name));
   }
   if (next != compression_) codec_ = next->make();
   compression_ = next;

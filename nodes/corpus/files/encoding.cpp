@@ -182,7 +182,8 @@ void EncodingCheck::finish() {
   const bool many = bad_ >= 20 && bad_bytes_ * 200 >= bytes_;
   const bool most = bad_ >= 3 && bad_bytes_ * 2 > bytes_;
   if (!many && !most) return;
-  if (controls_ * 16 > bad_bytes_) refuse(name_, fmt::format("binary data from byte {} on", grouped(first_bad_)), narrow);
+  if (controls_ * 16 > bad_bytes_)
+    refuse(name_, fmt::format("binary data from byte {} on", grouped(first_bad_)), narrow);
   throw std::runtime_error(
       fmt::format("{} is in another encoding than UTF-8: {} of its first {} lines that are not ASCII are not valid, "
                   "from byte {} on.\n  Convert it: `iconv -f WINDOWS-1252 -t UTF-8` does Latin-1, and `file` or "

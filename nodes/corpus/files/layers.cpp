@@ -65,7 +65,8 @@ void Layers::refuse_broken_signature() const {
         "{} is cut short or corrupt: it has no whole {} signature at byte 0.\n  Download or compress it again.", name_,
         format));
   };
-  for (const Compression& compression : compressions) check(compression.name, compression.suffix, compression.signature);
+  for (const Compression& compression : compressions)
+    check(compression.name, compression.suffix, compression.signature);
   check("gzip", ".tgz", compressions[0].signature);
   check("zip", ".zip", "PK\x03\x04");
 }

@@ -131,7 +131,8 @@ class Unpacker::Walk {
             "{} changed while the job was reading it.\n  Let whatever writes it finish, then run again.", name_));
       }
       if (ahead_ == index) break;
-      if (!done_[ahead_] && !waiting_[ahead_] && entry.size < rewind_cost / 8) waiting_[ahead_] = spool().add(*archive_);
+      if (!done_[ahead_] && !waiting_[ahead_] && entry.size < rewind_cost / 8)
+        waiting_[ahead_] = spool().add(*archive_);
     }
     ++ahead_;
   }

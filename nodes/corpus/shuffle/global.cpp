@@ -28,10 +28,7 @@ struct Label {
 class GlobalShuffle {
  public:
   GlobalShuffle(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports)
-      : options_(options),
-        passes_(passes),
-        ports_(ports),
-        dealer_(options, ports, [this] { return first_file(); }) {}
+      : options_(options), passes_(passes), ports_(ports), dealer_(options, ports, [this] { return first_file(); }) {}
   GlobalShuffle(const GlobalShuffle&) = delete;
   GlobalShuffle& operator=(const GlobalShuffle&) = delete;
   ~GlobalShuffle() { cancel_next(); }
@@ -142,9 +139,10 @@ class GlobalShuffle {
         pass_.account.share > 0 ? fmt::format(": about {} an epoch", graph::format_bytes(expected_bytes())) : "";
     log::info(fmt::format("{}: shuffling through {}{}", key, scratch.folder().string(), size));
     if (scratch.is_memory()) {
-      log::warning(fmt::format("{} is a file system in memory, which resources.memory does not bound. Name a folder "
-                               "on a disk in resources.scratch.",
-                               scratch.folder().string()));
+      log::warning(
+          fmt::format("{} is a file system in memory, which resources.memory does not bound. Name a folder "
+                      "on a disk in resources.scratch.",
+                      scratch.folder().string()));
     }
     if (open_ended && expected_bytes() > scratch.free_bytes() / 2) {
       log::warning(
