@@ -12,7 +12,7 @@ namespace flowtrain {
 
 /// A `[data]`, `[valid]` or `[test]` table of the job.
 struct Dataset {
-  enum class Format : std::uint8_t { text, tsv, jsonl };
+  enum class Format : std::uint8_t { text, tsv, jsonl, parlai };
   enum class Shuffle : std::uint8_t { global, none, window };
 
   /// Bounds on the words of each side.
@@ -43,6 +43,13 @@ struct Dataset {
   /// Its table in the job file.
   std::string key() const { return role + "." + name; }
   bool held_out() const { return role != "data"; }
+  /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
+  size_t field_count() const {
+    if (format == Format::text) return sides.size();
+    if (format == Format::jsonl) return keys.size();
+    if (format == Format::parlai) return 2;
+    return columns.empty() ? column_count : columns.size();
+  }
   /// As Side::stream, of any side.
   std::string stream() const {
     for (const Side& side : sides) {

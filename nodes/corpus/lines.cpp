@@ -17,8 +17,17 @@ constexpr uint64_t more = UINT64_MAX;
 
 }  // namespace
 
+const Lines::Run::Origin& Lines::Run::origin_of(size_t row) const {
+  return *std::prev(std::ranges::upper_bound(origins, row, {}, &Origin::row));
+}
+
+bool Lines::Run::begins_shard(size_t row) const {
+  const Origin& origin = origin_of(row);
+  return origin.row == row && origin.line == 0;
+}
+
 std::string Lines::Run::place_of(size_t row) const {
-  const Origin& origin = *std::prev(std::ranges::upper_bound(origins, row, {}, &Origin::row));
+  const Origin& origin = origin_of(row);
   return fmt::format("{}:{}", chunk->parts[origin.part].name, origin.line + (row - origin.row) + 1);
 }
 
@@ -171,9 +180,9 @@ LineCutter::Shard LineCutter::whole(size_t side) const {
 std::string LineCutter::mismatch(const Shard& a, const Shard& b) const {
   const auto [shorter, longer] = a.lines < b.lines ? std::tie(a, b) : std::tie(b, a);
   return fmt::format(
-      "{}: {} ends after {}, but {} has {}.\n  The two sides need one line for each pair, and only LF ends a line.",
+      "{}: {} ends after {}, but {} has {}.\n  The {} sides need one line for each pair, and only LF ends a line.",
       dataset_.key(), shorter.name, counted(shorter.lines, "line"), longer.name,
-      longer.lines == more ? "more" : "more: " + grouped(longer.lines));
+      longer.lines == more ? "more" : "more: " + grouped(longer.lines), readers_.size() == 3 ? "three" : "two");
 }
 
 }  // namespace flowtrain

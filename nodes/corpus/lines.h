@@ -25,6 +25,8 @@ struct Lines {
     std::string_view line(size_t row) const {
       return {chunk->text.data() + bounds[row], bounds[row + 1] - bounds[row] - 1};
     }
+    const Origin& origin_of(size_t row) const;
+    bool begins_shard(size_t row) const;
     /// Such as "a.txt:12".
     std::string place_of(size_t row) const;
 

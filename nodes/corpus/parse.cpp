@@ -11,21 +11,13 @@
 namespace flowtrain {
 namespace {
 
-std::string_view without_crs(std::string_view line) {
-  // Text that was converted to CRLF twice has two.
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
-}
-
-/// Of valid UTF-8. Most text is settled by its first byte.
-bool has_no_text(std::string_view text) {
-  return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text));
-}
-
 std::string_view cause_of(Drop reason, Dataset::Format format) {
   if (reason == Drop::bad_utf8) return "is not valid UTF-8";
   if (reason == Drop::bad_json) return "is not one JSON object";
   if (reason == Drop::empty) return "has a field with no text";
+  if (format == Dataset::Format::parlai) {
+    return reason == Drop::extra_field ? "has a column that is not key:value" : "lacks `text:` or `labels:`";
+  }
   if (reason == Drop::extra_field) return "has too many columns";
   return format == Dataset::Format::jsonl ? "has no string under a key of `fields`" : "has too few columns";
 }
@@ -50,7 +42,7 @@ class Parser {
       std::optional<Fault> fault = find_fields(row);
       if (!fault) fault = check_fields();
       if (fault) {
-        drop(row, *fault);
+        drop_line(dataset_, lines_, row, *fault, block_);
       } else {
         keep(row);
       }
@@ -60,11 +52,6 @@ class Parser {
   }
 
  private:
-  struct Fault {
-    Drop reason;
-    size_t side = 0;
-  };
-
   std::optional<Fault> find_fields(size_t row) {
     fields_.clear();
     if (dataset_.format == Dataset::Format::text) {
@@ -108,19 +95,6 @@ class Parser {
     block_.end_record(lines_.first_record + row);
   }
 
-  void drop(size_t row, const Fault& fault) {
-    const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
-    const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
-    if (dataset_.fail_on_bad_record && !std::ranges::all_of(lines_.sides, blank)) {
-      throw std::runtime_error(fmt::format(
-          "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset_.key(),
-          lines_.sides[fault.side].place_of(row), cause_of(fault.reason, dataset_.format), reason));
-    }
-    block_.account.drop(fault.reason);
-    if (block_.examples.size() == RecordBlock::most_examples) return;
-    block_.examples.push_back(fmt::format("{} ({})", lines_.sides[fault.side].place_of(row), reason));
-  }
-
   const Dataset& dataset_;
   const Lines& lines_;
   std::optional<JsonFields> json_;
@@ -131,6 +105,30 @@ class Parser {
 };
 
 }  // namespace
+
+std::string_view without_crs(std::string_view line) {
+  // Text that was converted to CRLF twice has two.
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
+bool has_no_text(std::string_view text) {
+  // Most text is settled by its first byte.
+  return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text));
+}
+
+void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {
+  const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
+  const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
+  if (dataset.fail_on_bad_record && !std::ranges::all_of(lines.sides, blank)) {
+    throw std::runtime_error(fmt::format(
+        "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset.key(),
+        lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset.format), reason));
+  }
+  block.account.drop(fault.reason);
+  if (block.examples.size() == RecordBlock::most_examples) return;
+  block.examples.push_back(fmt::format("{} ({})", lines.sides[fault.side].place_of(row), reason));
+}
 
 RecordBlock parse_lines(const Dataset& dataset, const Lines& lines) { return Parser(dataset, lines).parse(); }
 

@@ -9,6 +9,19 @@ namespace flowtrain {
 /// and not wholly blank.
 RecordBlock parse_lines(const Dataset& dataset, const Lines& lines);
 
+/// Why a row makes no record.
+struct Fault {
+  Drop reason;
+  size_t side = 0;
+};
+
+/// Counts a bad row in `block`, and names the first few. With `fail_on_bad_record` it throws, unless the row is blank.
+void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block);
+
+std::string_view without_crs(std::string_view line);
+/// Whether valid UTF-8 is empty or all white space.
+bool has_no_text(std::string_view text);
+
 /// For Account::digest. Checkpoints store the sum over a pass, so it never changes.
 uint64_t digest_of(const RecordBlock& block);
 

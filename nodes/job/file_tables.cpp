@@ -53,6 +53,9 @@ void read_fields(Section& table, Dataset& dataset) {
     table.note_list("fields", {toml_string("text")});
     return;
   }
+  if (dataset.format == Dataset::Format::parlai) {
+    table.fail("fields", "a dialogue always gives two: its history and the reply.\n  Remove it.");
+  }
   if (dataset.format == Dataset::Format::text) {
     table.fail("fields", "it does not apply to plain text.\n  Set format = \"tsv\" or \"jsonl\", or remove it.");
   }
@@ -78,12 +81,12 @@ void read_format(Section& table, const Names& examples, Dataset& dataset) {
     }
     dataset.sides[0].named_format = by_name;
   }
-  dataset.format =
-      static_cast<Dataset::Format>(table.choice("format", by_name, {{"text", "tsv", "jsonl"}, {"parlai"}}));
+  dataset.format = static_cast<Dataset::Format>(table.choice("format", by_name, {{"text", "tsv", "jsonl", "parlai"}}));
   read_fields(table, dataset);
 }
 
-/// A record must have as many fields as the model takes.
+/// A record must have as many fields as the model takes, and a pair may have its alignment too. A TSV's third column
+/// counts only if `fields` names it: otherwise a stray tab before a score such as 3-1 would make one.
 void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig& model) {
   const size_t wanted = model.has_source() ? 2 : 1;
   if (dataset.format == Dataset::Format::tsv && dataset.columns.empty()) {
@@ -91,15 +94,16 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
     return;
   }
   const size_t chosen = dataset.columns.size() + dataset.keys.size();
-  const size_t given = chosen > 0 ? chosen : dataset.sides.size();
-  if (given == wanted) return;
+  const size_t given = dataset.field_count();
+  if (given == wanted || (model.has_source() && given == 3)) return;
   table.fail(
-      chosen > 0                 ? "fields"
-      : dataset.sides.size() > 1 ? "source"
-                                 : "files",
+      chosen > 0                                  ? "fields"
+      : dataset.sides.size() > 1                  ? "source"
+      : dataset.format == Dataset::Format::parlai ? "format"
+                                                  : "files",
       model.has_source()
           ? fmt::format("a translation model takes two fields, and this gives {}.\n  Name `source` and `target`, "
-                        "or two `fields` of a file with format = \"tsv\" or \"jsonl\".",
+                        "or two `fields` of a file with format = \"tsv\" or \"jsonl\". A third is their alignment.",
                         given)
           : fmt::format("a language model takes one field, and this gives {}.\n  Name `files`, or set model.kind "
                         "= \"transformer\" to translate.",
@@ -113,11 +117,15 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
     for (const char* key : {"source", "target"}) {
       if (table.has(key)) table.fail(key, "a dataset has either `files`, or `source` and `target`.");
     }
+    if (table.has("alignment")) {
+      table.fail("alignment", "it goes with `source` and `target`.\n  With `files`, make it the third of `fields`.");
+    }
     Survey survey;
     dataset.sides.push_back(read_side(table, "files", survey));
     read_format(table, survey.examples(), dataset);
   } else if (table.has("source") || table.has("target")) {
-    for (const char* key : {"source", "target"}) {
+    for (const std::string key : {"source", "target", "alignment"}) {
+      if (key == "alignment" && !table.has(key)) continue;
       Survey survey;
       dataset.sides.push_back(read_side(table, key, survey));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nodes/corpus/decompress.h"
+#include "nodes/corpus/parlai.h"
 #include "nodes/corpus/parse.h"
 #include "nodes/corpus/read.h"
 
@@ -67,13 +68,17 @@ graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& works
   std::vector<graph::Stream<Chunk>> sides;
   sides.reserve(dataset.sides.size());
   for (const Side& side : dataset.sides) sides.push_back(wire_side(pipeline, workspace, dataset, side, passes));
-  return graph::merge(pipeline.graph(), pipeline.parallel_spec("parse", dataset), sides,
-                      LineCutter(dataset, pipeline.block_bytes()),
-                      [&dataset, digest = workspace.identity.has_value()](const Lines& lines) {
-                        RecordBlock block = parse_lines(dataset, lines);
-                        if (digest) block.account.digest = digest_of(block);
-                        return block;
-                      });
+  const auto with_digest = [wanted = workspace.identity.has_value()](RecordBlock block) {
+    if (wanted) block.account.digest = digest_of(block);
+    return block;
+  };
+  graph::NodeSpec spec = pipeline.parallel_spec("parse", dataset);
+  if (dataset.format == Dataset::Format::parlai) {
+    spec.workers = 1;  // Each line needs those before it.
+    return graph::merge(pipeline.graph(), spec, sides, DialogueParser(dataset, pipeline.block_bytes()), with_digest);
+  }
+  return graph::merge(pipeline.graph(), spec, sides, LineCutter(dataset, pipeline.block_bytes()),
+                      [&dataset, with_digest](const Lines& lines) { return with_digest(parse_lines(dataset, lines)); });
 }
 
 }  // namespace flowtrain

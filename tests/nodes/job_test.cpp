@@ -146,7 +146,8 @@ TEST_F(Jobs, TheDataMustHaveTheFieldsThatTheModelTakes) {
   EXPECT_TRUE(mentions(refusal({files}, {"data"}), {"a translation model takes two fields"}));
   EXPECT_EQ(load({"data.pairs.files=" + write("PAIRS.TSV.gz", "").string()}, {"data"}).data.format,
             Dataset::Format::tsv);
-  EXPECT_TRUE(mentions(refusal({files, "data.pairs.format=parlai"}, {"data"}), {"support \"parlai\""}));
+  EXPECT_TRUE(mentions(refusal({files, "data.pairs.format=parlai", "data.pairs.fields=[1, 2]"}, {"data"}),
+                       {"a dialogue always gives two"}));
 }
 
 TEST_F(Jobs, SetTakesTomlOrABareStringAndUnsetBringsBackTheDefault) {
