@@ -1,0 +1,37 @@
+#pragma once
+
+// Augmentation of the mix. `read_modifiers` makes modifiers from a job, and modifiers/kinds.h from options.
+
+#include <memory>
+
+#include "gpu/random.h"
+#include "nodes/corpus/blocks.h"
+
+namespace flowtrain {
+
+class Modifier;
+/// Applied in order. Immutable and thread-safe.
+using Modifiers = std::vector<std::shared_ptr<const Modifier>>;
+
+/// Merge joins records only within a group of this many mix positions.
+inline constexpr size_t modifier_group = 16;
+
+struct Modified {
+  RecordBlock block;
+  /// For each record dropped for a bad alignment, how many of the block's records come before it.
+  std::vector<uint32_t> dropped;
+};
+
+/// `block` holds the records at positions first, first + 1, ... of an epoch of the mix. `first` is a multiple of
+/// `modifier_group`, and only an epoch's last block ends inside a group. The output is a function of the modifiers,
+/// `random`, the position and the group's records, never of where blocks were cut. Each output record keeps the
+/// `numbers` entry of the record that it came from, and the block's other members pass through.
+/// Throws if a record lacks a field that a modifier needs.
+Modified modify(const Modifiers& modifiers, const Random& random, uint64_t first, RecordBlock block);
+
+/// Names the first modifier that would lack the target or the alignments that it needs, on records of so many fields,
+/// and gives the cause, as in "tags needs word alignments in a third field, and the records have 2 fields".
+/// Empty if there is none.
+std::string unmet_need(const Modifiers& modifiers, size_t fields);
+
+}  // namespace flowtrain
