@@ -29,7 +29,11 @@ class HashSet {
   explicit HashSet(size_t memory);
 
   /// A large set misses the cache on every hash, unless this comes a little before.
-  void prefetch(const TextHash& hash) const { __builtin_prefetch(slots() + home(hash)); }
+  /// Left to itself, GCC finds that the function has no effect, and removes its calls before it inlines them.
+  [[gnu::always_inline]] void prefetch(const TextHash& hash) const {
+    __builtin_prefetch(slots() + home(hash));
+    __builtin_prefetch(slots() + home(hash) + 4);  // A search often runs into the next cache line.
+  }
   Insert insert(const TextHash& hash) {
     TextHash& slot = find(hash);
     if (slot == hash) return Insert::present;

@@ -1,9 +1,10 @@
 #include "nodes/corpus/scratch/buckets.h"
 
+#include <isa-l/crc64.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <ranges>
 
 #include "nodes/common/checksum.h"
 
@@ -15,7 +16,7 @@ using Place = Buckets::Place;
 /// Follows a piece's entries, so that they can be read straight to where they are wanted.
 struct Tail {
   Place previous;
-  uint64_t checksum = 0;  ///< Of all the piece before it, plus the piece's offset.
+  uint64_t checksum = 0;  ///< Of all the piece before it, and of its offset.
 };
 static_assert(sizeof(Tail) == Buckets::load_margin);
 
@@ -23,7 +24,7 @@ static_assert(sizeof(Tail) == Buckets::load_margin);
 struct Ending {
   uint64_t buckets = 0;
   uint64_t label_bytes = 0;
-  uint64_t checksum = 0;  ///< Of those, and of the two counts, plus their offset.
+  uint64_t checksum = 0;  ///< Of those, of the two counts, and of their offset.
 };
 
 template <class T>
@@ -33,17 +34,19 @@ T read_value(const ScratchFile& file, uint64_t offset) {
   return value;
 }
 
-/// Fills the last eight bytes with the checksum of the rest.
+/// Of all but the last eight bytes, which are its place. ISA-L's CRC is faster than a portable XXH3.
+uint64_t seal_for(std::span<const char> bytes, uint64_t offset) {
+  return crc64_ecma_refl(offset, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size() - sizeof(uint64_t));
+}
+
 void seal(std::span<char> bytes, uint64_t offset) {
-  const size_t sealed = bytes.size() - sizeof(uint64_t);
-  const uint64_t sum = checksum({bytes.data(), sealed}) + offset;
-  std::memcpy(bytes.data() + sealed, &sum, sizeof(sum));
+  const uint64_t sum = seal_for(bytes, offset);
+  std::memcpy(bytes.last(sizeof(sum)).data(), &sum, sizeof(sum));
 }
 
 bool is_sealed(std::span<const char> bytes, uint64_t offset) {
-  const size_t sealed = bytes.size() - sizeof(uint64_t);
-  const uint64_t sum = checksum({bytes.data(), sealed}) + offset;
-  return std::memcmp(bytes.data() + sealed, &sum, sizeof(sum)) == 0;
+  const uint64_t sum = seal_for(bytes, offset);
+  return std::memcmp(bytes.last(sizeof(sum)).data(), &sum, sizeof(sum)) == 0;
 }
 
 }  // namespace

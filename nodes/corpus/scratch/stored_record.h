@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <string_view>
 
 namespace flowtrain {
@@ -38,6 +39,8 @@ struct StoredRecord {
 template <class Visit>
 void for_each_stored(std::string_view records, const Visit& visit) {
   while (!records.empty()) {
+    // Each head says where the next is, so the processor cannot fetch them ahead by itself.
+    for (const int ahead : {2048, 2112, 2176, 2240}) __builtin_prefetch(records.data() + ahead);
     const StoredRecord record = StoredRecord::at(records.data());
     visit(record);
     records.remove_prefix(record.bytes());
