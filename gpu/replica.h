@@ -33,8 +33,8 @@ class Replica {
   bool try_micro_tokens(int64_t tokens, int64_t length);
 
   /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's target tokens.
-  /// The step's number keys the dropout.
-  void accumulate(const TokenBatch& batch, Share share, int64_t step);
+  /// The step's number keys the dropout, whose rate is the model's unless one is given.
+  void accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout = {});
   /// Applies what was accumulated. The result waits for the device, so call it as late as you can.
   std::function<StepOutcome()> update(double rate);
   /// Scores a share with no dropout and no smoothing. Not between `accumulate` and `update`.

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,7 @@ class Step {
   struct Options {
     bool training = false;
     Random dropout;  ///< The same for all micro-batches of one optimizer step.
+    std::optional<float> dropout_rate;  ///< In place of ModelConfig::dropout.
   };
 
   /// What an op leaves on the tape.
@@ -40,6 +42,7 @@ class Step {
   Backend& backend() const { return backend_; }
   Arena& arena() const { return arena_; }
   bool training() const { return options_.training; }
+  float dropout_rate(float configured) const { return options_.dropout_rate.value_or(configured); }
 
   Value result(int64_t rows, int64_t cols, int64_t first_row);
   /// A result with the rows of `like`.

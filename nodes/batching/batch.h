@@ -4,6 +4,7 @@
 
 #include "gpu/token_batch.h"
 #include "nodes/corpus/blocks.h"
+#include "nodes/curriculum/bookmark.h"
 
 namespace flowtrain {
 
@@ -30,11 +31,12 @@ struct Cursor {
   uint64_t token = 0;     ///< How many of that record's tokens belong to earlier pools.
   uint64_t batches = 0;   ///< How many of the pool's batches are done.
   uint64_t too_long = 0;  ///< How many records were dropped for their length before the pool, over all epochs.
+  Bookmark bookmark;      ///< Of that record.
 
   bool operator==(const Cursor&) const = default;
 };
 
-/// What one optimizer step trains on.
+/// What one optimizer step trains on. One with no tokens only marks the end of a stage whose last records were all dropped.
 struct Batch {
   gpu::TokenBatch tokens;
   uint64_t digest = 0;   ///< A hash of `tokens`.
@@ -42,10 +44,15 @@ struct Batch {
   uint64_t records = 0;  ///< How many records end in it.
   uint64_t records_into_epoch = 0;  ///< How many of the epoch's are used or dropped, with this batch.
   uint64_t too_long = 0;            ///< As in Cursor, but with this batch's pool.
+  uint64_t bad_alignments = 0;      ///< Likewise.
+  size_t stage = 0;
   bool ends_epoch = false;
-  Account account;  ///< The dataset's, so far.
+  std::vector<Account> accounts;  ///< The datasets', so far.
 
-  size_t bytes() const { return sizeof(*this) + tokens.bytes(); }
+  bool empty() const { return tokens.target.count() == 0; }
+  size_t bytes() const {
+    return sizeof(*this) + tokens.bytes() + accounts.size() * (sizeof(Account) + sizeof(Bookmark::Lane));
+  }
 };
 
 }  // namespace flowtrain

@@ -29,26 +29,33 @@ std::span<const int32_t> cut(std::span<const int32_t> tokens, int64_t most, Batc
 
 }  // namespace
 
-Batcher::Batcher(const Dataset& dataset, const Options& options)
-    : dataset_(dataset),
+Batcher::Batcher(std::span<const Dataset> datasets, const Options& options)
+    : dataset_(datasets.front()),
+      name_(datasets.size() == 1 ? dataset_.key() : "the mix"),
       options_(options),
-      pool_(options.batch.layout == BatchOptions::Layout::blocks ? make_block_pool(options.batch, options.start.token)
-                                                                 : make_sentence_pool(options.batch)),
       left_(options.most_batches),
       cursor_(options.start) {}
 
 void Batcher::push(size_t /*input*/, TokenBlock block) {
+  if (!pool_ || block.trail.start.stage != stage_) {
+    stage_ = block.trail.start.stage;
+    BatchOptions& batch = options_.batch;
+    if (stage_ < options_.stage_tokens.size()) batch.tokens = options_.stage_tokens[stage_];
+    pool_ = batch.layout == BatchOptions::Layout::blocks ? make_block_pool(batch, cursor_.token) : make_sentence_pool(batch);
+  }
+  const uint64_t before = marks_.empty() ? cursor_.record : marks_.back().end;
+  marks_.push_back({before + block.numbers.size(), block.first + block.numbers.size(), std::move(block.trail)});
   block_ = std::move(block);
   added_ = 0;
 }
 
 std::optional<Batch> Batcher::pull() {
-  while (left_ > 0 && (deal_ || next_pool())) {
+  while (left_ > 0 && pool_ && (deal_ || next_pool())) {
     // A resumed pool makes the batches that are done as well, to count their records.
     const bool done_before = given_ < cursor_.batches;
     Batch batch = make_batch();
     if (done_before) continue;
-    --left_;
+    if (!batch.empty()) --left_;
     return batch;
   }
   return std::nullopt;
@@ -94,14 +101,27 @@ void Batcher::deal(bool ends_epoch) {
   deal_ends_epoch_ = ends_epoch;
   given_ = 0;
   records_given_ = 0;
-  if (deal_->batches == 0) {
+  close_deal();
+  // What a stage's end leaves of a pass may be a single record.
+  if (deal_->batches == 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage)) {
     throw std::runtime_error(
         fmt::format("{}: no record is left: all {} are too_long for batch.length ({}) or batch.tokens.\n  Raise them, "
                     "set batch.too_long = \"keep_start\", or break "
                     "the text into shorter lines.",
-                    dataset_.key(), grouped(deal_->dropped), options_.batch.length));
+                    name_, grouped(deal_->dropped), options_.batch.length));
   }
   if (cursor_.epoch == 0 && !warned_of_loss_) warn_of_drops();
+}
+
+void Batcher::close_deal() {
+  after_deal_ = deal_ends_epoch_ ? Cursor{.epoch = cursor_.epoch + 1}
+                                 : Cursor{cursor_.epoch, cursor_.record + deal_->records, deal_->next_token};
+  after_deal_.too_long = cursor_.too_long + deal_->dropped;
+  while (marks_.size() > 1 && (deal_ends_epoch_ || marks_.front().end <= after_deal_.record)) marks_.pop_front();
+  const Mark& mark = marks_.front();
+  const uint64_t record = deal_ends_epoch_ ? mark.size : mark.size - (mark.end - after_deal_.record);
+  after_deal_.bookmark = deal_ends_epoch_ ? mark.trail.end.value_or(Bookmark{}) : mark.trail.at(record);
+  bad_alignments_ = mark.trail.bad_alignments_at(record);
 }
 
 void Batcher::warn_of_drops() {
@@ -111,7 +131,7 @@ void Batcher::warn_of_drops() {
   warned_of_loss_ = 5 * dropped > records && (deal_ends_epoch_ || records >= enough_to_judge);
   if (!warned_of_loss_ && (dropped == 0 || cursor_.too_long > 0)) return;
   log::warning(fmt::format(
-      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", dataset_.key(),
+      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", name_,
       grouped(dropped), counted(records, "record"), options_.batch.length,
       warned_of_loss_
           ? ". That is more than a fifth: raise them, or set batch.too_long = \"keep_start\" or \"keep_end\""
@@ -119,8 +139,8 @@ void Batcher::warn_of_drops() {
 }
 
 Batch Batcher::make_batch() {
-  Batch batch{.too_long = cursor_.too_long + deal_->dropped, .account = block_.account};
-  pool_->fill(given_++, batch);
+  Batch batch{.too_long = after_deal_.too_long, .bad_alignments = bad_alignments_, .stage = stage_, .accounts = block_.accounts};
+  if (given_ < deal_->batches) pool_->fill(given_++, batch);
   batch.digest = digest_of(batch.tokens);
   records_given_ += batch.records;
   batch.records_into_epoch = cursor_.record + deal_->dropped + records_given_;
@@ -131,10 +151,8 @@ Batch Batcher::make_batch() {
   }
 
   batch.ends_epoch = deal_ends_epoch_;
-  cursor_ = batch.ends_epoch ? Cursor{.epoch = cursor_.epoch + 1}
-                             : Cursor{cursor_.epoch, cursor_.record + deal_->records, deal_->next_token};
-  cursor_.too_long = batch.too_long;
-  batch.next = cursor_;
+  batch.next = cursor_ = after_deal_;
+  if (batch.ends_epoch) marks_.clear();
   pool_->release();
   deal_.reset();
   return batch;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "nodes/batching/pool.h"
 #include "nodes/batching/tokenize.h"
 
@@ -18,14 +20,15 @@ class Batcher {
 
   struct Options {
     BatchOptions batch;
+    std::vector<int64_t> stage_tokens;  ///< Each stage's `batch.tokens`, if there are stages.
     TooLong too_long = TooLong::drop;
     uint64_t seed = 0;
     Cursor start;                        ///< The first block must begin at its epoch and record.
     uint64_t most_batches = UINT64_MAX;  ///< After these it wants no more input.
   };
 
-  /// `dataset` must outlive it.
-  Batcher(const Dataset& dataset, const Options& options);
+  /// Of the datasets that the records come from, which must outlive it. It refuses records only of a single one.
+  Batcher(std::span<const Dataset> datasets, const Options& options);
 
   std::optional<size_t> wanted() const { return left_ == 0 ? std::nullopt : std::optional<size_t>(0); }
   void push(size_t input, TokenBlock block);
@@ -33,15 +36,27 @@ class Batcher {
   std::optional<Batch> pull();
 
  private:
+  /// A block that the pool may have records of.
+  struct Mark {
+    uint64_t end = 0;  ///< The place in the epoch after its last record.
+    uint64_t size = 0;
+    Trail trail;
+  };
+
   bool next_pool();
   void add_record();
   void deal(bool ends_epoch);
   void warn_of_drops();
   Batch make_batch();
+  /// Where the stream stands after the deal.
+  void close_deal();
 
   const Dataset& dataset_;
+  std::string name_;
   Options options_;
-  std::unique_ptr<Pool> pool_;
+  std::unique_ptr<Pool> pool_;  ///< None before the first block.
+  size_t stage_ = 0;
+  std::deque<Mark> marks_;
   uint64_t left_;
   TokenBlock block_;
   size_t added_ = 0;  ///< Of the block's records.
@@ -52,6 +67,8 @@ class Batcher {
   Cursor cursor_;
   std::optional<Pool::Deal> deal_;
   bool deal_ends_epoch_ = false;
+  Cursor after_deal_;
+  uint64_t bad_alignments_ = 0;  ///< Up to there.
   size_t given_ = 0;            ///< Of the deal's batches.
   uint64_t records_given_ = 0;  ///< In them.
 };

@@ -18,9 +18,9 @@ enum class VocabularySide : std::uint8_t { both, source, target };
 /// Calls `visit` with each of those fields.
 template <class Visit>
 void for_each_field(std::string_view record, VocabularySide side, const Visit& visit) {
-  const size_t split = record.find(field_separator);
-  if (split != std::string_view::npos && side != VocabularySide::target) visit(record.substr(0, split));
-  if (side != VocabularySide::source) visit(split == std::string_view::npos ? record : record.substr(split + 1));
+  const Texts texts(record);
+  if (texts.size() > 1 && side != VocabularySide::target) visit(texts[0]);
+  if (side != VocabularySide::source) visit(texts[texts.size() - 1]);
 }
 
 /// The job's `[vocab]`, `[vocab.source]` or `[vocab.target]`.

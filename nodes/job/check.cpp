@@ -62,11 +62,12 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
 
 void check_lengths(const Job& job, const Findings& findings) {
   if (job.batch.too_long != BatchOptions::TooLong::drop) return;
-  if (findings.data.trained_tokens == 0) {
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    if (findings.data[index].trained_tokens > 0) continue;
     throw std::runtime_error(fmt::format(
         "{}: no record is left: all are too_long for batch.length ({}) or batch.tokens.\n  Raise them, or set "
         "batch.too_long.",
-        job.data.key(), job.batch.length));
+        job.data[index].key(), job.batch.length));
   }
   const bool bounded = job.model->positions == gpu::ModelConfig::Positions::learned &&
                        job.batch.layout == BatchOptions::Layout::sentences;
@@ -118,54 +119,83 @@ double time_step(const Job& job, Replicas& replicas, const Survey& data, const V
   }
 }
 
-Findings::Training expect_training(const Job& job, const Survey& data, const Vocabularies& vocabularies) {
-  const double length = typical_length(job, data.fields.back());
-  const double sequences = std::clamp(std::floor(static_cast<double>(job.batch.tokens) / length), 1.0,
-                                      static_cast<double>(job.batch.sequences));
-  const double tokens = std::min(sequences * length, static_cast<double>(data.trained_tokens));
-  Findings::Training training{.steps_an_epoch = std::ceil(static_cast<double>(data.trained_tokens) / tokens)};
+/// What one epoch of a stage trains on.
+struct Epoch {
+  double records = 0;
+  double tokens = 0;
+  double steps = 0;
+};
 
-  std::optional<double> step_seconds;
+Epoch epoch_of(const Job& job, const Stage& stage, const std::vector<Survey>& data) {
+  const auto kept = [&](size_t index) { return static_cast<double>(data[index].accounts.account.kept()); };
+  Epoch epoch{.records = kept(stage.leading) / stage.shares[stage.leading]};
+  for (size_t index = 0; index < data.size(); ++index) {
+    epoch.tokens += epoch.records * stage.shares[index] * static_cast<double>(data[index].trained_tokens) / kept(index);
+  }
+  const double length = typical_length(job, data[stage.leading].fields.back());
+  const double sequences = std::clamp(std::floor(static_cast<double>(stage.batch_tokens.value_or(job.batch.tokens)) / length),
+                                      1.0, static_cast<double>(job.batch.sequences));
+  epoch.steps = std::ceil(epoch.tokens / (sequences * length) - 1e-6);
+  return epoch;
+}
+
+/// Goes through the stages to the first end. `tokens_per_s` is 0 if it is not known.
+void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Training& training) {
+  std::array<double, 5> done{};  // In the order of Unit.
+  for (const Stage& stage : job.plan.stages) {
+    const Epoch epoch = epoch_of(job, stage, data);
+    const double seconds = training.tokens_per_s > 0 ? epoch.tokens / training.tokens_per_s : 0;
+    const std::array per_epoch{epoch.steps, 1.0, epoch.tokens, epoch.records, seconds};
+    const double own = stage.records == UINT64_MAX ? stage.epochs : static_cast<double>(stage.records) / epoch.records;
+    double epochs = own;
+    for (const Interval& until : job.plan.until) {
+      const auto unit = static_cast<size_t>(until.unit);
+      if (per_epoch.at(unit) > 0) epochs = std::min(epochs, std::max(0.0, until.amount - done.at(unit)) / per_epoch.at(unit));
+    }
+    if (std::isinf(epochs)) return;
+    for (size_t unit = 0; unit < done.size(); ++unit) done.at(unit) += epochs * per_epoch.at(unit);
+    done[1] = std::ceil(done[1]);
+    if (epochs < own) break;
+  }
+  training.steps = std::ceil(done.front() - 1e-6);
+  if (training.tokens_per_s > 0) training.seconds = done.back();
+}
+
+/// The device is timed on the first stage's leading dataset.
+Findings::Training expect_training(const Job& job, const std::vector<Survey>& data, const Vocabularies& vocabularies) {
+  const Stage& stage = job.plan.stages.front();
+  const Epoch epoch = epoch_of(job, stage, data);
+  const double length = typical_length(job, data[stage.leading].fields.back());
+  const int64_t sequences = std::max(1LL, std::llround(epoch.tokens / epoch.steps / length));
+  Findings::Training training{.steps_an_epoch = epoch.steps};
   try {
     require_devices(job.devices);
     RunState state;
     Replicas replicas = make_replicas(job, vocabularies, state);
-    step_seconds = time_step(job, replicas, data, vocabularies, std::max(1LL, std::llround(tokens / length)));
+    const double seconds = time_step(job, replicas, data[stage.leading], vocabularies, sequences);
     training.device = device_label(job.devices);
-    training.tokens_per_s = tokens / *step_seconds;
+    training.tokens_per_s = static_cast<double>(sequences) * length / seconds;
   } catch (const std::exception& error) {
     training.device = error.what();  // The job may well be meant for another machine.
   }
-
-  const auto records = static_cast<double>(data.accounts.account.kept());
-  for (const Interval& until : job.plan.until) {
-    if (until.unit == Unit::seconds && !step_seconds) continue;
-    const std::array per_step{1.0, 1 / training.steps_an_epoch, tokens, records / training.steps_an_epoch,
-                              step_seconds.value_or(0)};  // In the order of Unit.
-    const double steps = std::ceil(until.amount / per_step.at(static_cast<size_t>(until.unit)) - 1e-6);
-    training.steps = std::min(steps, training.steps.value_or(steps));
-  }
-  if (step_seconds) training.seconds = *training.steps * *step_seconds;
+  expect_length(job, data, training);
   return training;
 }
 
-void expect_room(const Job& job, const Workspace& workspace, Findings& findings) {
-  const auto wired = job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
-  const Dataset& dataset = job.data;
-  const Account& account = findings.data.accounts.account;
+void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Findings& findings) {
+  const Dataset& dataset = job.data[index];
+  const Survey& survey = findings.data[index];
+  const Account& account = survey.accounts.account;
   const uint64_t records = account.kept();
   const uint64_t seen = records + account.dropped[static_cast<size_t>(Drop::duplicate)];
   const auto bytes_of = [&](uint64_t count) {
-    return static_cast<uint64_t>(static_cast<double>(findings.data.text_bytes) * static_cast<double>(count) /
+    return static_cast<uint64_t>(static_cast<double>(survey.text_bytes) * static_cast<double>(count) /
                                  static_cast<double>(records));
   };
   Findings::Room& room = findings.scratch;
-  const Scratch scratch = job.model ? Scratch(run_scratch_folder(job)) : workspace.scratch;
-  room = {.folder = scratch.folder(), .free = scratch.free_bytes()};
-  findings.memory = {wired->least_memory(), wired->least_memory()};
   const auto spills = [&](const std::string& node, uint64_t memory) {
-    findings.memory.without_scratch = std::max(findings.memory.without_scratch, wired->budget_for(node, memory));
-    return memory > wired->memory_of(node);
+    findings.memory.without_scratch = std::max(findings.memory.without_scratch, wired.budget_for(node, memory));
+    return memory > wired.memory_of(node);
   };
 
   const bool global = dataset.shuffle == Dataset::Shuffle::global;
@@ -175,9 +205,17 @@ void expect_room(const Job& job, const Workspace& workspace, Findings& findings)
   const uint64_t together = !global ? std::min(records, dataset.window) : undecided ? seen : records;
   if (!spills("shuffle:" + dataset.label(), memory_for_shuffle(together, bytes_of(together)))) return;
   const std::optional<Findings::Training>& training = findings.training;
-  const bool second_epoch =
-      training && training->steps ? *training->steps > training->steps_an_epoch : job.plan.limit(Unit::epochs) > 1;
+  const bool one_epoch = training && training->steps && *training->steps <= training->steps_an_epoch;
+  const bool second_epoch = epochs_needed(job.plan.stages, {}, index, one_epoch ? 1 : job.plan.limit(Unit::epochs)) > 1;
   room.needed += scratch_for_shuffle(together, bytes_of(together)) * (global && second_epoch ? 2 : 1);
+}
+
+void expect_room(const Job& job, const Workspace& workspace, Findings& findings) {
+  const auto wired = job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
+  const Scratch scratch = job.model ? Scratch(run_scratch_folder(job)) : workspace.scratch;
+  findings.scratch = {.folder = scratch.folder(), .free = scratch.free_bytes()};
+  findings.memory = {wired->least_memory(), wired->least_memory()};
+  for (size_t index = 0; index < job.data.size(); ++index) expect_room_of(job, *wired, index, findings);
 }
 
 }  // namespace
@@ -201,7 +239,7 @@ Findings check_job(const Job& job) {
   }
   options.held_out = fields;
   findings.pass_seconds =
-      seconds_of([&] { findings.data = survey_dataset(job, workspace, job.data, options, nullptr); });
+      seconds_of([&] { for (const Dataset& dataset : job.data) findings.data.push_back(survey_dataset(job, workspace, dataset, options, nullptr)); });
   if (job.model) {
     check_lengths(job, findings);
     findings.training = expect_training(job, findings.data, prepared.vocabularies);

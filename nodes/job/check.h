@@ -20,15 +20,15 @@ struct Findings {
 
   /// Of the whole job, going by the mean lengths.
   struct Training {
-    double steps_an_epoch = 0;
-    std::optional<double> steps;    ///< None if only a time ends it, and the device could not be timed.
-    std::optional<double> seconds;  ///< None if the device could not be timed.
+    double steps_an_epoch = 0;      ///< Of the first stage.
+    std::optional<double> steps;    ///< None if it has no end, or only a time and the device could not be timed.
+    std::optional<double> seconds;  ///< None then too, and if the device could not be timed.
     std::string device;             ///< What was timed, or why nothing was.
     double tokens_per_s = 0;
   };
 
-  Survey data;
-  std::vector<Survey> held_out;  ///< As in the job.
+  std::vector<Survey> data;  ///< As in the job.
+  std::vector<Survey> held_out;
   double pass_seconds = 0;       ///< Reading, cleaning and tokenizing the training data once.
   Memory memory;
   Room scratch;

@@ -48,6 +48,7 @@ std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey
 std::string text_of(const Findings::Training& training) {
   std::string text = fmt::format("steps: about {} an epoch", grouped(std::llround(training.steps_an_epoch)));
   if (training.steps) text += fmt::format(", and {} in all", grouped(std::llround(*training.steps)));
+  if (!training.steps && training.tokens_per_s > 0) return text + "\nexpected time: the job has no end\n";
   if (!training.seconds) return fmt::format("{}\nexpected time: not known here: {}\n", text, training.device);
   return fmt::format("{}\nexpected time: about {} of training on this machine's {}, at {} tokens/s\n", text,
                      format_duration(*training.seconds), training.device, grouped(std::llround(training.tokens_per_s)));
@@ -74,7 +75,8 @@ Json json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
 }  // namespace
 
 std::string to_text(const Job& job, const Findings& findings) {
-  std::string text = text_of(job, job.data, findings.data);
+  std::string text;
+  for (size_t index = 0; index < job.data.size(); ++index) text += text_of(job, job.data[index], findings.data[index]);
   for (size_t set = 0; set < job.held_out.size(); ++set)
     text += text_of(job, job.held_out[set], findings.held_out[set]);
   text += fmt::format("memory: {} is set; the job needs at least {}, and about {} to use no scratch\n",
@@ -91,7 +93,9 @@ std::string to_text(const Job& job, const Findings& findings) {
 
 std::string to_json(const Job& job, const Findings& findings) {
   Json json = {{"format", 1}, {"data", Json::object()}, {"valid", Json::object()}, {"test", Json::object()}};
-  json["data"][job.data.name] = json_of(job, job.data, findings.data);
+  for (size_t index = 0; index < job.data.size(); ++index) {
+ json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
+}
   for (size_t set = 0; set < job.held_out.size(); ++set) {
     const Dataset& dataset = job.held_out[set];
     json[dataset.role][dataset.name] = json_of(job, dataset, findings.held_out[set]);

@@ -7,9 +7,8 @@ namespace flowtrain {
 namespace {
 
 const Choices dataset_keys{
-    {"files", "source", "target", "format", "fields", "keep_empty", "on_bad_record", "filter", "hold_out",
+    {"files", "source", "target", "alignment", "format", "fields", "keep_empty", "on_bad_record", "filter", "hold_out",
      "exclude_held_out", "dedup", "shuffle", "window"},
-    {"alignment"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -66,7 +65,7 @@ void check_streams(const Section& table, const Dataset& dataset, const Job& job,
   if (stream.empty()) return;
   if (dataset.hold_out > 0)
     table.fail("hold_out", second_pass_message("choosing the records", stream, "name a [valid] table instead"));
-  if (dataset.held_out() && job.data.exclude_held_out) {
+  if (dataset.held_out() && std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {
     table.fail("", second_pass_message("exclude_held_out", stream, "turn that off"));
   }
   for (const Side& side : dataset.sides) {
@@ -81,14 +80,12 @@ void check_streams(const Section& table, const Dataset& dataset, const Job& job,
 void read_datasets(Section& top, Job& job) {
   std::vector<Section> data = top.tables("data", dataset_keys);
   if (data.empty()) top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
-  if (data.size() > 1) {
-    data[1].fail("", "this version of flowtrain takes one [data] table.\n  List all the files in one.");
-  }
   std::set<std::string> streams;
-  job.data = read_dataset(data[0], "data", job);
-  check_streams(data[0], job.data, job, streams);
-  if (job.data.hold_out > 0) {
-    job.held_out.push_back({.role = "valid", .name = job.data.name, .sides = job.data.sides, .split_off = true});
+  for (Section& table : data) {
+    const Dataset& dataset = job.data.emplace_back(read_dataset(table, "data", job));
+    check_streams(table, dataset, job, streams);
+    if (dataset.hold_out == 0) continue;
+    job.held_out.push_back({.role = "valid", .name = dataset.name, .sides = dataset.sides, .split_off = true});
   }
   for (const char* role : {"valid", "test"}) {
     for (Section& table : top.tables(role, dataset_keys)) {
@@ -100,8 +97,9 @@ void read_datasets(Section& top, Job& job) {
       job.held_out.push_back(dataset);
     }
   }
-  if (job.data.exclude_held_out && job.held_out.empty()) {
-    data[0].fail("exclude_held_out",
+  for (size_t index = 0; index < data.size(); ++index) {
+    if (!job.data[index].exclude_held_out || !job.held_out.empty()) continue;
+    data[index].fail("exclude_held_out",
                  "the job has no [valid] or [test] table, and no hold_out.\n  Add one, or remove it.");
   }
 }

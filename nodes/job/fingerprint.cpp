@@ -29,24 +29,45 @@ void add_dataset(const Job& job, const Dataset& dataset, Fingerprint& fingerprin
   }
 }
 
+std::string stage_key(size_t index) { return fmt::format("stage {}", index + 1); }
+
+/// Of the stages, only the one that the run stands in matters to what follows.
+Fingerprint as_it_matters(Fingerprint fingerprint, const Standing& standing) {
+  const std::string own = stage_key(standing.stage);
+  const std::string table = fingerprint.contains(own) ? "stage." + fingerprint.at(own) : own;
+  std::erase_if(fingerprint, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    if (name == table + ".until") return standing.until_may_change;
+    return name.starts_with("stage") && name != own && !name.starts_with(table + ".") && !name.starts_with(table + "'");
+  });
+  return fingerprint;
+}
+
 }  // namespace
 
 Fingerprint fingerprint_of(const Job& job) {
   Fingerprint fingerprint;
   for (const ResolvedKey& key : job.resolved) {
     const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
-    const bool whole_table = key.table.starts_with("vocab") || key.table == "batch" || key.table == "model";
+    const bool whole_table = key.table.starts_with("vocab") || key.table.starts_with("modifier") || key.table == "batch" || key.table == "model";
     if ((whole_table && shapes_data(key) && name != "batch.micro_tokens") || name == "seed" ||
         name == "optimizer.kind") {
       fingerprint[name] = key.value;
     }
+    if (key.table.starts_with("stage") && key.key != "rate") fingerprint[name] = key.value;
   }
+  for (size_t index = 0; index < job.plan.stages.size(); ++index) {
+    const Stage& stage = job.plan.stages[index];
+    if (!stage.name.empty()) fingerprint[stage_key(index)] = stage.name;
+    if (!stage.name.empty()) fingerprint["stage." + stage.name + "'s leading dataset"] = job.data[stage.leading].name;
+  }
+  for (const auto& [name, description] : job.modifier_files) fingerprint[name] = description;
   for (const VocabularyOptions& vocabulary : job.vocabularies) {
     if (!vocabulary.file.empty()) fingerprint[vocabulary.key() + ".file"] = describe_file(vocabulary.file);
   }
-  add_dataset(job, job.data, fingerprint);
+  for (const Dataset& dataset : job.data) add_dataset(job, dataset, fingerprint);
   // The held-out sets then shape the training data.
-  if (job.data.exclude_held_out) {
+  if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {
     for (const Dataset& dataset : job.held_out) add_dataset(job, dataset, fingerprint);
   }
   return fingerprint;
@@ -65,7 +86,9 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
   return to_hex(checksum(text));
 }
 
-void check_unchanged(const Fingerprint& saved, const Fingerprint& now, const Path& output) {
+void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output) {
+  saved = as_it_matters(std::move(saved), standing);
+  now = as_it_matters(std::move(now), standing);
   if (saved == now) return;
   Fingerprint all = saved;
   all.insert(now.begin(), now.end());

@@ -11,8 +11,15 @@ Fingerprint fingerprint_of(const Job& job);
 /// A hash of the "valid" sets and the metric, or of the "test" sets. Scores under different ones do not compare.
 std::string held_out_fingerprint(const Job& job, const std::string& role);
 
+/// Where a run stands among its stages. The others are free to change.
+struct Standing {
+  size_t stage = 0;
+  /// Nothing that was done depends on where the stage ends: no pool of batches is under way.
+  bool until_may_change = false;
+};
+
 /// Throws UsageError with all that differs, a key that only one has included. So a key that a later version adds must
 /// stay out of the fingerprint while it has its default.
-void check_unchanged(const Fingerprint& saved, const Fingerprint& now, const Path& output);
+void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output);
 
 }  // namespace flowtrain

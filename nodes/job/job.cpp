@@ -5,12 +5,31 @@
 
 namespace flowtrain {
 
+const Dataset* Job::streamed() const {
+  const auto found = std::ranges::find_if(data, [](const Dataset& dataset) { return !dataset.stream().empty(); });
+  return found == data.end() ? nullptr : &*found;
+}
+
+int64_t Job::most_batch_tokens() const {
+  int64_t most = 0;
+  for (const Stage& stage : plan.stages) most = std::max(most, stage.batch_tokens.value_or(batch.tokens));
+  return most;
+}
+
+std::map<std::string, Account> accounts_by_name(const Job& job, const std::vector<Account>& accounts) {
+  std::map<std::string, Account> named;
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    named[job.data[index].name] = index < accounts.size() ? accounts[index] : Account{};
+  }
+  return named;
+}
+
 Job load_job(const JobSource& source) {
   Job job{.file = source.file};
   Section top(read_settings(source), "",
               {{"seed", "output", "data", "valid", "test", "vocab", "batch", "model", "optimizer", "train", "validate",
-                "checkpoint", "resources", "node"},
-               {"stage", "modifier", "pipe"}},
+                "checkpoint", "resources", "node", "stage", "modifier"},
+               {"pipe"}},
               job.resolved);
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
   job.output = top.folder(
@@ -18,6 +37,7 @@ Job load_job(const JobSource& source) {
   read_model(top, job);
   read_datasets(top, job);
   read_batching(top, job);
+  read_stages(top, job);
   read_training(top, job);
   read_resources(top, job);
   return job;

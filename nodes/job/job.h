@@ -25,7 +25,7 @@ struct Job {
   Path file;
   uint64_t seed = 1;
   Path output;
-  Dataset data;
+  std::vector<Dataset> data;      ///< By name.
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
@@ -45,7 +45,16 @@ struct Job {
   std::map<std::string, NodeOptions> nodes;
 
   std::vector<ResolvedKey> resolved;
+  std::map<std::string, std::string> modifier_files;  ///< As Side::describe, by the keys that name them.
+
+  /// The first dataset of the training data that can be read only once. Null if there is none.
+  const Dataset* streamed() const;
+  /// The largest `batch.tokens` of any stage.
+  int64_t most_batch_tokens() const;
 };
+
+/// Each account under its dataset's name, with an empty one where `accounts` ends.
+std::map<std::string, Account> accounts_by_name(const Job& job, const std::vector<Account>& accounts);
 
 /// Reads no corpus, but finds its files. Throws UsageError.
 Job load_job(const JobSource& source);

@@ -10,7 +10,7 @@ namespace {
 
 /// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
 int64_t tokens_of_one_pass(const Job& job) {
-  return std::min(job.batch.tokens * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
+  return std::min(job.most_batch_tokens() * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
 }
 
 gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {

@@ -106,7 +106,7 @@ graph::NodeSpec Pipeline::spec(const std::string& kind, const std::string& label
 
 graph::NodeSpec Pipeline::parallel_spec(const std::string& kind, const Dataset& dataset) const {
   // Each worker holds blocks, so more than can be kept busy would only take memory.
-  const int useful = dataset.held_out() ? 2 : kind == "tokenize" ? 16 : 4;
+  const int useful = dataset.held_out() ? 2 : kind == "tokenize" || kind == "modify" ? 16 : 4;
   graph::NodeSpec result = spec(kind, dataset.label());
   result.workers = job_.nodes.at(kind).workers != 0 ? job_.nodes.at(kind).workers : std::min(job_.threads, useful);
   return result;

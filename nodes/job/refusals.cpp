@@ -8,8 +8,8 @@
 namespace flowtrain {
 namespace {
 
-[[noreturn]] void refuse(const Job& job, const std::string& purpose, const std::string& way_out) {
-  throw UsageError(fmt::format("{}: {}", job.data.key(), second_pass_message(purpose, job.data.stream(), way_out)));
+[[noreturn]] void refuse(const Dataset& dataset, const std::string& purpose, const std::string& way_out) {
+  throw UsageError(fmt::format("{}: {}", dataset.key(), second_pass_message(purpose, dataset.stream(), way_out)));
 }
 
 const std::string keep_the_records = "set shuffle = \"global\", which keeps the records";
@@ -17,7 +17,9 @@ const std::string keep_the_records = "set shuffle = \"global\", which keeps the 
 /// The trainer's need shows only after a whole pass, but files that are larger than the sample will fill it.
 void check_memory_to_learn(const Job& job, const VocabularyOptions& vocabulary) {
   uint64_t stored = 0;
-  for (const Side& side : job.data.sides) stored += side.stored_bytes();
+  for (const Dataset& dataset : job.data) {
+    for (const Side& side : dataset.sides) stored += side.stored_bytes();
+  }
   const uint64_t needed = learner_memory(vocabulary).peak;
   if (vocabulary.kind != VocabularyOptions::Kind::sentencepiece || stored < 2 * vocabulary.sample) return;
   if (needed <= job.memory) return;
@@ -34,27 +36,32 @@ std::string second_pass_message(const std::string& purpose, const std::string& s
                      purpose, stream, way_out);
 }
 
-void refuse_second_pass(const Job& job, uint64_t epochs, bool counts_first) {
-  if (job.data.stream().empty()) return;
-  if (counts_first) refuse(job, "counting an epoch's records ahead", "give the intervals in steps or records");
-  if (epochs > 1 && job.data.shuffle != Dataset::Shuffle::global) refuse(job, "a second epoch", keep_the_records);
+void refuse_second_pass(const Job& job, bool counts_first) {
+  if (job.streamed() == nullptr) return;
+  if (counts_first) refuse(*job.streamed(), "counting an epoch's records ahead", "give the intervals in steps or records");
+  // Beside another limit, the epochs may never be reached.
+  const auto in_epochs = [](const Interval& until) { return until.unit == Interval::Unit::epochs; };
+  if (!std::ranges::all_of(job.plan.until, in_epochs)) return;
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    const Dataset& dataset = job.data[index];
+    if (dataset.stream().empty() || dataset.shuffle == Dataset::Shuffle::global) continue;
+    const uint64_t epochs = epochs_needed(job.plan.stages, {}, index, job.plan.limit(Interval::Unit::epochs));
+    if (epochs > 1 && epochs != UINT64_MAX) refuse(dataset, "a second epoch", keep_the_records);
+  }
 }
 
 void refuse_impossible_training(const Job& job) {
   for (const VocabularyOptions& vocabulary : job.vocabularies) {
     if (!vocabulary.file.empty()) continue;
-    if (!job.data.stream().empty()) refuse(job, "learning a vocabulary", "name one in " + vocabulary.key() + ".file");
+    if (job.streamed() != nullptr) refuse(*job.streamed(), "learning a vocabulary", "name one in " + vocabulary.key() + ".file");
     check_memory_to_learn(job, vocabulary);
   }
-  // Beside another limit, the epochs may never be reached.
-  const auto in_epochs = [](const Interval& until) { return until.unit == Interval::Unit::epochs; };
-  const bool by_epochs = std::ranges::all_of(job.plan.until, in_epochs);
-  refuse_second_pass(job, by_epochs ? job.plan.limit(Interval::Unit::epochs) : 1, job.plan.needs_epoch_length());
+  refuse_second_pass(job, job.plan.needs_epoch_length());
 }
 
 void throw_stream_ended(const Job& job, const std::string& when) {
-  if (job.data.stream().empty()) throw std::logic_error("the records ended before the job did");
-  refuse(job, fmt::format("the data ended {}, and going on to train.until", when), keep_the_records);
+  if (job.streamed() == nullptr) throw std::logic_error("the records ended before the job did");
+  refuse(*job.streamed(), fmt::format("the data ended {}, and going on to train.until", when), keep_the_records);
 }
 
 }  // namespace flowtrain

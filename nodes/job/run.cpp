@@ -39,14 +39,16 @@ class Run {
     const std::optional<Path> previous = restart ? folder_.move_run_aside() : std::nullopt;
     resumed_ = checkpoints_.newest();
     if (resumed_) state_ = resumed_->state().run;
-    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, job_.output);
+    const Cursor& cursor = state_.cursor;
+    const Standing standing{cursor.bookmark.stage, cursor.record == 0 && cursor.token == 0 && cursor.batches == 0};
+    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, standing, job_.output);
     state_.fingerprint = fingerprint;
     workspace_ = run_workspace(job_, fingerprint);
 
     log::copy_to(folder_.log());
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
     const bool same_held_out = adopt_held_out_sets();
-    if (same_held_out && job_.plan.finished(state_.progress) &&
+    if (same_held_out && job_.plan.finished(state_) &&
         reports_finish(folder_.report(), state_.progress.steps)) {
       workspace_.scratch.clear();
       return {true, fmt::format("already finished at step {}: see {}\nA later train.until continues it, and --restart "
@@ -54,11 +56,12 @@ class Run {
                                 state_.progress.steps, folder_.report().string())};
     }
 
-    if (resumed_ && job_.data.stream() == Side::standard_input && !job_.plan.finished(state_.progress)) {
+    for (const Dataset& dataset : job_.data) {
+      if (!resumed_ || dataset.stream() != Side::standard_input || job_.plan.finished(state_)) continue;
       throw UsageError(
           fmt::format("{}: standard input cannot resume, and {} has a run at step {}.\n  Begin anew with --restart, or "
                       "choose another folder with --set output=DIR.",
-                      job_.data.key(), job_.output.string(), state_.progress.steps));
+                      dataset.key(), job_.output.string(), state_.progress.steps));
     }
 
     try {
@@ -98,11 +101,12 @@ class Run {
   void prepare() {
     find_held_out(job_, workspace_);
     vocabularies_ = resumed_ ? resumed_->vocabularies(job_.vocabularies) : load_vocabularies(job_.vocabularies);
-    if (vocabularies_.complete() && (state_.account.whole || !job_.plan.needs_epoch_length())) return;
+    const bool all_counted = !state_.accounts.empty() && std::ranges::all_of(state_.accounts, &Account::whole);
+    if (vocabularies_.complete() && (all_counted || !job_.plan.needs_epoch_length())) return;
 
     Preparation found{.vocabularies = vocabularies_};
     run_graph(wire_preparation(job_, workspace_, !vocabularies_.complete(), found)->graph(), prepare_profile_);
-    state_.account = found.account;
+    update_accounts(state_.accounts, found.accounts);
     vocabularies_ = found.vocabularies;
   }
 
@@ -114,12 +118,12 @@ class Run {
       Metrics metrics(folder_.metrics(), state_);
       Trainer trainer(job_.plan, {state_, replicas, vocabularies_, checkpoints_, file_system_, metrics, interruption_});
       const auto pipeline = wire_training(
-          job_, workspace_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.account.whole});
+          job_, workspace_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts});
       run_graph(pipeline->graph(), profile_);
-      if (job_.plan.finished(state_.progress)) test = trainer.test();
+      if (job_.plan.finished(state_)) test = trainer.test();
     }
 
-    const bool finished = job_.plan.finished(state_.progress);
+    const bool finished = job_.plan.finished(state_);
     if (!finished && interruption_.signal() == 0)
       throw_stream_ended(job_, fmt::format("at step {}, which is saved", state_.progress.steps));
     if (finished) workspace_.scratch.clear();
@@ -152,7 +156,8 @@ class Run {
   /// The report comes last, so that it vouches for all the rest.
   void write_reports(Report report) {
     report.run = &state_;
-    report.data[job_.data.name] = state_.account;
+    report.data = accounts_by_name(job_, state_.accounts);
+    report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
     if (profile_) file_system_.replace(folder_.profile(), to_json(*profile_, prepare_profile_));
     file_system_.replace(folder_.report(), to_json(report));
   }

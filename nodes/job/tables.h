@@ -13,6 +13,8 @@ void read_model(Section& top, Job& job);
 void read_datasets(Section& top, Job& job);
 /// `[vocab]` and `[batch]`
 void read_batching(Section& top, Job& job);
+/// `[[modifier]]` and `[[stage]]`
+void read_stages(Section& top, Job& job);
 /// `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`
 void read_training(Section& top, Job& job);
 /// `[resources]` and `[node.*]`

@@ -47,12 +47,19 @@ void read_optimizer(Section& top, Job& job) {
   if (schedule.kind == Schedule::Kind::cosine && table.has("decay_until")) {
     schedule.horizon = table.intervals("decay_until", "");
   }
+  if (schedule.kind == Schedule::Kind::cosine && schedule.horizon.empty() && job.plan.ends().empty()) {
+    table.fail("schedule", "a cosine needs to know where the run ends, and these stages do not say it in one unit.\n  Set optimizer.decay_until or train.until.");
+  }
+  for (const Stage& stage : job.plan.stages) {
+    if (stage.rate.value_or(schedule.peak) >= schedule.min_rate) continue;
+    table.fail("min_rate", fmt::format("it is above stage.{}.rate ({}), which is that stage's peak.", stage.name, *stage.rate));
+  }
   table.refuse_unread(fmt::format("to {} with the {} schedule", kinds.known[kind], shapes.known[shape]));
 }
 
 void read_train(Section& top, Job& job) {
   Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every"}, {"normalize"}});
-  job.plan.until = table.intervals("until", "1 epoch");
+  if (table.has("until") || job.plan.stages.front().name.empty()) job.plan.until = table.intervals("until", "1 epoch");
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
   const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
   if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
@@ -82,8 +89,8 @@ void read_validate(Section& top, Job& job) {
 }  // namespace
 
 void read_training(Section& top, Job& job) {
-  read_optimizer(top, job);
   read_train(top, job);
+  read_optimizer(top, job);
   read_validate(top, job);
   Section checkpoint = top.table("checkpoint", {{"every", "keep"}});
   job.plan.save_every = checkpoint.interval("every", "10 min");

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "nodes/job/feeder.h"
 #include "nodes/job/model_setup.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/wiring.h"
@@ -12,22 +13,25 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// Gives items to `use` until it returns false, they end, or the time is up, even while none comes.
-template <class Item, class Use>
-void consume_for(const graph::Inlet<Item>& inlet, double seconds, Trial& trial, const Use& use) {
-  const auto start = std::chrono::steady_clock::now();
-  const std::stop_source time_up;
-  const std::jthread timer([seconds, time_up](const std::stop_token& done) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_for(lock, done, Seconds(std::min(seconds, 1e9)), [] { return false; });
-    time_up.request_stop();
-  });
-  while (const std::optional<Item> item = inlet.next(time_up.get_token())) {
-    if (!trial.first_output) trial.first_output = Seconds(std::chrono::steady_clock::now() - start).count();
-    if (!use(*item) || time_up.stop_requested()) return;
-  }
-}
+/// Requests a stop after a time.
+class Alarm {
+ public:
+  explicit Alarm(double seconds)
+      : timer_([seconds, source = source_](const std::stop_token& done) {
+          std::mutex mutex;
+          std::unique_lock lock(mutex);
+          std::condition_variable_any().wait_for(lock, done, Seconds(std::min(seconds, 1e9)), [] { return false; });
+          source.request_stop();
+        }) {}
+
+  std::stop_token token() const { return source_.get_token(); }
+  double elapsed() const { return Seconds(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::stop_source source_;
+  std::jthread timer_;
+};
 
 graph::Profile run(const std::unique_ptr<Pipeline>& pipeline) {
   pipeline->graph().run();
@@ -35,16 +39,15 @@ graph::Profile run(const std::unique_ptr<Pipeline>& pipeline) {
 }
 
 Trial try_feeding(const Job& job, Workspace& workspace, double seconds) {
-  find_held_out(job, workspace);
   Trial trial;
-  Tally tally(job.data, true);
-  const Epochs epochs{0, job.plan.limit(Interval::Unit::epochs)};
-  trial.profile = run(wire_feed(job, workspace, epochs, [&](const graph::Inlet<RecordBlock>& blocks) {
-    consume_for(blocks, seconds, trial, [&](const RecordBlock& block) {
-      tally.add(block);
-      return (trial.records += block.size()) < job.plan.limit(Interval::Unit::records);
-    });
-  }));
+  const Alarm alarm(seconds);
+  Feeder feeder(job, workspace, {.interrupt = alarm.token()});
+  feeder.run([&](const Feeder::Lines& /*lines*/) {
+    if (!trial.first_output) trial.first_output = alarm.elapsed();
+    return true;
+  });
+  trial.profile = *feeder.profile();
+  trial.records = feeder.records();
   return trial;
 }
 
@@ -63,23 +66,27 @@ Trial run_trial(const Job& job, const TrialOptions& options) {
   if (const bool learn = !found.vocabularies.complete(); learn || job.plan.needs_epoch_length()) {
     trial.prepare = run(wire_preparation(job, workspace, learn, found));
   }
-  RunState state{.account = found.account};
+  RunState state{.accounts = found.accounts};
   std::optional<Replicas> replicas;
   if (!options.input_only) replicas.emplace(make_replicas(job, found.vocabularies, state));
 
   const auto consume = [&](const graph::Inlet<Batch>& batches) {
     Controller controller(job.plan, state);
     std::function<gpu::StepOutcome()> pending;
-    consume_for(batches, options.seconds, trial, [&](const Batch& batch) {
-      const double rate = controller.begin_step(batch);
-      if (!replicas) return !controller.finished();
-      const auto before = std::exchange(pending, replicas->train(batch.tokens, state.progress.steps, rate));
+    const Alarm alarm(options.seconds);
+    while (!controller.finished() && !alarm.token().stop_requested()) {
+      const std::optional<Batch> batch = batches.next(alarm.token());
+      if (!batch) break;
+      if (batch->empty()) continue;
+      if (!trial.first_output) trial.first_output = alarm.elapsed();
+      const Controller::Step step = controller.begin_step(*batch);
+      if (!replicas) continue;
+      const auto before = std::exchange(pending, replicas->train(batch->tokens, state.progress.steps, step.rate, step.dropout));
       if (before) before();
-      return !controller.finished();
-    });
+    }
     if (pending) pending();
   };
-  const TrainingParts parts{.vocabularies = &found.vocabularies, .data_announced = found.account.whole};
+  const TrainingParts parts{.vocabularies = &found.vocabularies, .accounts = found.accounts};
   trial.profile = run(wire_trial(job, workspace, parts, replicas ? device_label(job.devices) : "none", consume));
   trial.records = state.progress.records;
   trial.tokens = state.progress.tokens;

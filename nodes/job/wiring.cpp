@@ -1,6 +1,7 @@
 #include "nodes/job/wiring.h"
 
 #include "nodes/job/batch_wiring.h"
+#include "nodes/job/mix_wiring.h"
 #include "nodes/job/record_wiring.h"
 
 namespace flowtrain {
@@ -9,14 +10,16 @@ namespace {
 graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const Workspace& workspace,
                                       const TrainingParts& parts) {
   // With the run's end known, the input side does not work ahead of it.
-  const Epochs epochs{parts.start.epoch, job.plan.limit(Interval::Unit::epochs)};
+  const uint64_t epochs = job.plan.limit(Interval::Unit::epochs);
   const uint64_t steps = job.plan.limit(Interval::Unit::steps);
-  const auto records = wire_ordered_records(pipeline, workspace, job.data, epochs, parts.start.record);
-  return wire_batches(pipeline, records, job.data, !parts.data_announced, parts.vocabularies,
-                      {.batch = job.batch,
-                       .seed = job.seed,
-                       .start = parts.start,
-                       .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)});
+  const auto records = wire_mix(pipeline, workspace, {.start = parts.start.bookmark, .known = parts.accounts,
+                                 .epochs = epochs == UINT64_MAX ? INFINITY : static_cast<double>(epochs)});
+  Batcher::Options options{.batch = job.batch,
+                           .seed = job.seed,
+                           .start = parts.start,
+                           .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)};
+  for (const Stage& stage : job.plan.stages) options.stage_tokens.push_back(stage.batch_tokens.value_or(job.batch.tokens));
+  return wire_batches(pipeline, records, parts.vocabularies, options);
 }
 
 graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Workspace& workspace,
@@ -31,7 +34,7 @@ graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const 
     pipeline.expect_leases(sized ? 16 * side.stored_bytes() + (1 << 20) : job.memory / 16);
   }
   if (dataset.split_off) pipeline.expect_leases(4 * workspace.held_out.bytes());
-  return wire_batches(pipeline, wire_records(pipeline, workspace, dataset, {}), dataset, true, vocabularies, options);
+  return wire_batches(pipeline, wire_records(pipeline, workspace, dataset, {}), dataset, vocabularies, options);
 }
 
 void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& workspace, const TrainingParts& parts) {
@@ -61,6 +64,25 @@ void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& wor
               [trainer = parts.trainer](const graph::Inlet<SaveRequest>& requests) { trainer->checkpoint(requests); });
 }
 
+void prepare(Pipeline& pipeline, const std::vector<graph::Inlet<RecordBlock>>& datasets, bool learn, Preparation& result) {
+  const Job& job = pipeline.job();
+  std::optional<VocabulariesLearner> learner;
+  if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());
+  result.accounts.clear();
+  for (size_t index = 0; index < datasets.size(); ++index) {
+    Tally tally(job.data[index], result.announce);
+    while (std::optional<RecordBlock> block = datasets[index].next()) {
+      tally.add(*block);
+      // The learner's sample tells records apart by their numbers.
+      for (uint64_t& number : block->numbers) number += uint64_t{index} << 50;
+      if (learner) learner->add(*block);
+    }
+    result.accounts.push_back(tally.account());
+  }
+  pipeline.release_claims();
+  if (learner) result.vocabularies = learner->finish();
+}
+
 }  // namespace
 
 std::unique_ptr<Pipeline> wire_training(const Job& job, const Workspace& workspace, const TrainingParts& parts) {
@@ -79,30 +101,25 @@ std::unique_ptr<Pipeline> wire_trial(const Job& job, const Workspace& workspace,
 std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& workspace, bool learn,
                                            Preparation& result) {
   return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
-    const auto consume = [&job, learn, &result, &pipeline](const graph::Inlet<RecordBlock>& blocks) {
-      Tally tally(job.data, result.announce);
-      std::optional<VocabulariesLearner> learner;
-      if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());
-      while (const std::optional<RecordBlock> block = blocks.next()) {
-        tally.add(*block);
-        if (learner) learner->add(*block);
-      }
-      pipeline.release_claims();
-      result.account = tally.account();
-      if (learner) result.vocabularies = learner->finish();
-    };
     if (learn) pipeline.expect_leases(learning_memory(job.vocabularies).reading);
-    const bool shuffles = workspace.identity && job.data.shuffle == Dataset::Shuffle::global;
-    const auto records = shuffles ? wire_ordered_records(pipeline, workspace, job.data, {})
-                                  : wire_records(pipeline, workspace, job.data, {});
-    graph::sink(pipeline.graph(), pipeline.spec("tokenize", "prepare"), records, consume);
+    std::vector<graph::Stream<RecordBlock>> streams;
+    for (const Dataset& dataset : job.data) {
+      const bool shuffles = workspace.identity && dataset.shuffle == Dataset::Shuffle::global;
+      streams.push_back(shuffles ? wire_ordered_records(pipeline, workspace, dataset, {})
+                                 : wire_records(pipeline, workspace, dataset, {}));
+    }
+    graph::Node& node = pipeline.graph().add(pipeline.spec("tokenize", "prepare"));
+    std::vector<graph::Inlet<RecordBlock>> inlets;
+    inlets.reserve(streams.size());
+    for (const graph::Stream<RecordBlock>& stream : streams) inlets.emplace_back(node, stream);
+    node.body = [inlets, learn, &result, &pipeline] { prepare(pipeline, inlets, learn, result); };
   });
 }
 
-std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, Epochs epochs,
-                                    const std::function<void(const graph::Inlet<RecordBlock>&)>& consume) {
+std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, const Mixer::Options& options,
+                                    const std::function<void(const graph::Inlet<MixedBlock>&)>& consume) {
   return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
-    const graph::Stream<RecordBlock> records = wire_ordered_records(pipeline, workspace, job.data, epochs);
+    const graph::Stream<MixedBlock> records = wire_mix(pipeline, workspace, options);
     graph::sink(pipeline.graph(), pipeline.spec("pipe"), records, consume);
   });
 }

@@ -2,7 +2,7 @@
 
 // The graphs that a job can run as. What they are given must outlive them.
 
-#include "nodes/corpus/tally.h"
+#include "nodes/curriculum/mixer.h"
 #include "nodes/job/pipeline.h"
 #include "nodes/job/workspace.h"
 #include "nodes/training/trainer.h"
@@ -15,7 +15,7 @@ struct TrainingParts {
   const Vocabularies* vocabularies = nullptr;
   Cursor start;
   int64_t steps_done = 0;
-  bool data_announced = false;  ///< The training data's counts are already in the log.
+  std::vector<Account> accounts;  ///< What is known of the datasets, and is already in the log.
 };
 
 std::unique_ptr<Pipeline> wire_training(const Job& job, const Workspace& workspace, const TrainingParts& parts);
@@ -27,7 +27,7 @@ std::unique_ptr<Pipeline> wire_trial(const Job& job, const Workspace& workspace,
 
 /// What one pass over the training data finds out.
 struct Preparation {
-  Account account;
+  std::vector<Account> accounts;
   Vocabularies vocabularies;
   bool announce = true;  ///< Whether to log the counts.
 };
@@ -36,8 +36,8 @@ struct Preparation {
 /// If the workspace keeps its scratch, the first epoch's shuffle is then ready there.
 std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& workspace, bool learn, Preparation& result);
 
-/// Ends in a node that calls `consume` with the training records, in the order of training.
-std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, Epochs epochs,
-                                    const std::function<void(const graph::Inlet<RecordBlock>&)>& consume);
+/// Ends in a pipe node that calls `consume` with the mixed and modified records.
+std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, const Mixer::Options& options,
+                                    const std::function<void(const graph::Inlet<MixedBlock>&)>& consume);
 
 }  // namespace flowtrain

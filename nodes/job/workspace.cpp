@@ -73,20 +73,24 @@ Path run_scratch_folder(const Job& job) {
 
 Workspace run_workspace(const Job& job, const Fingerprint& fingerprint) {
   const Scratch scratch(run_scratch_folder(job));
-  if (!job.data.stream().empty()) return {scratch};  // Nothing says that it will give the same again.
-  std::string text = job.data.fail_on_bad_record ? "strict\n" : "";
-  for (const auto& [name, value] : fingerprint) text += fmt::format("{} = {}\n", name, value);
+  if (job.streamed() != nullptr) return {scratch};  // Nothing says that it will give the same again.
+  std::string text;
+  for (const auto& [name, value] : fingerprint) {
+    if (!name.starts_with("stage")) text += fmt::format("{} = {}\n", name, value);
+  }
   const auto add_stamps = [&](const Dataset& dataset) {
+    if (dataset.fail_on_bad_record) text += "strict";
     for (const Side& side : dataset.sides) text += to_hex(side.stamp());
   };
-  add_stamps(job.data);
-  if (job.data.exclude_held_out) std::ranges::for_each(job.held_out, add_stamps);
+  std::ranges::for_each(job.data, add_stamps);
+  if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) std::ranges::for_each(job.held_out, add_stamps);
   return {scratch, checksum(text)};
 }
 
 void find_held_out(const Job& job, Workspace& workspace) {
   HeldOutData& found = workspace.held_out;
-  if (const Dataset& dataset = job.data; dataset.hold_out > 0) {
+  for (const Dataset& dataset : job.data) {
+    if (dataset.hold_out == 0) continue;
     std::optional<HeldOutSplit> split = load_split(workspace, dataset);
     if (!split) {
       split = choose_split(job, workspace, dataset);
@@ -94,7 +98,7 @@ void find_held_out(const Job& job, Workspace& workspace) {
     }
     found.splits.emplace(dataset.name, std::move(*split));
   }
-  if (!job.data.exclude_held_out) return;
+  if (std::ranges::none_of(job.data, &Dataset::exclude_held_out)) return;
   FieldSet fields;
   for (const Dataset& set : job.held_out) {
     read_records(job, workspace, set, "knowing the held-out records", [&](const RecordBlock& block) {

@@ -30,13 +30,29 @@ bool TrainingPlan::needs_epoch_length() const {
   };
   // A rate changes at every step, so even whole epochs need their length.
   const bool decays_by_epochs = schedule.kind == Schedule::Kind::cosine &&
-                                std::ranges::any_of(schedule.horizon.empty() ? until : schedule.horizon, in_epochs);
-  return decays_by_epochs || in_epochs(schedule.warmup) || std::ranges::any_of(until, &Interval::splits_epochs) ||
+                                std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
+  return decays_by_epochs || std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) || std::ranges::any_of(until, &Interval::splits_epochs) ||
          log_every.splits_epochs() || save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
 }
 
-bool TrainingPlan::finished(const Progress& progress) const {
-  return progress.steps > 0 && std::ranges::any_of(until, [&](const Interval& end) { return end.reached(progress); });
+bool TrainingPlan::finished(const RunState& state) const {
+  const auto reached = [&](const Interval& end) { return end.reached(state.progress); };
+  return state.progress.steps > 0 && (std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark));
+}
+
+std::vector<Interval> TrainingPlan::ends() const {
+  Interval epochs{0, Interval::Unit::epochs};
+  Interval records{0, Interval::Unit::records};
+  for (const Stage& stage : stages) {
+    // The last stage's last epoch may be cut short, and no other's counts for less than a whole.
+    epochs.amount += &stage == &stages.back() ? stage.epochs : std::ceil(stage.epochs);
+    records.amount += stage.records == UINT64_MAX ? INFINITY : static_cast<double>(stage.records);
+  }
+  std::vector<Interval> result = until;
+  for (const Interval& end : {epochs, records}) {
+    if (std::isfinite(end.amount)) result.push_back(end);
+  }
+  return result;
 }
 
 uint64_t TrainingPlan::limit(Interval::Unit unit) const {
@@ -47,40 +63,61 @@ uint64_t TrainingPlan::limit(Interval::Unit unit) const {
   return least;
 }
 
+void update_accounts(std::vector<Account>& accounts, const std::vector<Account>& now) {
+  accounts.resize(std::max(accounts.size(), now.size()));
+  for (size_t dataset = 0; dataset < now.size(); ++dataset) {
+    check_same_data(accounts[dataset], now[dataset]);
+    // After a resume, a dataset counts from nothing again.
+    const bool further = now[dataset].whole || now[dataset].read >= accounts[dataset].read;
+    if (!accounts[dataset].whole && further) accounts[dataset] = now[dataset];
+  }
+}
+
 Controller::Controller(TrainingPlan plan, RunState& state)
     : plan_(std::move(plan)), state_(state), first_(state.progress), previous_(state.progress) {
-  if (state_.horizon.empty()) state_.horizon = plan_.until;
+  if (state_.horizon.empty()) state_.horizon = plan_.ends();
   if (plan_.schedule.horizon.empty()) plan_.schedule.horizon = state_.horizon;
 }
 
-double Controller::begin_step(const Batch& batch) {
-  check_same_data(state_.account, batch.account);
+void Controller::pass(const Batch& batch) {
+  update_accounts(state_.accounts, batch.accounts);
   state_.cursor = batch.next;
   state_.too_long = batch.too_long;
-  state_.data_digest = checksum(bytes_of(std::array{state_.data_digest, batch.digest}));
-  if (!state_.account.whole) state_.account = batch.account;
+  state_.bad_alignments = batch.bad_alignments;
 
+  state_.progress.epochs = static_cast<double>(batch.next.epoch);
+  const Stage& stage = plan_.stages[batch.stage];
+  if (batch.ends_epoch || stage.leading >= state_.accounts.size() || !state_.accounts[stage.leading].whole) return;
+  // Only its last batch ends an epoch, though its last record may end sooner.
+  constexpr double almost_all = 1 - 1e-8;
+  const double length = static_cast<double>(state_.accounts[stage.leading].kept()) / stage.shares[stage.leading];
+  state_.progress.epochs += std::min(almost_all, static_cast<double>(batch.records_into_epoch) / length);
+}
+
+Controller::Step Controller::begin_step(const Batch& batch) {
+  pass(batch);
+  state_.data_digest = checksum(bytes_of(std::array{state_.data_digest, batch.digest}));
   Progress& progress = state_.progress;
   ++progress.steps;
   progress.tokens += batch.tokens.target_tokens();
   progress.records += static_cast<int64_t>(batch.records);
-  progress.epochs = static_cast<double>(batch.next.epoch);
-  if (state_.account.whole && !batch.ends_epoch) {
-    // Only its last batch ends an epoch, though its last record may end sooner.
-    constexpr double almost_all = 1 - 1e-8;
-    const auto length = static_cast<double>(state_.account.kept());
-    progress.epochs += std::min(almost_all, static_cast<double>(batch.records_into_epoch) / length);
-  }
 
-  if (plan_.schedule.warming_up(progress)) state_.warmup_end = progress;
-  return plan_.schedule.rate(progress, state_.warmup_end);
+  const Stage& stage = plan_.stages[batch.stage];
+  Schedule schedule = plan_.schedule;
+  schedule.peak = stage.rate.value_or(schedule.peak);
+  if (schedule.warming_up(progress)) state_.warmup_end = progress;
+  return {.rate = schedule.rate(progress, state_.warmup_end),
+          .dropout = stage.dropout,
+          .stage = stage.name,
+          .begins_stage = std::exchange(state_.stages_begun, batch.stage + 1) != batch.stage + 1};
 }
 
 Controller::Due Controller::end_step(double seconds) {
   state_.progress.seconds = seconds;
   const Progress before = std::exchange(previous_, state_.progress);
   const auto due = [&](const Interval& every) { return finished() || every.recurs(before, state_.progress); };
-  return {.log = due(plan_.log_every),
+  const Bookmark& place = state_.cursor.bookmark;
+  return {.log = due(plan_.log_every) || plan_.stages[place.stage].over(place),
           .validate = plan_.validate_every && due(*plan_.validate_every),
           .save = due(plan_.save_every)};
 }
@@ -96,7 +133,7 @@ bool Controller::judge(const Scores& scores) {
 std::optional<double> Controller::seconds_left() const {
   const Progress& now = state_.progress;
   std::optional<double> least;
-  for (const Interval& end : plan_.until) {
+  for (const Interval& end : plan_.ends()) {
     const double done = end.measure(now) - end.measure(first_);
     if (done <= 0) continue;
     const double left = std::max(0.0, end.amount - end.measure(now)) / done * (now.seconds - first_.seconds);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "nodes/curriculum/stage.h"
 #include "nodes/training/run_state.h"
 #include "nodes/training/schedule.h"
 
@@ -9,7 +10,8 @@ namespace flowtrain {
 
 /// When things happen in a run.
 struct TrainingPlan {
-  std::vector<Interval> until;
+  std::vector<Stage> stages{{.shares = {1}}};
+  std::vector<Interval> until;  ///< Empty if only the stages end it.
   Schedule schedule;  ///< With no horizon, it takes the one that the run's state keeps.
   Interval log_every;
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
@@ -18,14 +20,26 @@ struct TrainingPlan {
 
   /// Whether the records of an epoch must be counted before the first step.
   bool needs_epoch_length() const;
-  bool finished(const Progress& progress) const;
+  bool finished(const RunState& state) const;
+  /// Where the run ends, as far as one unit can say it.
+  std::vector<Interval> ends() const;
   /// The first `until` in this unit, rounded up; the largest number if there is none.
   uint64_t limit(Interval::Unit unit) const;
 };
 
+/// Takes what a later look at the datasets has found. Throws if it shows that one has changed.
+void update_accounts(std::vector<Account>& accounts, const std::vector<Account>& now);
+
 /// Decides the course of a run, and keeps what it decided in the state. It touches no model, file or clock.
 class Controller {
  public:
+  struct Step {
+    double rate = 0;
+    std::optional<float> dropout;  ///< None for the model's.
+    std::string_view stage;        ///< Its name, if it has one.
+    bool begins_stage = false;
+  };
+
   /// What is due after a step, in the order in which to do it.
   struct Due {
     bool log = false;
@@ -36,9 +50,11 @@ class Controller {
   /// `state` must outlive it.
   Controller(TrainingPlan plan, RunState& state);
 
-  bool finished() const { return plan_.finished(state_.progress); }
-  /// Counts the batch as trained on, and gives the step's learning rate.
-  double begin_step(const Batch& batch);
+  bool finished() const { return plan_.finished(state_); }
+  /// Counts the batch as trained on, and says how to train on it.
+  Step begin_step(const Batch& batch);
+  /// Moves on past a batch, with no step.
+  void pass(const Batch& batch);
   /// `seconds` is the run's clock.
   Due end_step(double seconds);
   /// Whether the run has validation sets, and has not scored them at this step.

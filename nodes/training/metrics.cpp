@@ -39,6 +39,10 @@ Metrics::Metrics(Path path, RunState& state)
 Metrics::~Metrics() { log::progress(""); }
 
 void Metrics::add(const Step& step) {
+  if (step.begins_stage && !step.stage.empty()) {
+    write(fmt::format(R"({{"event": "stage", "step": {}, "stage": "{}"}})", step.progress.steps, step.stage));
+    log::info(fmt::format("step {}  stage {} begins", step.progress.steps, step.stage));
+  }
   state_.unlogged_loss += step.loss;
   state_.unlogged_tokens += step.tokens;
   if (log::shows_progress()) show_progress(step);
@@ -49,9 +53,9 @@ void Metrics::add(const Step& step) {
   const double speed = logged_.tokens_per_s(step);
   const Progress& progress = step.progress;
   write(fmt::format(R"({{"event": "train", "step": {}, "loss": {}, "rate": {}, "gradient_norm": {}, "epoch": {}, )"
-                    R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}}})",
+                    R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}{}}})",
                     progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
-                    progress.records, progress.seconds, speed));
+                    progress.records, progress.seconds, speed, step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
   log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
 }
 

@@ -16,6 +16,8 @@ class Metrics {
     Progress progress;
     int64_t tokens = 0;
     double rate = 0;
+    std::string_view stage;  ///< Its name, if it has one.
+    bool begins_stage = false;
     double train_seconds = 0;
     bool log = false;
     double loss = 0;  ///< Summed over its tokens, with any smoothing.

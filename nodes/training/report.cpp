@@ -50,6 +50,8 @@ const char* advice_for(const std::string& kind) {
       {"filter", "Raise node.filter.workers, and resources.threads with it."},
       {"dedup", "Remove the duplicates once with `flowtrain feed`, and set dedup = false."},
       {"shuffle", "Put resources.scratch on a faster disk, or raise resources.memory until none is needed."},
+      {"mix", "Mix fewer datasets at once, by listing the files of several in one."},
+      {"modify", "Raise node.modify.workers, and resources.threads with it."},
       {"tokenize", "Raise node.tokenize.workers, and resources.threads with it."},
       {"batch", "Lower batch.pool, so that there is less to sort."},
       {"train",
@@ -90,8 +92,11 @@ std::string to_json(const Report& report) {
   }
   json["data"] = Json::object();
   for (const auto& [name, account] : report.data) json["data"][name] = json_of(account);
+  json["dropped_later"] = Json::object();
+  for (const auto& [reason, count] : report.dropped_later) {
+    if (count > 0) json["dropped_later"][reason] = count;
+  }
   if (run != nullptr) {
-    json["dropped_later"] = run->too_long > 0 ? Json{{"too_long", run->too_long}} : Json::object();
     json["best_step"] = run->best_step != 0 ? run->best_step : run->progress.steps;
     json["valid"] = json_of(run->best_scores);
     json["test"] = json_of(report.test);

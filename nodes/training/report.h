@@ -15,6 +15,7 @@ struct Report {
   std::string reason;  ///< "until", "signal" or "error".
   std::string error;
   std::map<std::string, Account> data;
+  std::map<std::string, uint64_t> dropped_later;  ///< By reason.
   const RunState* run = nullptr;  ///< None where nothing was trained.
   Scores test;
 };

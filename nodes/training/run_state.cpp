@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "nodes/common/checksum.h"
+#include "nodes/training/state_json.h"
 
 namespace flowtrain {
 
@@ -11,33 +12,44 @@ using Json = nlohmann::json;
 
 // These member names are the stored format. A field that is added later must have a default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, tokens, records, epochs, seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long, bookmark)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bookmark::Lane, epoch, record, start_epoch, start_record, taken, length)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, accuracy)
 
 static void to_json(Json& json, const Interval& interval) { json = interval.to_string(); }
 static void from_json(const Json& json, Interval& interval) { interval = Interval::parse(json.get<std::string>()); }
 
-static void to_json(Json& json, const Account& account) {
+void to_json(Json& json, const Account& account) {
   json = {{"read", account.read}, {"whole", account.whole}, {"digest", account.digest}};
   for (size_t reason = 0; reason < drop_names.size(); ++reason) {
     json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
   }
 }
 
-static void from_json(const Json& json, Account& account) {
+void from_json(const Json& json, Account& account) {
   account = {.read = json.at("read"), .whole = json.at("whole"), .digest = json.value("digest", uint64_t{0})};
   for (size_t reason = 0; reason < drop_names.size(); ++reason) {
     account.dropped[reason] = json.at("dropped").value(std::string(drop_names[reason]), uint64_t{0});
   }
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, account, too_long, horizon,
+void to_json(Json& json, const Bookmark& bookmark) {
+  json = {{"stage", bookmark.stage}, {"epoch", bookmark.epoch}, {"position", bookmark.position}, {"lanes", bookmark.lanes},
+          {"records", bookmark.records}, {"bad_alignments", bookmark.bad_alignments}, {"skip", bookmark.skip}};
+}
+
+void from_json(const Json& json, Bookmark& bookmark) {
+  bookmark = {.stage = json.at("stage"), .epoch = json.at("epoch"), .position = json.at("position"), .lanes = json.at("lanes"),
+              .records = json.at("records"), .bad_alignments = json.at("bad_alignments"), .skip = json.at("skip")};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long, bad_alignments, stages_begun, horizon,
                                    warmup_end, micro_tokens, device_choices, validated_step, best_step, best_scores,
                                    valid_sets, test_sets, metrics_bytes, unlogged_loss, unlogged_tokens)
 
 namespace {
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 
 /// The file's own checksum is of its text with these digits in the checksum's place.
 const std::string blank_checksum = to_hex(0);
@@ -47,6 +59,16 @@ size_t find_own_checksum(const std::string& text) {
   const size_t found = text.find(key);
   if (found == std::string::npos) throw std::runtime_error("is damaged: it has no checksum");
   return found + key.size();
+}
+
+/// Format 1 has one dataset, no stages and no modifiers.
+void upgrade_from_1(Json& state) {
+  const uint64_t epoch = state.at("cursor").at("epoch");
+  const uint64_t record = state.at("cursor").at("record");
+  state["cursor"]["bookmark"] = Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
+  state["accounts"] = Json::array({state.at("account")});
+  state["bad_alignments"] = 0;
+  state["stages_begun"] = 1;
 }
 
 uint64_t from_hex(const Json& digits) { return std::stoull(digits.get<std::string>(), nullptr, 16); }
@@ -67,11 +89,12 @@ std::string to_json(const StoredState& state) {
 
 StoredState parse_state(std::string json) {
   try {
-    const Json tree = Json::parse(json);
+    Json tree = Json::parse(json);
     if (tree.at("format") > format_version) throw std::runtime_error("was written by a later version of flowtrain");
     json.replace(find_own_checksum(json), blank_checksum.size(), blank_checksum);
     if (tree.at("checksum") != to_hex(checksum(json))) throw std::runtime_error("is damaged: its checksum is wrong");
 
+    if (tree.at("format") == 1) upgrade_from_1(tree);
     StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};
     state.run.data_digest = from_hex(tree.at("data_digest"));
     for (const auto& [name, sum] : tree.at("files").items()) state.checksums[name] = from_hex(sum);

@@ -35,14 +35,19 @@ void Trainer::train(const Ports& ports) {
   while (!controller_.finished()) {
     const std::optional<Batch> batch = ports.batches.next(interrupt);
     if (!batch || interrupt.stop_requested()) break;
-    take_step(ports, *batch);
+    if (batch->empty()) {
+      controller_.pass(*batch);
+      moved_ = true;
+    } else {
+      take_step(ports, *batch);
+    }
   }
 
   settle();
   // A run that was stopped, and whose `until` was then lowered, has yet to be validated at its end.
   const bool validate = controller_.finished() && controller_.unvalidated();
   if (validate) run_validation(ports);
-  if (validate || saved_step_ != state_.progress.steps) save(ports);
+  if (validate || moved_ || saved_step_ != state_.progress.steps) save(ports);
 }
 
 void Trainer::take_step(const Ports& ports, const Batch& batch) {
@@ -50,13 +55,13 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
     parts_.interruption.begin_training();
     ticked_ = Clock::now();
   }
-  const double rate = controller_.begin_step(batch);
-  auto outcome = parts_.replicas.train(batch.tokens, state_.progress.steps, rate);
+  const Controller::Step step = controller_.begin_step(batch);
+  auto outcome = parts_.replicas.train(batch.tokens, state_.progress.steps, step.rate, step.dropout);
   // Only now that the devices have this step to work on do we wait for the one before.
   settle();
   const int64_t tokens = batch.tokens.target_tokens();
   const Controller::Due due = controller_.end_step(tick(true));
-  pending_ = {std::move(outcome), {state_.progress, tokens, rate, state_.train_seconds, due.log}};
+  pending_ = {std::move(outcome), {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log}};
   if (!due.validate && !due.save) return;
 
   settle();

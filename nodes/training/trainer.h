@@ -94,6 +94,7 @@ class Trainer {
   std::optional<Clock::time_point> ticked_;
   double seconds_;
   int64_t saved_step_;
+  bool moved_ = false;  ///< The cursor has moved with no step.
   Sets valid_sets_;
   Sets test_sets_;
   Scores scores_;  ///< The validate node's answer.

@@ -39,7 +39,7 @@ std::vector<Record> random_records(bool pairs, int longest) {
 
 std::vector<Batch> make_batches(const std::vector<Record>& records, const Batcher::Options& options, size_t per_block) {
   const Dataset dataset{.name = "d", .sides = {{"", {Path("file")}}}};
-  Batcher batcher(dataset, options);
+  Batcher batcher({&dataset, 1}, options);
   std::vector<Batch> batches;
   for (uint64_t epoch = options.start.epoch; epoch < epochs; ++epoch) {
     size_t next = epoch == options.start.epoch ? options.start.record : 0;

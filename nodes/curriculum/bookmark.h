@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace flowtrain {
+
+/// A place in a job's stream of mixed and modified records, from which the stream goes on exactly. As first made, it is
+/// the beginning. Checkpoints store it: see nodes/training/state_json.h.
+///
+/// An epoch of the stream is one pass over its stage's leading dataset, or what a stage's end leaves of one.
+struct Bookmark {
+  /// Where one dataset stands. A record goes by its place in the order of the dataset's own epoch.
+  struct Lane {
+    uint64_t epoch = 0;
+    uint64_t record = 0;       ///< The next. It may be the epoch's length, and then stands for the next epoch's first.
+    uint64_t start_epoch = 0;  ///< Where it stood when the stage began.
+    uint64_t start_record = 0;
+    uint64_t taken = 0;   ///< Records, since then.
+    uint64_t length = 0;  ///< Of an epoch, or 0 until that is known.
+
+    bool operator==(const Lane&) const = default;
+  };
+
+  size_t stage = 0;  ///< At a stage's end it is still that stage, so that a later `until` can continue it.
+  uint64_t epoch = 0;
+  uint64_t position = 0;    ///< How many records the epoch has mixed.
+  std::vector<Lane> lanes;  ///< In the order of the job's datasets. Those left out are at their beginning.
+  // Of the stream before `position`, over all epochs.
+  uint64_t records = 0;  ///< As the modifiers gave them.
+  uint64_t bad_alignments = 0;
+  /// How many more records, as the modifiers give them from `position` on, lie before this place.
+  uint64_t skip = 0;
+
+  bool operator==(const Bookmark&) const = default;
+};
+
+/// Gives the Bookmark of each record of a block.
+struct Trail {
+  Bookmark start;               ///< Of the block's first record. Its `skip` is 0.
+  std::optional<Bookmark> end;  ///< What follows the block, if that ends an epoch.
+  bool ends_stage = false;
+  std::vector<uint32_t> dropped;  ///< As in Modified.
+
+  /// The place before this record, which may be one past the last.
+  Bookmark at(uint64_t record) const {
+    Bookmark place = start;
+    place.skip = record;
+    return place;
+  }
+
+  /// How many records were dropped before that place, over all epochs.
+  uint64_t bad_alignments_at(uint64_t record) const {
+    uint64_t count = start.bad_alignments;
+    for (const uint32_t before : dropped) count += before <= record ? 1 : 0;
+    return count;
+  }
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <string>
+
+#include "nodes/curriculum/bookmark.h"
+#include "nodes/curriculum/modify.h"
+
+namespace flowtrain {
+
+/// A `[[stage]]` of the job. A job that names none has one with no name, and no end.
+struct Stage {
+  std::string name;
+  std::vector<double> shares;  ///< In the order of the job's datasets. They add up to 1.
+  size_t leading = 0;          ///< The dataset that its epochs go by.
+  double epochs = INFINITY;    ///< It ends after so many passes over that,
+  uint64_t records = UINT64_MAX;  ///< or after so many records of the mix.
+  Modifiers modifiers;
+
+  // What takes the place of the job's own setting.
+  std::optional<int64_t> batch_tokens;
+  std::optional<float> dropout;
+  std::optional<double> rate;
+
+  bool endless() const { return std::isinf(epochs) && records == UINT64_MAX; }
+  /// Whether it ends inside a pass, whose length must then be known ahead.
+  bool splits_epochs() const { return std::isfinite(epochs) && std::fmod(epochs, 1) != 0; }
+  /// How many more records it has at this place of its own, as far as the place shows. The largest number if it does not.
+  uint64_t records_left(const Bookmark& place) const;
+  bool over(const Bookmark& place) const { return records_left(place) == 0; }
+};
+
+/// Whether the place is the last stage's end.
+bool ends_curriculum(const std::vector<Stage>& stages, const Bookmark& place);
+
+/// How many of a dataset's records make so many epochs. At least one.
+uint64_t records_in(double epochs, uint64_t length);
+
+/// One past the last epoch of the dataset that the stages can need from this place on, up to the stream's epoch `end`.
+/// The largest number if there is no telling.
+uint64_t epochs_needed(const std::vector<Stage>& stages, const Bookmark& place, size_t dataset, uint64_t end);
+
+}  // namespace flowtrain
