@@ -81,7 +81,8 @@ bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
 }
 
 void Replica::accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout) {
-  run_passes(batch, share, {.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout});
+  run_passes(batch, share,
+             {.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout});
 }
 
 std::function<StepOutcome()> Replica::update(double rate) {

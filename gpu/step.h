@@ -26,7 +26,7 @@ class Step {
  public:
   struct Options {
     bool training = false;
-    Random dropout;  ///< The same for all micro-batches of one optimizer step.
+    Random dropout;                     ///< The same for all micro-batches of one optimizer step.
     std::optional<float> dropout_rate;  ///< In place of ModelConfig::dropout.
   };
 

@@ -26,7 +26,9 @@ LayerNorm::LayerNorm(const Scope& scope)
 Normed LayerNorm::forward(Step& step, const Sum& sum) const { return add_norm(step, sum, gain_, bias_); }
 
 Residual::Residual(Step& step, const ModelConfig& config, Value embedded)
-    : step_(step), pre_norm_(config.norm == ModelConfig::Norm::pre), stream_{.x = embedded, .dropout = step.dropout_rate(config.dropout)} {
+    : step_(step),
+      pre_norm_(config.norm == ModelConfig::Norm::pre),
+      stream_{.x = embedded, .dropout = step.dropout_rate(config.dropout)} {
   if (!pre_norm_) stream_.base = dropout_add(step_, stream_);
 }
 

@@ -36,7 +36,8 @@ struct Cursor {
   bool operator==(const Cursor&) const = default;
 };
 
-/// What one optimizer step trains on. One with no tokens only marks the end of a stage whose last records were all dropped.
+/// What one optimizer step trains on. One with no tokens only marks the end of a stage whose last records were all
+/// dropped.
 struct Batch {
   gpu::TokenBatch tokens;
   uint64_t digest = 0;   ///< A hash of `tokens`.

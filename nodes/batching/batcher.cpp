@@ -41,7 +41,8 @@ void Batcher::push(size_t /*input*/, TokenBlock block) {
     stage_ = block.trail.start.stage;
     BatchOptions& batch = options_.batch;
     if (stage_ < options_.stage_tokens.size()) batch.tokens = options_.stage_tokens[stage_];
-    pool_ = batch.layout == BatchOptions::Layout::blocks ? make_block_pool(batch, cursor_.token) : make_sentence_pool(batch);
+    pool_ = batch.layout == BatchOptions::Layout::blocks ? make_block_pool(batch, cursor_.token)
+                                                         : make_sentence_pool(batch);
   }
   const uint64_t before = marks_.empty() ? cursor_.record : marks_.back().end;
   marks_.push_back({before + block.numbers.size(), block.first + block.numbers.size(), std::move(block.trail)});
@@ -131,15 +132,18 @@ void Batcher::warn_of_drops() {
   warned_of_loss_ = 5 * dropped > records && (deal_ends_epoch_ || records >= enough_to_judge);
   if (!warned_of_loss_ && (dropped == 0 || cursor_.too_long > 0)) return;
   log::warning(fmt::format(
-      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", name_,
-      grouped(dropped), counted(records, "record"), options_.batch.length,
+      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", name_, grouped(dropped),
+      counted(records, "record"), options_.batch.length,
       warned_of_loss_
           ? ". That is more than a fifth: raise them, or set batch.too_long = \"keep_start\" or \"keep_end\""
           : ""));
 }
 
 Batch Batcher::make_batch() {
-  Batch batch{.too_long = after_deal_.too_long, .bad_alignments = bad_alignments_, .stage = stage_, .accounts = block_.accounts};
+  Batch batch{.too_long = after_deal_.too_long,
+              .bad_alignments = bad_alignments_,
+              .stage = stage_,
+              .accounts = block_.accounts};
   if (given_ < deal_->batches) pool_->fill(given_++, batch);
   batch.digest = digest_of(batch.tokens);
   records_given_ += batch.records;

@@ -69,8 +69,8 @@ class Batcher {
   bool deal_ends_epoch_ = false;
   Cursor after_deal_;
   uint64_t bad_alignments_ = 0;  ///< Up to there.
-  size_t given_ = 0;            ///< Of the deal's batches.
-  uint64_t records_given_ = 0;  ///< In them.
+  size_t given_ = 0;             ///< Of the deal's batches.
+  uint64_t records_given_ = 0;   ///< In them.
 };
 
 }  // namespace flowtrain

@@ -17,8 +17,8 @@ struct MixedBlock {
   size_t bytes() const { return records.bytes() + accounts.size() * (sizeof(Account) + sizeof(Bookmark::Lane)); }
 };
 
-/// The mix node: takes records from each dataset in turn, as the stages say. At every point of a stage, each dataset has
-/// given its share to within one record. What it gives does not depend on how its input was cut into blocks.
+/// The mix node: takes records from each dataset in turn, as the stages say. At every point of a stage, each dataset
+/// has given its share to within one record. What it gives does not depend on how its input was cut into blocks.
 ///
 /// It ends with the last stage, at `Options::epochs`, or when it needs a record of an input that has ended.
 class Mixer {

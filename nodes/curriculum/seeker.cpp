@@ -38,7 +38,8 @@ void Seeker::judge_alignments(const MixedBlock& block) {
   const uint64_t all = epoch_records_ + epoch_drops_;
   const bool first_epoch = block.trail.start.epoch == 0;
   if (block.trail.end && whole_epoch_ && epoch_records_ == 0 && (first_epoch || !block.trail.ends_stage)) {
-    throw std::runtime_error(fmt::format("no record is left: all {} have a bad_alignment.\n  {}", grouped(all), way_out));
+    throw std::runtime_error(
+        fmt::format("no record is left: all {} have a bad_alignment.\n  {}", grouped(all), way_out));
   }
   if (warned_ || 5 * epoch_drops_ <= all || (all < enough_to_judge && !block.trail.end)) return;
   warned_ = true;

@@ -12,9 +12,9 @@ namespace flowtrain {
 /// A `[[stage]]` of the job. A job that names none has one with no name, and no end.
 struct Stage {
   std::string name;
-  std::vector<double> shares;  ///< In the order of the job's datasets. They add up to 1.
-  size_t leading = 0;          ///< The dataset that its epochs go by.
-  double epochs = INFINITY;    ///< It ends after so many passes over that,
+  std::vector<double> shares;     ///< In the order of the job's datasets. They add up to 1.
+  size_t leading = 0;             ///< The dataset that its epochs go by.
+  double epochs = INFINITY;       ///< It ends after so many passes over that,
   uint64_t records = UINT64_MAX;  ///< or after so many records of the mix.
   Modifiers modifiers;
 
@@ -26,7 +26,8 @@ struct Stage {
   bool endless() const { return std::isinf(epochs) && records == UINT64_MAX; }
   /// Whether it ends inside a pass, whose length must then be known ahead.
   bool splits_epochs() const { return std::isfinite(epochs) && std::fmod(epochs, 1) != 0; }
-  /// How many more records it has at this place of its own, as far as the place shows. The largest number if it does not.
+  /// How many more records it has at this place of its own, as far as the place shows. The largest number if it does
+  /// not.
   uint64_t records_left(const Bookmark& place) const;
   bool over(const Bookmark& place) const { return records_left(place) == 0; }
 };

@@ -6,8 +6,9 @@ namespace flowtrain {
 namespace {
 
 template <class Block, class Tasks>
-graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks tasks, std::span<const Dataset> datasets,
-                          const Vocabularies* vocabularies, const Batcher::Options& options) {
+graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks tasks,
+                          std::span<const Dataset> datasets, const Vocabularies* vocabularies,
+                          const Batcher::Options& options) {
   // Four bytes a token, and as much again for the index and for growing.
   const BatchOptions& batch = options.batch;
   const int64_t most_tokens = options.stage_tokens.empty() ? batch.tokens : std::ranges::max(options.stage_tokens);
@@ -19,8 +20,9 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   graph::Graph& graph = pipeline.graph();
   graph::NodeSpec tokenizer = pipeline.parallel_spec("tokenize", datasets.front());
   if (!datasets.front().held_out()) tokenizer.label.clear();
-  const auto tokens = graph::stateful(graph, tokenizer, input, std::move(tasks),
-                                      [vocabularies](const TokenizeTask& task) { return tokenize(*vocabularies, task); });
+  const auto tokens =
+      graph::stateful(graph, tokenizer, input, std::move(tasks),
+                      [vocabularies](const TokenizeTask& task) { return tokenize(*vocabularies, task); });
   return graph::merge<TokenBlock>(graph, pipeline.spec("batch", tokenizer.label), {tokens}, Batcher(datasets, options));
 }
 

@@ -72,7 +72,9 @@ void read_batch(Section& top, Job& job) {
       "batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens", "sortagrad"}});
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
-  const bool running_text = language_model && std::ranges::all_of(job.data, [](const Dataset& dataset) { return dataset.format == Dataset::Format::text; });
+  const bool running_text = language_model && std::ranges::all_of(job.data, [](const Dataset& dataset) {
+                              return dataset.format == Dataset::Format::text;
+                            });
   options.layout = static_cast<BatchOptions::Layout>(
       batch.choice("layout", running_text ? "blocks" : "sentences", {{"sentences", "blocks"}, {"stream"}}));
   const bool blocks = options.layout == BatchOptions::Layout::blocks;

@@ -133,8 +133,9 @@ Epoch epoch_of(const Job& job, const Stage& stage, const std::vector<Survey>& da
     epoch.tokens += epoch.records * stage.shares[index] * static_cast<double>(data[index].trained_tokens) / kept(index);
   }
   const double length = typical_length(job, data[stage.leading].fields.back());
-  const double sequences = std::clamp(std::floor(static_cast<double>(stage.batch_tokens.value_or(job.batch.tokens)) / length),
-                                      1.0, static_cast<double>(job.batch.sequences));
+  const double sequences =
+      std::clamp(std::floor(static_cast<double>(stage.batch_tokens.value_or(job.batch.tokens)) / length), 1.0,
+                 static_cast<double>(job.batch.sequences));
   epoch.steps = std::ceil(epoch.tokens / (sequences * length) - 1e-6);
   return epoch;
 }
@@ -150,7 +151,8 @@ void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Tr
     double epochs = own;
     for (const Interval& until : job.plan.until) {
       const auto unit = static_cast<size_t>(until.unit);
-      if (per_epoch.at(unit) > 0) epochs = std::min(epochs, std::max(0.0, until.amount - done.at(unit)) / per_epoch.at(unit));
+      if (per_epoch.at(unit) > 0)
+        epochs = std::min(epochs, std::max(0.0, until.amount - done.at(unit)) / per_epoch.at(unit));
     }
     if (std::isinf(epochs)) return;
     for (size_t unit = 0; unit < done.size(); ++unit) done.at(unit) += epochs * per_epoch.at(unit);
@@ -238,8 +240,10 @@ Findings check_job(const Job& job) {
     findings.held_out.push_back(survey_dataset(job, workspace, job.held_out[set], options, &fields[set]));
   }
   options.held_out = fields;
-  findings.pass_seconds =
-      seconds_of([&] { for (const Dataset& dataset : job.data) findings.data.push_back(survey_dataset(job, workspace, dataset, options, nullptr)); });
+  findings.pass_seconds = seconds_of([&] {
+    for (const Dataset& dataset : job.data)
+      findings.data.push_back(survey_dataset(job, workspace, dataset, options, nullptr));
+  });
   if (job.model) {
     check_lengths(job, findings);
     findings.training = expect_training(job, findings.data, prepared.vocabularies);

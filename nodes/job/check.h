@@ -29,7 +29,7 @@ struct Findings {
 
   std::vector<Survey> data;  ///< As in the job.
   std::vector<Survey> held_out;
-  double pass_seconds = 0;       ///< Reading, cleaning and tokenizing the training data once.
+  double pass_seconds = 0;  ///< Reading, cleaning and tokenizing the training data once.
   Memory memory;
   Room scratch;
   std::optional<Training> training;  ///< None in a job with no model.

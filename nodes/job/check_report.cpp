@@ -94,8 +94,8 @@ std::string to_text(const Job& job, const Findings& findings) {
 std::string to_json(const Job& job, const Findings& findings) {
   Json json = {{"format", 1}, {"data", Json::object()}, {"valid", Json::object()}, {"test", Json::object()}};
   for (size_t index = 0; index < job.data.size(); ++index) {
- json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
-}
+    json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
+  }
   for (size_t set = 0; set < job.held_out.size(); ++set) {
     const Dataset& dataset = job.held_out[set];
     json[dataset.role][dataset.name] = json_of(job, dataset, findings.held_out[set]);

@@ -100,7 +100,7 @@ void read_datasets(Section& top, Job& job) {
   for (size_t index = 0; index < data.size(); ++index) {
     if (!job.data[index].exclude_held_out || !job.held_out.empty()) continue;
     data[index].fail("exclude_held_out",
-                 "the job has no [valid] or [test] table, and no hold_out.\n  Add one, or remove it.");
+                     "the job has no [valid] or [test] table, and no hold_out.\n  Add one, or remove it.");
   }
 }
 

@@ -61,7 +61,8 @@ bool Feeder::counts_first() const {
   const bool splits = std::isfinite(most_epochs_) && std::fmod(most_epochs_, 1) != 0;
   return std::ranges::any_of(job_.plan.stages, [&](const Stage& stage) {
     // A global shuffle knows the length before its first record.
-    const bool known = options_.accounts[stage.leading].whole || job_.data[stage.leading].shuffle == Dataset::Shuffle::global;
+    const bool known =
+        options_.accounts[stage.leading].whole || job_.data[stage.leading].shuffle == Dataset::Shuffle::global;
     return !known && (splits || stage.splits_epochs());
   });
 }

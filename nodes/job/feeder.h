@@ -10,8 +10,8 @@
 namespace flowtrain {
 
 /// Gives a job's records, mixed and modified, as tab-separated lines. A tab, CR or LF inside a field becomes a space.
-/// It ends with the last stage, or at the first `train.until` in epochs, records or time. With neither, it ends after one
-/// epoch.
+/// It ends with the last stage, or at the first `train.until` in epochs, records or time. With neither, it ends after
+/// one epoch.
 class Feeder {
  public:
   struct Options {
@@ -26,7 +26,7 @@ class Feeder {
     std::string_view text;
     size_t count = 0;
     const Trail& trail;
-    size_t first = 0;  ///< The first line's place on the trail.
+    size_t first = 0;           ///< The first line's place on the trail.
     bool begins_stage = false;  ///< And the stage has a name, which has been logged.
     bool ends_block = false;    ///< They reach the trail's end.
 

@@ -49,7 +49,8 @@ Fingerprint fingerprint_of(const Job& job) {
   Fingerprint fingerprint;
   for (const ResolvedKey& key : job.resolved) {
     const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
-    const bool whole_table = key.table.starts_with("vocab") || key.table.starts_with("modifier") || key.table == "batch" || key.table == "model";
+    const bool whole_table = key.table.starts_with("vocab") || key.table.starts_with("modifier") ||
+                             key.table == "batch" || key.table == "model";
     if ((whole_table && shapes_data(key) && name != "batch.micro_tokens") || name == "seed" ||
         name == "optimizer.kind") {
       fingerprint[name] = key.value;

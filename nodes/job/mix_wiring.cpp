@@ -18,12 +18,14 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
     inputs.push_back(wire_ordered_records(pipeline, workspace, job.data[index], epochs, lane.record));
   }
 
-  const auto mixed = graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
+  const auto mixed =
+      graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
   if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers)) return mixed;
   graph::NodeSpec modifier = pipeline.parallel_spec("modify", job.data.front());
   modifier.label.clear();
-  return graph::parallel_map(pipeline.graph(), modifier, mixed,
-                             [&stages, seed = job.seed](MixedBlock block) { return modify_block(stages, seed, std::move(block)); });
+  return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {
+    return modify_block(stages, seed, std::move(block));
+  });
 }
 
 }  // namespace flowtrain

@@ -38,7 +38,8 @@ std::string second_pass_message(const std::string& purpose, const std::string& s
 
 void refuse_second_pass(const Job& job, bool counts_first) {
   if (job.streamed() == nullptr) return;
-  if (counts_first) refuse(*job.streamed(), "counting an epoch's records ahead", "give the intervals in steps or records");
+  if (counts_first)
+    refuse(*job.streamed(), "counting an epoch's records ahead", "give the intervals in steps or records");
   // Beside another limit, the epochs may never be reached.
   const auto in_epochs = [](const Interval& until) { return until.unit == Interval::Unit::epochs; };
   if (!std::ranges::all_of(job.plan.until, in_epochs)) return;
@@ -53,7 +54,8 @@ void refuse_second_pass(const Job& job, bool counts_first) {
 void refuse_impossible_training(const Job& job) {
   for (const VocabularyOptions& vocabulary : job.vocabularies) {
     if (!vocabulary.file.empty()) continue;
-    if (job.streamed() != nullptr) refuse(*job.streamed(), "learning a vocabulary", "name one in " + vocabulary.key() + ".file");
+    if (job.streamed() != nullptr)
+      refuse(*job.streamed(), "learning a vocabulary", "name one in " + vocabulary.key() + ".file");
     check_memory_to_learn(job, vocabulary);
   }
   refuse_second_pass(job, job.plan.needs_epoch_length());

@@ -45,8 +45,8 @@ void read_devices(Section& table, DeviceOptions& devices) {
 void read_nodes(Section& top, Job& job) {
   const Names parallel{"decompress", "parse", "filter", "modify", "tokenize"};
   const Names unbuffered{"train", "validate", "checkpoint", "pipe"};
-  const Choices kinds{{"read", "decompress", "parse", "filter", "dedup", "shuffle", "mix", "modify", "tokenize", "batch", "train",
-                       "validate", "checkpoint", "pipe"}};
+  const Choices kinds{{"read", "decompress", "parse", "filter", "dedup", "shuffle", "mix", "modify", "tokenize",
+                       "batch", "train", "validate", "checkpoint", "pipe"}};
   Section nodes = top.table("node", kinds);
   for (const std::string& kind : kinds.known) {
     Section table = nodes.table(kind, {{"workers", "buffer"}});

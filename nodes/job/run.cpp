@@ -48,8 +48,7 @@ class Run {
     log::copy_to(folder_.log());
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
     const bool same_held_out = adopt_held_out_sets();
-    if (same_held_out && job_.plan.finished(state_) &&
-        reports_finish(folder_.report(), state_.progress.steps)) {
+    if (same_held_out && job_.plan.finished(state_) && reports_finish(folder_.report(), state_.progress.steps)) {
       workspace_.scratch.clear();
       return {true, fmt::format("already finished at step {}: see {}\nA later train.until continues it, and --restart "
                                 "begins anew.\n",

@@ -21,7 +21,8 @@ void read_mix(Section& parent, const Job& job, Stage& stage) {
     stage.shares = {1};
     return;
   }
-  if (!parent.has("mix")) parent.fail("mix", "this key is missing.\n  Give weights, as mix = { news = 0.7, crawl = 0.3 }.");
+  if (!parent.has("mix"))
+    parent.fail("mix", "this key is missing.\n  Give weights, as mix = { news = 0.7, crawl = 0.3 }.");
   Section mix = parent.table("mix", {dataset_names(job)});
   for (const Dataset& dataset : job.data) stage.shares.push_back(mix.has(dataset.name) ? mix.real(dataset.name, 0) : 0);
   const double sum = std::accumulate(stage.shares.begin(), stage.shares.end(), 0.0);
@@ -47,15 +48,18 @@ void read_until(Section& table, const std::string& fallback, const Job& job, Sta
     return;
   }
   if (length.unit != Interval::Unit::epochs) {
-    table.fail("until", fmt::format("a stage cannot end after {}.\n  {} Steps, tokens and time go in train.until.", text, forms));
+    table.fail("until", fmt::format("a stage cannot end after {}.\n  {} Steps, tokens and time go in train.until.",
+                                    text, forms));
   }
   stage.epochs = length.amount;
   if (of == std::string::npos) return;
   stage.leading = table.choice_of("until", text.substr(of + 4), {dataset_names(job)});
   // Not even a trillion records would bring one of its own.
   if (stage.shares[stage.leading] < 1e-12) {
-    table.fail("until", fmt::format("it can never be reached, as the stage gives {} no weight.\n  Add that to the mix, or "
-                                    "name another dataset.", job.data[stage.leading].name));
+    table.fail("until",
+               fmt::format("it can never be reached, as the stage gives {} no weight.\n  Add that to the mix, or "
+                           "name another dataset.",
+                           job.data[stage.leading].name));
   }
 }
 
@@ -91,13 +95,15 @@ void warn_of_unused(const Job& job) {
 
 void read_stages(Section& top, Job& job) {
   const Modifiers common = read_modifiers(top, "modifier", job.modifier_files);
-  std::vector<Section> tables = top.list("stage", {{"name", "mix", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
+  std::vector<Section> tables =
+      top.list("stage", {{"name", "mix", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
   std::vector<Stage>& stages = job.plan.stages;
   if (tables.empty()) {
     if (job.data.size() > 1) {
-      top.fail("data", fmt::format("the job has {}, and no stage that mixes them.\n  Add a [[stage]], with weights such as "
-                                   "mix = {{ {} = 0.7, {} = 0.3 }}.",
-                                   counted(job.data.size(), "dataset"), job.data[0].name, job.data[1].name));
+      top.fail("data",
+               fmt::format("the job has {}, and no stage that mixes them.\n  Add a [[stage]], with weights such as "
+                           "mix = {{ {} = 0.7, {} = 0.3 }}.",
+                           counted(job.data.size(), "dataset"), job.data[0].name, job.data[1].name));
     }
     stages.front().modifiers = common;
     return check_needs(top, "modifier", job, stages.front());
@@ -108,13 +114,17 @@ void read_stages(Section& top, Job& job) {
   stages.clear();
   for (Section& table : tables) {
     Stage stage{.name = table.text("name", table.last_name())};
-    if (stage.name != table.last_name()) table.fail("name", "it cannot name a stage.\n  Use ASCII letters, digits, _ and -.");
-    if (std::ranges::count(stages, stage.name, &Stage::name) > 0) table.fail("name", "an earlier stage has this name.\n  Rename one.");
+    if (stage.name != table.last_name())
+      table.fail("name", "it cannot name a stage.\n  Use ASCII letters, digits, _ and -.");
+    if (std::ranges::count(stages, stage.name, &Stage::name) > 0)
+      table.fail("name", "an earlier stage has this name.\n  Rename one.");
     read_mix(table, job, stage);
     const bool last = &table == &tables.back();
     read_until(table, last && !bounded ? "1 epoch" : "forever", job, stage);
     if (!last && stage.endless()) {
-      table.fail("until", "this stage has no end, so the next can never be reached.\n  Give it one, such as \"2 epochs of NAME\".");
+      table.fail(
+          "until",
+          "this stage has no end, so the next can never be reached.\n  Give it one, such as \"2 epochs of NAME\".");
     }
     const bool own = table.has("modifiers");
     stage.modifiers = own ? read_modifiers(table, "modifiers", job.modifier_files) : common;

@@ -48,11 +48,14 @@ void read_optimizer(Section& top, Job& job) {
     schedule.horizon = table.intervals("decay_until", "");
   }
   if (schedule.kind == Schedule::Kind::cosine && schedule.horizon.empty() && job.plan.ends().empty()) {
-    table.fail("schedule", "a cosine needs to know where the run ends, and these stages do not say it in one unit.\n  Set optimizer.decay_until or train.until.");
+    table.fail("schedule",
+               "a cosine needs to know where the run ends, and these stages do not say it in one unit.\n  Set "
+               "optimizer.decay_until or train.until.");
   }
   for (const Stage& stage : job.plan.stages) {
     if (stage.rate.value_or(schedule.peak) >= schedule.min_rate) continue;
-    table.fail("min_rate", fmt::format("it is above stage.{}.rate ({}), which is that stage's peak.", stage.name, *stage.rate));
+    table.fail("min_rate",
+               fmt::format("it is above stage.{}.rate ({}), which is that stage's peak.", stage.name, *stage.rate));
   }
   table.refuse_unread(fmt::format("to {} with the {} schedule", kinds.known[kind], shapes.known[shape]));
 }

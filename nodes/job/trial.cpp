@@ -81,7 +81,8 @@ Trial run_trial(const Job& job, const TrialOptions& options) {
       if (!trial.first_output) trial.first_output = alarm.elapsed();
       const Controller::Step step = controller.begin_step(*batch);
       if (!replicas) continue;
-      const auto before = std::exchange(pending, replicas->train(batch->tokens, state.progress.steps, step.rate, step.dropout));
+      const auto before =
+          std::exchange(pending, replicas->train(batch->tokens, state.progress.steps, step.rate, step.dropout));
       if (before) before();
     }
     if (pending) pending();

@@ -12,13 +12,16 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
   // With the run's end known, the input side does not work ahead of it.
   const uint64_t epochs = job.plan.limit(Interval::Unit::epochs);
   const uint64_t steps = job.plan.limit(Interval::Unit::steps);
-  const auto records = wire_mix(pipeline, workspace, {.start = parts.start.bookmark, .known = parts.accounts,
+  const auto records = wire_mix(pipeline, workspace,
+                                {.start = parts.start.bookmark,
+                                 .known = parts.accounts,
                                  .epochs = epochs == UINT64_MAX ? INFINITY : static_cast<double>(epochs)});
   Batcher::Options options{.batch = job.batch,
                            .seed = job.seed,
                            .start = parts.start,
                            .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)};
-  for (const Stage& stage : job.plan.stages) options.stage_tokens.push_back(stage.batch_tokens.value_or(job.batch.tokens));
+  for (const Stage& stage : job.plan.stages)
+    options.stage_tokens.push_back(stage.batch_tokens.value_or(job.batch.tokens));
   return wire_batches(pipeline, records, parts.vocabularies, options);
 }
 
@@ -64,7 +67,8 @@ void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& wor
               [trainer = parts.trainer](const graph::Inlet<SaveRequest>& requests) { trainer->checkpoint(requests); });
 }
 
-void prepare(Pipeline& pipeline, const std::vector<graph::Inlet<RecordBlock>>& datasets, bool learn, Preparation& result) {
+void prepare(Pipeline& pipeline, const std::vector<graph::Inlet<RecordBlock>>& datasets, bool learn,
+             Preparation& result) {
   const Job& job = pipeline.job();
   std::optional<VocabulariesLearner> learner;
   if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());

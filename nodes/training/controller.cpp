@@ -31,13 +31,15 @@ bool TrainingPlan::needs_epoch_length() const {
   // A rate changes at every step, so even whole epochs need their length.
   const bool decays_by_epochs = schedule.kind == Schedule::Kind::cosine &&
                                 std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
-  return decays_by_epochs || std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) || std::ranges::any_of(until, &Interval::splits_epochs) ||
-         log_every.splits_epochs() || save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
+  return decays_by_epochs || std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) ||
+         std::ranges::any_of(until, &Interval::splits_epochs) || log_every.splits_epochs() ||
+         save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
 }
 
 bool TrainingPlan::finished(const RunState& state) const {
   const auto reached = [&](const Interval& end) { return end.reached(state.progress); };
-  return state.progress.steps > 0 && (std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark));
+  return state.progress.steps > 0 &&
+         (std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark));
 }
 
 std::vector<Interval> TrainingPlan::ends() const {

@@ -12,7 +12,7 @@ namespace flowtrain {
 struct TrainingPlan {
   std::vector<Stage> stages{{.shares = {1}}};
   std::vector<Interval> until;  ///< Empty if only the stages end it.
-  Schedule schedule;  ///< With no horizon, it takes the one that the run's state keeps.
+  Schedule schedule;            ///< With no horizon, it takes the one that the run's state keeps.
   Interval log_every;
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
   Metric metric;

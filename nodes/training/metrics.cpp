@@ -55,7 +55,8 @@ void Metrics::add(const Step& step) {
   write(fmt::format(R"({{"event": "train", "step": {}, "loss": {}, "rate": {}, "gradient_norm": {}, "epoch": {}, )"
                     R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}{}}})",
                     progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
-                    progress.records, progress.seconds, speed, step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
+                    progress.records, progress.seconds, speed,
+                    step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
   log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
 }
 

@@ -25,7 +25,8 @@ int64_t Replicas::fit_micro_tokens(int64_t most, int64_t length) {
   }
 }
 
-std::function<gpu::StepOutcome()> Replicas::train(const gpu::TokenBatch& batch, int64_t step, double rate, std::optional<float> dropout) {
+std::function<gpu::StepOutcome()> Replicas::train(const gpu::TokenBatch& batch, int64_t step, double rate,
+                                                  std::optional<float> dropout) {
   gpu::Replica& replica = replicas_.front();
   replica.accumulate(batch, {0, batch.target.count()}, step, dropout);
   return replica.update(rate);

@@ -18,7 +18,8 @@ class Replicas {
   int64_t fit_micro_tokens(int64_t most, int64_t length);
 
   /// Queues one optimizer step. The result waits for the devices.
-  std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, int64_t step, double rate, std::optional<float> dropout = {});
+  std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, int64_t step, double rate,
+                                          std::optional<float> dropout = {});
   Score score(const std::vector<gpu::TokenBatch>& batches);
 
   gpu::Snapshot snapshot() const { return replicas_.front().snapshot(); }

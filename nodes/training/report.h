@@ -16,7 +16,7 @@ struct Report {
   std::string error;
   std::map<std::string, Account> data;
   std::map<std::string, uint64_t> dropped_later;  ///< By reason.
-  const RunState* run = nullptr;  ///< None where nothing was trained.
+  const RunState* run = nullptr;                  ///< None where nothing was trained.
   Scores test;
 };
 

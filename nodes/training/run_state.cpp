@@ -34,18 +34,25 @@ void from_json(const Json& json, Account& account) {
 }
 
 void to_json(Json& json, const Bookmark& bookmark) {
-  json = {{"stage", bookmark.stage}, {"epoch", bookmark.epoch}, {"position", bookmark.position}, {"lanes", bookmark.lanes},
-          {"records", bookmark.records}, {"bad_alignments", bookmark.bad_alignments}, {"skip", bookmark.skip}};
+  json = {{"stage", bookmark.stage}, {"epoch", bookmark.epoch},     {"position", bookmark.position},
+          {"lanes", bookmark.lanes}, {"records", bookmark.records}, {"bad_alignments", bookmark.bad_alignments},
+          {"skip", bookmark.skip}};
 }
 
 void from_json(const Json& json, Bookmark& bookmark) {
-  bookmark = {.stage = json.at("stage"), .epoch = json.at("epoch"), .position = json.at("position"), .lanes = json.at("lanes"),
-              .records = json.at("records"), .bad_alignments = json.at("bad_alignments"), .skip = json.at("skip")};
+  bookmark = {.stage = json.at("stage"),
+              .epoch = json.at("epoch"),
+              .position = json.at("position"),
+              .lanes = json.at("lanes"),
+              .records = json.at("records"),
+              .bad_alignments = json.at("bad_alignments"),
+              .skip = json.at("skip")};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long, bad_alignments, stages_begun, horizon,
-                                   warmup_end, micro_tokens, device_choices, validated_step, best_step, best_scores,
-                                   valid_sets, test_sets, metrics_bytes, unlogged_loss, unlogged_tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long,
+                                   bad_alignments, stages_begun, horizon, warmup_end, micro_tokens, device_choices,
+                                   validated_step, best_step, best_scores, valid_sets, test_sets, metrics_bytes,
+                                   unlogged_loss, unlogged_tokens)
 
 namespace {
 
@@ -65,7 +72,8 @@ size_t find_own_checksum(const std::string& text) {
 void upgrade_from_1(Json& state) {
   const uint64_t epoch = state.at("cursor").at("epoch");
   const uint64_t record = state.at("cursor").at("record");
-  state["cursor"]["bookmark"] = Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
+  state["cursor"]["bookmark"] =
+      Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
   state["accounts"] = Json::array({state.at("account")});
   state["bad_alignments"] = 0;
   state["stages_begun"] = 1;

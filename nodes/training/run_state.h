@@ -21,7 +21,8 @@ struct RunState {
 
   Cursor cursor;
   uint64_t data_digest = 0;
-  std::vector<Account> accounts;  ///< The datasets', as far as any are known. One that is whole gives an epoch's length.
+  std::vector<Account>
+      accounts;  ///< The datasets', as far as any are known. One that is whole gives an epoch's length.
   uint64_t too_long = 0;
   uint64_t bad_alignments = 0;
   uint64_t stages_begun = 0;

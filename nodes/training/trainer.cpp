@@ -61,7 +61,8 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
   settle();
   const int64_t tokens = batch.tokens.target_tokens();
   const Controller::Due due = controller_.end_step(tick(true));
-  pending_ = {std::move(outcome), {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log}};
+  pending_ = {std::move(outcome),
+              {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log}};
   if (!due.validate && !due.save) return;
 
   settle();

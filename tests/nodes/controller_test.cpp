@@ -24,9 +24,9 @@ struct Course {
                   .records = 4,
                   .records_into_epoch = 4 * ((step - 1) % 10 + 1),
                   .ends_epoch = step % 10 == 0,
-                  .account = {.read = 40, .whole = true}};
+                  .accounts = {{.read = 40, .whole = true}}};
       batch.tokens.target.ids.resize(100);
-      rates[step] = controller.begin_step(batch);
+      rates[step] = controller.begin_step(batch).rate;
       if (controller.end_step(2.0 * static_cast<double>(step)).validate) validated.push_back(step);
     }
   }

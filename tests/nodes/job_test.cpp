@@ -144,7 +144,7 @@ TEST_F(Jobs, TheDataMustHaveTheFieldsThatTheModelTakes) {
   const std::string files = "data.pairs.files=" + path("train.src").string();
   EXPECT_TRUE(mentions(refusal({files}), {"either `files`, or `source` and `target`"}));
   EXPECT_TRUE(mentions(refusal({files}, {"data"}), {"a translation model takes two fields"}));
-  EXPECT_EQ(load({"data.pairs.files=" + write("PAIRS.TSV.gz", "").string()}, {"data"}).data.format,
+  EXPECT_EQ(load({"data.pairs.files=" + write("PAIRS.TSV.gz", "").string()}, {"data"}).data[0].format,
             Dataset::Format::tsv);
   EXPECT_TRUE(mentions(refusal({files, "data.pairs.format=parlai", "data.pairs.fields=[1, 2]"}, {"data"}),
                        {"a dialogue always gives two"}));

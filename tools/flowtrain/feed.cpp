@@ -19,10 +19,11 @@ int feed_command(const JobSource& source, const Path& report) {
   std::optional<Feeder> feeder;
   const auto write_report = [&](const std::string& status, const std::string& error) {
     if (!report_file) return;
-    report_file->write(to_json(Report{.status = status,
-                                      .error = error,
-                                      .data = accounts_by_name(job, feeder ? feeder->accounts() : std::vector<Account>()),
-                                      .dropped_later = {{"bad_alignment", feeder ? feeder->bad_alignments() : 0}}}));
+    report_file->write(
+        to_json(Report{.status = status,
+                       .error = error,
+                       .data = accounts_by_name(job, feeder ? feeder->accounts() : std::vector<Account>()),
+                       .dropped_later = {{"bad_alignment", feeder ? feeder->bad_alignments() : 0}}}));
   };
 
   File output = File::standard_output();
