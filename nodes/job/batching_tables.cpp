@@ -42,7 +42,10 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
     }
     own.refuse_unread(options.kind == Kind::character ? "to characters, which are all counted" : "to SentencePiece");
   }
-  for (ResolvedKey& key : std::span(job.resolved).subspan(first_noted)) key.table = options.key();
+  for (ResolvedKey& key : std::span(job.resolved).subspan(first_noted)) {
+    key.table = options.key();
+    key.header = "[" + key.table + "]";
+  }
   return options;
 }
 

@@ -98,9 +98,13 @@ std::string to_json(const StoredState& state) {
 StoredState parse_state(std::string json) {
   try {
     Json tree = Json::parse(json);
-    if (tree.at("format") > format_version) throw std::runtime_error("was written by a later version of flowtrain");
     json.replace(find_own_checksum(json), blank_checksum.size(), blank_checksum);
-    if (tree.at("checksum") != to_hex(checksum(json))) throw std::runtime_error("is damaged: its checksum is wrong");
+    const bool whole = tree.at("checksum") == to_hex(checksum(json));
+    if (tree.at("format") > format_version) {
+      throw std::runtime_error(std::string(whole ? "" : "is damaged, or ") +
+                               "was written by a later version of flowtrain");
+    }
+    if (!whole) throw std::runtime_error("is damaged: its checksum is wrong");
 
     if (tree.at("format") == 1) upgrade_from_1(tree);
     StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};

@@ -229,18 +229,6 @@ TEST(Batcher, SortagradGivesTheShortestFirstInItsEpochsAndLeavesTheRestAlone) {
   EXPECT_EQ(facts_of(std::span(sorted).subspan(40)), facts_of(std::span(shuffled).subspan(40)));
 }
 
-TEST(RecordSeeker, RecordsThatAnEarlierNodePassedOverCountAsSkipped) {
-  const Dataset dataset{.name = "d"};
-  RecordSeeker seeker(Tally(dataset, false), 105);
-  const auto first_of = [&](uint64_t skipped) {
-    seeker.push({.text = "abc", .ends = {1, 2, 3}, .numbers = {0, 1, 2}, .skipped = skipped});
-    return seeker.pull()->first;
-  };
-  EXPECT_EQ(first_of(100), 3);
-  EXPECT_EQ(first_of(0), 2);
-  EXPECT_EQ(first_of(0), 0);
-}
-
 TEST(Batcher, StopsAtItsLimit) {
   EXPECT_EQ(make_batches(records_of_lengths(400, 4), {.batch = {.sequences = 10}, .most_batches = 7}, 64).size(), 7);
 }

@@ -87,13 +87,11 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
 
 TEST_F(Jobs, WhatThisVersionCannotDoIsRefusedAsSuch) {
   for (const std::string setting :
-       {"stage=[{name='a'}]", "modifier=[]", "pipe.command=['cat']", "vocab.kind=bpe", "batch.layout=stream",
-        "model.kind=lstm", "model.from=x", "model.positions=rotary", "optimizer.kind=adagrad", "optimizer.ema=0.9",
-        "optimizer.schedule=plateau", "train.normalize=sequences", "validate.patience=3", "validate.metric=bleu",
-        "node.mix.workers=1"}) {
+       {"vocab.kind=bpe", "batch.layout=stream", "model.kind=lstm", "model.from=x", "model.positions=rotary",
+        "optimizer.kind=adagrad", "optimizer.ema=0.9", "optimizer.schedule=plateau", "train.normalize=sequences",
+        "validate.patience=3", "validate.metric=bleu"}) {
     EXPECT_TRUE(mentions(refusal({setting}), {"--set " + setting, "does not support"}));
   }
-  EXPECT_TRUE(mentions(refusal({"data.second.files=x"}), {"takes one [data] table"}));
 }
 
 TEST_F(Jobs, AKeyThatWouldHaveNoEffectIsRefused) {

@@ -50,8 +50,8 @@ class Driver {
     for (size_t dataset = 0; dataset < datasets_.size(); ++dataset) {
       options.known.push_back({.read = curriculum.lengths[dataset], .whole = true});
       const Bookmark::Lane& lane = options.start.lanes[dataset];
-      inputs_.push_back({lane.epoch, epochs_needed(curriculum.stages, start, dataset, end), 0,
-                         pick(0, 1) == 0 ? 0 : lane.record});
+      inputs_.push_back(
+          {lane.epoch, epochs_needed(curriculum.stages, start, dataset, end), 0, pick(0, 1) == 0 ? 0 : lane.record});
     }
     Mixer mixer(datasets_, curriculum.stages, options);
     Seeker seeker(start);

@@ -70,7 +70,8 @@ TEST_F(Curricula, FeedMixesStageByStageAndEachEpochHasANewOrder) {
   const Outcome outcome = succeed(with_settings({"feed", "--report", "report.json"}, plain));
   EXPECT_TRUE(mentions(outcome.err, {"stage warm begins, after 0 records", "stage main begins, after 80 records"}));
   Words of_a;
-  std::ranges::copy_if(lines_of(outcome.out), std::back_inserter(of_a), [](const auto& line) { return line[0] == 'a'; });
+  std::ranges::copy_if(lines_of(outcome.out), std::back_inserter(of_a),
+                       [](const auto& line) { return line[0] == 'a'; });
   ASSERT_EQ(of_a.size(), 60 + 150);
   const Words first(of_a.begin(), of_a.begin() + 100);
   const Words second(of_a.begin() + 100, of_a.begin() + 200);
