@@ -25,7 +25,7 @@ class Deduplicator {
     const bool decided = !finder_.undecided();
     drop_known(block);
     share_ += block.account.share;
-    if (decided && finder_.undecided()) check_room(block);
+    if (decided && finder_.undecided()) check_room();
     const bool ends_epoch = block.ends_epoch;
     if (finder_.undecided()) {
       block.ends_epoch = block.account.whole = false;
@@ -51,12 +51,12 @@ class Deduplicator {
   }
 
   /// When the table has just filled.
-  void check_room(const RecordBlock& block) const {
+  void check_room() {
     const std::string key = options_.dataset.key();
     const uint64_t so_far = scratch_for_dedup(records_) + (options_.may_withdraw ? 0 : bytes_);
     const double rest = share_ > 0 ? std::max(0.0, 1 - share_) / share_ : 0;
     options_.scratch.require_room(static_cast<uint64_t>(static_cast<double>(so_far) * rest), "the dedup of " + key);
-    if (options_.may_withdraw || block.epoch > 0) return;
+    if (options_.may_withdraw || std::exchange(announced_, true)) return;
     log::info(fmt::format("{}: dedup has filled its memory, so the rest of the pass waits in {} until its end", key,
                           options_.scratch.folder().string()));
   }
@@ -78,7 +78,7 @@ class Deduplicator {
     records_ = bytes_ = 0;
     if (!finder_.undecided()) return table_.clear();
     if (options_.may_withdraw) {
-      finder_.settle([this](uint64_t number) {
+      settle([this](uint64_t number) {
         block_.withdrawn.push_back(number);
         block_.account.drop(Drop::duplicate);
         send_if_full();
@@ -90,13 +90,17 @@ class Deduplicator {
     ports_.send(std::move(block_));
   }
 
+  void settle(const std::function<void(uint64_t)>& found) {
+    finder_.settle(found, [this] { ports_.throw_if_unwanted(); });
+  }
+
   /// The duplicates are found in no order. So a bit map of them is made for one span of numbers at a time, in the
   /// table's memory.
   void release_waiting() {
     const Buckets waiting = std::move(*waiting_).finish();
     waiting_.reset();
     BucketWriter writer(options_.scratch.temporary(), 1, writer_memory(options_.memory) / 2);
-    finder_.settle([&](uint64_t number) { std::memcpy(writer.add(0, sizeof(number)), &number, sizeof(number)); });
+    settle([&](uint64_t number) { std::memcpy(writer.add(0, sizeof(number)), &number, sizeof(number)); });
     const Buckets duplicates = std::move(writer).finish();
 
     const uint64_t span = uint64_t{8} * table_memory_;
@@ -134,7 +138,8 @@ class Deduplicator {
   DuplicateFinder finder_;
   std::vector<TextHash> hashes_;
   std::optional<BucketWriter> waiting_;
-  RecordBlock block_;  ///< What is sent at the end of a pass that was left undecided.
+  RecordBlock block_;       ///< What is sent at the end of a pass that was left undecided.
+  bool announced_ = false;  ///< The log has said that records wait.
   // Of the pass so far.
   double share_ = 0;
   uint64_t records_ = 0;

@@ -29,8 +29,9 @@ class DuplicateFinder {
 
   /// Whether some that `repeats` let through may be duplicates.
   bool undecided() const { return aside_.has_value(); }
-  /// Calls `found` with the numbers of those that are, in no order, and then forgets every hash.
-  void settle(const std::function<void(uint64_t)>& found);
+  /// Calls `found` with the numbers of those that are, in no order, and then forgets every hash. That can take
+  /// minutes, so it calls `before_part` now and then, which may throw.
+  void settle(const std::function<void(uint64_t)>& found, const std::function<void()>& before_part);
 
  private:
   void put_aside(const Entry& entry);

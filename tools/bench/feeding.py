@@ -134,8 +134,9 @@ class Bench:
         print("\n| | Lines | Seconds | Range | Ratio | Peak MiB |\n|---|---|---|---|---|---|")
         for name, taken in turns.items():
             seconds = [turn.seconds for turn in taken]
+            spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
             print(
-                f"| {name} | {int(taken[0].output):,} | {median(seconds):.2f} | {min(seconds):.2f} to {max(seconds):.2f} "
+                f"| {name} | {int(taken[0].output):,} | {median(seconds):.2f} | {spread} "
                 f"| {median(seconds) / first:.2f} | {max(turn.mebibytes for turn in taken):,.0f} |",
                 flush=True,
             )

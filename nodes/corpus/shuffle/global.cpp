@@ -71,15 +71,19 @@ class GlobalShuffle {
       ranges_ = next_.get();
       return;
     }
-    ranges_ = open_kept(epoch);
-    if (ranges_ && label_of(*ranges_).epoch != epoch) ranges_.reset();
-    if (ranges_) {
-      pass_.account = label_of(*ranges_).account;
+    std::optional<Ranges> kept = open_kept(epoch);
+    if (kept && label_of(*kept).epoch == epoch) {
+      pass_.account = label_of(*kept).account;
+      ranges_ = std::move(kept);
       log::info(fmt::format("{}: using the shuffled records in {}", options_.dataset.key(),
                             options_.scratch.folder().string()));
-    } else if (const std::optional<Ranges> other = open_kept(epoch + 1)) {
-      pass_.account = label_of(*other).account;
-      ranges_ = reshuffle(*other, epoch);
+      return;
+    }
+    // Any epoch has all the records. One whose name the new file takes can still be read, as it is open.
+    if (std::optional<Ranges> other = open_kept(epoch + 1)) kept = std::move(other);
+    if (kept) {
+      pass_.account = label_of(*kept).account;
+      ranges_ = reshuffle(*kept, epoch);
     } else {
       remove_kept();
       read_files();
