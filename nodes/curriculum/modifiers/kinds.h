@@ -2,14 +2,79 @@
 
 // The modifiers, from options that are valid. docs/modifiers.md says what each does.
 
+#include "nodes/curriculum/modifiers/tokenizers.h"
 #include "nodes/curriculum/modify.h"
 
 namespace flowtrain::modifiers {
 
 using ModifierPointer = std::shared_ptr<const Modifier>;
 
+/// Both ends included.
+struct Range {
+  size_t least;
+  size_t most;
+};
+
+/// Text with holes for a source word and for target words.
+struct Template {
+  enum class Hole : std::uint8_t { none, source, target };
+
+  struct Part {
+    std::string text;
+    Hole hole = Hole::none;  ///< After the text.
+  };
+
+  /// Holes are `{src}` and `{trg}`, and a doubled brace is a brace. Throws std::invalid_argument for any other brace.
+  explicit Template(std::string_view text);
+
+  bool has(Hole hole) const { return std::ranges::find(parts, hole, &Part::hole) != parts.end(); }
+
+  std::vector<Part> parts;
+};
+
 ModifierPointer upper_case(double probability);
 ModifierPointer title_case(double probability);
 ModifierPointer remove_end_punct(double probability);
+
+/// In the order in which they are tried.
+inline constexpr std::array<std::string_view, 9> typo_kinds{"char_swap",    "missing_char",  "extra_char",
+                                                            "nearby_char",  "similar_char",  "skipped_space",
+                                                            "random_space", "repeated_char", "unichar"};
+/// The chance of each kind in a chosen record.
+using TypoChances = std::array<double, typo_kinds.size()>;
+ModifierPointer typos(double probability, const TypoChances& chances);
+
+struct NoiseOptions {
+  Range word_length{2, 5};
+  size_t max_words = 6;
+};
+ModifierPointer noise(double probability, const NoiseOptions& options);
+
+ModifierPointer merge(double probability, Range lines);
+
+/// The template has no hole for the source.
+ModifierPointer prefix(double probability, Range words, Template text);
+
+/// How one side's words become text again, and that text tokens.
+struct Retokenizer {
+  enum class Join : std::uint8_t { spaces, icu };
+
+  Join join = Join::spaces;
+  TokenizerPointer tokenizer = spaces_tokenizer();
+};
+ModifierPointer retokenize(Retokenizer source, Retokenizer target);
+
+struct TagOptions {
+  Retokenizer source;
+  Retokenizer target;
+  bool keeps_alignment = false;
+  Template text;  ///< It has both holes.
+  /// The modes' weights. Unless the probability is 0, one is above 0.
+  double augment = 0;
+  double replace = 0;
+  double tag = 1;
+};
+/// The probability is that of each word.
+ModifierPointer tags(double probability, TagOptions options);
 
 }  // namespace flowtrain::modifiers

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "nodes/curriculum/modifiers/words.h"
+#include "nodes/curriculum/modifiers/workspace.h"
 #include "nodes/curriculum/modify.h"
 
 namespace flowtrain::modifiers {
@@ -34,22 +35,13 @@ struct Record {
   bool dropped = false;        ///< It keeps its place, so that the drop can be counted there.
 };
 
-/// A letter of a text, and the number of the word that it was typed in.
-struct Letter {
-  char32_t code;
-  uint32_t word;
-};
-
 /// The records of `modifier_group` positions on their way through the modifiers, and memory to work in. One object
 /// serves all of a block's groups in turn, so it soon stops allocating.
 class Group {
  public:
   std::vector<Record> records;
   AlignedPair pair;
-  std::array<Rewritten, 2> sides;
-  std::vector<Link> links;
-  std::vector<Letter> letters;
-  std::string text;
+  Workspace workspace;
 
   void clear() {
     records.clear();

@@ -77,18 +77,4 @@ struct AlignedPair {
   std::vector<Link> links;
 };
 
-/// From `begin` up to `end`: bytes of a text, or numbers of tokens.
-struct Span {
-  uint32_t begin = 0;
-  uint32_t end = 0;
-};
-
-/// One side of a pair, written anew.
-struct Rewritten {
-  std::string text;
-  std::vector<Span> words;    ///< Where each word lies in `text`.
-  std::vector<Span> tokens;   ///< The same of each new token.
-  std::vector<Span> covered;  ///< For each word, the tokens that overlap it.
-};
-
 }  // namespace flowtrain::modifiers
