@@ -124,7 +124,7 @@ class SpmTokenizer final : public Tokenizer {
 
   /// Fills `origins`, if it can.
   bool trace(std::string_view text, Memory& memory) const {
-    if (text.starts_with(' ')) return false;
+    if (text.starts_with(' ') || text.ends_with(' ')) return false;
     const std::string_view spelt = memory.whole.text;
     memory.origins.resize(spelt.size() + 1);
     uint32_t* const origins = memory.origins.data();
