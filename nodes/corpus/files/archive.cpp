@@ -125,12 +125,18 @@ const Archive::Member* Archive::next() {
   if (name == nullptr) fail();
   member_ = member_of(entry, name);
   in_member_ = true;
+  gave_data_ = false;
   return &member_;
 }
 
 size_t Archive::read(std::span<char> out) {
   const la_ssize_t count = archive_read_data(archive_.get(), out.data(), out.size());
   if (count < 0 || error_) fail();
+  // libarchive ends a zip's member at once if its type is damaged.
+  if (count == 0 && !out.empty() && !gave_data_ && member_.size > 0 && layers_.kind() == Layers::Kind::zip) {
+    fail(fmt::format("the type of {} is not valid, near byte {}", member_.name, grouped(archive_filter_bytes(archive_.get(), 0))));
+  }
+  gave_data_ = gave_data_ || count > 0;
   overseer_.worked(count);
   return count;
 }

@@ -44,6 +44,7 @@ class Archive final : public ByteSource {
   std::exception_ptr error_;  ///< What a callback could not throw through libarchive.
   Member member_;
   bool in_member_ = false;
+  bool gave_data_ = false;  ///< Of that member.
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

@@ -26,14 +26,16 @@ class Codec {
   Codec& operator=(const Codec&) = delete;
   virtual ~Codec() = default;
 
-  /// Before each member, with `head_bytes` of it or all that there is. Returns the memory that the member will take,
+  /// Before each member, with as much of it as `is_whole_head` asks, or all that there is. Returns the memory that the member will take,
   /// beyond a small fixed part.
   virtual uint64_t begin(std::string_view head) = 0;
   /// Goes on until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
   virtual Step decode(std::string_view in, std::span<char> out) = 0;
-
-  static constexpr size_t head_bytes = 18;
 };
+
+/// Whether this is enough of a member's start for `compression_of` and Codec::begin. It never asks for bytes past the
+/// member's end, since a stream's writer may pause there.
+bool is_whole_head(std::string_view head);
 
 struct Compression {
   std::string_view name;  ///< Also that of its command.

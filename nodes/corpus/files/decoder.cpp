@@ -33,7 +33,11 @@ size_t Decoder::read(std::span<char> out) {
 
 bool Decoder::begin_member() {
   if (compression_ != nullptr && compression_->name == "xz") skip_xz_padding();
-  const std::string_view head = stored_.peek(Codec::head_bytes);
+  std::string_view head = stored_.peek(1);
+  for (size_t seen = 0; head.size() > seen && !is_whole_head(head);) {
+    seen = head.size();
+    head = stored_.peek(seen + 1);
+  }
   if (head.empty()) return false;
   const Compression* next = compression_of(head);
   if (next == nullptr) {

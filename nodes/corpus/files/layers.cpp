@@ -11,7 +11,7 @@ using namespace std::string_view_literals;
 
 /// Whether more bytes could not make it an archive.
 bool is_decided(std::string_view head) {
-  if (compression_of(head) != nullptr) return head.size() >= Codec::head_bytes;
+  if (compression_of(head) != nullptr) return true;
   const bool marked = head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff");
   return head.find('\n') != std::string_view::npos && (marked || head.find('\0') == std::string_view::npos);
 }

@@ -120,6 +120,7 @@ std::string Survey::look_into(Input& input) {
   }
   if (input.archive || expected) input.shards = 0;
   if (input.members.empty() ? input.shards > 0 : format_by_name(input.members) != "text") note_name(input.name());
+  if (input.stream) input.shards = 0;  // It may turn out to be an archive.
   return {};
 }
 
