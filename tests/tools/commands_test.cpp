@@ -128,11 +128,12 @@ TEST_F(Commands, TheSampleTrainsToItsPromisedAccuracy) {
 }
 
 TEST_F(Commands, TheExampleJobsRunOnTheFilesThatTheyName) {
-  std::filesystem::copy(source_path("configs"), path(""));
+  std::filesystem::copy(source_path("configs"), path(""), std::filesystem::copy_options::recursive);
   for (const char* name : {"train.1.src.gz", "train.1.tgt.gz", "dev.src", "dev.tgt", "train/a.txt", "valid.txt"}) {
-    write(std::string("data/") + name, random_lines(50, 1));
+    write(std::string("data/") + name, random_lines(50, std::string_view(name).size()));
   }
-  for (const std::string name : {"translation", "language-model"}) {
+  write("data/crawl.tsv.gz", "one two\tuno dos\n");
+  for (const std::string name : {"translation", "language-model", "curriculum"}) {
     succeed(with_settings({"run", name + ".toml"}, {"model.layers=1", "model.dim=24", "model.ffn=24",
                                                     "train.until=2 steps", "batch.micro_tokens=1024"}));
     EXPECT_EQ(report("runs/" + name)["steps"], 2);

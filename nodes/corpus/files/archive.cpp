@@ -134,7 +134,8 @@ size_t Archive::read(std::span<char> out) {
   if (count < 0 || error_) fail();
   // libarchive ends a zip's member at once if its type is damaged.
   if (count == 0 && !out.empty() && !gave_data_ && member_.size > 0 && layers_.kind() == Layers::Kind::zip) {
-    fail(fmt::format("the type of {} is not valid, near byte {}", member_.name, grouped(archive_filter_bytes(archive_.get(), 0))));
+    fail(fmt::format("the type of {} is not valid, near byte {}", member_.name,
+                     grouped(archive_filter_bytes(archive_.get(), 0))));
   }
   gave_data_ = gave_data_ || count > 0;
   overseer_.worked(count);

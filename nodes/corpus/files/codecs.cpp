@@ -214,8 +214,9 @@ const Compression* compression_of(std::string_view head) {
 
 bool is_whole_head(std::string_view head) {
   constexpr size_t shortest_member = 8;
+  constexpr size_t bzip2_header = 10;
   constexpr size_t longest_zstd_header = 18;
-  if (head.size() < shortest_member) return false;
+  if (head.size() < (head.starts_with("BZh") ? bzip2_header : shortest_member)) return false;
   const Compression* compression = compression_of(head);
   return compression == nullptr || compression->name != "zstd" || head.size() >= longest_zstd_header ||
          ZSTD_getFrameContentSize(head.data(), head.size()) != ZSTD_CONTENTSIZE_ERROR;

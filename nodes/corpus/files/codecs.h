@@ -26,8 +26,8 @@ class Codec {
   Codec& operator=(const Codec&) = delete;
   virtual ~Codec() = default;
 
-  /// Before each member, with as much of it as `is_whole_head` asks, or all that there is. Returns the memory that the member will take,
-  /// beyond a small fixed part.
+  /// Before each member, with as much of it as `is_whole_head` asks, or all that there is. Returns the memory that the
+  /// member will take, beyond a small fixed part.
   virtual uint64_t begin(std::string_view head) = 0;
   /// Goes on until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
   virtual Step decode(std::string_view in, std::span<char> out) = 0;
