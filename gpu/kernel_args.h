@@ -8,8 +8,8 @@
 
 namespace flowtrain::gpu {
 
-/// `gelu` is the tanh form, which GPT-2 uses.
-enum class Activation : std::uint8_t { none, relu, gelu };
+/// `gelu` is the tanh form, which GPT-2 uses. `swiglu` halves the columns, so it is an op apart, and not for matmul.
+enum class Activation : std::uint8_t { none, relu, gelu, swiglu };
 
 /// out (+)= activation(a · b + bias). Adding to `out` excludes a bias and an activation.
 struct MatmulArgs {

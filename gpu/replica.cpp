@@ -102,6 +102,13 @@ LossTotals Replica::evaluate(const TokenBatch& batch, Share share) {
   return totals;
 }
 
+std::vector<std::vector<int32_t>> Replica::search(std::span<const SearchRequest> /*requests*/,
+                                                  const SearchOptions& /*options*/) {
+  throw std::runtime_error("this version cannot search on " + backend_->description());
+}
+
+void Replica::load_weights(const std::vector<HostTensor>& weights) { parameters_.load(weights); }
+
 Backend::Download Replica::end_step() {
   Backend::Download totals = backend_->download_later(totals_.tensor());
   backend_->zero(totals_.tensor());

@@ -6,6 +6,7 @@
 #include "gpu/arena.h"
 #include "gpu/models/model.h"
 #include "gpu/optim/optimizer.h"
+#include "gpu/search.h"
 #include "gpu/token_batch.h"
 
 namespace flowtrain::gpu {
@@ -23,6 +24,10 @@ class Replica {
     OptimizerConfig optimizer;
     float label_smoothing = 0;
     uint64_t seed = 0;
+    /// Divides the loss by the whole batch's sequences, not by its scored tokens.
+    bool normalize_by_sequences = false;
+    /// False leaves out gradients and the optimizer. The weights are then zeros until `load_weights`.
+    bool trains = true;
   };
 
   /// Starts from the first weights that the seed gives.
@@ -39,9 +44,18 @@ class Replica {
   std::function<StepOutcome()> update(double rate);
   /// Scores a share with no dropout and no smoothing. Not between `accumulate` and `update`.
   LossTotals evaluate(const TokenBatch& batch, Share share);
+  /// The new tokens of each request, in order, without the end token. Takes any number of requests, and batches them
+  /// to fit the device. The caller keeps within learned positions: the decoder reads the prompt's length plus
+  /// `most_tokens`. Not between `accumulate` and `update`.
+  std::vector<std::vector<int32_t>> search(std::span<const SearchRequest> requests, const SearchOptions& options);
 
+  /// With `ema`, the weights are the average, which `evaluate` and `search` also use, and the optimizer's tensors
+  /// include the trained weights, as `trained.NAME`.
   Snapshot snapshot() const;
+  /// Takes a snapshot that was made with or without `ema`.
   void restore(const Snapshot& snapshot);
+  /// Sets the weights and their average. Throws, naming the tensor, when one is missing or has another shape.
+  void load_weights(const std::vector<HostTensor>& weights);
 
   Backend& backend() const { return *backend_; }
   Parameters& parameters() { return parameters_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -32,9 +33,14 @@ struct TokenBatch {
   PackedTokens target;
   /// The token before each target sequence. The model reads it, then the targets but the last.
   std::vector<int32_t> starts;
+  /// Empty, or for each sequence how many of its first targets are a prompt: read, but not scored.
+  std::vector<int32_t> unscored;
 
-  int64_t target_tokens() const { return std::ssize(target.ids); }
-  size_t bytes() const { return source.bytes() + target.bytes() + starts.size() * sizeof(int32_t); }
+  /// Those that are scored.
+  int64_t target_tokens() const {
+    return std::ssize(target.ids) - std::accumulate(unscored.begin(), unscored.end(), int64_t{0});
+  }
+  size_t bytes() const { return source.bytes() + target.bytes() + (starts.size() + unscored.size()) * sizeof(int32_t); }
 };
 
 /// Some consecutive sequences of a batch.

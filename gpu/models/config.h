@@ -5,10 +5,30 @@
 
 namespace flowtrain::gpu {
 
+/// Llama 3's stretch of rotary positions. A pair of channels that turns under `low_freq_factor` times in
+/// `original_length` tokens is slowed by `factor`; one that turns over `high_freq_factor` times is left alone; and
+/// those between are blended.
+struct RotaryScaling {
+  double factor = 1;  ///< 1 for none.
+  double low_freq_factor = 1;
+  double high_freq_factor = 4;
+  int64_t original_length = 8192;
+
+  bool operator==(const RotaryScaling&) const = default;
+};
+
+/// Matrices are [out, in], and some are fused by rows:
+/// - `self_attention.qkv.weight` is the queries' `dim` rows, then the keys' `kv_dim()`, then the values' `kv_dim()`.
+/// - `cross_attention.kv.weight` is the keys' rows, then the values'.
+/// - With SwiGLU, `feed_forward.up.weight` is the gate's `ffn` rows, then the `ffn` rows that the gate multiplies.
 struct ModelConfig {
   enum class Kind : std::uint8_t { transformer, transformer_lm };
   enum class Norm : std::uint8_t { pre, post };
-  enum class Positions : std::uint8_t { sinusoidal, learned };
+  enum class NormKind : std::uint8_t { layer, rms };
+  /// Token vectors are scaled by √dim only with sinusoids. `rotary` turns channel i of each head's queries and keys
+  /// with channel i + head_dim / 2, as Hugging Face's Llama does, in self-attention alone.
+  enum class Positions : std::uint8_t { sinusoidal, learned, rotary };
+  using RotaryScaling = gpu::RotaryScaling;
 
   Kind kind = Kind::transformer;
   int64_t vocabulary = 0;
@@ -26,7 +46,16 @@ struct ModelConfig {
   float attention_dropout = 0;
   bool tie_embeddings = true;
   Init init;
+  NormKind norm_kind = NormKind::layer;  ///< An `rms` norm has no bias.
+  float norm_epsilon = 1e-5F;
+  int64_t kv_heads = 0;  ///< 0 for `heads`. Each serves heads / kv_heads consecutive heads of queries.
+  bool bias = true;      ///< Whether linear layers have one.
+  double rotary_base = 10000;
+  RotaryScaling rotary_scaling;
 
+  int64_t head_dim() const { return dim / heads; }
+  /// The channels of keys, and of values.
+  int64_t kv_dim() const { return kv_heads == 0 ? dim : kv_heads * head_dim(); }
   bool has_source() const { return kind == Kind::transformer; }
 };
 

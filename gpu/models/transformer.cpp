@@ -98,6 +98,11 @@ class Transformer final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> make_model(const ModelConfig& config, Parameters& parameters) {
+  if (config.positions == ModelConfig::Positions::rotary || config.norm_kind == ModelConfig::NormKind::rms ||
+      config.activation == Activation::swiglu || config.kv_dim() != config.dim || !config.bias ||
+      config.norm_epsilon != ModelConfig{}.norm_epsilon) {
+    throw std::invalid_argument("this version cannot build a model of Llama's shape");
+  }
   return std::make_unique<Transformer>(Scope{parameters, config, ""});
 }
 

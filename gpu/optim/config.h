@@ -5,7 +5,7 @@
 namespace flowtrain::gpu {
 
 struct OptimizerConfig {
-  enum class Kind : std::uint8_t { adam, adamw, sgd };
+  enum class Kind : std::uint8_t { adam, adamw, sgd, adagrad };
 
   Kind kind = Kind::adam;
   double beta1 = 0.9;
@@ -14,6 +14,11 @@ struct OptimizerConfig {
   /// For matrices only. AdamW shrinks the weights; the others add it to the gradient.
   double weight_decay = 0;
   double clip = 0;  ///< The gradient's largest norm; 0 for no limit.
+  /// Where Adagrad's sums of squared gradients start.
+  double initial_accumulator = 0;
+  /// The old average's share in a moving average of the weights; 0 for no average. It starts at the first weights,
+  /// and after update n the new weights' share is max(1 - ema, 9 / (n + 10)).
+  double ema = 0;
 };
 
 }  // namespace flowtrain::gpu

@@ -1,9 +1,13 @@
 #include <fmt/core.h>
 
+#include <array>
+
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
 namespace {
+
+using Config = gpu::ModelConfig;
 
 gpu::Init read_init(Section& model) {
   const Setting* value = model.take("init");
@@ -22,16 +26,97 @@ gpu::Init read_init(Section& model) {
   return init;
 }
 
+/// Takes back the note of the key just read if it has its default. The first checkpoints' fingerprints lack such keys.
+template <class T>
+T noted_unless(Job& job, T fallback, T value) {
+  if (value == fallback) job.resolved.pop_back();
+  return value;
+}
+
+gpu::RotaryScaling read_rotary_scaling(Section& model) {
+  gpu::RotaryScaling scaling;
+  const Setting* value = model.take("rotary_scaling");
+  if (value == nullptr) return scaling;
+  if (value->type != Setting::Type::table || value->find("factor") == nullptr) {
+    model.fail("rotary_scaling",
+               "it must be a table with a factor, such as\n"
+               "  { factor = 8, low_freq_factor = 1, high_freq_factor = 4, original_length = 8192 }.");
+  }
+  const std::array reals{&scaling.factor, &scaling.low_freq_factor, &scaling.high_freq_factor};
+  for (const Setting& item : value->items) {
+    const size_t index = model.choice_of("rotary_scaling", item.key,
+                                         {{"factor", "low_freq_factor", "high_freq_factor", "original_length"}});
+    if (index < reals.size()) {
+      *reals[index] = model.real_of("rotary_scaling", item, positive);
+    } else {
+      scaling.original_length = model.integer_of("rotary_scaling", item, 1, 1 << 30);
+    }
+  }
+  if (scaling.high_freq_factor <= scaling.low_freq_factor) {
+    model.fail("rotary_scaling", fmt::format("high_freq_factor ({}) must be above low_freq_factor ({}).",
+                                             scaling.high_freq_factor, scaling.low_freq_factor));
+  }
+  if (scaling.factor == 1) return {};
+  model.note("rotary_scaling",
+             fmt::format("{{ factor = {}, low_freq_factor = {}, high_freq_factor = {}, original_length = {} }}",
+                         scaling.factor, scaling.low_freq_factor, scaling.high_freq_factor, scaling.original_length));
+  return scaling;
+}
+
+void read_heads(Section& model, Job& job, Config& config) {
+  config.heads = model.integer("heads", 8);
+  if (config.dim % config.heads != 0) {
+    model.fail(model.has("heads") ? "heads" : "dim",
+               fmt::format("model.dim ({}) must be a multiple of model.heads ({}).", config.dim, config.heads));
+  }
+  const int64_t kv_heads = noted_unless(job, config.heads, model.integer("kv_heads", config.heads));
+  if (config.heads % kv_heads != 0) {
+    model.fail("kv_heads",
+               fmt::format("model.heads ({}) must be a multiple of model.kv_heads ({}).", config.heads, kv_heads));
+  }
+  config.kv_heads = kv_heads == config.heads ? 0 : kv_heads;
+}
+
+void read_norms(Section& model, Job& job, Config& config) {
+  config.norm = static_cast<Config::Norm>(model.choice("norm", "pre", {{"pre", "post"}}));
+  const auto kind = static_cast<Config::NormKind>(model.choice("norm_kind", "layer", {{"layer", "rms"}}));
+  config.norm_kind = noted_unless(job, Config::NormKind::layer, kind);
+  const auto epsilon = static_cast<float>(model.real("norm_epsilon", config.norm_epsilon, {1e-30, 1}));
+  config.norm_epsilon = noted_unless(job, config.norm_epsilon, epsilon);
+}
+
+void read_positions(Section& model, Job& job, Config& config) {
+  config.positions =
+      static_cast<Config::Positions>(model.choice("positions", "sinusoidal", {{"sinusoidal", "learned", "rotary"}}));
+  if (config.positions == Config::Positions::sinusoidal && config.dim % 2 != 0) {
+    model.fail("dim", "sinusoidal positions need an even number.");
+  }
+  if (config.positions != Config::Positions::rotary) {
+    for (const char* key : {"rotary_base", "rotary_scaling"}) {
+      if (model.has(key)) model.fail(key, R"(it applies only with positions = "rotary".)");
+    }
+    return;
+  }
+  if (config.head_dim() % 2 != 0) {
+    model.fail("positions", fmt::format("rotary positions turn pairs of channels, but a head has {}.\n"
+                                        "  Make model.dim / model.heads an even number.",
+                                        config.head_dim()));
+  }
+  config.rotary_base = noted_unless(job, config.rotary_base, model.real("rotary_base", config.rotary_base, {1}));
+  config.rotary_scaling = read_rotary_scaling(model);
+}
+
 }  // namespace
 
 void read_model(Section& top, Job& job) {
   if (!top.has("model")) return;
-  Section model = top.table("model", {{"kind", "layers", "decoder_layers", "dim", "heads", "ffn", "activation", "norm",
-                                       "positions", "dropout", "attention_dropout", "tie_embeddings", "init"},
-                                      {"embedding_dim", "projection_dim", "kv_heads", "norm_kind", "from"}});
+  Section model =
+      top.table("model", {{"kind", "layers", "decoder_layers", "dim", "heads", "ffn", "activation", "norm", "positions",
+                           "dropout", "attention_dropout", "tie_embeddings", "init", "kv_heads", "bias", "norm_kind",
+                           "norm_epsilon", "rotary_base", "rotary_scaling"},
+                          {"embedding_dim", "projection_dim", "from"}});
   if (!model.has("kind")) model.fail("kind", R"(this key is missing. Choose "transformer" or "transformer-lm".)");
 
-  using Config = gpu::ModelConfig;
   constexpr int64_t most_layers = 1024;
   constexpr int64_t most_width = 1 << 20;
   Config& config = job.model.emplace();
@@ -40,20 +125,13 @@ void read_model(Section& top, Job& job) {
   config.layers = model.integer("layers", 6, 1, most_layers);
   if (config.has_source()) config.decoder_layers = model.integer("decoder_layers", config.layers, 1, most_layers);
   config.dim = model.integer("dim", 512, 2, most_width);
-  config.heads = model.integer("heads", 8);
-  if (config.dim % config.heads != 0) {
-    model.fail(model.has("heads") ? "heads" : "dim",
-               fmt::format("model.dim ({}) must be a multiple of model.heads ({}).", config.dim, config.heads));
-  }
+  read_heads(model, job, config);
   config.ffn = model.integer("ffn", 4 * config.dim, 1, 4 * most_width);
-  const bool relu = model.choice("activation", "relu", {{"relu", "gelu"}, {"swiglu"}}) == 0;
-  config.activation = relu ? gpu::Activation::relu : gpu::Activation::gelu;
-  config.norm = static_cast<Config::Norm>(model.choice("norm", "pre", {{"pre", "post"}}));
-  config.positions =
-      static_cast<Config::Positions>(model.choice("positions", "sinusoidal", {{"sinusoidal", "learned"}, {"rotary"}}));
-  if (config.positions == Config::Positions::sinusoidal && config.dim % 2 != 0) {
-    model.fail("dim", "sinusoidal positions need an even number.");
-  }
+  constexpr std::array activations{gpu::Activation::relu, gpu::Activation::gelu, gpu::Activation::swiglu};
+  config.activation = activations[model.choice("activation", "relu", {{"relu", "gelu", "swiglu"}})];
+  config.bias = noted_unless(job, true, model.flag("bias", true));
+  read_norms(model, job, config);
+  read_positions(model, job, config);
   config.dropout = static_cast<float>(model.real("dropout", 0.1, below_one));
   config.attention_dropout = static_cast<float>(model.real("attention_dropout", 0, below_one));
   config.tie_embeddings = model.flag("tie_embeddings", true);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "gpu/random.h"
+
+namespace flowtrain::gpu {
+
+/// One text to translate or to continue.
+struct SearchRequest {
+  std::vector<int32_t> source;  ///< With its end token. Empty for a language model.
+  std::vector<int32_t> prompt;  ///< The decoder reads the end token, then these.
+  int64_t most_tokens = 0;      ///< How many new tokens it may get, the end token among them.
+  uint64_t number = 0;          ///< Keys its random draws.
+};
+
+struct SearchOptions {
+  int32_t end_token = 0;
+  int beam = 1;
+  /// Finished hypotheses compare by log-probability / length^penalty. The length counts the end token.
+  float length_penalty = 1;
+  float temperature = 0;  ///< 0 takes the likeliest tokens. Any other samples, and needs a beam of 1.
+  float top_p = 1;        ///< Samples among the fewest likeliest tokens that have this much probability.
+  Random random;
+  bool stop_at_end = true;  ///< False makes the end token a token like any other, which the result keeps.
+};
+
+}  // namespace flowtrain::gpu
