@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "nodes/common/errors.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/dedup.h"
 #include "nodes/corpus/shuffle/shuffle.h"
@@ -22,6 +23,18 @@ double seconds_of(const Action& action) {
   const auto start = std::chrono::steady_clock::now();
   action();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// A new shape's first steps are slower than the rest, by an amount that matters the less the longer a step takes.
+double fastest_of(const std::function<void()>& step) {
+  double fastest = INFINITY;
+  double total = 0;
+  for (int turn = 0; turn < 20 && total < (turn < 3 ? 5 : 0.2); ++turn) {
+    const double seconds = seconds_of(step);
+    fastest = std::min(fastest, seconds);
+    total += seconds;
+  }
+  return fastest;
 }
 
 /// A block's survey, and for a held-out set its records too.
@@ -104,9 +117,7 @@ double time_step(const Job& job, Replicas& replicas, const Survey& data, const V
       add(batch.target, data.fields.back(), vocabularies.target());
       batch.starts.push_back(vocabularies.target().end_token());
     }
-    // A new shape's first step is slower than the rest.
-    const auto step = [&] { replicas.train(batch, 1, 0)(); };
-    return std::min({seconds_of(step), seconds_of(step), seconds_of(step)});
+    return fastest_of([&] { replicas.train(batch, 1, 0)(); });
   };
   double before = 0;
   for (int64_t fewer = 0, count = 1;; fewer = std::exchange(count, std::min(sequences, count * 4))) {
@@ -184,7 +195,10 @@ Findings::Training expect_training(const Job& job, const std::vector<Survey>& da
   return training;
 }
 
-void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Findings& findings) {
+/// By the name of a shuffle or dedup node, the memory in which it uses no scratch.
+using Needs = std::map<std::string, uint64_t>;
+
+void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Findings& findings, Needs& needs) {
   const Dataset& dataset = job.data[index];
   const Survey& survey = findings.data[index];
   const Account& account = survey.accounts.account;
@@ -195,29 +209,52 @@ void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Finding
                                  static_cast<double>(records));
   };
   Findings::Room& room = findings.scratch;
-  const auto spills = [&](const std::string& node, uint64_t memory) {
-    findings.memory.without_scratch = std::max(findings.memory.without_scratch, wired.budget_for(node, memory));
-    return memory > wired.memory_of(node);
-  };
-
+  const std::string dedup = "dedup:" + dataset.label();
+  const std::string shuffle = "shuffle:" + dataset.label();
   const bool global = dataset.shuffle == Dataset::Shuffle::global;
-  const bool undecided = dataset.dedup && spills("dedup:" + dataset.label(), memory_for_dedup(records));
+
+  if (dataset.dedup) needs[dedup] = memory_for_dedup(records);
+  const bool undecided = dataset.dedup && needs[dedup] > wired.memory_of(dedup);
   if (undecided) room.needed += scratch_for_dedup(seen) + (global ? 0 : scratch_for_shuffle(seen, bytes_of(seen)));
   if (dataset.shuffle == Dataset::Shuffle::none) return;
-  const uint64_t together = !global ? std::min(records, dataset.window) : undecided ? seen : records;
-  if (!spills("shuffle:" + dataset.label(), memory_for_shuffle(together, bytes_of(together)))) return;
+
+  uint64_t together = global ? records : std::min(records, dataset.window);
+  needs[shuffle] = memory_for_shuffle(together, bytes_of(together));
+  if (global && undecided) together = seen;  // The duplicates reach the shuffle too.
+  if (memory_for_shuffle(together, bytes_of(together)) <= wired.memory_of(shuffle)) return;
   const std::optional<Findings::Training>& training = findings.training;
   const bool one_epoch = training && training->steps && *training->steps <= training->steps_an_epoch;
   const bool second_epoch = epochs_needed(job.plan.stages, {}, index, one_epoch ? 1 : job.plan.limit(Unit::epochs)) > 1;
   room.needed += scratch_for_shuffle(together, bytes_of(together)) * (global && second_epoch ? 2 : 1);
 }
 
+std::unique_ptr<Pipeline> wire_job(const Job& job, const Workspace& workspace) {
+  return job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
+}
+
+/// Buffers and workers grow with the budget, so this tries larger and larger ones.
+uint64_t budget_for(Job job, const Workspace& workspace, const Needs& needs, uint64_t least) {
+  job.memory = 0;
+  for (const auto& need : needs) job.memory += need.second;
+  for (job.memory = std::max(job.memory, least); !needs.empty(); job.memory += job.memory / 16) {
+    try {
+      const auto wired = wire_job(job, workspace);
+      if (std::ranges::all_of(needs, [&](const auto& need) { return need.second <= wired->memory_of(need.first); }))
+        break;
+    } catch (const UsageError&) {
+      continue;  // The other nodes do not fit in it either.
+    }
+  }
+  return job.memory;
+}
+
 void expect_room(const Job& job, const Workspace& workspace, Findings& findings) {
-  const auto wired = job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
+  const auto wired = wire_job(job, workspace);
   const Scratch scratch = job.model ? Scratch(run_scratch_folder(job)) : workspace.scratch;
   findings.scratch = {.folder = scratch.folder(), .free = scratch.free_bytes()};
-  findings.memory = {wired->least_memory(), wired->least_memory()};
-  for (size_t index = 0; index < job.data.size(); ++index) expect_room_of(job, *wired, index, findings);
+  Needs needs;
+  for (size_t index = 0; index < job.data.size(); ++index) expect_room_of(job, *wired, index, findings, needs);
+  findings.memory = {wired->least_memory(), budget_for(job, workspace, needs, wired->least_memory())};
 }
 
 }  // namespace

@@ -57,11 +57,6 @@ uint64_t Pipeline::memory_of(const std::string& node) const {
   return claim.least + shared_bytes() / weights_ * claim.weight;
 }
 
-uint64_t Pipeline::budget_for(const std::string& node, uint64_t memory) const {
-  const uint64_t shared = memory / claims_.at(node).weight * weights_;
-  return bytes_in_flight() + reserved_bytes() + shared + std::min(shared, leases_);
-}
-
 uint64_t Pipeline::least_memory() const {
   const uint64_t set = bytes_in_set_buffers();
   return reserved_bytes() + set + (bytes_in_flight() - set) / block_bytes_ * smallest_block;

@@ -31,8 +31,6 @@ class Pipeline {
 
   /// Of the node with this name, which has made a claim.
   uint64_t memory_of(const std::string& node) const;
-  /// About the budget in which it would have so much.
-  uint64_t budget_for(const std::string& node, uint64_t memory) const;
   /// The budget in which these nodes fit with the smallest blocks.
   uint64_t least_memory() const;
 

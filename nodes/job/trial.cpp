@@ -16,8 +16,8 @@ using Seconds = std::chrono::duration<double>;
 /// Requests a stop after a time.
 class Alarm {
  public:
-  explicit Alarm(double seconds)
-      : timer_([seconds, source = source_](const std::stop_token& done) {
+  explicit Alarm(double seconds, std::stop_source stop = {})
+      : source_(std::move(stop)), timer_([seconds, source = source_](const std::stop_token& done) {
           std::mutex mutex;
           std::unique_lock lock(mutex);
           std::condition_variable_any().wait_for(lock, done, Seconds(std::min(seconds, 1e9)), [] { return false; });
@@ -40,8 +40,10 @@ graph::Profile run(const std::unique_ptr<Pipeline>& pipeline) {
 
 Trial try_feeding(const Job& job, Workspace& workspace, double seconds) {
   Trial trial;
-  const Alarm alarm(seconds);
-  Feeder feeder(job, workspace, {.interrupt = alarm.token()});
+  const std::stop_source time_up;
+  Feeder feeder(job, workspace, {.interrupt = time_up.get_token()});
+  find_held_out(job, workspace);
+  const Alarm alarm(seconds, time_up);
   feeder.run([&](const Feeder::Lines& /*lines*/) {
     if (!trial.first_output) trial.first_output = alarm.elapsed();
     return true;

@@ -88,6 +88,7 @@ Workspace run_workspace(const Job& job, const Fingerprint& fingerprint) {
 }
 
 void find_held_out(const Job& job, Workspace& workspace) {
+  if (std::exchange(workspace.knows_held_out, true)) return;
   HeldOutData& found = workspace.held_out;
   for (const Dataset& dataset : job.data) {
     if (dataset.hold_out == 0) continue;

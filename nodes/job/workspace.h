@@ -12,6 +12,7 @@ struct Workspace {
   /// Where scratch outlives the process: a hash of all that shapes the records there.
   std::optional<uint64_t> identity;
   HeldOutData held_out;
+  bool knows_held_out = false;
 };
 
 /// For a command that keeps no state.
@@ -20,8 +21,8 @@ Path run_scratch_folder(const Job& job);
 /// For `run`, whose scratch lasts until the job has finished.
 Workspace run_workspace(const Job& job, const Fingerprint& fingerprint);
 
-/// Fills in `held_out`. That reads the held-out sets if they are to be excluded, and the training data for `hold_out`
-/// unless scratch has the result.
+/// Fills in `held_out`, once. That reads the held-out sets if they are to be excluded, and the training data for
+/// `hold_out` unless scratch has the result.
 void find_held_out(const Job& job, Workspace& workspace);
 
 }  // namespace flowtrain

@@ -90,12 +90,23 @@ TEST_F(Trying, ChecksFiguresForMemoryAndScratchHold) {
   EXPECT_TRUE(fails_with(run({"feed", "--set", budget(least * 9 / 10)}), 2, {"resources.memory"}));
 
   const uint64_t enough = found["memory"]["without_scratch_bytes"];
+  EXPECT_EQ(check({"resources.memory=8 GiB"})["memory"]["without_scratch_bytes"], enough);
   EXPECT_TRUE(std::filesystem::remove(path("scratch")));
   succeed({"feed", "--set", budget(enough)});
   EXPECT_FALSE(exists("scratch"));
   EXPECT_EQ(check({budget(enough)})["scratch"]["needed_bytes"], 0);
   succeed({"feed", "--set", budget(enough * 2 / 3)});
   EXPECT_TRUE(exists("scratch"));
+}
+
+TEST_F(Trying, CheckCoversEveryDatasetAndStage) {
+  const Words settings{"data.more={source='valid.src', target='valid.tgt'}", "train.until=1e9 steps",
+                       "stage=[{name='a', mix={pairs=1}, until='1 epochs of pairs'}, "
+                       "{name='b', mix={pairs=1, more=1}, until='5 epochs of more'}]"};
+  const Json found = check(settings);
+  EXPECT_EQ(found["data"]["more"]["overlap"]["valid.pairs"], 20);
+  succeed(with_settings({"run"}, settings));
+  EXPECT_NEAR(found["expected"]["steps"], report()["steps"], 0.1 * report()["steps"].get<double>());
 }
 
 TEST_F(Trying, CheckFailsWhereTheRunWould) {
