@@ -53,6 +53,16 @@ class ListedVocabulary final : public Vocabulary {
     });
   }
 
+  std::string decode(std::span<const int32_t> ids) const override {
+    std::string text;
+    for (const int32_t id : ids) {
+      if (id == end_) continue;
+      if (kind_ == Kind::word && !text.empty()) text += ' ';
+      text += tokens_[id];
+    }
+    return text;
+  }
+
   std::string file_extension() const override { return ".json"; }
   std::string file_content() const override {
     std::vector<std::string_view> tokens(size());

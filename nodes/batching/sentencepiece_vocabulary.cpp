@@ -7,6 +7,7 @@
 
 #include "nodes/batching/pieces/encoder.h"
 #include "nodes/common/log.h"
+#include "nodes/corpus/utf8.h"
 
 namespace flowtrain {
 namespace {
@@ -55,6 +56,15 @@ class SentencePieceVocabulary final : public Vocabulary {
     const auto status = processor_.Encode(text, &pieces);
     if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());
     ids.insert(ids.end(), pieces.begin(), pieces.end());
+  }
+
+  std::string decode(std::span<const int32_t> ids) const override {
+    std::vector<int> pieces(ids.begin(), ids.end());
+    std::erase(pieces, end_token());
+    std::string text;
+    const auto status = processor_.Decode(pieces, &text);
+    if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());
+    return repair_utf8(std::move(text));
   }
 
   std::string file_extension() const override { return ".spm"; }

@@ -17,7 +17,7 @@ std::map<std::string, std::string> Vocabularies::files() const {
 Vocabularies load_vocabularies(std::span<const VocabularyOptions> options) {
   std::vector<std::shared_ptr<const Vocabulary>> each;
   for (const VocabularyOptions& one : options) {
-    each.emplace_back(one.file.empty() ? nullptr : load_vocabulary(one.kind, one.file));
+    each.emplace_back(one.file.empty() ? nullptr : load_vocabulary(one));
   }
   return Vocabularies(std::move(each));
 }

@@ -16,6 +16,10 @@ std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const 
   }
 }
 
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options) {
+  return load_vocabulary(options.kind, options.file);
+}
+
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {
   return options.kind == VocabularyOptions::Kind::sentencepiece ? make_sentencepiece_learner(options, budget)
                                                                 : make_listed_learner(options, budget);

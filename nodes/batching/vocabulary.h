@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,15 +26,18 @@ void for_each_field(std::string_view record, VocabularySide side, const Visit& v
 
 /// The job's `[vocab]`, `[vocab.source]` or `[vocab.target]`.
 struct VocabularyOptions {
-  enum class Kind : std::uint8_t { sentencepiece, word, character };
+  enum class Kind : std::uint8_t { sentencepiece, word, character, bpe };
 
   Kind kind = Kind::sentencepiece;
-  Path file;         ///< Empty to learn it from the training data.
-  int64_t size = 0;  ///< The most tokens to learn, the unknown and end tokens among them; 0 for all.
+  Path file;  ///< Empty to learn it from the training data.
+  /// The most tokens to learn, the unknown and end tokens among them; 0 for all. For `bpe`, the rows of a model that
+  /// has more than its tokenizer has tokens.
+  int64_t size = 0;
   int64_t min_count = 1;
   bool lossless = false;  ///< For SentencePiece: no normalisation, and bytes for the characters that it lacks.
   uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
   VocabularySide side = VocabularySide::both;
+  std::string end_token;  ///< For `bpe`. Empty leaves it to the file, and the files beside it.
 
   /// Its table in the job file, and the stem of its file in a checkpoint.
   std::string key() const {
@@ -50,9 +54,14 @@ class Vocabulary {
   /// It ends every record, and is what a model reads before the first. No text is encoded as it.
   virtual int32_t end_token() const = 0;
   /// It stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
+  /// -1 where no text is lacking.
   virtual int32_t unknown_token() const = 0;
   /// Appends the ids of valid UTF-8.
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
+  /// The same, but where the end token has a spelling, that is encoded as it. A chat's prompt ends its turns so.
+  virtual void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const { encode(text, ids); }
+  /// The text of ids below `size()`, always valid UTF-8. Words are joined by spaces, and the end token gives nothing.
+  virtual std::string decode(std::span<const int32_t> ids) const = 0;
 
   /// What a checkpoint keeps, and `load_vocabulary` reads.
   virtual std::string file_extension() const = 0;
@@ -76,6 +85,7 @@ struct LearningMemory {
 };
 
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file);
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options);
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget);
 LearningMemory learner_memory(const VocabularyOptions& options);
 

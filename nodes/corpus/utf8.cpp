@@ -2,12 +2,20 @@
 
 #include <fmt/core.h>
 #include <simdjson.h>
+#include <unicode/unistr.h>
 
 #include "nodes/corpus/blocks.h"
 
 namespace flowtrain {
 
 bool is_utf8(std::string_view text) { return text.empty() || simdjson::validate_utf8(text.data(), text.size()); }
+
+std::string repair_utf8(std::string bytes) {
+  if (is_utf8(bytes)) return bytes;
+  std::string text;
+  icu::UnicodeString::fromUTF8(bytes).toUTF8String(text);
+  return text;
+}
 
 bool is_white_space(char32_t code) {
   if (code < 0x80) return is_ascii_space(static_cast<char>(code));

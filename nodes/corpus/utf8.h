@@ -8,6 +8,9 @@ namespace flowtrain {
 
 bool is_utf8(std::string_view text);
 
+/// Puts U+FFFD for each sequence that is cut short, and for each other byte that is not UTF-8.
+std::string repair_utf8(std::string bytes);
+
 /// As Unicode defines it.
 bool is_white_space(char32_t code);
 

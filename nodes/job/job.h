@@ -8,6 +8,7 @@
 #include "nodes/batching/batch.h"
 #include "nodes/batching/vocabulary.h"
 #include "nodes/corpus/dataset.h"
+#include "nodes/job/outline.h"
 #include "nodes/job/section.h"
 #include "nodes/training/controller.h"
 #include "nodes/training/devices.h"
@@ -30,6 +31,8 @@ struct Job {
 
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
+  Path from;                      ///< `model.from`, or empty.
+  std::optional<Outline> origin;  ///< Of `from`. Where that is gone, of the checkpoint that the job resumes.
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
   BatchOptions batch;
   int64_t micro_tokens = 0;  ///< 0 for what fits.

@@ -122,8 +122,8 @@ std::string suggestion(const Setting& parent, const std::string& name) {
   return names.empty() ? "" : fmt::format(" Did you mean {}?", nearest(name, names));
 }
 
-void set(Setting& root, const std::string& assignment) {
-  const Origin origin{"--set " + assignment, std::filesystem::current_path()};
+void set(Setting& root, const std::string& assignment, const std::string& place) {
+  const Origin origin{place, std::filesystem::current_path()};
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos) {
     throw UsageError(origin.name + ": there is no value.\n  Write KEY=VALUE, as --set 'train.until=500 steps'.");
@@ -172,7 +172,13 @@ const Setting* Setting::find(std::string_view name) const {
 Setting read_settings(const JobSource& source) {
   Setting root = read_job_file(source.file);
   for (const std::string& key : source.unsets) unset(root, key);
-  for (const std::string& assignment : source.sets) set(root, assignment);
+  for (const std::string& assignment : source.sets) set(root, assignment, "--set " + assignment);
+  return root;
+}
+
+Setting make_settings(const std::map<std::string, std::string>& values, const std::string& place) {
+  Setting root{.place = place};
+  for (const auto& [key, value] : values) set(root, fmt::format("{}={}", key, value), place);
   return root;
 }
 

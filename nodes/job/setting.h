@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -34,5 +35,8 @@ struct JobSource {
 
 /// The job's top table. Throws UsageError.
 Setting read_settings(const JobSource& source);
+
+/// The top table that has these values in TOML, by their dotted keys, all as if written at `place`.
+Setting make_settings(const std::map<std::string, std::string>& values, const std::string& place);
 
 }  // namespace flowtrain

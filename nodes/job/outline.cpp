@@ -1,0 +1,75 @@
+#include "nodes/job/outline.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/checksum.h"
+#include "nodes/common/errors.h"
+#include "nodes/training/checkpoints.h"
+
+namespace flowtrain {
+namespace {
+
+bool has(const Path& folder, const Path& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / name, ignored);
+}
+
+Path job_file_of(const Path& checkpoint) {
+  if (checkpoint.parent_path().filename() != "checkpoints") return {};
+  const Path output = checkpoint.parent_path().parent_path();
+  for (const char* name : {"job.resolved.toml", "job.toml"}) {
+    if (has(output, name)) return output / name;
+  }
+  return {};
+}
+
+VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
+  using Kind = VocabularyOptions::Kind;
+  if (value == R"("word")") return Kind::word;
+  if (value == R"("char")") return Kind::character;
+  return value == R"("bpe")" ? Kind::bpe : Kind::sentencepiece;
+}
+
+Outline outline_of_checkpoint(const Path& folder) {
+  const StoredState state = Checkpoint(folder).state();
+  Outline outline{.folder = folder, .job_file = job_file_of(folder)};
+  for (const auto& [key, value] : state.run.fingerprint) {
+    if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) outline.keys[key] = value;
+  }
+  for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
+    VocabularyOptions options{.lossless = outline.keys["model.kind"] != R"("transformer")", .side = side};
+    const auto kind = outline.keys.find(options.key() + ".kind");
+    if (kind == outline.keys.end()) continue;
+    options.kind = vocabulary_kind(kind->second);
+    for (const auto& [name, sum] : state.checksums) {
+      if (Path(name).stem() == options.key()) options.file = folder / name;
+    }
+    outline.vocabularies.push_back(options);
+  }
+  for (const auto& [name, sum] : state.checksums) {
+    if (name == "model.safetensors") outline.weights_hash = to_hex(sum);
+  }
+  return outline;
+}
+
+}  // namespace
+
+Outline read_outline(const Path& run) {
+  const auto refuse = [&](const char* cause, const char* way_out) {
+    return UsageError(fmt::format("{} {}.\n  {}.", run.string(), cause, way_out));
+  };
+  const char* name_one = "Name a run's output folder, one checkpoint's folder, or a folder of Hugging Face files";
+  if (!has(run, ".")) throw refuse(has({}, run) ? "is a file" : "does not exist", name_one);
+  for (const Path& folder : {run / "checkpoints/best", run}) {
+    if (has(folder, "state.json") || has(folder, "optimizer.safetensors")) {
+      return outline_of_checkpoint(std::filesystem::canonical(folder));
+    }
+  }
+  if (has(run, "checkpoints")) {
+    throw refuse("has no checkpoints/best", "Name a folder in its checkpoints/, or let the run save one");
+  }
+  if (has(run, "train.log")) throw refuse("has no checkpoint yet", "Let the run save one");
+  throw refuse("holds no model", name_one);
+}
+
+}  // namespace flowtrain
