@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 
 namespace flowtrain::log {
 namespace {
@@ -17,16 +18,24 @@ class Log {
  public:
   Log() : screen_("screen", std::make_shared<spdlog::sinks::stderr_sink_st>()), file_("file") {}
 
-  void write(std::string_view message, bool timed, bool on_screen) {
+  void write(Level level, std::string_view message, bool timed, bool on_screen) {
     const std::lock_guard lock(mutex_);
-    file_.set_pattern(timed ? "%Y-%m-%d %T %v" : "%v");
-    file_.info(message);
-    file_.flush();
-    if (!on_screen) return;
-    if (!progress_.empty()) draw("");
-    screen_.set_pattern(timed ? "%T %v" : "%v");
-    screen_.info(message);
-    if (!progress_.empty()) draw(progress_);
+    if (!least_) {
+      const char* prefix = level == Level::info ? "" : level == Level::warning ? "warning: " : "error: ";
+      emit(fmt::format("{}{}", prefix, message), timed ? "%Y-%m-%d %T %v" : "%v", timed ? "%T %v" : "%v", on_screen);
+    } else if (level >= *least_) {
+      const char* name = level == Level::info ? "INFO" : level == Level::warning ? "WARNING" : "ERROR";
+      const std::string pattern = fmt::format("[%Y-%m-%d %T] [Trainer] [{}] %v", name);
+      for (size_t start = 0, end = 0; start < message.size(); start = end + 1) {
+        end = std::min(message.find('\n', start), message.size());
+        if (end > start) emit(message.substr(start, end - start), pattern, pattern, on_screen);
+      }
+    }
+  }
+
+  void imitate_opustrainer(Level least) {
+    const std::lock_guard lock(mutex_);
+    least_ = least;
   }
 
   void progress(std::string text) {
@@ -42,6 +51,18 @@ class Log {
   }
 
  private:
+  void emit(std::string_view message, const std::string& file_pattern, const std::string& screen_pattern,
+            bool on_screen) {
+    file_.set_pattern(file_pattern);
+    file_.info(message);
+    file_.flush();
+    if (!on_screen) return;
+    if (!progress_.empty()) draw("");
+    screen_.set_pattern(screen_pattern);
+    screen_.info(message);
+    if (!progress_.empty()) draw(progress_);
+  }
+
   static void draw(std::string_view text) {
     // A line that wrapped could not be drawn over.
     winsize window{};
@@ -53,6 +74,7 @@ class Log {
   spdlog::logger screen_;
   spdlog::logger file_;
   std::string progress_;
+  std::optional<Level> least_;  ///< None for our own shape of line.
 };
 
 Log& the_log() {
@@ -62,14 +84,14 @@ Log& the_log() {
 
 }  // namespace
 
-void info(std::string_view message) { the_log().write(message, true, true); }
-void warning(std::string_view message) { info(fmt::format("warning: {}", message)); }
-void error(std::string_view message) { verbatim(fmt::format("error: {}", message)); }
-void routine(std::string_view message) { the_log().write(message, true, !shows_progress()); }
+void info(std::string_view message) { the_log().write(Level::info, message, true, true); }
+void warning(std::string_view message) { the_log().write(Level::warning, message, true, true); }
+void error(std::string_view message) { the_log().write(Level::error, message, false, true); }
+void routine(std::string_view message) { the_log().write(Level::info, message, true, !shows_progress()); }
 
 void verbatim(std::string_view lines) {
   if (lines.ends_with('\n')) lines.remove_suffix(1);
-  the_log().write(lines, false, true);
+  the_log().write(Level::info, lines, false, true);
 }
 
 bool shows_progress() {
@@ -85,5 +107,7 @@ void progress(std::string text) {
 }
 
 void copy_to(const std::string& path) { the_log().copy_to(path); }
+
+void imitate_opustrainer(Level least) { the_log().imitate_opustrainer(least); }
 
 }  // namespace flowtrain::log

@@ -2,6 +2,7 @@
 
 // The process's log: standard error, and a file once one is named. Thread-safe.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -22,5 +23,10 @@ void progress(std::string text);
 
 /// From now on, also appends to this file.
 void copy_to(const std::string& path);
+
+enum class Level : std::uint8_t { info, warning, error };
+
+/// From now on, each line begins as OpusTrainer's do, with its level, and those below `least` are left out.
+void imitate_opustrainer(Level least);
 
 }  // namespace flowtrain::log

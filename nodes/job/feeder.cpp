@@ -15,8 +15,15 @@ namespace {
 
 using Unit = Interval::Unit;
 
+/// Of a line's first so many. npos if it has no more than those.
+size_t end_of_fields(std::string_view line, size_t fields) {
+  size_t end = line.find('\t');
+  while (--fields > 0 && end != std::string_view::npos) end = line.find('\t', end + 1);
+  return end;
+}
+
 /// Spoils the block's text. `room` only grows, so that it is not cleared for each block.
-std::string_view to_lines(RecordBlock& block, size_t first, size_t count, std::string& room) {
+std::string_view to_lines(RecordBlock& block, size_t first, size_t count, size_t fields, std::string& room) {
   char* const text = block.text.data();
   const size_t size = block.text.size();
 #pragma omp simd
@@ -28,13 +35,20 @@ std::string_view to_lines(RecordBlock& block, size_t first, size_t count, std::s
   room.resize(std::max(room.size(), size + count));
   char* out = room.data();
   for (size_t record = first; record < first + count; ++record) {
-    out += block[record].copy(out, std::string_view::npos);
+    out += block[record].copy(out, fields == 0 ? std::string_view::npos : end_of_fields(block[record], fields));
     *out++ = '\n';
   }
   return {room.data(), out};
 }
 
 }  // namespace
+
+void Feeder::Lines::skip(size_t lines) {
+  for (size_t line = 0; line < lines; ++line) text.remove_prefix(text.find('\n') + 1);
+  first += lines;
+  count -= lines;
+  begins_stage = begins_stage && lines == 0;
+}
 
 Feeder::Feeder(const Job& job, Workspace& workspace, Options options)
     : job_(job),
@@ -67,19 +81,25 @@ bool Feeder::counts_first() const {
   });
 }
 
-bool Feeder::run(const Write& write) {
+bool Feeder::begins_at_end() const {
   const Bookmark& start = options_.start;
-  if (ends_curriculum(job_.plan.stages, start) || static_cast<double>(start.epoch) >= most_epochs_ ||
-      records_ >= most_records_ || options_.seconds >= most_seconds_) {
-    return true;
-  }
-  find_held_out(job_, workspace_);
-  if (counts_first()) {
-    Preparation counted;
-    wire_preparation(job_, workspace_, false, counted)->graph().run();
-    update_accounts(options_.accounts, counted.accounts);
-  }
+  return ends_curriculum(job_.plan.stages, start) || static_cast<double>(start.epoch) >= most_epochs_ ||
+         start.records + start.skip >= most_records_ || options_.seconds >= most_seconds_;
+}
 
+void Feeder::prepare() {
+  if (std::exchange(prepared_, true) || begins_at_end()) return;
+  find_held_out(job_, workspace_);
+  if (!counts_first()) return;
+  Preparation counted;
+  wire_preparation(job_, workspace_, false, counted)->graph().run();
+  update_accounts(options_.accounts, counted.accounts);
+}
+
+bool Feeder::run(const Write& write, const std::function<void()>& drain) {
+  if (begins_at_end()) return true;
+  prepare();
+  const Bookmark& start = options_.start;
   const auto consume = [&](const graph::Inlet<MixedBlock>& blocks) {
     Seeker seeker(start);
     std::optional<std::chrono::steady_clock::time_point> begun;
@@ -93,7 +113,11 @@ bool Feeder::run(const Write& write) {
     stopped_ = options_.interrupt.stop_requested();
     reached_ = !stopped_ && !ran_dry_;
   };
-  const auto pipeline = wire_feed(job_, workspace_, {start, options_.accounts, most_epochs_}, consume);
+  const auto pipeline = wire_feed(job_, workspace_, {start, options_.accounts, most_epochs_},
+                                  [&](const graph::Inlet<MixedBlock>& blocks) {
+                                    consume(blocks);
+                                    if (reached_) drain();
+                                  });
   try {
     pipeline->graph().run();
   } catch (...) {
@@ -115,7 +139,11 @@ bool Feeder::feed(MixedBlock& block, size_t first, double seconds, const Write& 
   if (begins_stage) log::info(fmt::format("stage {} begins, after {}", stage.name, counted(records_, "record")));
 
   const size_t count = std::min<uint64_t>(block.records.size() - first, most_records_ - records_);
-  const Lines lines{to_lines(block.records, first, count, text_), count, trail, first, begins_stage,
+  const Lines lines{to_lines(block.records, first, count, job_.pipe ? job_.pipe->fields : 0, text_),
+                    count,
+                    trail,
+                    first,
+                    begins_stage,
                     first + count == block.records.size()};
   stopped_ = !write(lines);
   if (stopped_) return false;

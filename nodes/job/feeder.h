@@ -10,6 +10,7 @@
 namespace flowtrain {
 
 /// Gives a job's records, mixed and modified, as tab-separated lines. A tab, CR or LF inside a field becomes a space.
+/// `pipe.fields` limits the fields.
 /// It ends with the last stage, or at the first `train.until` in epochs, records or time. With neither, it ends after
 /// one epoch.
 class Feeder {
@@ -25,7 +26,7 @@ class Feeder {
   struct Lines {
     std::string_view text;
     size_t count = 0;
-    const Trail& trail;
+    Trail trail;
     size_t first = 0;           ///< The first line's place on the trail.
     bool begins_stage = false;  ///< And the stage has a name, which has been logged.
     bool ends_block = false;    ///< They reach the trail's end.
@@ -35,6 +36,8 @@ class Feeder {
       return lines == count && ends_block && trail.end ? *trail.end : trail.at(first + lines);
     }
     uint64_t bad_alignments_after(size_t lines) const { return trail.bad_alignments_at(first + lines); }
+    /// Removes so many from the front.
+    void skip(size_t lines);
   };
 
   /// Called on the pipe node's thread. Returns false to stop.
@@ -43,8 +46,13 @@ class Feeder {
   /// Both must outlive it. Throws UsageError if the job cannot be fed, before anything is read.
   Feeder(const Job& job, Workspace& workspace, Options options);
 
-  /// Once. Returns whether it reached the end, or else was stopped.
-  bool run(const Write& write);
+  /// Whether its start shows that nothing is left. An end inside an epoch shows only by running.
+  bool begins_at_end() const;
+  /// Makes the passes that must come first, which cannot be interrupted. `run` does if the caller has not.
+  void prepare();
+  /// Once. Returns whether it reached the end, or else was stopped. At the end, the pipe node calls `drain`, so
+  /// that the profile counts the wait for a slow reader.
+  bool run(const Write& write, const std::function<void()>& drain = [] {});
 
   // As far as it has come, even after an exception. `write` may ask for them too.
   const std::vector<Account>& accounts() const { return options_.accounts; }
@@ -72,6 +80,7 @@ class Feeder {
   std::string text_;
   uint64_t records_;
   uint64_t bad_alignments_;
+  bool prepared_ = false;
   bool ran_dry_ = false;
   bool reached_ = false;
   bool stopped_ = false;

@@ -87,10 +87,9 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
   return to_hex(checksum(text));
 }
 
-void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output) {
+std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing) {
   saved = as_it_matters(std::move(saved), standing);
   now = as_it_matters(std::move(now), standing);
-  if (saved == now) return;
   Fingerprint all = saved;
   all.insert(now.begin(), now.end());
   std::string changes;
@@ -101,6 +100,12 @@ void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standin
     if (value_in(saved) == value_in(now)) continue;
     changes += fmt::format("    {} was {}, and is now {}\n", entry.first, value_in(saved), value_in(now));
   }
+  return changes;
+}
+
+void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output) {
+  const std::string changes = list_changes(std::move(saved), std::move(now), standing);
+  if (changes.empty()) return;
   throw UsageError(
       fmt::format("the job has changed since the checkpoint in {}:\n{}  Change it back to resume, begin "
                   "anew with --restart, or choose another folder with --set output=DIR.",

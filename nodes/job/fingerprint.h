@@ -18,8 +18,10 @@ struct Standing {
   bool until_may_change = false;
 };
 
-/// Throws UsageError with all that differs, a key that only one has included. So a key that a later version adds must
-/// stay out of the fingerprint while it has its default.
+/// A line for each thing that differs, a key that only one has included. So a key that a later version adds must stay
+/// out of the fingerprint while it has its default.
+std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing);
+/// Throws UsageError with them, if there are any.
 void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output);
 
 }  // namespace flowtrain

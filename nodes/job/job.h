@@ -21,6 +21,14 @@ struct NodeOptions {
   uint64_t buffer = 0;
 };
 
+/// The `[pipe]` table.
+struct PipeOptions {
+  std::vector<std::string> command;
+  size_t fields = 0;  ///< How many of a record's to write; 0 for all.
+  uint64_t rewind = 0;
+  double grace = 0;  ///< In seconds.
+};
+
 /// A job file, checked, with its defaults filled in and its files found.
 struct Job {
   Path file;
@@ -29,6 +37,7 @@ struct Job {
   std::vector<Dataset> data;      ///< By name.
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
+  std::optional<PipeOptions> pipe;
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
   Path from;                      ///< `model.from`, or empty.

@@ -37,6 +37,11 @@ class Run {
   RunOutcome run(bool restart) {
     const Fingerprint fingerprint = fingerprint_of(job_);
     const std::optional<Path> previous = restart ? folder_.move_run_aside() : std::nullopt;
+    if (std::filesystem::exists(folder_.pipe_state())) {
+      throw UsageError(fmt::format(
+          "{} has the run of a [pipe].\n  Begin anew with --restart, or choose another folder with --set output=DIR.",
+          job_.output.string()));
+    }
     resumed_ = checkpoints_.newest();
     if (resumed_) state_ = resumed_->state().run;
     const Cursor& cursor = state_.cursor;
@@ -187,8 +192,8 @@ class Run {
 RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, FileSystem& file_system) {
   if (!job.model) {
     throw UsageError(job.file.string() +
-                     ":1: the job has no [model] table, so there is nothing to train.\n  Add one, "
-                     "or use `flowtrain feed` to see the records.");
+                     ":1: the job has no [model] table, so there is nothing to train.\n  Add one, a [pipe] "
+                     "for an outside trainer, or use `flowtrain feed` to see the records.");
   }
   refuse_impossible_training(job);
   wire_training(job, {}, {});  // Refuses too small a budget before any work.

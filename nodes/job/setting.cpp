@@ -170,7 +170,7 @@ const Setting* Setting::find(std::string_view name) const {
 }
 
 Setting read_settings(const JobSource& source) {
-  Setting root = read_job_file(source.file);
+  Setting root = source.content ? *source.content : read_job_file(source.file);
   for (const std::string& key : source.unsets) unset(root, key);
   for (const std::string& assignment : source.sets) set(root, assignment, "--set " + assignment);
   return root;

@@ -31,6 +31,7 @@ struct JobSource {
   Path file = "job.toml";
   std::vector<std::string> sets;    ///< KEY=VALUE
   std::vector<std::string> unsets;  ///< These come first.
+  std::optional<Setting> content;   ///< What the file stands for, if it is not TOML.
 };
 
 /// The job's top table. Throws UsageError.

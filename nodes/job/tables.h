@@ -7,10 +7,13 @@
 
 namespace flowtrain {
 
+void refuse_pipe_with_model(const Section& top);
 /// `[model]`
 void read_model(Section& top, Job& job);
 /// `[data.*]`, `[valid.*]` and `[test.*]`
 void read_datasets(Section& top, Job& job);
+/// `[pipe]`
+void read_pipe(Section& top, Job& job);
 /// `[vocab]` and `[batch]`
 void read_batching(Section& top, Job& job);
 /// `[[modifier]]` and `[[stage]]`
@@ -22,6 +25,8 @@ void read_resources(Section& top, Job& job);
 
 /// The keys of a dataset's table that say how files become records.
 void read_files_and_format(Section& table, const Job& job, Dataset& dataset);
+/// Refuses steps and tokens in a job with `[pipe]`.
+void check_piped_interval(const Section& table, const std::string& key, const Job& job, const Interval& interval);
 
 inline constexpr Bounds positive{.open_below = true};
 inline constexpr Bounds below_one{.most = 1, .open_above = true};

@@ -63,10 +63,12 @@ void read_optimizer(Section& top, Job& job) {
 void read_train(Section& top, Job& job) {
   Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every"}, {"normalize"}});
   if (table.has("until") || job.plan.stages.front().name.empty()) job.plan.until = table.intervals("until", "1 epoch");
+  for (const Interval& until : job.plan.until) check_piped_interval(table, "until", job, until);
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
   const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
   if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
-  job.plan.log_every = table.interval("log_every", "100 steps");
+  job.plan.log_every = table.interval("log_every", job.pipe ? "1 min" : "100 steps");
+  check_piped_interval(table, "log_every", job, job.plan.log_every);
 }
 
 void read_validate(Section& top, Job& job) {
@@ -97,6 +99,7 @@ void read_training(Section& top, Job& job) {
   read_validate(top, job);
   Section checkpoint = top.table("checkpoint", {{"every", "keep"}});
   job.plan.save_every = checkpoint.interval("every", "10 min");
+  check_piped_interval(checkpoint, "every", job, job.plan.save_every);
   job.keep_checkpoints = checkpoint.integer("keep", job.keep_checkpoints);
 }
 

@@ -1,10 +1,12 @@
 #include "nodes/job/trial.h"
 
 #include <condition_variable>
+#include <csignal>
 #include <thread>
 
-#include "nodes/job/feeder.h"
+#include "nodes/common/log.h"
 #include "nodes/job/model_setup.h"
+#include "nodes/job/piping.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/wiring.h"
 
@@ -53,10 +55,31 @@ Trial try_feeding(const Job& job, Workspace& workspace, double seconds) {
   return trial;
 }
 
+Trial try_piping(const Job& job, Workspace& workspace, double seconds) {
+  Trial trial;
+  PipeState state;
+  Interruption interruption;
+  const Alarm alarm(seconds);
+  const std::stop_callback time_up(alarm.token(), [&] { interruption.request(SIGTERM); });
+  const auto note_first_output = [&] {
+    if (!trial.first_output && state.seconds > 0) trial.first_output = alarm.elapsed();
+  };
+  Piping piping(job, workspace, state, interruption, {.moved = note_first_output, .trial = true});
+  const Piping::End end = piping.run();
+  if (end.reason == Piping::End::Reason::trainer) {
+    (end.status == 0 ? log::info : log::error)(end.summary);
+    trial.status = end.status;
+  }
+  trial.profile = *piping.profile();
+  trial.records = records_before(state.position);
+  return trial;
+}
+
 }  // namespace
 
 Trial run_trial(const Job& job, const TrialOptions& options) {
   Workspace workspace = temporary_workspace(job);
+  if (job.pipe && !options.input_only) return try_piping(job, workspace, options.seconds);
   if (!job.model) return try_feeding(job, workspace, options.seconds);
   refuse_impossible_training(job);
   wire_training(job, workspace, {});  // Refuses too small a budget before any work.

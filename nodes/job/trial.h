@@ -7,7 +7,7 @@ namespace flowtrain {
 
 struct TrialOptions {
   double seconds = 30;
-  bool input_only = false;  ///< Batches are discarded. A job with no model always is, and makes none.
+  bool input_only = false;  ///< Batches are discarded, and no `[pipe]` is started.
 };
 
 struct Trial {
@@ -16,6 +16,7 @@ struct Trial {
   uint64_t records = 0;
   uint64_t tokens = 0;                 ///< Target tokens.
   std::optional<double> first_output;  ///< The seconds until the first batch, if one came.
+  int status = 0;                      ///< Of a `[pipe]`'s trainer that ended by itself.
 };
 
 /// Runs the job from its start, without validation or checkpoints, until the time is up or the job ends. The time

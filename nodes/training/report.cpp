@@ -90,6 +90,11 @@ std::string to_json(const Report& report) {
     json["tokens_per_s"] = ratio(static_cast<double>(run->progress.tokens), run->train_seconds);
     json["data_digest"] = to_hex(run->data_digest);
   }
+  if (report.fed) {
+    json["records"] = report.fed->records;
+    json["seconds"] = report.fed->seconds;
+    json["records_per_s"] = ratio(static_cast<double>(report.fed->records), report.fed->seconds);
+  }
   json["data"] = Json::object();
   for (const auto& [name, account] : report.data) json["data"][name] = json_of(account);
   json["dropped_later"] = Json::object();

@@ -12,11 +12,12 @@ namespace flowtrain {
 
 struct Report {
   std::string status;  ///< "finished", "interrupted" or "failed".
-  std::string reason;  ///< "until", "signal" or "error".
+  std::string reason;  ///< "until", "signal", "error" or "trainer".
   std::string error;
   std::map<std::string, Account> data;
   std::map<std::string, uint64_t> dropped_later;  ///< By reason.
   const RunState* run = nullptr;                  ///< None where nothing was trained.
+  std::optional<Progress> fed;                    ///< To an outside trainer.
   Scores test;
 };
 

@@ -19,6 +19,8 @@ class RunFolder {
   void write_job(const std::string& toml);
 
   Path checkpoints() const { return path_ / "checkpoints"; }
+  /// All that a run with `[pipe]` has of checkpoints.
+  Path pipe_state() const { return checkpoints() / "pipe.json"; }
   Path log() const { return path_ / "train.log"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path report() const { return path_ / "report.json"; }

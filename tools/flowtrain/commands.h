@@ -2,6 +2,7 @@
 
 // One function for each command. Each gives the exit status, or throws.
 
+#include "nodes/job/opustrainer/translation.h"
 #include "nodes/job/setting.h"
 
 namespace flowtrain {
@@ -15,6 +16,18 @@ int check_command(const JobSource& source, bool json);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
 int init_command(const Path& folder);
 int doctor_command();
+
+struct OpusTrainerArguments {
+  opustrainer::Flags flags;
+  std::string state;
+  bool do_not_resume = false;
+  std::string log_level = "INFO";
+  std::string log_file;
+  std::vector<std::string> sets;
+  bool print_job = false;
+};
+
+int opustrainer_command(const OpusTrainerArguments& given);
 
 /// Writes a command's result, and throws if it cannot.
 inline void print(std::string_view text) { File::standard_output().write(text); }

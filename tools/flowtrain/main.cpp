@@ -12,6 +12,8 @@
 namespace flowtrain {
 namespace {
 
+constexpr const char* opustrainer_description = "Feed an outside trainer, with the flags and YAML of opustrainer-train";
+
 struct Arguments {
   JobSource job;
   bool restart = false;
@@ -69,6 +71,8 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
   init->callback([&] { status = init_command(given.folder); });
 
+  app.add_subcommand("opustrainer", opustrainer_description);  // For the help: `dispatch_opustrainer` parses it.
+
   app.add_subcommand("doctor", "List the devices, and check each GPU against the CPU")->callback([&] {
     status = doctor_command();
   });
@@ -78,13 +82,67 @@ void refuse_unknown(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const std::vector<std::string> unsupported{"eval",  "average", "translate",  "generate",
-                                             "embed", "export",  "opustrainer"};
+  const std::vector<std::string> unsupported{"eval", "average", "translate", "generate", "embed", "export"};
   const std::string cause = std::ranges::count(unsupported, word) > 0
                                 ? fmt::format("this version of flowtrain does not support `{}`.", word)
                                 : fmt::format("unknown command `{}`. Did you mean `{}`?", word,
                                               word.ends_with(".toml") ? "run " + word : nearest(word, names));
   throw UsageError(fmt::format("{}\n  The commands are {}.", cause, listed(names)));
+}
+
+/// Gives the exit status if that is all, as after --help.
+std::optional<int> parse(CLI::App& app, int count, char** words) {
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(fmt::format("{}\n  --help lists the commands, and after a command its flags.", error.what()));
+  }
+  return std::nullopt;
+}
+
+/// It has a parser of its own, so that no word of the trainer's is taken for a flag or a command of ours.
+int dispatch_opustrainer(int count, char** words) {
+  CLI::App app(opustrainer_description, "flowtrain opustrainer");
+  app.footer("The trainer's command follows the flags. Without one, it is the YAML's `trainer`.");
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  OpusTrainerArguments given;
+  opustrainer::Flags& flags = given.flags;
+  std::string config;
+  std::string temporary;
+  int unused = 0;
+  app.add_option("-c,--config", config, "The curriculum")->type_name("YAML")->required();
+  app.add_option("-s,--state", given.state, "The state file (the YAML's path, with .state added)")->type_name("FILE");
+  app.add_option("-T,--temporary-directory", temporary, "Where a shuffle goes that does not fit in memory")
+      ->type_name("DIR");
+  app.add_flag("-d,--do-not-resume", given.do_not_resume, "Begin anew, and overwrite the state file");
+  app.add_flag_callback("-n,--no-shuffle", [&] { flags.shuffle = false; }, "Keep the files' order");
+  app.add_option_function<int>(
+      "-j,--workers", [&](int workers) { flags.workers = workers; }, "Threads for the modifiers (all)");
+  app.add_option("--log-level", given.log_level, "DEBUG, INFO, WARNING, ERROR or CRITICAL (INFO)")->type_name("LEVEL");
+  app.add_option("-l,--log-file", given.log_file, "Also append the log to this file")->type_name("FILE");
+  app.add_option("-b,--batch-size", unused, "No effect: shares are exact at every record");
+  app.add_option("-B,--chunk-size", unused, "No effect");
+  app.add_flag("--sync")->description("No effect");
+  app.add_option("--set", given.sets, "Set a dotted key of the translated job; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  app.add_flag("--print-job", given.print_job, "Print the translated job as TOML, and run nothing");
+  app.prefix_command();
+  if (const std::optional<int> status = parse(app, count, words)) return *status;
+
+  flags.config = config;
+  flags.temporary_directory = temporary;
+  flags.trainer = app.remaining();
+  if (!flags.trainer.empty() && flags.trainer[0] == "--") {
+    flags.trainer.erase(flags.trainer.begin());
+  } else if (!flags.trainer.empty() && flags.trainer[0].starts_with('-')) {
+    throw UsageError(
+        fmt::format("unknown flag {}.\n  `flowtrain opustrainer --help` lists the flags.", flags.trainer[0]));
+  }
+  return opustrainer_command(given);
 }
 
 int dispatch(int count, char** words) {
@@ -100,14 +158,9 @@ int dispatch(int count, char** words) {
     return 2;
   }
   refuse_unknown(app, words[1]);
-  try {
-    app.parse(count, words);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    throw UsageError(fmt::format("{}\n  --help lists the commands, and after a command its flags.", error.what()));
-  }
-  return status;
+  if (words[1] == std::string_view("opustrainer")) return dispatch_opustrainer(count - 1, words + 1);
+  const std::optional<int> answered = parse(app, count, words);
+  return answered.value_or(status);
 }
 
 }  // namespace

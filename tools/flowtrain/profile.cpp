@@ -34,7 +34,7 @@ int profile_command(const JobSource& source, const std::string& duration, bool i
   if (trial.first_output) rates["first_batch_seconds"] = *trial.first_output;
   if (json) {
     print(to_json(trial.profile, trial.prepare, rates));
-    return 0;
+    return trial.status;
   }
 
   const Verdict verdict = judge(trial.profile);
@@ -47,7 +47,7 @@ int profile_command(const JobSource& source, const std::string& duration, bool i
   }
   print(fmt::format("{}\n{}\nbottleneck: {}. {}\n", graph::to_table(trial.profile), summary, verdict.bottleneck,
                     verdict.advice));
-  return 0;
+  return trial.status;
 }
 
 }  // namespace flowtrain

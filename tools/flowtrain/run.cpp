@@ -1,52 +1,21 @@
 #include "nodes/job/run.h"
 
-#include <pthread.h>
-
-#include <csignal>
-#include <cstdlib>
-#include <thread>
-
-#include "nodes/common/log.h"
+#include "nodes/job/pipe_run.h"
 #include "tools/flowtrain/commands.h"
+#include "tools/flowtrain/signal_watcher.h"
 
 namespace flowtrain {
-namespace {
-
-/// Passes SIGINT and SIGTERM to an Interruption while it lives. Make it before any other thread, since a thread blocks
-/// the signals that its parent did.
-class SignalWatcher {
- public:
-  explicit SignalWatcher(Interruption& interruption) {
-    sigemptyset(&signals_);
-    sigaddset(&signals_, SIGINT);
-    sigaddset(&signals_, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-    thread_ = std::jthread([this, &interruption](const std::stop_token& done) {
-      for (int signal = 0; sigwait(&signals_, &signal) == 0 && !done.stop_requested();) {
-        const bool first = interruption.signal() == 0;
-        if (!interruption.request(signal)) std::_Exit(128 + signal);
-        if (first) log::info("stopping after this step, to save");
-      }
-    });
-  }
-
-  ~SignalWatcher() {
-    thread_.request_stop();
-    pthread_kill(thread_.native_handle(), SIGINT);
-  }
-
- private:
-  sigset_t signals_{};
-  std::jthread thread_;
-};
-
-}  // namespace
 
 int run_command(const JobSource& source, bool restart) {
   Interruption interruption;
-  const SignalWatcher watcher(interruption);
+  std::atomic<bool> piped = false;
+  const SignalWatcher watcher(interruption,
+                              [&] { log::info(piped ? stopping_the_trainer : "stopping after this step, to save"); });
   FileSystem file_system;
-  const RunOutcome outcome = run_job(load_job(source), restart, interruption, file_system);
+  const Job job = load_job(source);
+  piped = job.pipe.has_value();
+  if (job.pipe) return run_pipe_job(job, restart, interruption, file_system);
+  const RunOutcome outcome = run_job(job, restart, interruption, file_system);
   // The run is on disk, which a reader that has gone away does not undo.
   try {
     print(outcome.summary);

@@ -1,0 +1,115 @@
+// The only code that parses YAML.
+
+#include "nodes/job/opustrainer/yaml.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "nodes/common/errors.h"
+#include "nodes/corpus/utf8.h"
+
+namespace flowtrain::opustrainer {
+namespace {
+
+using Type = Setting::Type;
+
+/// An alias may hold itself, or stand for ever more copies.
+constexpr int deepest = 64;
+constexpr size_t most_values = 200000;
+
+template <class Number>
+bool reads_as(std::string digits, Number& number) {
+  std::erase(digits, '_');
+  const char* end = digits.data() + digits.size();
+  const std::from_chars_result result = std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), end, number);
+  return result.ec == std::errc() && result.ptr == end;
+}
+
+/// Quotes change nothing, since OpusTrainer casts each value to the type that it wants.
+void read_scalar(const YAML::Node& node, Setting& value) {
+  value.text = node.Scalar();
+  if (!is_utf8(value.text)) refuse(value, "this is not UTF-8 text.\n  Save the file as UTF-8.");
+  const bool integer = reads_as(value.text, value.integer);
+  value.type = reads_as(value.text, value.real)                   ? (integer ? Type::integer : Type::real)
+               : YAML::convert<bool>::decode(node, value.boolean) ? Type::boolean
+                                                                  : Type::text;
+}
+
+/// A repeated key keeps its first place and its last value, as in a Python dict.
+void put(Setting& table, Setting item) {
+  const auto found = std::ranges::find(table.items, item.key, &Setting::key);
+  (found != table.items.end() ? *found : table.items.emplace_back()) = std::move(item);
+}
+
+class Converter {
+ public:
+  explicit Converter(const Path& file) : name_(file), folder_(std::filesystem::absolute(file).parent_path()) {}
+
+  Setting convert(const YAML::Node& node, int depth) {
+    Setting value{.type = Type::text, .place = place_of(node), .folder = folder_};
+    if (depth > deepest || ++values_ > most_values) {
+      refuse(value, "the file has no end once its aliases are written out.\n  Remove any alias inside its own anchor.");
+    }
+    if (node.IsScalar()) read_scalar(node, value);
+    if (node.IsMap()) read_map(node, depth, value);
+    if (!node.IsSequence()) return value;
+    value.type = Type::list;
+    for (const YAML::Node& item : node) value.items.push_back(convert(item, depth + 1));
+    return value;
+  }
+
+ private:
+  std::string place_of(const YAML::Node& node) const {
+    return fmt::format("{}:{}", name_, std::max(1, node.Mark().line + 1));
+  }
+
+  void read_map(const YAML::Node& node, int depth, Setting& table) {
+    table.type = Type::table;
+    std::vector<Setting> own;
+    for (const auto& entry : node) {
+      Setting item = convert(entry.second, depth + 1);
+      item.key = convert(entry.first, depth + 1).text;
+      item.place = place_of(entry.first);
+      if (item.key != "<<") {
+        own.push_back(std::move(item));
+        continue;
+      }
+      // Of several merged maps, the first wins.
+      std::vector<Setting> maps = item.type == Type::list ? item.items : std::vector{item};
+      for (; !maps.empty(); maps.pop_back()) {
+        if (maps.back().type != Type::table) refuse(item, "<< merges maps only.\n  In a list, write `- *ANCHOR`.");
+        for (Setting& merged : maps.back().items) put(table, std::move(merged));
+      }
+    }
+    for (Setting& item : own) put(table, std::move(item));
+  }
+
+  std::string name_;
+  Path folder_;
+  size_t values_ = 0;
+};
+
+}  // namespace
+
+Setting read_yaml(const Path& file) {
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(file));
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.size() != 1) {
+      throw UsageError(fmt::format("{} {}.", file.string(),
+                                   documents.empty() ? "is empty" : "has several YAML documents.\n  Keep one"));
+    }
+    return Converter(file).convert(documents[0], 0);
+  } catch (const YAML::Exception& error) {
+    throw UsageError(fmt::format("{}:{}: this is not YAML: {}.", file.string(), error.mark.line + 1, error.msg));
+  } catch (const std::system_error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+void refuse(const Setting& value, const std::string& cause) { throw UsageError(value.place + ": " + cause); }
+
+}  // namespace flowtrain::opustrainer

@@ -1,0 +1,130 @@
+#include "nodes/job/pipe_run.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+#include "nodes/job/fingerprint.h"
+#include "nodes/job/piping.h"
+#include "nodes/training/report.h"
+#include "nodes/training/run_folder.h"
+
+namespace flowtrain {
+namespace {
+
+constexpr std::string_view anew = "anew with --restart, or choose another folder with --set output=DIR.";
+
+class PipeRun {
+ public:
+  PipeRun(const Job& job, FileSystem& file_system)
+      : job_(job), file_system_(file_system), folder_(file_system, job.output) {}
+
+  int run(bool restart, Interruption& interruption) {
+    const std::optional<Path> previous = restart ? folder_.move_run_aside() : std::nullopt;
+    load_state();
+    Workspace workspace = run_workspace(job_, fingerprint_of(job_));
+    Piping piping(job_, workspace, state_, interruption,
+                  {.save = [&] { file_system_.replace(folder_.pipe_state(), to_json(state_)); },
+                   .add_metric = [&](const std::string& json) { add_metric(json); }});
+    log::copy_to(folder_.log());
+    if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
+    if (piping.already_finished()) {
+      workspace.scratch.clear();
+      // A kill may have come between the state and the report.
+      if (!std::filesystem::exists(folder_.report())) write_reports({.status = "finished", .reason = "until"}, piping);
+      log::verbatim(
+          fmt::format("already finished after {}: see {}\nA later `until` continues it, and --restart begins anew.",
+                      counted(records_before(state_.position), "record"), folder_.report().string()));
+      return 0;
+    }
+
+    try {
+      open_files();
+      const Piping::End end = piping.run();
+      if (state_.finished) workspace.scratch.clear();
+      piping.log_profile();
+      return conclude(end, piping);
+    } catch (const std::exception& error) {
+      try {
+        write_reports({.status = "failed", .reason = "error", .error = error.what()}, piping);
+      } catch (const std::exception& second) {
+        log::warning(second.what());  // The first failure is the one to pass on.
+      }
+      throw;
+    }
+  }
+
+ private:
+  void load_state() {
+    if (std::filesystem::exists(folder_.checkpoints() / "last")) {
+      throw UsageError(fmt::format("{} has the run of a [model].\n  Begin {}", job_.output.string(), anew));
+    }
+    if (!std::filesystem::exists(folder_.pipe_state())) return;
+    PipeState saved = read_pipe_state(folder_.pipe_state(), fmt::format("Begin {}", anew));
+    if (saved.at_beginning()) return;
+    if (const std::string changes = changes_since(saved, job_); !changes.empty()) {
+      throw UsageError(fmt::format("the job has changed since the state in {}:\n{}  Change it back to resume, begin {}",
+                                   job_.output.string(), changes, anew));
+    }
+    state_ = std::move(saved);
+  }
+
+  void open_files() {
+    file_system_.remove(folder_.report());
+    file_system_.remove(folder_.profile());
+    file_system_.make_folder(folder_.checkpoints());
+    folder_.write_job(to_toml(job_.resolved));
+    metrics_.emplace(folder_.metrics(), File::Mode::append);
+    if (metrics_->size() < state_.metrics_bytes) state_.metrics_bytes = read_file(folder_.metrics()).rfind('\n') + 1;
+    metrics_->truncate(state_.metrics_bytes);
+  }
+
+  void add_metric(const std::string& json) {
+    metrics_->write(json + "\n");
+    state_.metrics_bytes += json.size() + 1;
+  }
+
+  int conclude(const Piping::End& end, const Piping& piping) {
+    using Reason = Piping::End::Reason;
+    if (end.reason == Reason::trainer && end.status != 0) {
+      write_reports({.status = "failed", .reason = "trainer", .error = end.summary}, piping);
+      log::error(end.summary);
+      return end.status;
+    }
+    write_reports({.status = end.reason == Reason::signal ? "interrupted" : "finished",
+                   .reason = end.reason == Reason::signal  ? "signal"
+                             : end.reason == Reason::until ? "until"
+                                                           : "trainer"},
+                  piping);
+    log::verbatim(end.summary);
+    return end.status;
+  }
+
+  /// The report comes last, so that it vouches for all the rest.
+  void write_reports(Report report, const Piping& piping) {
+    report.data = accounts_by_name(job_, state_.accounts);
+    report.dropped_later = {{"bad_alignment", state_.bad_alignments}};
+    report.fed = {.records = static_cast<int64_t>(records_before(state_.position)), .seconds = state_.seconds};
+    if (piping.profile()) file_system_.replace(folder_.profile(), to_json(*piping.profile(), std::nullopt));
+    file_system_.replace(folder_.report(), to_json(report));
+  }
+
+  const Job& job_;
+  FileSystem& file_system_;
+  RunFolder folder_;
+  PipeState state_;
+  std::optional<File> metrics_;
+};
+
+}  // namespace
+
+int run_pipe_job(const Job& job, bool restart, Interruption& interruption, FileSystem& file_system) {
+  // What can be refused is, before the folder is touched.
+  find_program(job.pipe->command[0]);
+  Workspace none;
+  const Feeder feeder(job, none, {});
+  return PipeRun(job, file_system).run(restart, interruption);
+}
+
+}  // namespace flowtrain

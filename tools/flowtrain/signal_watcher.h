@@ -1,0 +1,60 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <thread>
+
+#include "nodes/common/log.h"
+#include "nodes/training/interruption.h"
+
+namespace flowtrain {
+
+inline constexpr const char* stopping_the_trainer = "saving, and stopping the trainer";
+
+/// Blocks a signal in this thread, and in those that it makes from now on, so that it waits for a SignalWatcher.
+inline void hold_signal(int signal) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+/// Passes SIGINT and SIGTERM to an Interruption while it lives. Make it before any other thread, since a thread blocks
+/// the signals that its parent did.
+class SignalWatcher {
+ public:
+  /// On its own thread, it calls `announce` at the first of them, and `inquiry`, if there is one, at each SIGUSR1.
+  SignalWatcher(Interruption& interruption, std::function<void()> announce, std::function<void()> inquiry = {}) {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    if (inquiry) sigaddset(&signals_, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    thread_ = std::jthread([this, &interruption, announce = std::move(announce),
+                            inquiry = std::move(inquiry)](const std::stop_token& done) {
+      for (int signal = 0; sigwait(&signals_, &signal) == 0 && !done.stop_requested();) {
+        if (signal == SIGUSR1) {
+          inquiry();
+          continue;
+        }
+        const bool first = interruption.signal() == 0;
+        if (!interruption.request(signal)) std::_Exit(128 + signal);
+        if (first) announce();
+      }
+    });
+  }
+
+  ~SignalWatcher() {
+    thread_.request_stop();
+    pthread_kill(thread_.native_handle(), SIGINT);
+  }
+
+ private:
+  sigset_t signals_{};
+  std::jthread thread_;
+};
+
+}  // namespace flowtrain
