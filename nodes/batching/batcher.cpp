@@ -13,7 +13,7 @@ namespace {
 
 uint64_t digest_of(const gpu::TokenBatch& tokens) {
   const std::array pieces{bytes_of(tokens.source.offsets), bytes_of(tokens.source.ids), bytes_of(tokens.target.offsets),
-                          bytes_of(tokens.target.ids), bytes_of(tokens.starts)};
+                          bytes_of(tokens.target.ids), bytes_of(tokens.starts), bytes_of(tokens.unscored)};
   return checksum(pieces);
 }
 
@@ -34,7 +34,9 @@ Batcher::Batcher(std::span<const Dataset> datasets, const Options& options)
       name_(datasets.size() == 1 ? dataset_.key() : "the mix"),
       options_(options),
       left_(options.most_batches),
-      cursor_(options.start) {}
+      cursor_(options.start) {
+  if (cursor_ == Cursor{}) census_.emplace();
+}
 
 void Batcher::push(size_t /*input*/, TokenBlock block) {
   if (!pool_ || block.trail.start.stage != stage_) {
@@ -46,6 +48,7 @@ void Batcher::push(size_t /*input*/, TokenBlock block) {
   }
   const uint64_t before = marks_.empty() ? cursor_.record : marks_.back().end;
   marks_.push_back({before + block.numbers.size(), block.first + block.numbers.size(), std::move(block.trail)});
+  if (census_) census_->add(block);
   block_ = std::move(block);
   added_ = 0;
 }
@@ -77,13 +80,16 @@ void Batcher::add_record() {
   const auto record = static_cast<int64_t>(added_++);
   const auto source = block_.source.count() > 0 ? block_.source[record] : std::span<const int32_t>();
   const auto target = block_.target[record];
+  const int32_t prompt = block_.prompts.empty() ? 0 : block_.prompts[record];
   const int64_t most_target = options_.too_long == TooLong::drop ? std::min(batch.length, batch.tokens) : batch.length;
   const bool fits = std::ssize(source) <= batch.length && std::ssize(target) <= most_target;
   if (fits || batch.layout == BatchOptions::Layout::blocks || options_.too_long == TooLong::keep) {
-    pool_->add(source, target);
+    pool_->add(source, target, prompt);
   } else if (batch.too_long != BatchOptions::TooLong::drop) {
+    const bool keeps_end = batch.too_long == BatchOptions::TooLong::keep_end;
+    const int64_t lost = keeps_end ? std::max<int64_t>(0, std::ssize(target) - most_target) : 0;
     pool_->add(cut(source, batch.length, batch.too_long, cut_source_),
-               cut(target, most_target, batch.too_long, cut_target_));
+               cut(target, most_target, batch.too_long, cut_target_), static_cast<int32_t>(std::clamp<int64_t>(prompt - lost, 0, most_target - 1)));
   } else if (options_.too_long == TooLong::drop) {
     pool_->pass_over();
   } else {
@@ -110,6 +116,10 @@ void Batcher::deal(bool ends_epoch) {
                     "set batch.too_long = \"keep_start\", or break "
                     "the text into shorter lines.",
                     name_, grouped(deal_->dropped), options_.batch.length));
+  }
+  // A held-out set is small, and is counted whole.
+  if (census_ && (ends_epoch || !dataset_.held_out())) {
+    log::info(fmt::format("{}: {}", name_, std::exchange(census_, std::nullopt)->describe(ends_epoch)));
   }
   if (cursor_.epoch == 0 && !warned_of_loss_) warn_of_drops();
 }

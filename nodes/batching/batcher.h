@@ -63,6 +63,7 @@ class Batcher {
   std::vector<int32_t> cut_source_;
   std::vector<int32_t> cut_target_;
   bool warned_of_loss_ = false;
+  std::optional<TokenCensus> census_;  ///< Of a run's first records, until it is logged.
 
   Cursor cursor_;
   std::optional<Pool::Deal> deal_;

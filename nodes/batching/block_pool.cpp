@@ -16,7 +16,7 @@ class BlockPool final : public Pool {
         capacity_(std::max<size_t>(1, options.pool / (length_ * batch_sequences_)) * length_ * batch_sequences_),
         offset_(skip) {}
 
-  void add(std::span<const int32_t> /*source*/, std::span<const int32_t> tokens) override {
+  void add(std::span<const int32_t> /*source*/, std::span<const int32_t> tokens, int32_t /*prompt*/) override {
     end_token_ = tokens.back();
     if (text_.empty()) {
       if (offset_ >= tokens.size()) {

@@ -24,8 +24,8 @@ class Pool {
 
   virtual ~Pool() = default;
 
-  /// `source` is empty where a record has one field.
-  virtual void add(std::span<const int32_t> source, std::span<const int32_t> target) = 0;
+  /// `source` is empty for a language model, whose target may begin with so many tokens of a prompt.
+  virtual void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) = 0;
   /// Counts a record that is left out for its length.
   virtual void pass_over() = 0;
   virtual bool full() const = 0;

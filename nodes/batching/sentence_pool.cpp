@@ -19,7 +19,8 @@ class SentencePool final : public Pool {
  public:
   explicit SentencePool(const BatchOptions& options) : options_(options) {}
 
-  void add(std::span<const int32_t> source, std::span<const int32_t> target) override {
+  void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) override {
+    prompts_.push_back(prompt);
     if (!source.empty()) source_.add(source);
     target_.add(target);
     places_.push_back(seen_++);
@@ -50,7 +51,9 @@ class SentencePool final : public Pool {
     for (const Entry& entry : std::span(order_).subspan(span.first, span.count)) {
       if (source_.count() > 0) tokens.source.add(source_[entry.record]);
       tokens.target.add(target_[entry.record]);
+      tokens.unscored.push_back(prompts_[entry.record]);
     }
+    if (std::ranges::max(tokens.unscored) == 0) tokens.unscored = {};
     tokens.starts.assign(span.count, tokens.target.ids.back());
     batch.records = span.count;
   }
@@ -59,6 +62,7 @@ class SentencePool final : public Pool {
     first_place_ = next_place();
     drop_front(source_, dealt_);
     drop_front(target_, dealt_);
+    prompts_.erase(prompts_.begin(), prompts_.begin() + static_cast<ptrdiff_t>(dealt_));
     places_.erase(places_.begin(), places_.begin() + static_cast<ptrdiff_t>(dealt_));
   }
 
@@ -121,6 +125,7 @@ class SentencePool final : public Pool {
   BatchOptions options_;
   gpu::PackedTokens source_;
   gpu::PackedTokens target_;
+  std::vector<int32_t> prompts_;
   std::vector<uint64_t> places_;  ///< Of each record among all that were seen, dropped ones too.
   uint64_t first_place_ = 0;
   uint64_t seen_ = 0;

@@ -1,8 +1,40 @@
 #include "nodes/batching/tokenize.h"
 
+#include <fmt/core.h>
+
+#include "nodes/common/wording.h"
+
 namespace flowtrain {
 
-TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeTask& task) {
+void TokenCensus::add(const TokenBlock& block) {
+  records_ += block.numbers.size();
+  tokens_ = {tokens_[0] + block.source.ids.size(), tokens_[1] + block.target.ids.size()};
+  unknown_ = {unknown_[0] + block.unknown[0], unknown_[1] + block.unknown[1]};
+}
+
+std::string TokenCensus::describe(bool whole) const {
+  const auto side = [&](size_t index, std::string_view noun) {
+    // End tokens are never unknown.
+    const auto known_or_not = static_cast<double>(std::max<uint64_t>(1, tokens_[index] - records_));
+    return fmt::format("{} ({:.2f}% unknown)", counted(tokens_[index], noun), 100 * static_cast<double>(unknown_[index]) / known_or_not);
+  };
+  return fmt::format("{} in {}{}", tokens_[0] == 0 ? side(1, "token") : side(0, "source token") + " and " + side(1, "target token"),
+                     whole ? "" : "the first ", counted(records_, "record"));
+}
+
+void HeldOutTasks::push(RecordBlock block) {
+  tally_.add(block);
+  const size_t count = std::min<uint64_t>(block.size(), options_.most_records - records_);
+  for (size_t record = 0; record < count && records_ + record < options_.most_texts; ++record) {
+    options_.texts->emplace_back(block[record]);
+  }
+  records_ += count;
+  block.ends.resize(count);
+  block.numbers.resize(count);
+  emit({{.records = std::move(block)}});
+}
+
+TokenBlock tokenize(const Vocabularies& vocabularies, bool translates, const TokenizeTask& task) {
   const RecordBlock& block = task.block.records;
   TokenBlock tokens{.numbers = {block.numbers.begin() + static_cast<ptrdiff_t>(task.first), block.numbers.end()},
                     .ends_epoch = block.ends_epoch,
@@ -16,9 +48,16 @@ TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeTask& task) 
   };
   for (size_t record = task.first; record < block.size(); ++record) {
     const Texts texts(block[record]);
-    if (texts.size() > 1) add(vocabularies.source(), tokens.source, texts[0]);
+    if (translates) {
+      add(vocabularies.source(), tokens.source, texts[0]);
+    } else {
+      if (texts.size() > 1) vocabularies.target().encode(texts[0], tokens.target.ids);
+      tokens.prompts.push_back(static_cast<int32_t>(tokens.target.ids.size()) - tokens.target.offsets.back());
+    }
     add(vocabularies.target(), tokens.target, texts[texts.size() - 1]);
   }
+  tokens.unknown[0] = std::ranges::count(tokens.source.ids, vocabularies.source().unknown_token());
+  tokens.unknown[1] = std::ranges::count(tokens.target.ids, vocabularies.target().unknown_token());
   return tokens;
 }
 

@@ -9,8 +9,10 @@ namespace flowtrain {
 
 /// Consecutive records of one epoch as tokens. Each field ends with the end token.
 struct TokenBlock {
-  gpu::PackedTokens source;  ///< Has no sequences where a record has one field.
+  gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
+  std::vector<int32_t> prompts;   ///< For a language model: how many of each target's first tokens are its prompt.
+  std::array<uint64_t, 2> unknown{};  ///< How many tokens of the source, and of the target, the vocabulary lacks.
   std::vector<uint64_t> numbers;  ///< As in RecordBlock.
   bool ends_epoch = false;
   Trail trail;                    ///< Of the block that they came from,
@@ -18,6 +20,19 @@ struct TokenBlock {
   std::vector<Account> accounts;  ///< The datasets', so far.
 
   size_t bytes() const { return sizeof(*this) + source.bytes() + target.bytes() + numbers.size() * sizeof(uint64_t); }
+};
+
+/// Counts the tokens of blocks, for the log.
+class TokenCensus {
+ public:
+  void add(const TokenBlock& block);
+  /// `whole` if the blocks were a whole epoch.
+  std::string describe(bool whole) const;
+
+ private:
+  uint64_t records_ = 0;
+  std::array<uint64_t, 2> tokens_{};
+  std::array<uint64_t, 2> unknown_{};
 };
 
 /// A block, less the records that a resumed run has already trained on.
@@ -42,21 +57,29 @@ class TrainingTasks : public graph::OneToOne<TokenizeTask> {
   Seeker seeker_;
 };
 
-/// That of a held-out set's, which is not mixed. The dataset must outlive it.
+/// That of a held-out set's, which is not mixed.
 class HeldOutTasks : public graph::OneToOne<TokenizeTask> {
  public:
-  explicit HeldOutTasks(const Dataset& dataset) : tally_(dataset, true) {}
+  struct Options {
+    uint64_t most_records = UINT64_MAX;  ///< The rest are only counted.
+    /// Receives the text of the first `most_texts`.
+    std::shared_ptr<std::vector<std::string>> texts;
+    uint64_t most_texts = 0;
+  };
 
-  void push(RecordBlock block) {
-    tally_.add(block);
-    emit({{.records = std::move(block)}});
-  }
+  /// The dataset must outlive it.
+  HeldOutTasks(const Dataset& dataset, Options options) : tally_(dataset, true), options_(std::move(options)) {}
+
+  void push(RecordBlock block);
 
  private:
   Tally tally_;
+  Options options_;
+  uint64_t records_ = 0;
 };
 
-/// The parallel half. A record has one field, or a source, a target and perhaps more, which it leaves out.
-TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeTask& task);
+/// The parallel half. A record is a source and a target if the model `translates`, and otherwise a text, or a prompt and
+/// its completion, which make one target. Further fields are left out.
+TokenBlock tokenize(const Vocabularies& vocabularies, bool translates, const TokenizeTask& task);
 
 }  // namespace flowtrain

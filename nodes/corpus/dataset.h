@@ -28,6 +28,7 @@ struct Dataset {
   Format format = Format::text;
   std::vector<size_t> columns;    ///< The TSV columns that make a record, from 0. Empty for all of them.
   size_t column_count = 0;        ///< With all columns, how many a line must have; 0 for any number.
+  bool may_have_prompt = false;   ///< Then two will do as well as one.
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
   bool fail_on_bad_record = false;

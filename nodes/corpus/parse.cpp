@@ -71,6 +71,7 @@ class Parser {
     for_each_part(line, '\t', [&](std::string_view column) { columns.emplace_back(column.data(), column.size()); });
     if (dataset_.columns.empty()) {
       if (dataset_.column_count == 0 || fields_.size() == dataset_.column_count) return std::nullopt;
+      if (dataset_.may_have_prompt && fields_.size() == 2) return std::nullopt;
       return Fault{fields_.size() < dataset_.column_count ? Drop::missing_field : Drop::extra_field};
     }
     for (const size_t column : dataset_.columns) {

@@ -1,6 +1,7 @@
 #include "nodes/job/batch_wiring.h"
 
 #include "nodes/batching/sentencepiece_vocabulary.h"
+#include "nodes/job/record_wiring.h"
 
 namespace flowtrain {
 namespace {
@@ -22,7 +23,7 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   if (!datasets.front().held_out()) tokenizer.label.clear();
   const auto tokens =
       graph::stateful(graph, tokenizer, input, std::move(tasks),
-                      [vocabularies](const TokenizeTask& task) { return tokenize(*vocabularies, task); });
+                      [vocabularies, translates = pipeline.job().model->has_source()](const TokenizeTask& task) { return tokenize(*vocabularies, translates, task); });
   return graph::merge<TokenBlock>(graph, pipeline.spec("batch", tokenizer.label), {tokens}, Batcher(datasets, options));
 }
 
@@ -38,9 +39,32 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> 
   return wire(pipeline, input, TrainingTasks(options.start.bookmark), pipeline.job().data, vocabularies, options);
 }
 
-graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<RecordBlock> input, const Dataset& dataset,
-                                  const Vocabularies* vocabularies, const Batcher::Options& options) {
-  return wire(pipeline, input, HeldOutTasks(dataset), {&dataset, 1}, vocabularies, options);
+HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, const Vocabularies* vocabularies)
+    : job_(pipeline.job()) {
+  Batcher::Options options{.batch = job_.batch};
+  options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
+  const bool learned = job_.model->positions == gpu::ModelConfig::Positions::learned;
+  options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
+  for (const Dataset& dataset : job_.held_out) {
+    // They are all kept. A stored byte may be four of text, and each of those a token of four.
+    for (const Side& side : dataset.sides) {
+      const bool sized = !dataset.split_off && side.stream().empty();
+      pipeline.expect_leases(sized ? 20 * side.stored_bytes() + (1 << 20) : job_.memory / 16);
+    }
+    if (dataset.split_off) pipeline.expect_leases(5 * workspace.held_out.bytes());
+    const ScoringOptions& scoring = job_.scoring;
+    const HeldOutTasks tasks(dataset, {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
+                                       .texts = records_.emplace_back(std::make_shared<std::vector<std::string>>()),
+                                       .most_texts = scoring.decodes ? UINT64_MAX : scoring.samples});
+    streams_.push_back(wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
+  }
+}
+
+std::vector<HeldOutInlet> HeldOutStreams::into(graph::Node& node) const {
+  std::vector<HeldOutInlet> inlets;
+  inlets.reserve(streams_.size());
+  for (size_t set = 0; set < streams_.size(); ++set) inlets.push_back({&job_.held_out[set], {node, streams_[set]}, records_[set]});
+  return inlets;
 }
 
 }  // namespace flowtrain

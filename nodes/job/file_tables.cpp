@@ -91,22 +91,21 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
   const size_t wanted = model.has_source() ? 2 : 1;
   if (dataset.format == Dataset::Format::tsv && dataset.columns.empty()) {
     dataset.column_count = wanted;
+    dataset.may_have_prompt = !model.has_source();
     return;
   }
   const size_t chosen = dataset.columns.size() + dataset.keys.size();
   const size_t given = dataset.field_count();
-  if (given == wanted || (model.has_source() && given == 3)) return;
+  if (given == wanted || given == wanted + 1) return;
   table.fail(
       chosen > 0                                  ? "fields"
       : dataset.sides.size() > 1                  ? "source"
-      : dataset.format == Dataset::Format::parlai ? "format"
                                                   : "files",
       model.has_source()
           ? fmt::format("a translation model takes two fields, and this gives {}.\n  Name `source` and `target`, "
                         "or two `fields` of a file with format = \"tsv\" or \"jsonl\". A third is their alignment.",
                         given)
-          : fmt::format("a language model takes one field, and this gives {}.\n  Name `files`, or set model.kind "
-                        "= \"transformer\" to translate.",
+          : fmt::format("a language model takes a text, or a prompt and its completion, and this gives {} fields.\n  Name fewer, or set model.kind = \"transformer\" to translate.",
                         given));
 }
 

@@ -47,7 +47,9 @@ struct Job {
   int64_t micro_tokens = 0;  ///< 0 for what fits.
   gpu::OptimizerConfig optimizer;
   float label_smoothing = 0;
+  bool normalize_by_sequences = false;
   TrainingPlan plan;
+  ScoringOptions scoring;
   int64_t keep_checkpoints = 3;
 
   DeviceOptions devices;

@@ -36,7 +36,7 @@ std::string describe(const Vocabularies& vocabularies) {
 }  // namespace
 
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state) {
-  gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed};
+  gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed, job.normalize_by_sequences};
   options.model.vocabulary = vocabularies.target().size();
   if (!vocabularies.shared()) options.model.source_vocabulary = vocabularies.source().size();
   options.model.length = job.batch.length;

@@ -19,8 +19,7 @@ namespace {
 std::string describe(const std::string& role, const Scores& scores) {
   std::string text;
   for (const auto& [name, score] : scores) {
-    text += fmt::format("{}.{}: loss {:.4f}, perplexity {:.4g}, accuracy {:.2f}%\n", role, name, score.loss,
-                        score.perplexity(), 100 * score.accuracy);
+    text += fmt::format("{}.{}: {}\n", role, name, score.describe(", "));
   }
   return text;
 }
@@ -42,7 +41,8 @@ class Run {
           "{} has the run of a [pipe].\n  Begin anew with --restart, or choose another folder with --set output=DIR.",
           job_.output.string()));
     }
-    resumed_ = checkpoints_.newest();
+    std::vector<int64_t> damaged;
+    resumed_ = checkpoints_.newest_whole(damaged);
     if (resumed_) state_ = resumed_->state().run;
     const Cursor& cursor = state_.cursor;
     const Standing standing{cursor.bookmark.stage, cursor.record == 0 && cursor.token == 0 && cursor.batches == 0};
@@ -52,12 +52,12 @@ class Run {
 
     log::copy_to(folder_.log());
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
+    for (const int64_t step : damaged) checkpoints_.set_aside(step);
     const bool same_held_out = adopt_held_out_sets();
     if (same_held_out && job_.plan.finished(state_) && reports_finish(folder_.report(), state_.progress.steps)) {
       workspace_.scratch.clear();
-      return {true, fmt::format("already finished at step {}: see {}\nA later train.until continues it, and --restart "
-                                "begins anew.\n",
-                                state_.progress.steps, folder_.report().string())};
+      return {true, fmt::format("already finished at step {}: see {}\n{} continues it, and --restart begins anew.\n",
+                                state_.progress.steps, folder_.report().string(), way_on())};
     }
 
     for (const Dataset& dataset : job_.data) {
@@ -85,6 +85,13 @@ class Run {
   }
 
  private:
+  /// What would let a finished run go on.
+  std::string way_on() const {
+    const std::string_view reason = job_.plan.end_reason(state_);
+    if (reason != "until") return fmt::format("Another validate.{}", reason);
+    return ends_curriculum(job_.plan.stages, state_.cursor.bookmark) ? "A later until for its last stage" : "A later train.until";
+  }
+
   /// Returns whether they are the checkpoint's. A best score means nothing on other sets, or with no model to show.
   bool adopt_held_out_sets() {
     const std::string valid_before = std::exchange(state_.valid_sets, held_out_fingerprint(job_, "valid"));
@@ -98,6 +105,7 @@ class Run {
     }
     state_.best_step = state_.validated_step = 0;
     state_.best_scores.clear();
+    if (valid_before != state_.valid_sets) state_.trend = {.decays = state_.trend.decays};
     return false;
   }
 
@@ -117,17 +125,25 @@ class Run {
   RunOutcome train() {
     Replicas replicas = make_replicas(job_, vocabularies_, state_);
     if (resumed_) replicas.restore(resumed_->snapshot());
+    if (!job_.plan.finished(state_)) checkpoints_.require_room(replicas.snapshot_bytes());
     Scores test;
     {
-      Metrics metrics(folder_.metrics(), state_);
-      Trainer trainer(job_.plan, {state_, replicas, vocabularies_, checkpoints_, file_system_, metrics, interruption_});
+      Metrics metrics(folder_, state_);
+      const TextDecoder decoder(replicas, vocabularies_, *job_.model, job_.batch.length);
+      HeldOutSets held_out(replicas, decoder, job_.scoring);
+      Trainer trainer(job_.plan, {state_, replicas, vocabularies_, held_out, checkpoints_, file_system_, metrics, interruption_});
       const auto pipeline = wire_training(
           job_, workspace_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts});
       run_graph(pipeline->graph(), profile_);
       if (job_.plan.finished(state_)) test = trainer.test();
     }
 
-    const bool finished = job_.plan.finished(state_);
+    const std::string reason(job_.plan.end_reason(state_));
+    const bool finished = !reason.empty();
+    if (reason == "target") log::info("stopped, as the metric has reached validate.target");
+    if (reason == "patience") {
+      log::info(fmt::format("stopped, after {} with no new best", counted(state_.trend.stalls, "validation")));
+    }
     if (!finished && interruption_.signal() == 0)
       throw_stream_ended(job_, fmt::format("at step {}, which is saved", state_.progress.steps));
     if (finished) workspace_.scratch.clear();
@@ -135,7 +151,7 @@ class Run {
     log::verbatim(
         fmt::format("\n{}\nbottleneck: {}. {}", graph::to_table(*profile_), verdict.bottleneck, verdict.advice));
     write_reports(
-        {.status = finished ? "finished" : "interrupted", .reason = finished ? "until" : "signal", .test = test});
+        {.status = finished ? "finished" : "interrupted", .reason = finished ? reason : "signal", .test = test});
     if (!finished) {
       return {false,
               fmt::format("interrupted and saved at step {}: the same command resumes\n", state_.progress.steps)};

@@ -25,38 +25,17 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
   return wire_batches(pipeline, records, parts.vocabularies, options);
 }
 
-graph::Stream<Batch> held_out_batches(Pipeline& pipeline, const Job& job, const Workspace& workspace,
-                                      const Dataset& dataset, const Vocabularies* vocabularies) {
-  Batcher::Options options{.batch = job.batch};
-  options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
-  const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
-  options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
-  // The validate node keeps them all. A stored byte may be four of text, and each of those a token of four.
-  for (const Side& side : dataset.sides) {
-    const bool sized = !dataset.split_off && side.stream().empty();
-    pipeline.expect_leases(sized ? 16 * side.stored_bytes() + (1 << 20) : job.memory / 16);
-  }
-  if (dataset.split_off) pipeline.expect_leases(4 * workspace.held_out.bytes());
-  return wire_batches(pipeline, wire_records(pipeline, workspace, dataset, {}), dataset, vocabularies, options);
-}
-
 void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& workspace, const TrainingParts& parts) {
   graph::Graph& graph = pipeline.graph();
   const graph::Stream<Batch> batches = training_batches(pipeline, job, workspace, parts);
-  std::vector<graph::Stream<Batch>> held_out;
-  held_out.reserve(job.held_out.size());
-  for (const Dataset& dataset : job.held_out) {
-    held_out.push_back(held_out_batches(pipeline, job, workspace, dataset, parts.vocabularies));
-  }
+  const HeldOutStreams held_out(pipeline, workspace, parts.vocabularies);
 
   graph::NodeSpec train_spec{"train", device_label(job.devices), 1 << 10};  // It sends one request at a time.
   graph::Node& train = graph.add(std::move(train_spec));
   Trainer::Ports ports{.batches = {train, batches}, .saves = graph::Outlet<SaveRequest>(train)};
-  if (!held_out.empty()) {
+  if (!job.held_out.empty()) {
     graph::Node& validate = graph.add(pipeline.spec("validate"));
-    std::vector<HeldOutInlet> sets;
-    sets.reserve(held_out.size());
-    for (size_t set = 0; set < held_out.size(); ++set) sets.push_back({&job.held_out[set], {validate, held_out[set]}});
+    const std::vector<HeldOutInlet> sets = held_out.into(validate);
     const graph::Inlet<ValidateRequest> requests(validate, ports.validations.emplace(train).stream());
     validate.body = [trainer = parts.trainer, sets, requests, &pipeline] {
       trainer->validate(sets, requests, pipeline.budget());

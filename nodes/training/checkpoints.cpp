@@ -7,7 +7,10 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "graph/drawing.h"
 #include "nodes/common/checksum.h"
+#include "nodes/common/log.h"
+#include "nodes/corpus/scratch/scratch.h"
 #include "nodes/training/safetensors.h"
 
 namespace flowtrain {
@@ -34,9 +37,15 @@ Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
   std::string content = read_file(folder_ / state_file);
   try {
     state_ = parse_state(std::move(content));
+  } catch (const LaterFormat& error) {
+    throw std::runtime_error(fmt::format("{} {}.\n  Use that version.", (folder_ / state_file).string(), error.what()));
   } catch (const std::runtime_error& error) {
     fail(state_file, error.what());
   }
+}
+
+void Checkpoint::verify() const {
+  for (const auto& file : state_.checksums) read_checked(file.first);
 }
 
 std::vector<gpu::HostTensor> Checkpoint::weights() const { return tensors(model_file); }
@@ -75,7 +84,7 @@ std::vector<gpu::HostTensor> Checkpoint::tensors(const std::string& name) const 
 }
 
 void Checkpoint::fail(const std::string& name, const std::string& cause) const {
-  throw std::runtime_error(
+  throw DamagedCheckpoint(
       fmt::format("{} {}.\n  Restore it from a copy, move {} away to do without it, or begin anew with --restart.",
                   (folder_ / name).string(), cause, folder_.filename().string()));
 }
@@ -86,30 +95,69 @@ std::optional<Checkpoint> Checkpoints::newest() const {
   return Checkpoint(path_of(saved.back()));
 }
 
-void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies) {
+std::optional<Checkpoint> Checkpoints::newest_whole(std::vector<int64_t>& damaged) const {
+  for (std::vector<int64_t> saved = steps(); !saved.empty(); saved.pop_back()) {
+    try {
+      Checkpoint checkpoint(path_of(saved.back()));
+      checkpoint.verify();
+      return checkpoint;
+    } catch (const DamagedCheckpoint& error) {
+      if (saved.size() == 1) throw;
+      const std::string_view cause = error.what();
+      log::warning(fmt::format("{} FALLING BACK to step {}.", cause.substr(0, cause.find('\n')), saved[saved.size() - 2]));
+      damaged.push_back(saved.back());
+    }
+  }
+  return std::nullopt;
+}
+
+void Checkpoints::set_aside(int64_t step) {
+  Path target = folder_ / ("damaged-" + path_of(step).filename().string());
+  while (std::filesystem::exists(target)) target += "-again";
+  file_system_.rename(path_of(step), target);
+  file_system_.sync(folder_);
+  log::warning(fmt::format("the checkpoint of step {} is damaged, and is now {}; its steps are trained again", step, target.string()));
+}
+
+void Checkpoints::require_room(uint64_t bytes) const {
+  const uint64_t free = Scratch(folder_).free_bytes();
+  // The newest are joined by the best, and by one that is being written.
+  const uint64_t to_come = std::max<int64_t>(1, keep_ + 2 - std::ssize(steps()));
+  if (free / to_come >= bytes) return;
+  const std::string lack = fmt::format("a checkpoint takes {}, and {} has only {} free", graph::format_bytes(bytes),
+                                       folder_.parent_path().string(), graph::format_bytes(free));
+  if (free < bytes) throw std::runtime_error(lack + ".\n  Make room there, or choose another folder with --set output=DIR.");
+  log::warning(fmt::format("{}, where {} more may be needed at once. Make room, or lower checkpoint.keep.", lack, to_come));
+}
+
+void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
+                      const Vocabularies& vocabularies) {
   check_finite(snapshot.weights, state.progress.steps);
   check_finite(snapshot.optimizer, state.progress.steps);
 
-  const Path target = path_of(state.progress.steps);
-  const Path draft = aside(target);
+  const Path draft = aside(folder);
   StoredState stored{.run = state, .updates = snapshot.updates};
   const auto write = [&](const std::string& name, const std::string& head,
                          const std::vector<gpu::HostTensor>& tensors) {
     std::vector<std::string_view> pieces{head};
     for (const gpu::HostTensor& tensor : tensors) pieces.push_back(bytes_of(tensor.values));
-    file_system_.write(draft / name, pieces);
-    file_system_.sync(draft / name);
+    file_system.write(draft / name, pieces);
+    file_system.sync(draft / name);
     stored.checksums[name] = checksum(pieces);
   };
-  file_system_.remove(draft);
-  file_system_.make_folder(draft);
+  file_system.remove(draft);
+  file_system.make_folder(draft);
   write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
   write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
   for (const auto& [name, content] : vocabularies.files()) write(name, content, {});
   write(state_file, to_json(stored), {});
-  file_system_.sync(draft);
-  file_system_.rename(draft, target);
-  file_system_.sync(folder_);
+  file_system.sync(draft);
+  file_system.rename(draft, folder);
+  file_system.sync(folder.parent_path());
+}
+
+void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies) {
+  write_checkpoint(file_system_, path_of(state.progress.steps), state, snapshot, vocabularies);
   file_system_.sync(folder_.parent_path());  // The first save made the folder itself.
   tidy(state);
 }

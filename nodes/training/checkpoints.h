@@ -9,12 +9,19 @@
 
 namespace flowtrain {
 
-/// One whole checkpoint on disk. Whatever it reads is checked against its checksum, and throws if damaged.
+class DamagedCheckpoint : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// One whole checkpoint on disk. Whatever it reads is checked against its checksum, and throws DamagedCheckpoint.
 class Checkpoint {
  public:
   explicit Checkpoint(Path folder);
 
   const StoredState& state() const { return state_; }
+  /// Checks every file.
+  void verify() const;
   std::vector<gpu::HostTensor> weights() const;
   gpu::Snapshot snapshot() const;
   Vocabularies vocabularies(std::span<const VocabularyOptions> options) const;
@@ -28,6 +35,10 @@ class Checkpoint {
   StoredState state_;
 };
 
+/// Writes a checkpoint under a hidden name, syncs it, and renames it to `folder`, which must not exist.
+void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
+                      const Vocabularies& vocabularies);
+
 /// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
 class Checkpoints {
  public:
@@ -37,6 +48,14 @@ class Checkpoints {
 
   /// The one with the highest step.
   std::optional<Checkpoint> newest() const;
+  /// The newest that is whole. It warns of each later one, and adds its step to `damaged`. Throws if all are damaged.
+  std::optional<Checkpoint> newest_whole(std::vector<int64_t>& damaged) const;
+  /// Keeps it under a name that no run reads.
+  void set_aside(int64_t step);
+  /// Throws unless the disk has room for the next one of this size. Warns if it has none for all that will be kept.
+  void require_room(uint64_t bytes) const;
+  /// From the lowest up.
+  std::vector<int64_t> steps() const;
   Path path_of(int64_t step) const { return folder_ / ("step-" + std::to_string(step)); }
 
   /// Throws, and writes nothing, if a value is not finite.
@@ -48,8 +67,6 @@ class Checkpoints {
 
  private:
   std::vector<std::string> names() const;
-  /// From the lowest up.
-  std::vector<int64_t> steps() const;
 
   FileSystem& file_system_;
   Path folder_;

@@ -31,15 +31,20 @@ bool TrainingPlan::needs_epoch_length() const {
   // A rate changes at every step, so even whole epochs need their length.
   const bool decays_by_epochs = schedule.kind == Schedule::Kind::cosine &&
                                 std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
-  return decays_by_epochs || std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) ||
+  return decays_by_epochs || schedule.decay_after.splits_epochs() || schedule.decay_every.splits_epochs() || std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) ||
          std::ranges::any_of(until, &Interval::splits_epochs) || log_every.splits_epochs() ||
          save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
 }
 
-bool TrainingPlan::finished(const RunState& state) const {
+std::string_view TrainingPlan::end_reason(const RunState& state) const {
+  if (state.progress.steps == 0) return {};
+  // A stage that was added since has yet to have its turn.
+  const bool last_stage = state.stages_begun == stages.size();
+  const RunState::Trend& trend = state.trend;
+  if (last_stage && target && trend.last_cost && *trend.last_cost <= metric.cost(*target)) return "target";
+  if (last_stage && patience && trend.stalls >= *patience) return "patience";
   const auto reached = [&](const Interval& end) { return end.reached(state.progress); };
-  return state.progress.steps > 0 &&
-         (std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark));
+  return std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark) ? "until" : "";
 }
 
 std::vector<Interval> TrainingPlan::ends() const {
@@ -108,16 +113,22 @@ Controller::Step Controller::begin_step(const Batch& batch) {
   Schedule schedule = plan_.schedule;
   schedule.peak = stage.rate.value_or(schedule.peak);
   if (schedule.warming_up(progress)) state_.warmup_end = progress;
-  return {.rate = schedule.rate(progress, state_.warmup_end),
+  const bool begins_stage = std::exchange(state_.stages_begun, batch.stage + 1) != batch.stage + 1;
+  if (begins_stage) {
+    state_.trend.stalls = 0;
+    state_.trend.last_cost.reset();
+  }
+  return {.rate = schedule.rate({previous_, progress, state_.warmup_end, state_.trend.decays}),
           .dropout = stage.dropout,
           .stage = stage.name,
-          .begins_stage = std::exchange(state_.stages_begun, batch.stage + 1) != batch.stage + 1};
+          .begins_stage = begins_stage};
 }
 
 Controller::Due Controller::end_step(double seconds) {
   state_.progress.seconds = seconds;
   const Progress before = std::exchange(previous_, state_.progress);
   const auto due = [&](const Interval& every) { return finished() || every.recurs(before, state_.progress); };
+  scheduled_validation_ = plan_.validate_every && plan_.validate_every->recurs(before, state_.progress);
   const Bookmark& place = state_.cursor.bookmark;
   return {.log = due(plan_.log_every) || plan_.stages[place.stage].over(place),
           .validate = plan_.validate_every && due(*plan_.validate_every),
@@ -126,10 +137,29 @@ Controller::Due Controller::end_step(double seconds) {
 
 bool Controller::judge(const Scores& scores) {
   state_.validated_step = state_.progress.steps;
+  if (std::exchange(scheduled_validation_, false)) follow_trend(plan_.metric.cost(scores));
   if (state_.best_step != 0 && plan_.metric.cost(scores) >= plan_.metric.cost(state_.best_scores)) return false;
   state_.best_step = state_.progress.steps;
   state_.best_scores = scores;
   return true;
+}
+
+void Controller::follow_trend(double cost) {
+  RunState::Trend& trend = state_.trend;
+  const bool better = !trend.best_cost || cost < *trend.best_cost;
+  if (better) trend.best_cost = cost;
+  if (state_.stages_begun == plan_.stages.size()) {
+    trend.last_cost = cost;
+    trend.stalls = better ? 0 : trend.stalls + 1;
+  }
+
+  const Schedule& schedule = plan_.schedule;
+  const bool may_decay = schedule.kind == Schedule::Kind::plateau && !schedule.warming_up(state_.progress) &&
+                         schedule.decay_after.reached(state_.progress);
+  trend.plateau = better || !may_decay ? 0 : trend.plateau + 1;
+  if (trend.plateau < schedule.decay_patience) return;
+  trend.plateau = 0;
+  ++trend.decays;
 }
 
 std::optional<double> Controller::seconds_left() const {

@@ -15,12 +15,17 @@ struct TrainingPlan {
   Schedule schedule;            ///< With no horizon, it takes the one that the run's state keeps.
   Interval log_every;
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
+  bool validate_first = false;  ///< Before the first step too.
   Metric metric;
+  std::optional<int64_t> patience;
+  std::optional<double> target;
   Interval save_every;
 
   /// Whether the records of an epoch must be counted before the first step.
   bool needs_epoch_length() const;
-  bool finished(const RunState& state) const;
+  /// Why the run is finished: "until", "target" or "patience". Empty if it is not.
+  std::string_view end_reason(const RunState& state) const;
+  bool finished(const RunState& state) const { return !end_reason(state).empty(); }
   /// Where the run ends, as far as one unit can say it.
   std::vector<Interval> ends() const;
   /// The first `until` in this unit, rounded up; the largest number if there is none.
@@ -59,16 +64,20 @@ class Controller {
   Due end_step(double seconds);
   /// Whether the run has validation sets, and has not scored them at this step.
   bool unvalidated() const { return plan_.validate_every && state_.validated_step != state_.progress.steps; }
+  bool validates_first() const { return plan_.validate_first && plan_.validate_every && state_.progress.steps == 0; }
   /// Returns whether these scores, of the current step, are the best so far.
   bool judge(const Scores& scores);
   /// At the pace since this controller was made. None until there is a pace to go by.
   std::optional<double> seconds_left() const;
 
  private:
+  void follow_trend(double cost);
+
   TrainingPlan plan_;
   RunState& state_;
   Progress first_;
   Progress previous_;
+  bool scheduled_validation_ = false;  ///< The current step has one that is not due only to the run's end.
 };
 
 }  // namespace flowtrain

@@ -23,9 +23,10 @@ double Metrics::Pace::tokens_per_s(const Step& step) {
   return trained / std::max(1e-9, step.train_seconds - std::exchange(seconds, step.train_seconds));
 }
 
-Metrics::Metrics(Path path, RunState& state)
-    : path_(std::move(path)),
+Metrics::Metrics(const RunFolder& folder, RunState& state)
+    : path_(folder.metrics()),
       file_(path_, File::Mode::append),
+      events_(folder.tensorboard(), state.events_bytes),
       state_(state),
       logged_{state.progress.tokens, state.train_seconds},
       shown_(logged_) {
@@ -43,6 +44,10 @@ void Metrics::add(const Step& step) {
     write(fmt::format(R"({{"event": "stage", "step": {}, "stage": "{}"}})", step.progress.steps, step.stage));
     log::info(fmt::format("step {}  stage {} begins", step.progress.steps, step.stage));
   }
+  if (step.skipped) {
+    write(fmt::format(R"({{"event": "skipped", "step": {}}})", step.progress.steps));
+    return;
+  }
   state_.unlogged_loss += step.loss;
   state_.unlogged_tokens += step.tokens;
   if (log::shows_progress()) show_progress(step);
@@ -57,17 +62,29 @@ void Metrics::add(const Step& step) {
                     progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
                     progress.records, progress.seconds, speed,
                     step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
+  events_.add(progress.steps, {{"train/loss", loss}, {"train/rate", step.rate}, {"train/gradient_norm", step.gradient_norm},
+                               {"train/epoch", progress.epochs}, {"train/tokens_per_s", speed}});
   log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
 }
 
 void Metrics::add(std::string_view event, int64_t step, const Scores& scores, bool best) {
   for (const auto& [name, score] : scores) {
     // A set's name has no character that JSON would escape.
-    write(fmt::format(R"({{"event": "{}", "step": {}, "set": "{}", "loss": {}, "perplexity": {}, "accuracy": {}}})",
-                      event, step, name, score.loss, score.perplexity(), score.accuracy));
-    log::info(fmt::format("step {}  {}.{}  loss {:.4f}  perplexity {:.4g}  accuracy {:.2f}%{}", step, event, name,
-                          score.loss, score.perplexity(), 100 * score.accuracy, best ? "  (best so far)" : ""));
+    std::string line = fmt::format(R"({{"event": "{}", "step": {}, "set": "{}")", event, step, name);
+    EventFile::Scalars scalars;
+    for (const auto& [figure, value] : score.figures()) {
+      line += fmt::format(R"(, "{}": {})", figure, value);
+      scalars.emplace_back(fmt::format("{}/{}/{}", event, name, figure), value);
+    }
+    write(line + "}");
+    events_.add(step, scalars);
+    log::info(fmt::format("step {}  {}.{}  {}{}", step, event, name, score.describe("  "), best ? "  (best so far)" : ""));
   }
+}
+
+void Metrics::sync(FileSystem& file_system) const {
+  file_system.sync(path_);
+  file_system.sync(events_.path());
 }
 
 void Metrics::write(const std::string& line) {

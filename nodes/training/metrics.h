@@ -2,13 +2,14 @@
 
 #include <optional>
 
-#include "nodes/common/file.h"
+#include "nodes/training/event_file.h"
+#include "nodes/training/run_folder.h"
 #include "nodes/training/run_state.h"
 
 namespace flowtrain {
 
-/// What a run tells of its course: metrics.jsonl, the log's lines, and the terminal's progress line.
-/// It keeps the file's length and the loss not yet logged in the state. One thread at a time may use it.
+/// What a run tells of its course: metrics.jsonl, TensorBoard's events, the log's lines, and the terminal's progress line.
+/// It keeps the files' lengths and the loss not yet logged in the state. One thread at a time may use it.
 class Metrics {
  public:
   /// A step whose outcome has come back.
@@ -22,18 +23,20 @@ class Metrics {
     bool log = false;
     double loss = 0;  ///< Summed over its tokens, with any smoothing.
     double gradient_norm = 0;
+    bool skipped = false;  ///< Its loss then does not count.
     std::optional<double> seconds_left;
   };
 
-  /// Cuts the file back to what it was at the state's step. `state` must outlive it.
-  Metrics(Path path, RunState& state);
+  /// Cuts the files back to what they were at the state's step. `state` must outlive it.
+  Metrics(const RunFolder& folder, RunState& state);
   ~Metrics();
 
   void add(const Step& step);
   /// `event` is "valid" or "test".
   void add(std::string_view event, int64_t step, const Scores& scores, bool best);
 
-  const Path& path() const { return path_; }
+  /// Returns once both files are on disk. Any thread may call it.
+  void sync(FileSystem& file_system) const;
 
  private:
   /// The speed since it was last asked.
@@ -49,6 +52,7 @@ class Metrics {
 
   Path path_;
   File file_;
+  EventFile events_;
   RunState& state_;
   Pace logged_;
   Pace shown_;

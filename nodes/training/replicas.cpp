@@ -9,7 +9,7 @@
 
 namespace flowtrain {
 
-Replicas::Replicas(std::vector<std::unique_ptr<gpu::Backend>> backends, const gpu::Replica::Options& options) {
+Replicas::Replicas(std::vector<std::unique_ptr<gpu::Backend>> backends, const gpu::Replica::Options& options) : optimizer_(options.optimizer) {
   if (backends.size() != 1) throw std::logic_error("training takes exactly one device");
   for (std::unique_ptr<gpu::Backend>& backend : backends) replicas_.emplace_back(std::move(backend), options);
 }
@@ -47,7 +47,13 @@ void Replicas::restore(const gpu::Snapshot& snapshot) {
 }
 
 void Replicas::load_weights(const std::vector<gpu::HostTensor>& weights) {
-  for (gpu::Replica& replica : replicas_) replica.parameters().load(weights);
+  for (gpu::Replica& replica : replicas_) replica.load_weights(weights);
+}
+
+uint64_t Replicas::snapshot_bytes() {
+  using Kind = gpu::OptimizerConfig::Kind;
+  const int moments = optimizer_.kind == Kind::sgd ? 0 : optimizer_.kind == Kind::adagrad ? 1 : 2;
+  return replicas_.front().parameters().count() * sizeof(float) * (1 + moments + (optimizer_.ema > 0 ? 1 : 0));
 }
 
 std::string Replicas::description() {

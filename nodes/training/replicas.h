@@ -21,16 +21,22 @@ class Replicas {
   std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, int64_t step, double rate,
                                           std::optional<float> dropout = {});
   Score score(const std::vector<gpu::TokenBatch>& batches);
+  std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests, const gpu::SearchOptions& options) {
+    return replicas_.front().search(requests, options);
+  }
 
   gpu::Snapshot snapshot() const { return replicas_.front().snapshot(); }
   void restore(const gpu::Snapshot& snapshot);
   void load_weights(const std::vector<gpu::HostTensor>& weights);
 
+  /// About what a snapshot takes.
+  uint64_t snapshot_bytes();
   /// For the log: the model's size and the devices.
   std::string description();
 
  private:
   std::deque<gpu::Replica> replicas_;
+  gpu::OptimizerConfig optimizer_;
 };
 
 }  // namespace flowtrain

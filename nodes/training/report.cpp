@@ -13,15 +13,7 @@ constexpr int format_version = 1;
 
 double ratio(double amount, double seconds) { return seconds > 0 ? amount / seconds : 0; }
 
-Json json_of(const Scores& scores) {
-  Json json = Json::object();
-  for (const auto& [name, score] : scores) {
-    json[name] = {{"loss", score.loss}, {"perplexity", score.perplexity()}, {"accuracy", score.accuracy}};
-  }
-  return json;
-}
-
-Json json_of(const graph::Profile& profile) {
+Json json_of_profile(const graph::Profile& profile) {
   const Verdict verdict = judge(profile);
   Json json = {{"seconds", profile.seconds}, {"bottleneck", verdict.bottleneck}, {"advice", verdict.advice}};
   for (const graph::NodeProfile& node : profile.nodes) {
@@ -67,6 +59,14 @@ const char* advice_for(const std::string& kind) {
 
 std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
+Json json_of(const Scores& scores) {
+  Json json = Json::object();
+  for (const auto& [name, score] : scores) {
+    for (const auto& [figure, value] : score.figures()) json[name][std::string(figure)] = value;
+  }
+  return json;
+}
+
 Json json_of(const Account& account) {
   Json json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", Json::object()}};
   for (size_t reason = 0; reason < drop_names.size(); ++reason) {
@@ -102,6 +102,7 @@ std::string to_json(const Report& report) {
     if (count > 0) json["dropped_later"][reason] = count;
   }
   if (run != nullptr) {
+    json["skipped_steps"] = run->skipped_steps;
     json["best_step"] = run->best_step != 0 ? run->best_step : run->progress.steps;
     json["valid"] = json_of(run->best_scores);
     json["test"] = json_of(report.test);
@@ -124,9 +125,9 @@ Verdict judge(const graph::Profile& profile) {
 std::string to_json(const graph::Profile& profile, const std::optional<graph::Profile>& prepare,
                     const std::map<std::string, double>& figures) {
   Json json = {{"format", format_version}};
-  json.update(json_of(profile));
+  json.update(json_of_profile(profile));
   for (const auto& [name, figure] : figures) json[name] = figure;
-  if (prepare) json["prepare"] = json_of(*prepare);
+  if (prepare) json["prepare"] = json_of_profile(*prepare);
   return text_of(json);
 }
 

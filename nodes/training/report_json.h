@@ -5,12 +5,14 @@
 #include <nlohmann/json.hpp>
 
 #include "nodes/corpus/blocks.h"
+#include "nodes/training/scores.h"
 
 namespace flowtrain {
 
 using Json = nlohmann::ordered_json;
 
 Json json_of(const Account& account);
+Json json_of(const Scores& scores);
 /// Indented, with a final newline. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
 std::string text_of(const Json& json);
 

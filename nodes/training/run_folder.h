@@ -23,6 +23,7 @@ class RunFolder {
   Path pipe_state() const { return checkpoints() / "pipe.json"; }
   Path log() const { return path_ / "train.log"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
+  Path tensorboard() const { return path_ / "tensorboard"; }
   Path report() const { return path_ / "report.json"; }
   Path profile() const { return path_ / "profile.json"; }
 

@@ -14,7 +14,34 @@ using Json = nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, tokens, records, epochs, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long, bookmark)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bookmark::Lane, epoch, record, start_epoch, start_record, taken, length)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, loss, accuracy)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextScore, exact_match, bleu, chrf)
+
+template <class T>
+static Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class T>
+static std::optional<T> optional_at(const Json& json, const char* key) {
+  return json.contains(key) && !json.at(key).is_null() ? std::optional(json.at(key).get<T>()) : std::nullopt;
+}
+
+static void to_json(Json& json, const Score& score) {
+  json = {{"loss", score.loss}, {"accuracy", score.accuracy}, {"text", or_null(score.text)}};
+}
+
+static void from_json(const Json& json, Score& score) {
+  score = {json.at("loss"), json.at("accuracy"), optional_at<TextScore>(json, "text")};
+}
+
+static void to_json(Json& json, const RunState::Trend& trend) {
+  json = {{"best_cost", or_null(trend.best_cost)}, {"last_cost", or_null(trend.last_cost)}, {"stalls", trend.stalls},
+          {"plateau", trend.plateau}, {"decays", trend.decays}};
+}
+
+static void from_json(const Json& json, RunState::Trend& trend) {
+  trend = {optional_at<double>(json, "best_cost"), optional_at<double>(json, "last_cost"), json.at("stalls"), json.at("plateau"), json.at("decays")};
+}
 
 static void to_json(Json& json, const Interval& interval) { json = interval.to_string(); }
 static void from_json(const Json& json, Interval& interval) { interval = Interval::parse(json.get<std::string>()); }
@@ -51,7 +78,7 @@ void from_json(const Json& json, Bookmark& bookmark) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long,
                                    bad_alignments, stages_begun, horizon, warmup_end, micro_tokens, device_choices,
-                                   validated_step, best_step, best_scores, valid_sets, test_sets, metrics_bytes,
+                                   validated_step, best_step, best_scores, valid_sets, test_sets, trend, skipped_steps, skipped_in_a_row, metrics_bytes, events_bytes,
                                    unlogged_loss, unlogged_tokens)
 
 namespace {
@@ -75,7 +102,8 @@ void upgrade_from_1(Json& state) {
   state["cursor"]["bookmark"] =
       Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
   state["accounts"] = Json::array({state.at("account")});
-  state["bad_alignments"] = 0;
+  state["trend"] = RunState::Trend{};
+  for (const char* key : {"bad_alignments", "skipped_steps", "skipped_in_a_row", "events_bytes"}) state[key] = 0;
   state["stages_begun"] = 1;
 }
 
@@ -100,10 +128,7 @@ StoredState parse_state(std::string json) {
     Json tree = Json::parse(json);
     json.replace(find_own_checksum(json), blank_checksum.size(), blank_checksum);
     const bool whole = tree.at("checksum") == to_hex(checksum(json));
-    if (tree.at("format") > format_version) {
-      throw std::runtime_error(std::string(whole ? "" : "is damaged, or ") +
-                               "was written by a later version of flowtrain");
-    }
+    if (tree.at("format") > format_version && whole) throw LaterFormat();
     if (!whole) throw std::runtime_error("is damaged: its checksum is wrong");
 
     if (tree.at("format") == 1) upgrade_from_1(tree);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,20 @@ struct RunState {
   std::string valid_sets;  ///< Identifies the sets and the metric by which `best_step` is the best.
   std::string test_sets;   ///< Identifies those that a report of this step scores.
 
+  /// Of the validations that `validate.every` brings. One that only the run's end brings changes none of this.
+  struct Trend {
+    std::optional<double> best_cost;
+    std::optional<double> last_cost;  ///< None before the last stage.
+    int64_t stalls = 0;               ///< Those of the last stage since the best.
+    int64_t plateau = 0;              ///< Those since the best, or since the rate last fell.
+    int64_t decays = 0;               ///< How often the plateau schedule has lowered the rate.
+  } trend;
+
+  int64_t skipped_steps = 0;  ///< For a gradient that was not finite.
+  int64_t skipped_in_a_row = 0;
+
   uint64_t metrics_bytes = 0;  ///< The length of metrics.jsonl.
+  uint64_t events_bytes = 0;   ///< That of TensorBoard's file.
   double unlogged_loss = 0;    ///< Summed over the tokens since the last line there.
   int64_t unlogged_tokens = 0;
 };
@@ -52,6 +66,12 @@ struct StoredState {
 };
 
 std::string to_json(const StoredState& state);
+/// A state that is whole, as far as this version can tell, but is in a later format.
+class LaterFormat : public std::runtime_error {
+ public:
+  LaterFormat() : std::runtime_error("was written by a later version of flowtrain") {}
+};
+
 /// Its errors complete a sentence that begins with the file's name.
 StoredState parse_state(std::string json);
 

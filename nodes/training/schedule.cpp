@@ -6,8 +6,15 @@
 
 namespace flowtrain {
 
-double Schedule::rate(const Progress& now, const Progress& warmup_end) const {
+double Schedule::rate(const Moment& moment) const {
+  const auto& [before, now, warmup_end, plateaus] = moment;
   if (warming_up(now)) return peak * warmup.measure(now) / warmup.amount;
+  if (kind == Kind::plateau) return std::max(min_rate, peak * std::pow(decay, plateaus));
+  if (kind == Kind::step) {
+    const double past = decay_after.measure(before) - decay_after.amount;
+    const double decays = decay_after.reached(before) ? 1 + std::floor(std::max(0.0, past) / decay_every.amount + 1e-9) : 0;
+    return std::max(min_rate, peak * std::pow(decay, decays));
+  }
   if (kind == Kind::constant) return peak;
   if (kind == Kind::inverse_sqrt) return std::max(min_rate, peak * std::sqrt(warmup.amount / warmup.measure(now)));
 

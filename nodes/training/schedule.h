@@ -8,7 +8,7 @@ namespace flowtrain {
 
 /// The learning rate over a run. It rises in a line through the warm-up, then follows its kind.
 struct Schedule {
-  enum class Kind : std::uint8_t { constant, inverse_sqrt, cosine };
+  enum class Kind : std::uint8_t { constant, inverse_sqrt, cosine, step, plateau };
 
   Kind kind = Kind::constant;
   double peak = 0;
@@ -16,10 +16,22 @@ struct Schedule {
   Interval warmup;
   /// Where the cosine ends: at the first that is reached.
   std::vector<Interval> horizon;
+  double decay = 1;  ///< What `step` and `plateau` multiply the rate by.
+  /// When `step` first does so, and before which `plateau` does not.
+  Interval decay_after;
+  Interval decay_every;        ///< For `step`, in the same unit.
+  int64_t decay_patience = 1;  ///< For `plateau`: how many validations without a new best bring a decay.
+
+  /// What a step's rate depends on.
+  struct Moment {
+    Progress before;
+    Progress now;         ///< With the step.
+    Progress warmup_end;  ///< Where the last step of the warm-up left the run.
+    int64_t plateaus = 0;
+  };
 
   bool warming_up(const Progress& now) const { return warmup.measure(now) <= warmup.amount && warmup.amount > 0; }
-  /// For the step that brings the run to `now`. `warmup_end` is where the last step of the warm-up left it.
-  double rate(const Progress& now, const Progress& warmup_end) const;
+  double rate(const Moment& moment) const;
 };
 
 }  // namespace flowtrain

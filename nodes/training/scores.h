@@ -1,40 +1,62 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace flowtrain {
 
+/// How a model's own outputs compare with a set's targets.
+struct TextScore {
+  double exact_match = 0;  ///< The share that have the target's words, from 0 to 1.
+  double bleu = 0;         ///< From 0 to 100.
+  double chrf = 0;         ///< Likewise.
+};
+
 /// How a model does on one held-out set.
 struct Score {
-  double loss = 0;      ///< Nats for each target token, with no smoothing.
-  double accuracy = 0;  ///< The share of target tokens that it ranks first.
+  double loss = 0;                ///< Nats for each target token, with no smoothing.
+  double accuracy = 0;            ///< The share of target tokens that it ranks first.
+  std::optional<TextScore> text;  ///< None unless the set was decoded.
 
   /// Capped, since JSON has no infinity.
   double perplexity() const { return std::exp(std::fmin(loss, 700)); }
+  /// Those that it has, in the order of `Metric::names`.
+  std::vector<std::pair<std::string_view, double>> figures() const;
+  /// For a person, as "loss 1.2000, perplexity 3.32, accuracy 71.00%".
+  std::string describe(std::string_view separator) const;
 };
 
 /// By the set's name.
 using Scores = std::map<std::string, Score>;
 
+/// How held-out sets are scored.
+struct ScoringOptions {
+  static constexpr int widest_beam = 64;
+
+  bool decodes = false;  ///< Whether to compare the model's own outputs with the targets.
+  int beam = 1;
+  uint64_t max_records = UINT64_MAX;  ///< Of each validation set, from its start.
+  size_t samples = 0;                 ///< How many outputs to log at each validation.
+};
+
 /// What decides the best checkpoint.
 struct Metric {
-  enum class Kind : std::uint8_t { loss, perplexity, accuracy };
+  enum class Kind : std::uint8_t { loss, perplexity, accuracy, exact_match, bleu, chrf };
+  static constexpr std::array<std::string_view, 6> names{"loss", "perplexity", "accuracy", "exact_match", "bleu", "chrf"};
 
   Kind kind = Kind::loss;
   std::string set;  ///< Empty for the mean over all sets.
 
+  bool needs_text() const { return kind >= Kind::exact_match; }
   /// Lower is better.
-  double cost(const Scores& scores) const {
-    double sum = 0;
-    for (const auto& [name, score] : scores) {
-      if (!set.empty() && name != set) continue;
-      sum += kind == Kind::loss ? score.loss : kind == Kind::perplexity ? score.perplexity() : -score.accuracy;
-    }
-    return set.empty() ? sum / static_cast<double>(scores.size()) : sum;
-  }
+  double cost(double value) const { return kind >= Kind::accuracy ? -value : value; }
+  double cost(const Scores& scores) const;
 };
 
 }  // namespace flowtrain

@@ -5,17 +5,21 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "nodes/common/checksum.h"
 #include "nodes/common/log.h"
+#include "nodes/common/wording.h"
+#include "nodes/corpus/utf8.h"
 
 namespace flowtrain {
 namespace {
 
+/// So many steps in a row whose gradient is not finite end the run.
+constexpr int64_t most_skips = 5;
+constexpr std::string_view steady_it = "Lower optimizer.rate, lengthen optimizer.warmup, or set optimizer.clip.";
+
 void check_finite(double value, std::string_view what, int64_t step) {
   if (std::isfinite(value)) return;
-  throw std::runtime_error(
-      fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  Lower optimizer.rate, lengthen "
-                  "optimizer.warmup, or set optimizer.clip.",
-                  what, step));
+  throw std::runtime_error(fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  {}", what, step, steady_it));
 }
 
 }  // namespace
@@ -30,6 +34,7 @@ Trainer::Trainer(const TrainingPlan& plan, const Parts& parts)
 void Trainer::train(const Ports& ports) {
   // A fault in a held-out set must show before the first step.
   if (ports.validations) ports.validations->await_reader();
+  if (controller_.validates_first()) run_validation(ports);
 
   const std::stop_token interrupt = parts_.interruption.token();
   while (!controller_.finished()) {
@@ -44,6 +49,8 @@ void Trainer::train(const Ports& ports) {
   }
 
   settle();
+  // A run that has skipped every one of its few steps has learned nothing.
+  if (state_.skipped_steps > 0 && state_.skipped_steps == state_.progress.steps) check_finite(NAN, "gradient", state_.progress.steps);
   // A run that was stopped, and whose `until` was then lowered, has yet to be validated at its end.
   const bool validate = controller_.finished() && controller_.unvalidated();
   if (validate) run_validation(ports);
@@ -61,28 +68,46 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
   settle();
   const int64_t tokens = batch.tokens.target_tokens();
   const Controller::Due due = controller_.end_step(tick(true));
+  const std::span<const int32_t> first = batch.tokens.target[0];
   pending_ = {std::move(outcome),
-              {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log}};
+              {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log},
+              batch.digest, batch.tokens.target.count(), {first.begin(), first.begin() + std::min<ptrdiff_t>(std::ssize(first) - 1, 32)}};
   if (!due.validate && !due.save) return;
 
   settle();
   tick(true);
   const bool best = due.validate && run_validation(ports);
-  if (best || due.save) save(ports);
+  // While steps are being skipped, a save could push the last good checkpoint out.
+  if (best || (due.save && state_.skipped_in_a_row == 0)) save(ports);
 }
 
 void Trainer::settle() {
   if (!pending_) return;
-  const gpu::StepOutcome outcome = pending_->outcome();
-  Metrics::Step step = pending_->step;
-  pending_.reset();
+  const Pending pending = *std::exchange(pending_, std::nullopt);
+  const gpu::StepOutcome outcome = pending.outcome();
+  if (!std::isfinite(outcome.update.gradient_norm)) return skip(pending);
+  Metrics::Step step = pending.step;
   check_finite(outcome.totals.loss, "loss", step.progress.steps);
-  check_finite(outcome.update.gradient_norm, "gradient", step.progress.steps);
+  state_.skipped_in_a_row = 0;
 
   step.loss = outcome.totals.loss;
   step.gradient_norm = outcome.update.gradient_norm;
   step.seconds_left = controller_.seconds_left();
   parts_.metrics.add(step);
+}
+
+void Trainer::skip(const Pending& pending) {
+  Metrics::Step step = pending.step;
+  step.skipped = true;
+  parts_.metrics.add(step);
+  ++state_.skipped_steps;
+  const int64_t number = step.progress.steps;
+  log::warning(fmt::format("skipped step {}, whose gradient is not finite. Its batch {}, of epoch {:.2f}, has {} and {}; its first target begins {}",
+                           number, to_hex(pending.digest), step.progress.epochs, counted(pending.sequences, "sequence"), counted(step.tokens, "token"),
+                           toml_string(parts_.vocabularies.target().decode(pending.first_target))));
+  if (++state_.skipped_in_a_row < most_skips) return;
+  throw std::runtime_error(fmt::format("the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
+                                       number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it));
 }
 
 double Trainer::tick(bool training) {
@@ -97,8 +122,10 @@ bool Trainer::run_validation(const Ports& ports) {
   ports.validations->put({state_.progress.steps});
   ports.validations->await_reader();
   tick(false);
-  const bool best = controller_.judge(scores_);
+  // The first weights are no checkpoint, and so cannot be the best.
+  const bool best = state_.progress.steps > 0 && controller_.judge(scores_);
   parts_.metrics.add("valid", state_.progress.steps, scores_, best);
+  if (!samples_.empty()) log::info(samples_);
   return best;
 }
 
@@ -115,28 +142,23 @@ void Trainer::save(const Ports& ports) {
 void Trainer::validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,
                        MemoryBudget& budget) {
   MemoryLease lease(budget, "the held-out data", "use smaller held-out sets");
-  for (const HeldOutInlet& set : sets) {
-    auto& batches = (set.dataset->role == "valid" ? valid_sets_ : test_sets_)[set.dataset->name];
-    while (std::optional<Batch> batch = set.batches.next()) {
-      lease.grow(batch->bytes());
-      batches.push_back(std::move(batch->tokens));
-    }
+  parts_.held_out.take_in(sets, lease);
+  has_test_sets_ = std::ranges::any_of(sets, [](const HeldOutInlet& set) { return set.dataset->role == "test"; });
+  while (const std::optional<ValidateRequest> request = requests.next()) {
+    scores_ = score("valid", request->step);
+    samples_ = parts_.held_out.samples();
   }
-  while (const std::optional<ValidateRequest> request = requests.next()) scores_ = score(valid_sets_, request->step);
 }
 
-Scores Trainer::score(const Sets& sets, int64_t step) const {
-  Scores scores;
-  for (const auto& [name, batches] : sets) {
-    scores[name] = parts_.replicas.score(batches);
-    check_finite(scores[name].loss, "held-out loss on " + name, step);
-  }
+Scores Trainer::score(const std::string& role, int64_t step) const {
+  Scores scores = parts_.held_out.score(role);
+  for (const auto& [name, score] : scores) check_finite(score.loss, "held-out loss on " + name, step);
   return scores;
 }
 
 void Trainer::checkpoint(const graph::Inlet<SaveRequest>& requests) const {
   while (const std::optional<SaveRequest> request = requests.next()) {
-    parts_.file_system.sync(parts_.metrics.path());  // The state gives its length.
+    parts_.metrics.sync(parts_.file_system);  // The state gives the files' lengths.
     if (request->snapshot) {
       parts_.checkpoints.save(request->state, *request->snapshot, parts_.vocabularies);
     } else {
@@ -147,13 +169,13 @@ void Trainer::checkpoint(const graph::Inlet<SaveRequest>& requests) const {
 }
 
 Scores Trainer::test() {
-  if (test_sets_.empty()) return {};
+  if (!has_test_sets_) return {};
   const int64_t step = state_.best_step != 0 ? state_.best_step : state_.progress.steps;
   if (step != state_.progress.steps)
     parts_.replicas.load_weights(Checkpoint(parts_.checkpoints.path_of(step)).weights());
-  Scores scores = score(test_sets_, step);
+  Scores scores = score("test", step);
   parts_.metrics.add("test", step, scores, false);
-  parts_.file_system.sync(parts_.metrics.path());
+  parts_.metrics.sync(parts_.file_system);
   return scores;
 }
 

@@ -3,9 +3,9 @@
 #include <chrono>
 
 #include "graph/ports.h"
-#include "nodes/corpus/dataset.h"
 #include "nodes/training/checkpoints.h"
 #include "nodes/training/controller.h"
+#include "nodes/training/held_out_sets.h"
 #include "nodes/training/interruption.h"
 #include "nodes/training/metrics.h"
 #include "nodes/training/replicas.h"
@@ -28,12 +28,6 @@ struct SaveRequest {
   size_t bytes() const { return sizeof(*this); }
 };
 
-/// A held-out set, on its way to the validate node.
-struct HeldOutInlet {
-  const Dataset* dataset;
-  graph::Inlet<Batch> batches;
-};
-
 /// The bodies of the train, validate and checkpoint nodes, each for a thread of its own. They carry out what the
 /// controller decides.
 class Trainer {
@@ -43,6 +37,7 @@ class Trainer {
     RunState& state;
     Replicas& replicas;
     const Vocabularies& vocabularies;
+    HeldOutSets& held_out;
     Checkpoints& checkpoints;
     FileSystem& file_system;
     Metrics& metrics;
@@ -57,8 +52,8 @@ class Trainer {
 
   Trainer(const TrainingPlan& plan, const Parts& parts);
 
-  /// Trains until the plan or the batches end, or an interruption, and saves. Throws on a loss or gradient that is not
-  /// finite.
+  /// Trains until the plan or the batches end, or an interruption, and saves. A step whose gradient is not finite
+  /// changes no weight, and several in a row throw.
   void train(const Ports& ports);
   /// Takes in all of the held-out sets, and only then answers requests.
   void validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,
@@ -70,24 +65,29 @@ class Trainer {
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Sets = std::map<std::string, std::vector<gpu::TokenBatch>>;
 
   /// A step that is queued on the devices.
   struct Pending {
     std::function<gpu::StepOutcome()> outcome;
     Metrics::Step step;
+    // What tells its batch from others.
+    uint64_t digest = 0;
+    int64_t sequences = 0;
+    std::vector<int32_t> first_target;
   };
 
   void take_step(const Ports& ports, const Batch& batch);
   /// Waits for the pending step, if there is one, and records it.
   void settle();
+  void skip(const Pending& pending);
   /// Counts the time since the last call, and gives the run's seconds.
   double tick(bool training);
   bool run_validation(const Ports& ports);
   void save(const Ports& ports);
-  Scores score(const Sets& sets, int64_t step) const;
+  Scores score(const std::string& role, int64_t step) const;
 
   Parts parts_;
+  bool has_test_sets_ = false;
   RunState& state_;
   Controller controller_;
   std::optional<Pending> pending_;
@@ -95,9 +95,9 @@ class Trainer {
   double seconds_;
   int64_t saved_step_;
   bool moved_ = false;  ///< The cursor has moved with no step.
-  Sets valid_sets_;
-  Sets test_sets_;
-  Scores scores_;  ///< The validate node's answer.
+  // The validate node's answer.
+  Scores scores_;
+  std::string samples_;
 };
 
 }  // namespace flowtrain
