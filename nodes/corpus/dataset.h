@@ -49,6 +49,7 @@ struct Dataset {
     if (format == Format::text) return sides.size();
     if (format == Format::jsonl) return keys.size();
     if (format == Format::parlai) return 2;
+    if (may_have_prompt) return 0;
     return columns.empty() ? column_count : columns.size();
   }
   /// As Side::stream, of any side.

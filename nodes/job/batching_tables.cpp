@@ -69,6 +69,14 @@ void read_vocabularies(Section& top, Job& job) {
   vocab.refuse_unread("to either [vocab.source] or [vocab.target], as they are set");
 }
 
+void refuse_prompts(const Section& batch, std::vector<Dataset>& datasets) {
+  for (Dataset& dataset : datasets) {
+    dataset.may_have_prompt = false;
+    if (dataset.field_count() != 2) continue;
+    batch.fail("layout", fmt::format("blocks would join one pair of {} to the next.\n  Prompts and completions take \"sentences\".", dataset.key()));
+  }
+}
+
 void read_batch(Section& top, Job& job) {
   constexpr int64_t most_tokens = 1 << 28;  // A pool's offsets are 32 bits wide.
   Section batch = top.table(
@@ -76,13 +84,16 @@ void read_batch(Section& top, Job& job) {
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
   const bool running_text = language_model && std::ranges::all_of(job.data, [](const Dataset& dataset) {
-                              return dataset.format == Dataset::Format::text;
+                              return dataset.format == Dataset::Format::text && dataset.sides.size() == 1;
                             });
   options.layout = static_cast<BatchOptions::Layout>(
       batch.choice("layout", running_text ? "blocks" : "sentences", {{"sentences", "blocks"}, {"stream"}}));
   const bool blocks = options.layout == BatchOptions::Layout::blocks;
   if (blocks && job.model && !language_model) {
     batch.fail("layout", "blocks would join one pair to the next.\n  A translation model takes \"sentences\".");
+  }
+  for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
+    if (blocks && language_model) refuse_prompts(batch, *datasets);
   }
 
   options.length = batch.integer("length", options.length, 1, 1 << 20);

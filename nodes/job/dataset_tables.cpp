@@ -79,7 +79,6 @@ void check_streams(const Section& table, const Dataset& dataset, const Job& job,
 
 void read_datasets(Section& top, Job& job) {
   std::vector<Section> data = top.tables("data", dataset_keys);
-  if (data.empty()) top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
   std::set<std::string> streams;
   for (Section& table : data) {
     const Dataset& dataset = job.data.emplace_back(read_dataset(table, "data", job));

@@ -23,6 +23,8 @@ void read_training(Section& top, Job& job);
 /// `[resources]` and `[node.*]`
 void read_resources(Section& top, Job& job);
 
+/// That key of `[train]`.
+void read_precision(Section& table, Job& job);
 /// The keys of a dataset's table that say how files become records.
 void read_files_and_format(Section& table, const Job& job, Dataset& dataset);
 /// Refuses steps and tokens in a job with `[pipe]`.

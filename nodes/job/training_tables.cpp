@@ -86,8 +86,7 @@ void read_train(Section& top, Job& job) {
   for (const Interval& until : job.plan.until) check_piped_interval(table, "until", job, until);
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
   job.normalize_by_sequences = table.choice("normalize", "tokens", {{"tokens", "sequences"}}) == 1;
-  const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
-  if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
+  read_precision(table, job);
   job.plan.log_every = table.interval("log_every", job.pipe ? "1 min" : "100 steps");
   check_piped_interval(table, "log_every", job, job.plan.log_every);
 }
@@ -131,6 +130,11 @@ void read_validate(Section& top, Job& job) {
 }
 
 }  // namespace
+
+void read_precision(Section& table, Job& job) {
+  const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
+  if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
+}
 
 void read_training(Section& top, Job& job) {
   read_train(top, job);

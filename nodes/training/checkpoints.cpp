@@ -131,7 +131,7 @@ void Checkpoints::require_room(uint64_t bytes) const {
 }
 
 void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
-                      const Vocabularies& vocabularies) {
+                      const std::map<std::string, std::string>& files) {
   check_finite(snapshot.weights, state.progress.steps);
   check_finite(snapshot.optimizer, state.progress.steps);
 
@@ -149,7 +149,7 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
   file_system.make_folder(draft);
   write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
   write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
-  for (const auto& [name, content] : vocabularies.files()) write(name, content, {});
+  for (const auto& [name, content] : files) write(name, content, {});
   write(state_file, to_json(stored), {});
   file_system.sync(draft);
   file_system.rename(draft, folder);
@@ -157,7 +157,7 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
 }
 
 void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies) {
-  write_checkpoint(file_system_, path_of(state.progress.steps), state, snapshot, vocabularies);
+  write_checkpoint(file_system_, path_of(state.progress.steps), state, snapshot, vocabularies.files());
   file_system_.sync(folder_.parent_path());  // The first save made the folder itself.
   tidy(state);
 }

@@ -35,9 +35,10 @@ class Checkpoint {
   StoredState state_;
 };
 
-/// Writes a checkpoint under a hidden name, syncs it, and renames it to `folder`, which must not exist.
+/// Writes a checkpoint under a hidden name, syncs it, and renames it to `folder`, which must be absent or empty.
+/// `files` are the vocabularies' and any others, by name.
 void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
-                      const Vocabularies& vocabularies);
+                      const std::map<std::string, std::string>& files);
 
 /// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
 class Checkpoints {

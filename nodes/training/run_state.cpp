@@ -76,7 +76,7 @@ void from_json(const Json& json, Bookmark& bookmark) {
               .skip = json.at("skip")};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long,
                                    bad_alignments, stages_begun, horizon, warmup_end, micro_tokens, device_choices,
                                    validated_step, best_step, best_scores, valid_sets, test_sets, trend, skipped_steps, skipped_in_a_row, metrics_bytes, events_bytes,
                                    unlogged_loss, unlogged_tokens)
@@ -102,8 +102,6 @@ void upgrade_from_1(Json& state) {
   state["cursor"]["bookmark"] =
       Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
   state["accounts"] = Json::array({state.at("account")});
-  state["trend"] = RunState::Trend{};
-  for (const char* key : {"bad_alignments", "skipped_steps", "skipped_in_a_row", "events_bytes"}) state[key] = 0;
   state["stages_begun"] = 1;
 }
 

@@ -1,0 +1,104 @@
+#include "nodes/job/loaded_model.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/wording.h"
+#include "nodes/job/batch_wiring.h"
+#include "nodes/job/model_setup.h"
+#include "nodes/job/saved_model.h"
+#include "nodes/job/tables.h"
+
+namespace flowtrain {
+namespace {
+
+/// Of a run's job, what makes its held-out sets and decodes them.
+Setting held_out_part(const SavedModel& saved, const std::string& only) {
+  if (saved.job_file.empty()) {
+    throw UsageError(fmt::format("{} has no job that names held-out sets.\n  Give --files, or --source and --target.", saved.folder.string()));
+  }
+  Setting job = read_settings({saved.job_file});
+  Names sets;
+  for (Setting& table : job.items) {
+    std::erase_if(table.items, [&](const Setting& item) {
+      if (table.key == "validate") return item.key != "beam";
+      const Setting* hold_out = item.find("hold_out");
+      const bool splits = table.key == "data" && hold_out != nullptr && hold_out->real > 0;
+      if (!splits && table.key != "valid" && table.key != "test") return true;
+      sets.push_back((splits ? "valid" : table.key) + "." + item.key);
+      return !only.empty() && only != sets.back();
+    });
+    for (Setting& dataset : table.items) std::erase_if(dataset.items, [](const Setting& item) { return item.key == "exclude_held_out"; });
+  }
+  std::erase_if(job.items, [](const Setting& table) { return table.items.empty(); });
+  if (only.empty() || std::ranges::count(sets, only) > 0) return job;
+  throw UsageError(fmt::format("--only {}: the run has no such set.\n  It has {}.", only, sets.empty() ? "none" : listed(sets)));
+}
+
+void read_shape_of_batches(Section& top, Job& job) {
+  Section table = top.table("batch", {{"layout", "tokens", "length", "too_long"}});
+  BatchOptions& batch = job.batch;
+  const bool learned = job.model->positions == gpu::ModelConfig::Positions::learned;
+  batch.length = table.integer("length", batch.length, 2, learned ? job.model->length : 1 << 20);
+  batch.tokens = table.integer("tokens", std::max<int64_t>(batch.length, 4096), batch.length, 1 << 28);
+  batch.sequences = BatchOptions::no_limit;
+  batch.sortagrad = 0;
+  if (table.has("too_long")) {
+    batch.too_long = static_cast<BatchOptions::TooLong>(table.choice("too_long", "", {{"drop", "keep_start", "keep_end"}}));
+  }
+  const bool pairs = std::ranges::any_of(job.held_out, [](const Dataset& set) { return set.field_count() != 1 && !set.split_off; });
+  if (pairs) batch.layout = BatchOptions::Layout::sentences;
+  if (!table.has("layout")) return;
+  batch.layout = static_cast<BatchOptions::Layout>(table.choice("layout", "", {{"sentences", "blocks"}}));
+  if (pairs && batch.layout == BatchOptions::Layout::blocks) table.fail("layout", "blocks would join one pair to the next.\n  Remove it.");
+}
+
+Job job_for(const LoadedModel::Options& options, const SavedModel& saved) {
+  JobSource source = options.changes;
+  source.content = options.own_sets ? held_out_part(saved, options.only) : Setting{.place = options.run.string()};
+  Job job{.file = saved.job_file, .model = saved.config, .vocabularies = saved.vocabulary_options, .batch = saved.batch};
+  Section top(read_settings(source), "", {{"data", "valid", "test", "batch", "train", "validate", "resources", "node"}}, job.resolved);
+  read_datasets(top, job);
+  read_shape_of_batches(top, job);
+  Section train = top.table("train", {{"precision"}});
+  read_precision(train, job);
+  job.scoring.beam = static_cast<int>(top.table("validate", {{"beam"}}).integer("beam", 1, 1, ScoringOptions::widest_beam));
+  read_resources(top, job);
+  return job;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const Options& options) : LoadedModel(options, load_saved_model(options.run)) {}
+
+LoadedModel::LoadedModel(const Options& options, const SavedModel& saved)
+    : job_(job_for(options, saved)),
+      vocabularies_(saved.vocabularies),
+      replicas_(make_replicas_to_use(job_, saved.weights)),
+      decoder_(replicas_, vocabularies_, *job_.model, job_.batch.length) {}
+
+bool LoadedModel::has_pairs() const {
+  return job_.model->has_source() || std::ranges::all_of(job_.held_out, [&](const Dataset& set) {
+    const Dataset& origin = set.split_off ? *std::ranges::find(job_.data, set.name, &Dataset::name) : set;
+    return origin.field_count() == 2;
+  });
+}
+
+HeldOutSets LoadedModel::read_sets(const ScoringOptions& scoring) {
+  job_.scoring = scoring;
+  Workspace workspace = temporary_workspace(job_);
+  find_held_out(job_, workspace);
+  HeldOutSets sets(replicas_, decoder_, scoring);
+  const auto wire = [&](Pipeline& pipeline) {
+    const HeldOutStreams streams(pipeline, workspace, &vocabularies_);
+    graph::Node& node = pipeline.graph().add(pipeline.spec("validate"));
+    node.body = [&sets, &pipeline, inlets = streams.into(node)] {
+      MemoryLease lease(pipeline.budget(), "the held-out data", "use smaller held-out sets");
+      sets.take_in(inlets, lease);
+    };
+  };
+  Pipeline::fit(job_, workspace.held_out.bytes(), wire)->graph().run();
+  return sets;
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,48 @@
+#pragma once
+
+// The commands that use a saved model. Each gives the exit status, or throws.
+
+#include <optional>
+
+#include "nodes/job/setting.h"
+
+namespace flowtrain {
+
+struct UseArguments {
+  std::string run;
+  JobSource changes;
+  bool json = false;
+  std::optional<int> beam;
+  int64_t max_tokens = 0;  ///< 0 for what the model's length allows.
+
+  // translate
+  float length_penalty = 1;
+
+  // generate
+  std::vector<std::string> prompts;
+  std::optional<float> temperature;
+  std::optional<float> top_p;
+  uint64_t seed = 1;
+  bool echo = false;
+  bool keep_going = false;
+
+  // eval
+  std::vector<std::string> files;
+  std::vector<std::string> source;
+  std::vector<std::string> target;
+  std::string only;
+  std::string outputs;
+  bool no_decode = false;
+
+  // average
+  std::vector<std::string> runs;
+  int64_t last = 0;
+  std::string output;
+};
+
+int translate_command(const UseArguments& given);
+int generate_command(const UseArguments& given);
+int eval_command(const UseArguments& given);
+int average_command(const UseArguments& given);
+
+}  // namespace flowtrain
