@@ -105,6 +105,31 @@ TEST(Schedule, WarmsUpInALineThenFollowsItsKind) {
   }
 }
 
+TEST(Schedule, StepsFallAtTheFirstStepAfterEachInterval) {
+  TrainingPlan plan = plan_until("70 steps");
+  plan.schedule = {.kind = Schedule::Kind::step, .peak = 1, .min_rate = 0.2, .decay = 0.5,
+                   .decay_after = Interval::parse("4 epochs"), .decay_every = Interval::parse("1 epoch")};
+  Course course(plan);
+  for (const auto& [step, rate] : std::map<uint64_t, double>{{40, 1}, {41, 0.5}, {50, 0.5}, {51, 0.25}, {61, 0.2}}) {
+    EXPECT_EQ(course.rates[step], rate) << step;
+  }
+}
+
+TEST(Schedule, APlateauLowersTheRateAfterSoManyValidationsWithNoNewBest) {
+  TrainingPlan plan = plan_until("99 steps");
+  plan.validate_every = Interval::parse("1 step");
+  plan.schedule = {.kind = Schedule::Kind::plateau, .peak = 8, .decay = 0.5, .decay_patience = 2};
+  RunState state;
+  Controller controller(plan, state);
+  std::vector<double> rates;
+  for (const double loss : {5, 6, 4, 4, 7, 7, 7, 3, 3}) {
+    rates.push_back(controller.begin_step({}).rate);
+    controller.end_step(0);
+    controller.judge({{"a", {loss}}});
+  }
+  EXPECT_THAT(rates, ElementsAre(8, 8, 8, 8, 8, 4, 4, 2, 2));
+}
+
 TEST(Schedule, TheCosineKeepsItsFirstHorizonUnlessGivenAnother) {
   TrainingPlan plan = plan_until("10 steps");
   plan.schedule = {.kind = Schedule::Kind::cosine, .peak = 1, .min_rate = 0.2};

@@ -135,7 +135,8 @@ TEST_F(BadInput, ALossThatIsNotFiniteNeverReachesACheckpoint) {
   EXPECT_TRUE(fails_with(run(with_settings({"run"}, settings)), 1, {"not finite at step 2", "optimizer.rate"}));
   EXPECT_EQ(report()["status"], "failed");
   EXPECT_FALSE(exists("runs/job/checkpoints/step-2"));
-  EXPECT_TRUE(metrics("").empty());
+  EXPECT_TRUE(metrics("train").empty());
+  EXPECT_EQ(metrics("skipped").size(), 5);
 
   // Where a validation comes before the save, it finds the ruin in time.
   const Words validated = with_settings({"run", "--restart", "--set", "validate.every=1 step"}, settings);

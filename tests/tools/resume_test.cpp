@@ -245,14 +245,19 @@ TEST_F(Resume, OtherHeldOutSetsAreScoredAnew) {
   EXPECT_GT(report()["valid"]["pairs"]["loss"], before["pairs"]["loss"]);
 }
 
-TEST_F(Resume, ADamagedCheckpointIsNamedAndTheOneBeforeItServes) {
-  always_set({"checkpoint.every=10 steps"});
+TEST_F(Resume, ADamagedCheckpointIsNamedAndKeptAndTheOneBeforeItServes) {
+  always_set({"checkpoint.every=5 steps"});
   succeed(command({}));
   write("runs/job/checkpoints/step-20/model.safetensors", "cut");
-  EXPECT_TRUE(fails_with(run(command({until(25)})), 1, {"step-20/model.safetensors is damaged", "move step-20 away"}));
-  std::filesystem::remove_all(path("runs/job/checkpoints/step-20"));
-  resume_until(25);
+  std::filesystem::remove(path("runs/job/checkpoints/step-15/vocab.json"));
+  EXPECT_TRUE(fails_with(run(command({until(25)})), 0, {"step-20/model.safetensors is damaged", "step-15/vocab.json is missing",
+                                                        "FALLING BACK to step 10", "resuming from step 10"}));
+  EXPECT_EQ(read("runs/job/checkpoints/damaged-step-20/model.safetensors"), "cut");
   expect_same_as_unbroken(25);
+
+  for (const char* step : {"15", "20", "25"}) write(std::string("runs/job/checkpoints/step-") + step + "/state.json", "{");
+  EXPECT_TRUE(fails_with(run(command({until(30)})), 1, {"step-15/state.json is damaged", "--restart"}));
+  EXPECT_TRUE(exists("runs/job/checkpoints/step-25"));
 }
 
 /// tests/fixtures holds runs as each version of the formats stored them. They are never rewritten.
