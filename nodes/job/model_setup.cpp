@@ -64,4 +64,12 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   return replicas;
 }
 
+Replicas make_replicas_to_use(const Job& job, const std::vector<gpu::HostTensor>& weights) {
+  require_devices(job.devices);
+  std::vector<std::string> choices;
+  Replicas replicas(make_backends(job.devices, shapes_of(job, job.model->vocabulary), choices), {.model = *job.model, .trains = false});
+  replicas.load_weights(weights);
+  return replicas;
+}
+
 }  // namespace flowtrain

@@ -10,4 +10,7 @@ namespace flowtrain {
 /// `state` has from a checkpoint, and leaves its own there.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
+/// A model with these weights that cannot train. The job's must be whole, with its vocabularies' sizes.
+Replicas make_replicas_to_use(const Job& job, const std::vector<gpu::HostTensor>& weights);
+
 }  // namespace flowtrain

@@ -7,7 +7,9 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
+#include "nodes/training/scores.h"
 #include "tools/flowtrain/commands.h"
+#include "tools/flowtrain/use.h"
 
 namespace flowtrain {
 namespace {
@@ -16,6 +18,7 @@ constexpr const char* opustrainer_description = "Feed an outside trainer, with t
 
 struct Arguments {
   JobSource job;
+  UseArguments use;
   bool restart = false;
   bool dot = false;
   bool json = false;
@@ -39,6 +42,61 @@ CLI::App* add_job_command(CLI::App& app, const std::string& name, const std::str
       ->type_name("KEY")
       ->allow_extra_args(false);
   return command;
+}
+
+CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& description, UseArguments& given) {
+  CLI::App* command = app.add_subcommand(name, description);
+  command->add_option("RUN", given.run, "An output folder, a checkpoint, or a Hugging Face folder")->type_name("")->required();
+  command->add_option("--set", given.changes.sets, "Set a key such as resources.threads; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command->add_option("--beam", given.beam, name == "translate" ? "The search's width (4)" : "The search's width")
+      ->type_name("N")
+      ->check(CLI::Range(1, ScoringOptions::widest_beam));
+  if (name == "eval") return command;
+  command->add_option("--max-tokens", given.max_tokens, "The longest output")->type_name("N")->check(CLI::Range(1, 1 << 20));
+  return command;
+}
+
+/// A range that a NaN is not in.
+CLI::Validator within(double least, double most) {
+  const auto check = [=](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= least && value <= most ? "" : fmt::format("it must be from {} to {}, and is {}", least, most, text);
+  };
+  return {check, ""};
+}
+
+void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
+  CLI::App* translate = add_model_command(app, "translate", "Translate each line of standard input", given);
+  translate->add_option("--length-penalty", given.length_penalty, "The power of the length that divides a score (1)")->type_name("A")->check(within(0, 10));
+  translate->callback([&] { status = translate_command(given); });
+
+  CLI::App* generate = add_model_command(app, "generate", "Continue each line of standard input", given);
+  generate->add_option("--prompt", given.prompts, "Continue this instead; may be repeated")->type_name("TEXT")->allow_extra_args(false);
+  generate->add_option("--temperature", given.temperature, "Draw at random; 0 takes the likeliest (0)")->type_name("T")->check(within(0, 1000));
+  generate->add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")->type_name("P")->check(within(0, 1));
+  generate->add_option("--seed", given.seed, "Fixes the draws (1)")->type_name("N");
+  generate->add_flag("--keep-going", given.keep_going, "Go on past the end of a record");
+  generate->add_flag("--echo", given.echo, "Write the prompt too");
+  generate->add_flag("--json", given.json, "Write each output as a JSON string");
+  generate->callback([&] { status = generate_command(given); });
+
+  CLI::App* eval = add_model_command(app, "eval", "Score a model on its job's held-out sets, or on files", given);
+  eval->add_option("--files", given.files, "Score on these instead; may be repeated")->type_name("PATH")->allow_extra_args(false);
+  eval->add_option("--source", given.source, "Or on these sources,")->type_name("PATH")->allow_extra_args(false);
+  eval->add_option("--target", given.target, "and their targets")->type_name("PATH")->allow_extra_args(false);
+  eval->add_option("--only", given.only, "Score one of the job's sets, such as test.news")->type_name("SET");
+  eval->add_option("--outputs", given.outputs, "Write the decoded text to this file")->type_name("FILE");
+  eval->add_flag("--no-decode", given.no_decode, "Give only loss, perplexity and accuracy");
+  eval->add_flag("--json", given.json, "Print it as JSON");
+  eval->callback([&] { status = eval_command(given); });
+
+  CLI::App* average = app.add_subcommand("average", "Average checkpoints into one");
+  average->add_option("RUN", given.runs, "Output folders or checkpoints")->type_name("")->required();
+  average->add_option("--last", given.last, "Take each output folder's newest so many")->type_name("N")->check(CLI::Range(1, 1 << 20));
+  average->add_option("--output", given.output, "The folder to write")->type_name("DIR")->required();
+  average->callback([&] { status = average_command(given); });
 }
 
 /// `status` receives the result of the command that the parse then runs.
@@ -67,6 +125,8 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   profile->add_flag("--json", given.json, "Print it as JSON");
   profile->callback([&] { status = profile_command(given.job, given.duration, given.input_only, given.json); });
 
+  add_model_commands(app, given.use, status);
+
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
   init->callback([&] { status = init_command(given.folder); });
@@ -82,7 +142,7 @@ void refuse_unknown(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const std::vector<std::string> unsupported{"eval", "average", "translate", "generate", "embed", "export"};
+  const std::vector<std::string> unsupported{"embed", "export"};
   const std::string cause = std::ranges::count(unsupported, word) > 0
                                 ? fmt::format("this version of flowtrain does not support `{}`.", word)
                                 : fmt::format("unknown command `{}`. Did you mean `{}`?", word,
