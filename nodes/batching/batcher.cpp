@@ -13,7 +13,7 @@ namespace {
 
 uint64_t digest_of(const gpu::TokenBatch& tokens) {
   const std::array pieces{bytes_of(tokens.source.offsets), bytes_of(tokens.source.ids), bytes_of(tokens.target.offsets),
-                          bytes_of(tokens.target.ids), bytes_of(tokens.starts), bytes_of(tokens.unscored)};
+                          bytes_of(tokens.target.ids),     bytes_of(tokens.starts),     bytes_of(tokens.unscored)};
   return checksum(pieces);
 }
 
@@ -89,7 +89,8 @@ void Batcher::add_record() {
     const bool keeps_end = batch.too_long == BatchOptions::TooLong::keep_end;
     const int64_t lost = keeps_end ? std::max<int64_t>(0, std::ssize(target) - most_target) : 0;
     pool_->add(cut(source, batch.length, batch.too_long, cut_source_),
-               cut(target, most_target, batch.too_long, cut_target_), static_cast<int32_t>(std::clamp<int64_t>(prompt - lost, 0, most_target - 1)));
+               cut(target, most_target, batch.too_long, cut_target_),
+               static_cast<int32_t>(std::clamp<int64_t>(prompt - lost, 0, most_target - 1)));
   } else if (options_.too_long == TooLong::drop) {
     pool_->pass_over();
   } else {

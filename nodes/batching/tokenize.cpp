@@ -16,9 +16,11 @@ std::string TokenCensus::describe(bool whole) const {
   const auto side = [&](size_t index, std::string_view noun) {
     // End tokens are never unknown.
     const auto known_or_not = static_cast<double>(std::max<uint64_t>(1, tokens_[index] - records_));
-    return fmt::format("{} ({:.2f}% unknown)", counted(tokens_[index], noun), 100 * static_cast<double>(unknown_[index]) / known_or_not);
+    return fmt::format("{} ({:.2f}% unknown)", counted(tokens_[index], noun),
+                       100 * static_cast<double>(unknown_[index]) / known_or_not);
   };
-  return fmt::format("{} in {}{}", tokens_[0] == 0 ? side(1, "token") : side(0, "source token") + " and " + side(1, "target token"),
+  return fmt::format("{} in {}{}",
+                     tokens_[0] == 0 ? side(1, "token") : side(0, "source token") + " and " + side(1, "target token"),
                      whole ? "" : "the first ", counted(records_, "record"));
 }
 

@@ -11,9 +11,9 @@ namespace flowtrain {
 struct TokenBlock {
   gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
-  std::vector<int32_t> prompts;   ///< For a language model: how many of each target's first tokens are its prompt.
+  std::vector<int32_t> prompts;       ///< For a language model: how many of each target's first tokens are its prompt.
   std::array<uint64_t, 2> unknown{};  ///< How many tokens of the source, and of the target, the vocabulary lacks.
-  std::vector<uint64_t> numbers;  ///< As in RecordBlock.
+  std::vector<uint64_t> numbers;      ///< As in RecordBlock.
   bool ends_epoch = false;
   Trail trail;                    ///< Of the block that they came from,
   size_t first = 0;               ///< which had so many records before them.
@@ -78,8 +78,8 @@ class HeldOutTasks : public graph::OneToOne<TokenizeTask> {
   uint64_t records_ = 0;
 };
 
-/// The parallel half. A record is a source and a target if the model `translates`, and otherwise a text, or a prompt and
-/// its completion, which make one target. Further fields are left out.
+/// The parallel half. A record is a source and a target if the model `translates`, and otherwise a text, or a prompt
+/// and its completion, which make one target. Further fields are left out.
 TokenBlock tokenize(const Vocabularies& vocabularies, bool translates, const TokenizeTask& task);
 
 }  // namespace flowtrain

@@ -18,8 +18,9 @@ std::vector<Path> newest_of(const std::vector<Path>& runs, int64_t count, FileSy
     const Checkpoints checkpoints(file_system, run / "checkpoints", 0);
     const std::vector<int64_t> steps = checkpoints.steps();
     if (std::ssize(steps) < count) {
-      throw UsageError(fmt::format("--last {}: {} has {}.\n  Name a run's output folder, and no more than its checkpoint.keep.",
-                                   count, run.string(), counted(steps.size(), "checkpoint")));
+      throw UsageError(
+          fmt::format("--last {}: {} has {}.\n  Name a run's output folder, and no more than its checkpoint.keep.",
+                      count, run.string(), counted(steps.size(), "checkpoint")));
     }
     for (const int64_t step : std::span(steps).last(count)) folders.push_back(checkpoints.path_of(step));
   }
@@ -41,8 +42,9 @@ Fingerprint shape_of(const Path& folder) {
 
 void check_alike(const SavedModel& first, const SavedModel& other) {
   const auto refuse = [&](const std::string& what) {
-    throw UsageError(fmt::format("{} and {} differ in {}.\n  Average checkpoints of one model, such as those of one run.",
-                                 first.folder.string(), other.folder.string(), what));
+    throw UsageError(
+        fmt::format("{} and {} differ in {}.\n  Average checkpoints of one model, such as those of one run.",
+                    first.folder.string(), other.folder.string(), what));
   };
   Fingerprint one = shape_of(first.folder);
   Fingerprint two = shape_of(other.folder);
@@ -52,16 +54,20 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
     if (one[entry.first] != two[entry.first]) refuse(entry.first);
   }
   if (first.vocabularies.files() != other.vocabularies.files()) refuse("their vocabularies");
-  const auto same = [](const gpu::HostTensor& a, const gpu::HostTensor& b) { return a.name == b.name && a.shape == b.shape; };
+  const auto same = [](const gpu::HostTensor& a, const gpu::HostTensor& b) {
+    return a.name == b.name && a.shape == b.shape;
+  };
   if (!std::ranges::equal(first.weights, other.weights, same)) refuse("the shapes of their weights");
 }
 
 }  // namespace
 
-std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t last, const Path& output, FileSystem& file_system) {
+std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t last, const Path& output,
+                                      FileSystem& file_system) {
   const Path target = fs::weakly_canonical(fs::absolute(output) / "").parent_path();
   if (fs::exists(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
-    throw UsageError(fmt::format("--output {}: it exists, and is not an empty folder.\n  Name a new one.", output.string()));
+    throw UsageError(
+        fmt::format("--output {}: it exists, and is not an empty folder.\n  Name a new one.", output.string()));
   }
   std::vector<Path> folders = last > 0 ? newest_of(runs, last, file_system) : runs;
   SavedModel mean = load_saved_model(folders.front());

@@ -23,7 +23,9 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   if (!datasets.front().held_out()) tokenizer.label.clear();
   const auto tokens =
       graph::stateful(graph, tokenizer, input, std::move(tasks),
-                      [vocabularies, translates = pipeline.job().model->has_source()](const TokenizeTask& task) { return tokenize(*vocabularies, translates, task); });
+                      [vocabularies, translates = pipeline.job().model->has_source()](const TokenizeTask& task) {
+                        return tokenize(*vocabularies, translates, task);
+                      });
   return graph::merge<TokenBlock>(graph, pipeline.spec("batch", tokenizer.label), {tokens}, Batcher(datasets, options));
 }
 
@@ -56,14 +58,16 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
     const HeldOutTasks tasks(dataset, {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
                                        .texts = records_.emplace_back(std::make_shared<std::vector<std::string>>()),
                                        .most_texts = scoring.decodes ? UINT64_MAX : scoring.samples});
-    streams_.push_back(wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
+    streams_.push_back(
+        wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
   }
 }
 
 std::vector<HeldOutInlet> HeldOutStreams::into(graph::Node& node) const {
   std::vector<HeldOutInlet> inlets;
   inlets.reserve(streams_.size());
-  for (size_t set = 0; set < streams_.size(); ++set) inlets.push_back({&job_.held_out[set], {node, streams_[set]}, records_[set]});
+  for (size_t set = 0; set < streams_.size(); ++set)
+    inlets.push_back({&job_.held_out[set], {node, streams_[set]}, records_[set]});
   return inlets;
 }
 

@@ -73,7 +73,10 @@ void refuse_prompts(const Section& batch, std::vector<Dataset>& datasets) {
   for (Dataset& dataset : datasets) {
     dataset.may_have_prompt = false;
     if (dataset.field_count() != 2) continue;
-    batch.fail("layout", fmt::format("blocks would join one pair of {} to the next.\n  Prompts and completions take \"sentences\".", dataset.key()));
+    batch.fail(
+        "layout",
+        fmt::format("blocks would join one pair of {} to the next.\n  Prompts and completions take \"sentences\".",
+                    dataset.key()));
   }
 }
 

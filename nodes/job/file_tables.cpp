@@ -98,14 +98,15 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
   const size_t given = dataset.field_count();
   if (given == wanted || given == wanted + 1) return;
   table.fail(
-      chosen > 0                                  ? "fields"
-      : dataset.sides.size() > 1                  ? "source"
-                                                  : "files",
+      chosen > 0                 ? "fields"
+      : dataset.sides.size() > 1 ? "source"
+                                 : "files",
       model.has_source()
           ? fmt::format("a translation model takes two fields, and this gives {}.\n  Name `source` and `target`, "
                         "or two `fields` of a file with format = \"tsv\" or \"jsonl\". A third is their alignment.",
                         given)
-          : fmt::format("a language model takes a text, or a prompt and its completion, and this gives {} fields.\n  Name fewer, or set model.kind = \"transformer\" to translate.",
+          : fmt::format("a language model takes a text, or a prompt and its completion, and this gives {} fields.\n  "
+                        "Name fewer, or set model.kind = \"transformer\" to translate.",
                         given));
 }
 

@@ -82,7 +82,8 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
   for (const ResolvedKey& key : job.resolved) {
     if (role == "valid" && key.table == "validate" && key.key == "metric") parts["metric"] = key.value;
   }
-  if (role == "valid" && job.scoring.max_records != UINT64_MAX) parts["max_records"] = std::to_string(job.scoring.max_records);
+  if (role == "valid" && job.scoring.max_records != UINT64_MAX)
+    parts["max_records"] = std::to_string(job.scoring.max_records);
   if (job.scoring.decodes) parts["beam"] = std::to_string(job.scoring.beam);
   std::string text;
   for (const auto& [name, value] : parts) text += fmt::format("{} = {}\n", name, value);

@@ -36,7 +36,8 @@ Job load_job(const JobSource& source) {
   refuse_pipe_with_model(top);
   read_model(top, job);
   read_datasets(top, job);
-  if (job.data.empty()) top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
+  if (job.data.empty())
+    top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
   read_pipe(top, job);
   read_batching(top, job);
   read_stages(top, job);

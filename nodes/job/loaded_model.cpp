@@ -15,7 +15,8 @@ namespace {
 /// Of a run's job, what makes its held-out sets and decodes them.
 Setting held_out_part(const SavedModel& saved, const std::string& only) {
   if (saved.job_file.empty()) {
-    throw UsageError(fmt::format("{} has no job that names held-out sets.\n  Give --files, or --source and --target.", saved.folder.string()));
+    throw UsageError(fmt::format("{} has no job that names held-out sets.\n  Give --files, or --source and --target.",
+                                 saved.folder.string()));
   }
   Setting job = read_settings({saved.job_file});
   Names sets;
@@ -28,11 +29,13 @@ Setting held_out_part(const SavedModel& saved, const std::string& only) {
       sets.push_back((splits ? "valid" : table.key) + "." + item.key);
       return !only.empty() && only != sets.back();
     });
-    for (Setting& dataset : table.items) std::erase_if(dataset.items, [](const Setting& item) { return item.key == "exclude_held_out"; });
+    for (Setting& dataset : table.items)
+      std::erase_if(dataset.items, [](const Setting& item) { return item.key == "exclude_held_out"; });
   }
   std::erase_if(job.items, [](const Setting& table) { return table.items.empty(); });
   if (only.empty() || std::ranges::count(sets, only) > 0) return job;
-  throw UsageError(fmt::format("--only {}: the run has no such set.\n  It has {}.", only, sets.empty() ? "none" : listed(sets)));
+  throw UsageError(
+      fmt::format("--only {}: the run has no such set.\n  It has {}.", only, sets.empty() ? "none" : listed(sets)));
 }
 
 void read_shape_of_batches(Section& top, Job& job) {
@@ -44,25 +47,31 @@ void read_shape_of_batches(Section& top, Job& job) {
   batch.sequences = BatchOptions::no_limit;
   batch.sortagrad = 0;
   if (table.has("too_long")) {
-    batch.too_long = static_cast<BatchOptions::TooLong>(table.choice("too_long", "", {{"drop", "keep_start", "keep_end"}}));
+    batch.too_long =
+        static_cast<BatchOptions::TooLong>(table.choice("too_long", "", {{"drop", "keep_start", "keep_end"}}));
   }
-  const bool pairs = std::ranges::any_of(job.held_out, [](const Dataset& set) { return set.field_count() != 1 && !set.split_off; });
+  const bool pairs =
+      std::ranges::any_of(job.held_out, [](const Dataset& set) { return set.field_count() != 1 && !set.split_off; });
   if (pairs) batch.layout = BatchOptions::Layout::sentences;
   if (!table.has("layout")) return;
   batch.layout = static_cast<BatchOptions::Layout>(table.choice("layout", "", {{"sentences", "blocks"}}));
-  if (pairs && batch.layout == BatchOptions::Layout::blocks) table.fail("layout", "blocks would join one pair to the next.\n  Remove it.");
+  if (pairs && batch.layout == BatchOptions::Layout::blocks)
+    table.fail("layout", "blocks would join one pair to the next.\n  Remove it.");
 }
 
 Job job_for(const LoadedModel::Options& options, const SavedModel& saved) {
   JobSource source = options.changes;
   source.content = options.own_sets ? held_out_part(saved, options.only) : Setting{.place = options.run.string()};
-  Job job{.file = saved.job_file, .model = saved.config, .vocabularies = saved.vocabulary_options, .batch = saved.batch};
-  Section top(read_settings(source), "", {{"data", "valid", "test", "batch", "train", "validate", "resources", "node"}}, job.resolved);
+  Job job{
+      .file = saved.job_file, .model = saved.config, .vocabularies = saved.vocabulary_options, .batch = saved.batch};
+  Section top(read_settings(source), "", {{"data", "valid", "test", "batch", "train", "validate", "resources", "node"}},
+              job.resolved);
   read_datasets(top, job);
   read_shape_of_batches(top, job);
   Section train = top.table("train", {{"precision"}});
   read_precision(train, job);
-  job.scoring.beam = static_cast<int>(top.table("validate", {{"beam"}}).integer("beam", 1, 1, ScoringOptions::widest_beam));
+  job.scoring.beam =
+      static_cast<int>(top.table("validate", {{"beam"}}).integer("beam", 1, 1, ScoringOptions::widest_beam));
   read_resources(top, job);
   return job;
 }
@@ -79,9 +88,9 @@ LoadedModel::LoadedModel(const Options& options, const SavedModel& saved)
 
 bool LoadedModel::has_pairs() const {
   return job_.model->has_source() || std::ranges::all_of(job_.held_out, [&](const Dataset& set) {
-    const Dataset& origin = set.split_off ? *std::ranges::find(job_.data, set.name, &Dataset::name) : set;
-    return origin.field_count() == 2;
-  });
+           const Dataset& origin = set.split_off ? *std::ranges::find(job_.data, set.name, &Dataset::name) : set;
+           return origin.field_count() == 2;
+         });
 }
 
 HeldOutSets LoadedModel::read_sets(const ScoringOptions& scoring) {

@@ -67,7 +67,8 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
 Replicas make_replicas_to_use(const Job& job, const std::vector<gpu::HostTensor>& weights) {
   require_devices(job.devices);
   std::vector<std::string> choices;
-  Replicas replicas(make_backends(job.devices, shapes_of(job, job.model->vocabulary), choices), {.model = *job.model, .trains = false});
+  Replicas replicas(make_backends(job.devices, shapes_of(job, job.model->vocabulary), choices),
+                    {.model = *job.model, .trains = false});
   replicas.load_weights(weights);
   return replicas;
 }

@@ -89,7 +89,8 @@ class Run {
   std::string way_on() const {
     const std::string_view reason = job_.plan.end_reason(state_);
     if (reason != "until") return fmt::format("Another validate.{}", reason);
-    return ends_curriculum(job_.plan.stages, state_.cursor.bookmark) ? "A later until for its last stage" : "A later train.until";
+    return ends_curriculum(job_.plan.stages, state_.cursor.bookmark) ? "A later until for its last stage"
+                                                                     : "A later train.until";
   }
 
   /// Returns whether they are the checkpoint's. A best score means nothing on other sets, or with no model to show.
@@ -131,7 +132,8 @@ class Run {
       Metrics metrics(folder_, state_);
       const TextDecoder decoder(replicas, vocabularies_, *job_.model, job_.batch.length);
       HeldOutSets held_out(replicas, decoder, job_.scoring);
-      Trainer trainer(job_.plan, {state_, replicas, vocabularies_, held_out, checkpoints_, file_system_, metrics, interruption_});
+      Trainer trainer(job_.plan,
+                      {state_, replicas, vocabularies_, held_out, checkpoints_, file_system_, metrics, interruption_});
       const auto pipeline = wire_training(
           job_, workspace_, {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts});
       run_graph(pipeline->graph(), profile_);

@@ -25,12 +25,14 @@ void read_decay(Section& table, Schedule& schedule) {
   schedule.decay_every = table.interval("decay_every", "1 epoch");
   schedule.decay_after = table.interval("decay_after", schedule.decay_every.to_string(), true);
   if (schedule.decay_after.unit == schedule.decay_every.unit) return;
-  table.fail("decay_after", fmt::format("it must have the unit of optimizer.decay_every, which is \"{}\".", schedule.decay_every.to_string()));
+  table.fail("decay_after", fmt::format("it must have the unit of optimizer.decay_every, which is \"{}\".",
+                                        schedule.decay_every.to_string()));
 }
 
 void read_optimizer(Section& top, Job& job) {
-  Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "initial_accumulator", "weight_decay", "clip", "ema", "schedule",
-                                           "warmup", "min_rate", "decay", "decay_after", "decay_every", "decay_patience", "decay_until"}});
+  Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "initial_accumulator", "weight_decay",
+                                           "clip", "ema", "schedule", "warmup", "min_rate", "decay", "decay_after",
+                                           "decay_every", "decay_patience", "decay_until"}});
   gpu::OptimizerConfig& config = job.optimizer;
   const Choices kinds{{"adam", "adamw", "sgd", "adagrad"}};
   const size_t kind = table.choice("kind", "adam", kinds);
@@ -62,7 +64,8 @@ void read_optimizer(Section& top, Job& job) {
   }
   if (schedule.kind == Schedule::Kind::step || schedule.kind == Schedule::Kind::plateau) read_decay(table, schedule);
   if (schedule.kind == Schedule::Kind::plateau && std::ranges::count(job.held_out, "valid", &Dataset::role) == 0) {
-    table.fail("schedule", "a plateau shows only in validation, and the job has no [valid] table.\n  Add one, or choose \"step\".");
+    table.fail("schedule",
+               "a plateau shows only in validation, and the job has no [valid] table.\n  Add one, or choose \"step\".");
   }
   if (schedule.kind == Schedule::Kind::cosine && table.has("decay_until")) {
     schedule.horizon = table.intervals("decay_until", "");
@@ -94,7 +97,8 @@ void read_train(Section& top, Job& job) {
 /// One that the metric can reach.
 double read_target(Section& table, Metric::Kind kind) {
   using Kind = Metric::Kind;
-  if (kind == Kind::loss || kind == Kind::perplexity) return table.real("target", 0, {.least = kind == Kind::loss ? 0.0 : 1.0});
+  if (kind == Kind::loss || kind == Kind::perplexity)
+    return table.real("target", 0, {.least = kind == Kind::loss ? 0.0 : 1.0});
   return table.real("target", 0, {.most = kind == Kind::bleu || kind == Kind::chrf ? 100.0 : 1.0});
 }
 
@@ -120,7 +124,9 @@ void read_validate(Section& top, Job& job) {
   scoring.decodes = job.plan.metric.needs_text();
   for (const Dataset& dataset : job.held_out) {
     if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off) continue;
-    table.fail("metric", fmt::format("{} compares outputs with targets, and {} is text alone.\n  Choose \"loss\", or give the set prompts and completions.", metric, dataset.key()));
+    table.fail("metric", fmt::format("{} compares outputs with targets, and {} is text alone.\n  Choose \"loss\", or "
+                                     "give the set prompts and completions.",
+                                     metric, dataset.key()));
   }
   if (table.has("patience")) job.plan.patience = table.integer("patience", 0);
   if (table.has("target")) job.plan.target = read_target(table, job.plan.metric.kind);

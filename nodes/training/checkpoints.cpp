@@ -104,7 +104,8 @@ std::optional<Checkpoint> Checkpoints::newest_whole(std::vector<int64_t>& damage
     } catch (const DamagedCheckpoint& error) {
       if (saved.size() == 1) throw;
       const std::string_view cause = error.what();
-      log::warning(fmt::format("{} FALLING BACK to step {}.", cause.substr(0, cause.find('\n')), saved[saved.size() - 2]));
+      log::warning(
+          fmt::format("{} FALLING BACK to step {}.", cause.substr(0, cause.find('\n')), saved[saved.size() - 2]));
       damaged.push_back(saved.back());
     }
   }
@@ -116,7 +117,8 @@ void Checkpoints::set_aside(int64_t step) {
   while (std::filesystem::exists(target)) target += "-again";
   file_system_.rename(path_of(step), target);
   file_system_.sync(folder_);
-  log::warning(fmt::format("the checkpoint of step {} is damaged, and is now {}; its steps are trained again", step, target.string()));
+  log::warning(fmt::format("the checkpoint of step {} is damaged, and is now {}; its steps are trained again", step,
+                           target.string()));
 }
 
 void Checkpoints::require_room(uint64_t bytes) const {
@@ -126,8 +128,10 @@ void Checkpoints::require_room(uint64_t bytes) const {
   if (free / to_come >= bytes) return;
   const std::string lack = fmt::format("a checkpoint takes {}, and {} has only {} free", graph::format_bytes(bytes),
                                        folder_.parent_path().string(), graph::format_bytes(free));
-  if (free < bytes) throw std::runtime_error(lack + ".\n  Make room there, or choose another folder with --set output=DIR.");
-  log::warning(fmt::format("{}, where {} more may be needed at once. Make room, or lower checkpoint.keep.", lack, to_come));
+  if (free < bytes)
+    throw std::runtime_error(lack + ".\n  Make room there, or choose another folder with --set output=DIR.");
+  log::warning(
+      fmt::format("{}, where {} more may be needed at once. Make room, or lower checkpoint.keep.", lack, to_come));
 }
 
 void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,

@@ -15,7 +15,7 @@ struct TrainingPlan {
   Schedule schedule;            ///< With no horizon, it takes the one that the run's state keeps.
   Interval log_every;
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
-  bool validate_first = false;  ///< Before the first step too.
+  bool validate_first = false;             ///< Before the first step too.
   Metric metric;
   std::optional<int64_t> patience;
   std::optional<double> target;

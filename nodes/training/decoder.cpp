@@ -42,14 +42,16 @@ gpu::SearchRequest TextDecoder::request_for(std::string_view input, const Option
     source.resize(source.size() - cut);
     source.push_back(vocabularies_.source().end_token());
     // A model that repeats itself would run to the limit. With two vocabularies, lengths say nothing of each other.
-    if (options.most_tokens == 0 && vocabularies_.shared()) request.most_tokens = std::min(length_, 3 * std::ssize(source) + 32);
+    if (options.most_tokens == 0 && vocabularies_.shared())
+      request.most_tokens = std::min(length_, 3 * std::ssize(source) + 32);
   } else {
     std::vector<int32_t>& prompt = request.prompt;
     vocabularies_.target().encode(input, prompt);
     if (std::ssize(prompt) >= length_) cut = std::ssize(prompt) - std::max(length_ / 2, length_ - request.most_tokens);
     prompt.erase(prompt.begin(), prompt.begin() + cut);
   }
-  if (bounded || options.most_tokens == 0) request.most_tokens = std::min(request.most_tokens, length_ - std::ssize(request.prompt));
+  if (bounded || options.most_tokens == 0)
+    request.most_tokens = std::min(request.most_tokens, length_ - std::ssize(request.prompt));
   return request;
 }
 

@@ -16,8 +16,8 @@ class TextDecoder {
   };
 
   struct Output {
-    std::string text;     ///< An end token inside it is a line break.
-    int64_t cut = 0;  ///< How many tokens of the input were left out for its length.
+    std::string text;  ///< An end token inside it is a line break.
+    int64_t cut = 0;   ///< How many tokens of the input were left out for its length.
   };
 
   /// `length` is the longest sequence that the model was trained on. The first two must outlive it.
@@ -29,7 +29,8 @@ class TextDecoder {
 
   /// One output for each input, which is valid UTF-8. A source that is too long loses its end, and a prompt its start.
   /// A source of no tokens gives no text. Random draws go by an input's place, counted from `first_number`.
-  std::vector<Output> decode(std::span<const std::string_view> inputs, Options options, uint64_t first_number = 0) const;
+  std::vector<Output> decode(std::span<const std::string_view> inputs, Options options,
+                             uint64_t first_number = 0) const;
 
  private:
   gpu::SearchRequest request_for(std::string_view input, const Options& options, int64_t& cut) const;

@@ -42,11 +42,14 @@ std::string varint(uint64_t number) {
 std::string field(int number, uint64_t value) { return varint(number << 3) + varint(value); }
 std::string field(int number, double value) { return varint(number << 3 | 1) + raw(value); }
 std::string field(int number, float value) { return varint(number << 3 | 5) + raw(value); }
-std::string field(int number, const std::string& value) { return varint(number << 3 | 2) + varint(value.size()) + value; }
+std::string field(int number, const std::string& value) {
+  return varint(number << 3 | 2) + varint(value.size()) + value;
+}
 
 /// The bytes, and then their masked CRC-32C.
 std::string checked(std::string bytes) {
-  const uint32_t crc = ~crc32_iscsi(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size()), ~0U);
+  const uint32_t crc =
+      ~crc32_iscsi(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size()), ~0U);
   return bytes + raw<uint32_t>(std::rotr(crc, 15) + 0xa282ead8);
 }
 
@@ -83,7 +86,8 @@ EventFile::EventFile(const Path& folder, uint64_t& bytes) : bytes_(bytes) {
 void EventFile::add(int64_t step, const Scalars& scalars) {
   std::string summary;
   for (const auto& [tag, value] : scalars) {
-    summary += field(summary_value, field(value_tag, tag) + field(value_simple, static_cast<float>(std::min(value, 3e38))));
+    summary +=
+        field(summary_value, field(value_tag, tag) + field(value_simple, static_cast<float>(std::min(value, 3e38))));
   }
   write_event(step, field(event_summary, summary));
 }

@@ -38,8 +38,10 @@ void HeldOutSets::take_in(const std::vector<HeldOutInlet>& inlets, MemoryLease& 
     for (const std::string& record : *set.records) {
       lease.grow(sizeof(record) + record.size());
       if (!options_.decodes || Texts(record).size() > 1) continue;
-      throw std::runtime_error(fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "
-                                           "validate.metric = \"loss\", or give the set prompts and completions.", set.dataset->key()));
+      throw std::runtime_error(
+          fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "
+                      "validate.metric = \"loss\", or give the set prompts and completions.",
+                      set.dataset->key()));
     }
   }
 }
@@ -76,7 +78,8 @@ std::string HeldOutSets::samples() const {
   const auto records = std::span(*first->records).first(std::min(options_.samples, first->records->size()));
   const bool pairs = std::ranges::all_of(records, [](const std::string& record) { return Texts(record).size() > 1; });
   std::vector<std::string_view> inputs;
-  for (const std::string& record : records) inputs.push_back(pairs ? Texts(record)[0] : start_of(Texts(record)[0], prompt_bytes));
+  for (const std::string& record : records)
+    inputs.push_back(pairs ? Texts(record)[0] : start_of(Texts(record)[0], prompt_bytes));
   const auto outputs = decoder_.decode(inputs, {{.beam = options_.beam}, pairs ? 0 : most_tokens, !pairs});
 
   std::string lines;

@@ -62,8 +62,11 @@ void Metrics::add(const Step& step) {
                     progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
                     progress.records, progress.seconds, speed,
                     step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
-  events_.add(progress.steps, {{"train/loss", loss}, {"train/rate", step.rate}, {"train/gradient_norm", step.gradient_norm},
-                               {"train/epoch", progress.epochs}, {"train/tokens_per_s", speed}});
+  events_.add(progress.steps, {{"train/loss", loss},
+                               {"train/rate", step.rate},
+                               {"train/gradient_norm", step.gradient_norm},
+                               {"train/epoch", progress.epochs},
+                               {"train/tokens_per_s", speed}});
   log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
 }
 
@@ -78,7 +81,8 @@ void Metrics::add(std::string_view event, int64_t step, const Scores& scores, bo
     }
     write(line + "}");
     events_.add(step, scalars);
-    log::info(fmt::format("step {}  {}.{}  {}{}", step, event, name, score.describe("  "), best ? "  (best so far)" : ""));
+    log::info(
+        fmt::format("step {}  {}.{}  {}{}", step, event, name, score.describe("  "), best ? "  (best so far)" : ""));
   }
 }
 

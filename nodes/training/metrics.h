@@ -8,8 +8,8 @@
 
 namespace flowtrain {
 
-/// What a run tells of its course: metrics.jsonl, TensorBoard's events, the log's lines, and the terminal's progress line.
-/// It keeps the files' lengths and the loss not yet logged in the state. One thread at a time may use it.
+/// What a run tells of its course: metrics.jsonl, TensorBoard's events, the log's lines, and the terminal's progress
+/// line. It keeps the files' lengths and the loss not yet logged in the state. One thread at a time may use it.
 class Metrics {
  public:
   /// A step whose outcome has come back.

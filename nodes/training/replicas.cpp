@@ -9,7 +9,8 @@
 
 namespace flowtrain {
 
-Replicas::Replicas(std::vector<std::unique_ptr<gpu::Backend>> backends, const gpu::Replica::Options& options) : optimizer_(options.optimizer) {
+Replicas::Replicas(std::vector<std::unique_ptr<gpu::Backend>> backends, const gpu::Replica::Options& options)
+    : optimizer_(options.optimizer) {
   if (backends.size() != 1) throw std::logic_error("training takes exactly one device");
   for (std::unique_ptr<gpu::Backend>& backend : backends) replicas_.emplace_back(std::move(backend), options);
 }

@@ -21,7 +21,8 @@ class Replicas {
   std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, int64_t step, double rate,
                                           std::optional<float> dropout = {});
   Score score(const std::vector<gpu::TokenBatch>& batches);
-  std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests, const gpu::SearchOptions& options) {
+  std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests,
+                                           const gpu::SearchOptions& options) {
     return replicas_.front().search(requests, options);
   }
 

@@ -35,12 +35,16 @@ static void from_json(const Json& json, Score& score) {
 }
 
 static void to_json(Json& json, const RunState::Trend& trend) {
-  json = {{"best_cost", or_null(trend.best_cost)}, {"last_cost", or_null(trend.last_cost)}, {"stalls", trend.stalls},
-          {"plateau", trend.plateau}, {"decays", trend.decays}};
+  json = {{"best_cost", or_null(trend.best_cost)},
+          {"last_cost", or_null(trend.last_cost)},
+          {"stalls", trend.stalls},
+          {"plateau", trend.plateau},
+          {"decays", trend.decays}};
 }
 
 static void from_json(const Json& json, RunState::Trend& trend) {
-  trend = {optional_at<double>(json, "best_cost"), optional_at<double>(json, "last_cost"), json.at("stalls"), json.at("plateau"), json.at("decays")};
+  trend = {optional_at<double>(json, "best_cost"), optional_at<double>(json, "last_cost"), json.at("stalls"),
+           json.at("plateau"), json.at("decays")};
 }
 
 static void to_json(Json& json, const Interval& interval) { json = interval.to_string(); }
@@ -76,10 +80,11 @@ void from_json(const Json& json, Bookmark& bookmark) {
               .skip = json.at("skip")};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress, train_seconds, cursor, accounts, too_long,
-                                   bad_alignments, stages_begun, horizon, warmup_end, micro_tokens, device_choices,
-                                   validated_step, best_step, best_scores, valid_sets, test_sets, trend, skipped_steps, skipped_in_a_row, metrics_bytes, events_bytes,
-                                   unlogged_loss, unlogged_tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress, train_seconds, cursor, accounts,
+                                                too_long, bad_alignments, stages_begun, horizon, warmup_end,
+                                                micro_tokens, device_choices, validated_step, best_step, best_scores,
+                                                valid_sets, test_sets, trend, skipped_steps, skipped_in_a_row,
+                                                metrics_bytes, events_bytes, unlogged_loss, unlogged_tokens)
 
 namespace {
 

@@ -12,7 +12,8 @@ double Schedule::rate(const Moment& moment) const {
   if (kind == Kind::plateau) return std::max(min_rate, peak * std::pow(decay, plateaus));
   if (kind == Kind::step) {
     const double past = decay_after.measure(before) - decay_after.amount;
-    const double decays = decay_after.reached(before) ? 1 + std::floor(std::max(0.0, past) / decay_every.amount + 1e-9) : 0;
+    const double decays =
+        decay_after.reached(before) ? 1 + std::floor(std::max(0.0, past) / decay_every.amount + 1e-9) : 0;
     return std::max(min_rate, peak * std::pow(decay, decays));
   }
   if (kind == Kind::constant) return peak;

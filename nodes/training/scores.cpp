@@ -14,9 +14,11 @@ std::vector<std::pair<std::string_view, double>> Score::figures() const {
 }
 
 std::string Score::describe(std::string_view separator) const {
-  std::string line = fmt::format("loss {1:.4f}{0}perplexity {2:.4g}{0}accuracy {3:.2f}%", separator, loss, perplexity(), 100 * accuracy);
+  std::string line = fmt::format("loss {1:.4f}{0}perplexity {2:.4g}{0}accuracy {3:.2f}%", separator, loss, perplexity(),
+                                 100 * accuracy);
   if (!text) return line;
-  return line + fmt::format("{0}exact_match {1:.2f}%{0}bleu {2:.2f}{0}chrf {3:.2f}", separator, 100 * text->exact_match, text->bleu, text->chrf);
+  return line + fmt::format("{0}exact_match {1:.2f}%{0}bleu {2:.2f}{0}chrf {3:.2f}", separator, 100 * text->exact_match,
+                            text->bleu, text->chrf);
 }
 
 double Metric::cost(const Scores& scores) const {

@@ -48,7 +48,8 @@ struct ScoringOptions {
 /// What decides the best checkpoint.
 struct Metric {
   enum class Kind : std::uint8_t { loss, perplexity, accuracy, exact_match, bleu, chrf };
-  static constexpr std::array<std::string_view, 6> names{"loss", "perplexity", "accuracy", "exact_match", "bleu", "chrf"};
+  static constexpr std::array<std::string_view, 6> names{"loss",        "perplexity", "accuracy",
+                                                         "exact_match", "bleu",       "chrf"};
 
   Kind kind = Kind::loss;
   std::string set;  ///< Empty for the mean over all sets.

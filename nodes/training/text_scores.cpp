@@ -70,7 +70,8 @@ Text tokenize_13a(Text text) {
 TextScorer::Counts count_ngrams(TextView output, TextView reference, size_t length) {
   TextScorer::Counts counts;
   std::unordered_map<TextView, int> unmatched;
-  for (; counts.reference + length <= reference.size(); ++counts.reference) ++unmatched[reference.substr(counts.reference, length)];
+  for (; counts.reference + length <= reference.size(); ++counts.reference)
+    ++unmatched[reference.substr(counts.reference, length)];
   for (; counts.output + length <= output.size(); ++counts.output) {
     const auto found = unmatched.find(output.substr(counts.output, length));
     if (found != unmatched.end() && found->second-- > 0) ++counts.shared;
@@ -96,10 +97,12 @@ void TextScorer::add(std::string_view output, std::string_view reference) {
   std::unordered_map<TextView, char32_t> numbers;
   std::array<Text, 2> words;
   for (size_t side = 0; side < 2; ++side) {
-    for (const TextView word : split(tokenized[side])) words[side] += numbers.try_emplace(word, numbers.size()).first->second;
+    for (const TextView word : split(tokenized[side]))
+      words[side] += numbers.try_emplace(word, numbers.size()).first->second;
     std::erase_if(texts[side], is_space);
   }
-  for (size_t order = 0; order < words_.size(); ++order) add_to(words_[order], count_ngrams(words[0], words[1], order + 1));
+  for (size_t order = 0; order < words_.size(); ++order)
+    add_to(words_[order], count_ngrams(words[0], words[1], order + 1));
   for (size_t order = 0; order < std::min(characters_.size(), texts[1].size()); ++order) {
     add_to(characters_[order], count_ngrams(texts[0], texts[1], order + 1));
   }
@@ -115,7 +118,8 @@ double TextScorer::bleu() const {
   uint64_t smoothing = 1;
   for (const Counts& counts : words_) {
     if (counts.shared == 0) smoothing *= 2;
-    log_precisions += std::log(counts.shared > 0 ? ratio(counts.shared, counts.output) : ratio(1, smoothing * counts.output));
+    log_precisions +=
+        std::log(counts.shared > 0 ? ratio(counts.shared, counts.output) : ratio(1, smoothing * counts.output));
   }
   const double log_brevity = std::min(0.0, 1 - ratio(words_.front().reference, words_.front().output));
   return 100 * std::exp(log_brevity + log_precisions / static_cast<double>(words_.size()));

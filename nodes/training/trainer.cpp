@@ -19,7 +19,8 @@ constexpr std::string_view steady_it = "Lower optimizer.rate, lengthen optimizer
 
 void check_finite(double value, std::string_view what, int64_t step) {
   if (std::isfinite(value)) return;
-  throw std::runtime_error(fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  {}", what, step, steady_it));
+  throw std::runtime_error(
+      fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  {}", what, step, steady_it));
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ void Trainer::train(const Ports& ports) {
 
   settle();
   // A run that has skipped every one of its few steps has learned nothing.
-  if (state_.skipped_steps > 0 && state_.skipped_steps == state_.progress.steps) check_finite(NAN, "gradient", state_.progress.steps);
+  if (state_.skipped_steps > 0 && state_.skipped_steps == state_.progress.steps)
+    check_finite(NAN, "gradient", state_.progress.steps);
   // A run that was stopped, and whose `until` was then lowered, has yet to be validated at its end.
   const bool validate = controller_.finished() && controller_.unvalidated();
   if (validate) run_validation(ports);
@@ -71,7 +73,9 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
   const std::span<const int32_t> first = batch.tokens.target[0];
   pending_ = {std::move(outcome),
               {state_.progress, tokens, step.rate, step.stage, step.begins_stage, state_.train_seconds, due.log},
-              batch.digest, batch.tokens.target.count(), {first.begin(), first.begin() + std::min<ptrdiff_t>(std::ssize(first) - 1, 32)}};
+              batch.digest,
+              batch.tokens.target.count(),
+              {first.begin(), first.begin() + std::min<ptrdiff_t>(std::ssize(first) - 1, 32)}};
   if (!due.validate && !due.save) return;
 
   settle();
@@ -102,12 +106,15 @@ void Trainer::skip(const Pending& pending) {
   parts_.metrics.add(step);
   ++state_.skipped_steps;
   const int64_t number = step.progress.steps;
-  log::warning(fmt::format("skipped step {}, whose gradient is not finite. Its batch {}, of epoch {:.2f}, has {} and {}; its first target begins {}",
-                           number, to_hex(pending.digest), step.progress.epochs, counted(pending.sequences, "sequence"), counted(step.tokens, "token"),
-                           toml_string(parts_.vocabularies.target().decode(pending.first_target))));
+  log::warning(fmt::format(
+      "skipped step {}, whose gradient is not finite. Its batch {}, of epoch {:.2f}, has {} and {}; its first target "
+      "begins {}",
+      number, to_hex(pending.digest), step.progress.epochs, counted(pending.sequences, "sequence"),
+      counted(step.tokens, "token"), toml_string(parts_.vocabularies.target().decode(pending.first_target))));
   if (++state_.skipped_in_a_row < most_skips) return;
-  throw std::runtime_error(fmt::format("the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
-                                       number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it));
+  throw std::runtime_error(fmt::format(
+      "the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
+      number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it));
 }
 
 double Trainer::tick(bool training) {

@@ -107,8 +107,12 @@ TEST(Schedule, WarmsUpInALineThenFollowsItsKind) {
 
 TEST(Schedule, StepsFallAtTheFirstStepAfterEachInterval) {
   TrainingPlan plan = plan_until("70 steps");
-  plan.schedule = {.kind = Schedule::Kind::step, .peak = 1, .min_rate = 0.2, .decay = 0.5,
-                   .decay_after = Interval::parse("4 epochs"), .decay_every = Interval::parse("1 epoch")};
+  plan.schedule = {.kind = Schedule::Kind::step,
+                   .peak = 1,
+                   .min_rate = 0.2,
+                   .decay = 0.5,
+                   .decay_after = Interval::parse("4 epochs"),
+                   .decay_every = Interval::parse("1 epoch")};
   Course course(plan);
   for (const auto& [step, rate] : std::map<uint64_t, double>{{40, 1}, {41, 0.5}, {50, 0.5}, {51, 0.25}, {61, 0.2}}) {
     EXPECT_EQ(course.rates[step], rate) << step;

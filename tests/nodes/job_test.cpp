@@ -86,9 +86,7 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
 }
 
 TEST_F(Jobs, WhatThisVersionCannotDoIsRefusedAsSuch) {
-  for (const std::string setting : {"vocab.kind=bpe", "batch.layout=stream", "model.kind=lstm", "model.from=x",
-                                    "optimizer.kind=adagrad", "optimizer.ema=0.9", "optimizer.schedule=plateau",
-                                    "train.normalize=sequences", "validate.patience=3", "validate.metric=bleu"}) {
+  for (const std::string setting : {"vocab.kind=bpe", "batch.layout=stream", "model.kind=lstm", "model.from=x"}) {
     EXPECT_TRUE(mentions(refusal({setting}), {"--set " + setting, "does not support"}));
   }
 }

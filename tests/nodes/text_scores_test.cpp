@@ -14,12 +14,13 @@ TextScore score_of(const std::vector<std::pair<std::string, std::string>>& pairs
 // The figures are those of sacreBLEU 2.6.
 
 TEST(TextScores, AwkwardTextScoresAsInSacreBleu) {
-  const TextScore score = score_of({{"The cat sat on the mat.", "The cat is on the mat ."},
-                                    {"It costs $3.50, or 1,000-2,000 yen...", "It costs $ 3.50 , or 1,000 - 2,000 yen . . ."},
-                                    {"&amp;lt;b&gt; isn't <skipped>a-b (x/y)", "<b> isn't a-b ( x / y ) !"},
-                                    {"松\u00a0の木\x1fです e\u0301 😀 .,9.", "松 の木 です \u00e9 😀 ., 9 ."},
-                                    {"", "nothing came"},
-                                    {"short", "a"}});
+  const TextScore score =
+      score_of({{"The cat sat on the mat.", "The cat is on the mat ."},
+                {"It costs $3.50, or 1,000-2,000 yen...", "It costs $ 3.50 , or 1,000 - 2,000 yen . . ."},
+                {"&amp;lt;b&gt; isn't <skipped>a-b (x/y)", "<b> isn't a-b ( x / y ) !"},
+                {"松\u00a0の木\x1fです e\u0301 😀 .,9.", "松 の木 です \u00e9 😀 ., 9 ."},
+                {"", "nothing came"},
+                {"short", "a"}});
   EXPECT_NEAR(score.bleu, 70.6362703241731, 1e-9);
   EXPECT_NEAR(score.chrf, 67.07517651298214, 1e-9);
 }

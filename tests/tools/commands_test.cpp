@@ -21,7 +21,7 @@ TEST_F(Commands, HelpAndVersionGoToStandardOutput) {
 TEST_F(Commands, AWrongCommandLineIsExit2) {
   EXPECT_TRUE(fails_with(run({}), 2, {"Usage"}));
   EXPECT_TRUE(fails_with(run({"rnu"}), 2, {"Did you mean `run`?"}));
-  EXPECT_TRUE(fails_with(run({"translate"}), 2, {"does not support `translate`"}));
+  EXPECT_TRUE(fails_with(run({"embed"}), 2, {"does not support `embed`"}));
   EXPECT_TRUE(fails_with(run({"run", "--dot"}), 2, {"--dot"}));
   EXPECT_TRUE(fails_with(run({"run", "a.toml", "b.toml"}), 2, {"b.toml"}));
 }

@@ -16,7 +16,9 @@ class Loop : public testing::Test, public Sandbox {
     settings.insert(settings.end(), more.begin(), more.end());
     return succeed(with_settings({"run"}, settings));
   }
-  std::string weights(const std::string& output = "runs/job") const { return read(output + "/checkpoints/last/model.safetensors"); }
+  std::string weights(const std::string& output = "runs/job") const {
+    return read(output + "/checkpoints/last/model.safetensors");
+  }
 
   /// The step of each event in TensorBoard's file that has this tag.
   std::vector<int> steps_with(const std::string& tag) const {
@@ -50,8 +52,8 @@ class Loop : public testing::Test, public Sandbox {
 };
 
 TEST_F(Loop, ARunKilledWithItsPatiencePartlyUsedStopsWhereAnUnbrokenOneDoes) {
-  const Words patient{"validate.patience=6", "checkpoint.every=10 steps", "checkpoint.keep=99", "optimizer.schedule=plateau",
-                      "optimizer.decay=0.9", "optimizer.ema=0.5"};
+  const Words patient{"validate.patience=6",        "checkpoint.every=10 steps", "checkpoint.keep=99",
+                      "optimizer.schedule=plateau", "optimizer.decay=0.9",       "optimizer.ema=0.5"};
   Words settings = overfitting;
   settings.insert(settings.end(), patient.begin(), patient.end());
   EXPECT_TRUE(mentions(train(settings, {"output=unbroken"}).err, {"stopped, after 6 validations with no new best"}));
@@ -61,9 +63,11 @@ TEST_F(Loop, ARunKilledWithItsPatiencePartlyUsedStopsWhereAnUnbrokenOneDoes) {
 
   // What a kill leaves when three of the six are used.
   std::filesystem::create_directories(path("runs"));
-  std::filesystem::copy(path("unbroken"), path("runs/job"), std::filesystem::copy_options::recursive | std::filesystem::copy_options::copy_symlinks);
+  std::filesystem::copy(path("unbroken"), path("runs/job"),
+                        std::filesystem::copy_options::recursive | std::filesystem::copy_options::copy_symlinks);
   std::filesystem::remove(path("runs/job/report.json"));
-  for (const int step : {end, end - 10, end - 20}) std::filesystem::remove_all(path("runs/job/checkpoints/step-" + std::to_string(step)));
+  for (const int step : {end, end - 10, end - 20})
+    std::filesystem::remove_all(path("runs/job/checkpoints/step-" + std::to_string(step)));
   EXPECT_TRUE(mentions(train(settings).err, {"resuming from step " + std::to_string(end - 30)}));
   EXPECT_EQ(report()["steps"], end);
   EXPECT_TRUE(weights() == weights("unbroken"));
@@ -97,22 +101,25 @@ TEST_F(Loop, ATargetStopsTheRunButOnlyInTheLastStage) {
   const int first_of_last = metrics("stage").back()["step"];
   EXPECT_GT(first_of_last, 30);
   EXPECT_EQ(report()["steps"], (first_of_last + 9) / 10 * 10);
-  EXPECT_TRUE(fails_with(run(with_settings({"run"}, {"validate.metric=accuracy", "validate.target=95"})), 2, {"at most 1"}));
+  EXPECT_TRUE(
+      fails_with(run(with_settings({"run"}, {"validate.metric=accuracy", "validate.target=95"})), 2, {"at most 1"}));
 }
 
 TEST_F(Loop, TextIsDecodedOnlyForAMetricThatNeedsIt) {
   const Words test_set{"test.same.source=valid.src", "test.same.target=valid.tgt"};
   const Outcome plain = train(test_set, {"output=plain"});
   EXPECT_FALSE(report("plain")["valid"]["pairs"].contains("bleu"));
-  EXPECT_TRUE(mentions(plain.err, {"samples of valid.pairs:\n  input:  " + lines_of(read("valid.src"))[0] + "\n  output: ",
-                                   "target tokens (0.00% unknown) in 20 records"}));
+  EXPECT_TRUE(
+      mentions(plain.err, {"samples of valid.pairs:\n  input:  " + lines_of(read("valid.src"))[0] + "\n  output: ",
+                           "target tokens (0.00% unknown) in 20 records"}));
 
   train(test_set, {"validate.metric=chrf", "validate.every=5 steps", "validate.beam=2"});
   const std::vector<Json> scores = metrics("valid");
   const auto best = std::ranges::max_element(scores, {}, [](const Json& score) { return score["chrf"].get<double>(); });
   EXPECT_GT((*best)["chrf"], 0);
   EXPECT_EQ(report()["best_step"], (*best)["step"]);
-  for (const char* figure : {"exact_match", "bleu", "chrf"}) EXPECT_EQ(report()["test"]["same"][figure], (*best)[figure]);
+  for (const char* figure : {"exact_match", "bleu", "chrf"})
+    EXPECT_EQ(report()["test"]["same"][figure], (*best)[figure]);
   EXPECT_TRUE(weights() == weights("plain"));
 }
 
@@ -152,12 +159,14 @@ TEST_F(Loop, AStepWhoseGradientIsNotFiniteIsSkippedAndNamed) {
   // Nothing but the one pair that has it ever reads this word's vector.
   write("train.src", read("train.src") + "poison\n");
   write("train.tgt", read("train.tgt") + "oak\n");
-  const Words settings{"model.tie_embeddings=false", "data.pairs.shuffle=none", "vocab.kind=word", "train.log_every=1 step"};
+  const Words settings{"model.tie_embeddings=false", "data.pairs.shuffle=none", "vocab.kind=word",
+                       "train.log_every=1 step"};
   train(settings, {"train.until=1 step"});
   poison_last_word();
   const Outcome outcome = train(settings, {"train.until=1 epoch"});
   ASSERT_EQ(metrics("skipped").size(), 1);
-  EXPECT_TRUE(mentions(outcome.err, {"skipped step " + metrics("skipped")[0]["step"].dump(), "Its batch ", "its first target begins \"oak\""}));
+  EXPECT_TRUE(mentions(outcome.err, {"skipped step " + metrics("skipped")[0]["step"].dump(), "Its batch ",
+                                     "its first target begins \"oak\""}));
   EXPECT_EQ(report()["skipped_steps"], 1);
   EXPECT_EQ(metrics("train").size() + 1, report()["steps"]);
 }
@@ -167,7 +176,8 @@ TEST_F(Loop, ALanguageModelScoresOnlyTheCompletions) {
   std::string pairs;
   for (const std::string& line : lines_of(random_lines(100, 5))) pairs += line.substr(0, line.find(' ')) + "=\tyes\n";
   write("pairs.tsv", pairs);
-  const Words settings{"data.text.files=pairs.tsv", "valid.text.files=pairs.tsv", "train.until=8 epochs", "validate.metric=exact_match"};
+  const Words settings{"data.text.files=pairs.tsv", "valid.text.files=pairs.tsv", "train.until=8 epochs",
+                       "validate.metric=exact_match"};
   train(settings);
   EXPECT_EQ(report()["tokens"], 8 * 100 * 4);
   // The prompts are random, and would keep the loss high.
@@ -177,7 +187,9 @@ TEST_F(Loop, ALanguageModelScoresOnlyTheCompletions) {
 
   train(settings, {"output=cut", "batch.length=6", "batch.too_long=keep_end", "train.until=1 epoch"});
   EXPECT_EQ(report("cut")["tokens"], 100 * 4);
-  EXPECT_TRUE(fails_with(run(with_settings({"run"}, {"data.text.files=pairs.tsv", "data.text.fields=[1, 2]", "batch.layout=blocks"})), 2, {"would join one pair"}));
+  EXPECT_TRUE(fails_with(
+      run(with_settings({"run"}, {"data.text.files=pairs.tsv", "data.text.fields=[1, 2]", "batch.layout=blocks"})), 2,
+      {"would join one pair"}));
   EXPECT_TRUE(fails_with(run({"run", "--set", "validate.metric=bleu"}), 2, {"valid.text is text alone"}));
 }
 

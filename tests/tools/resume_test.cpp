@@ -250,12 +250,14 @@ TEST_F(Resume, ADamagedCheckpointIsNamedAndKeptAndTheOneBeforeItServes) {
   succeed(command({}));
   write("runs/job/checkpoints/step-20/model.safetensors", "cut");
   std::filesystem::remove(path("runs/job/checkpoints/step-15/vocab.json"));
-  EXPECT_TRUE(fails_with(run(command({until(25)})), 0, {"step-20/model.safetensors is damaged", "step-15/vocab.json is missing",
-                                                        "FALLING BACK to step 10", "resuming from step 10"}));
+  EXPECT_TRUE(fails_with(run(command({until(25)})), 0,
+                         {"step-20/model.safetensors is damaged", "step-15/vocab.json is missing",
+                          "FALLING BACK to step 10", "resuming from step 10"}));
   EXPECT_EQ(read("runs/job/checkpoints/damaged-step-20/model.safetensors"), "cut");
   expect_same_as_unbroken(25);
 
-  for (const char* step : {"15", "20", "25"}) write(std::string("runs/job/checkpoints/step-") + step + "/state.json", "{");
+  for (const char* step : {"15", "20", "25"})
+    write(std::string("runs/job/checkpoints/step-") + step + "/state.json", "{");
   EXPECT_TRUE(fails_with(run(command({until(30)})), 1, {"step-15/state.json is damaged", "--restart"}));
   EXPECT_TRUE(exists("runs/job/checkpoints/step-25"));
 }

@@ -10,7 +10,8 @@ class Translation : public testing::Test, public Sandbox {
  protected:
   Translation() {
     write_translation_job(*this);
-    succeed(with_settings({"run"}, {"train.until=90 steps", "checkpoint.every=30 steps", "validate.metric=bleu", "model.positions=learned"}));
+    succeed(with_settings({"run"}, {"train.until=90 steps", "checkpoint.every=30 steps", "validate.metric=bleu",
+                                    "model.positions=learned"}));
   }
 
   Outcome translate(const std::string& input, const std::string& flags = "") const {
@@ -44,8 +45,9 @@ TEST_F(Translation, AnOverlongOrBrokenLineGetsAWarningAndAnOutput) {
 }
 
 TEST_F(Translation, ALineIsAnsweredBeforeTheNextIsWritten) {
-  const Outcome outcome = shell("coproc $FLOWTRAIN translate runs/job; for line in 'oak elm' 'fir yew'; do echo $line >&${COPROC[1]}; "
-                                "read -r -u ${COPROC[0]} answer; echo $answer; done");
+  const Outcome outcome = shell(
+      "coproc $FLOWTRAIN translate runs/job; for line in 'oak elm' 'fir yew'; do echo $line >&${COPROC[1]}; "
+      "read -r -u ${COPROC[0]} answer; echo $answer; done");
   EXPECT_EQ(outcome.out, translate("oak elm\nfir yew\n").out);
 }
 
@@ -60,13 +62,18 @@ TEST_F(Translation, EvalGivesTheReportsScoresAndTranslatesOutputs) {
   const Json own = eval({"moved", "--files", "own.tsv"})["test"]["given"];
   EXPECT_EQ(own["exact_match"], 1);
   EXPECT_NEAR(own["chrf"], 100, 1e-9);
-  EXPECT_FALSE(eval({"moved", "--source", "valid.src", "--target", "valid.tgt", "--no-decode"})["test"]["given"].contains("bleu"));
+  EXPECT_FALSE(
+      eval({"moved", "--source", "valid.src", "--target", "valid.tgt", "--no-decode"})["test"]["given"].contains(
+          "bleu"));
   EXPECT_TRUE(mentions(succeed({"eval", "runs/job", "--only", "valid.pairs"}).out, {"valid.pairs: loss ", ", bleu "}));
 }
 
 TEST_F(Translation, AverageGivesTheMeanOfTheWeightsAsAModelToUse) {
-  EXPECT_TRUE(mentions(succeed({"average", "runs/job", "--last", "2", "--output", "mean"}).out, {"step-60", "step-90"}));
-  const auto tensors = [&](const std::string& folder) { return parse_safetensors(read(folder + "/model.safetensors")); };
+  EXPECT_TRUE(
+      mentions(succeed({"average", "runs/job", "--last", "2", "--output", "mean"}).out, {"step-60", "step-90"}));
+  const auto tensors = [&](const std::string& folder) {
+    return parse_safetensors(read(folder + "/model.safetensors"));
+  };
   const auto first = tensors("runs/job/checkpoints/step-60");
   const auto second = tensors("runs/job/checkpoints/step-90");
   const auto mean = tensors("mean");
@@ -120,7 +127,8 @@ TEST_F(Generation, IsGreedyUnlessAskedToDrawAndThenGoesByTheSeed) {
 
   const Words hot{"--temperature", "2", "--keep-going", "--max-tokens", "9", "--json"};
   const std::string drawn = generate(hot);
-  EXPECT_GE(std::ranges::count_if(Json::parse(drawn).get<std::string>(), [](char byte) { return (byte & 0xc0) != 0x80; }), 9);
+  EXPECT_GE(
+      std::ranges::count_if(Json::parse(drawn).get<std::string>(), [](char byte) { return (byte & 0xc0) != 0x80; }), 9);
   EXPECT_EQ(generate(hot), drawn);
   Words other = hot;
   other.insert(other.end(), {"--seed", "2"});
@@ -129,7 +137,8 @@ TEST_F(Generation, IsGreedyUnlessAskedToDrawAndThenGoesByTheSeed) {
 }
 
 TEST_F(Generation, ALongPromptLosesItsStartAndEvalNeedsNoTargets) {
-  EXPECT_TRUE(fails_with(run({"generate", "runs/job", "--prompt", std::string(999, 'a')}), 0, {"goes without its first"}));
+  EXPECT_TRUE(
+      fails_with(run({"generate", "runs/job", "--prompt", std::string(999, 'a')}), 0, {"goes without its first"}));
   const Json scores = Json::parse(succeed({"eval", "runs/job", "--json", "--files", "valid.txt"}).out)["test"]["given"];
   EXPECT_NEAR(scores["loss"], report()["valid"]["text"]["loss"], 1e-4);
   EXPECT_TRUE(fails_with(run({"eval", "runs/job", "--outputs", "out"}), 2, {"nothing is decoded"}));

@@ -49,7 +49,9 @@ class InputLines {
     if (++number_ == 1) {
       if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
       if (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff") || line.starts_with("\x1f\x8b")) {
-        throw std::runtime_error("standard input is UTF-16, or compressed.\n  Give plain UTF-8, as `iconv -f UTF-16 -t UTF-8` or `zcat` writes.");
+        throw std::runtime_error(
+            "standard input is UTF-16, or compressed.\n  Give plain UTF-8, as `iconv -f UTF-16 -t UTF-8` or `zcat` "
+            "writes.");
       }
     }
     if (line.ends_with('\r')) line.pop_back();
@@ -66,11 +68,13 @@ class InputLines {
 using Format = std::function<std::string(std::string)>;
 
 /// `done` counts the lines before these.
-void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std::vector<std::string> lines, uint64_t& done, const Format& format) {
+void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std::vector<std::string> lines,
+            uint64_t& done, const Format& format) {
   for (size_t index = 0; index < lines.size(); ++index) {
     std::string& line = lines[index];
     if (!is_utf8(line)) {
-      log::warning(fmt::format("line {} is not UTF-8, so its stray bytes are read as U+FFFD", grouped(done + index + 1)));
+      log::warning(
+          fmt::format("line {} is not UTF-8, so its stray bytes are read as U+FFFD", grouped(done + index + 1)));
       line = Json::parse(text_of(line));
     }
     if (decoder.translates() && is_blank(line)) line.clear();
@@ -80,15 +84,17 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
   for (TextDecoder::Output& output : decoder.decode(inputs, options, done)) {
     ++done;
     if (output.cut > 0) {
-      log::warning(fmt::format("line {} is too long for the model's batch.length ({}), so it goes without its {} {}", grouped(done),
-                               decoder.length(), decoder.translates() ? "last" : "first", counted(output.cut, "token")));
+      log::warning(fmt::format("line {} is too long for the model's batch.length ({}), so it goes without its {} {}",
+                               grouped(done), decoder.length(), decoder.translates() ? "last" : "first",
+                               counted(output.cut, "token")));
     }
     text += format(std::move(output.text)) + '\n';
   }
   print(text);
 }
 
-int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, const std::vector<std::string>& given, const Format& format) try {
+int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, const std::vector<std::string>& given,
+               const Format& format) try {
   uint64_t done = 0;
   if (!given.empty()) {
     answer(decoder, options, given, done, format);
@@ -108,17 +114,22 @@ int translate_command(const UseArguments& given) {
   constexpr int usual_beam = 4;
   const LoadedModel model({given.run, given.changes});
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
-  return answer_all(model.decoder(), {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty}, given.max_tokens}, {}, on_one_line);
+  return answer_all(
+      model.decoder(),
+      {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty}, given.max_tokens}, {},
+      on_one_line);
 }
 
 int generate_command(const UseArguments& given) {
   const float temperature = given.temperature.value_or(given.top_p ? 1 : 0);
   if (temperature > 0 && given.beam.value_or(1) > 1) {
-    throw UsageError("--beam searches for the likeliest text, and --temperature and --top-p draw at random.\n  Choose one.");
+    throw UsageError(
+        "--beam searches for the likeliest text, and --temperature and --top-p draw at random.\n  Choose one.");
   }
   if (given.top_p == 0.0F) throw UsageError("--top-p must be above 0.\n  Leave it out to take the likeliest tokens.");
   const LoadedModel model({given.run, given.changes});
-  if (model.decoder().translates()) throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
+  if (model.decoder().translates())
+    throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
   const gpu::SearchOptions search{.beam = given.beam.value_or(1),
                                   .temperature = temperature,
                                   .top_p = given.top_p.value_or(1),

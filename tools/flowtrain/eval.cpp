@@ -13,12 +13,14 @@ namespace {
 /// Files on the command line make a set named test.given, which `--set` can then change.
 LoadedModel::Options options_of(const UseArguments& given) {
   std::vector<std::string> sets;
-  for (const auto& [key, paths] : {std::pair("files", given.files), {"source", given.source}, {"target", given.target}}) {
+  for (const auto& [key, paths] :
+       {std::pair("files", given.files), {"source", given.source}, {"target", given.target}}) {
     std::vector<std::string> quoted;
     std::ranges::transform(paths, std::back_inserter(quoted), toml_string);
     if (!paths.empty()) sets.push_back(fmt::format("test.given.{}=[{}]", key, listed(quoted)));
   }
-  if (!sets.empty() && !given.only.empty()) throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
+  if (!sets.empty() && !given.only.empty())
+    throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
   LoadedModel::Options options{given.run, given.changes, sets.empty(), given.only};
   options.changes.sets.insert(options.changes.sets.begin(), sets.begin(), sets.end());
   return options;
@@ -28,10 +30,14 @@ LoadedModel::Options options_of(const UseArguments& given) {
 
 int eval_command(const UseArguments& given) {
   LoadedModel model(options_of(given));
-  if (model.job().held_out.empty()) throw UsageError(given.run + " has no held-out set.\n  Give --files, or --source and --target.");
-  const ScoringOptions scoring{.decodes = model.has_pairs() && !given.no_decode, .beam = given.beam.value_or(model.job().scoring.beam)};
+  if (model.job().held_out.empty())
+    throw UsageError(given.run + " has no held-out set.\n  Give --files, or --source and --target.");
+  const ScoringOptions scoring{.decodes = model.has_pairs() && !given.no_decode,
+                               .beam = given.beam.value_or(model.job().scoring.beam)};
   if (!given.outputs.empty() && !scoring.decodes) {
-    throw UsageError("--outputs: nothing is decoded, as that needs sets of two fields and no --no-decode.\n  Leave it out, or name `fields` with --set.");
+    throw UsageError(
+        "--outputs: nothing is decoded, as that needs sets of two fields and no --no-decode.\n  Leave it out, or name "
+        "`fields` with --set.");
   }
   const HeldOutSets sets = model.read_sets(scoring);
   // Opened before the work, so that a path that cannot be written shows at once.
@@ -46,7 +52,9 @@ int eval_command(const UseArguments& given) {
     if (outputs) outputs->write(lines);
     json[role] = json_of(scores);
     for (const auto& [name, score] : scores) {
-      if (!std::isfinite(score.loss)) throw std::runtime_error(fmt::format("the loss on {}.{} is not finite.\n  Try an earlier checkpoint.", role, name));
+      if (!std::isfinite(score.loss))
+        throw std::runtime_error(
+            fmt::format("the loss on {}.{} is not finite.\n  Try an earlier checkpoint.", role, name));
       text += fmt::format("{}.{}: {}\n", role, name, score.describe(", "));
     }
   }

@@ -44,9 +44,12 @@ CLI::App* add_job_command(CLI::App& app, const std::string& name, const std::str
   return command;
 }
 
-CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& description, UseArguments& given) {
+CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& description,
+                            UseArguments& given) {
   CLI::App* command = app.add_subcommand(name, description);
-  command->add_option("RUN", given.run, "An output folder, a checkpoint, or a Hugging Face folder")->type_name("")->required();
+  command->add_option("RUN", given.run, "An output folder, a checkpoint, or a Hugging Face folder")
+      ->type_name("")
+      ->required();
   command->add_option("--set", given.changes.sets, "Set a key such as resources.threads; may be repeated")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
@@ -54,7 +57,9 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
       ->type_name("N")
       ->check(CLI::Range(1, ScoringOptions::widest_beam));
   if (name == "eval") return command;
-  command->add_option("--max-tokens", given.max_tokens, "The longest output")->type_name("N")->check(CLI::Range(1, 1 << 20));
+  command->add_option("--max-tokens", given.max_tokens, "The longest output")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 20));
   return command;
 }
 
@@ -69,13 +74,21 @@ CLI::Validator within(double least, double most) {
 
 void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
   CLI::App* translate = add_model_command(app, "translate", "Translate each line of standard input", given);
-  translate->add_option("--length-penalty", given.length_penalty, "The power of the length that divides a score (1)")->type_name("A")->check(within(0, 10));
+  translate->add_option("--length-penalty", given.length_penalty, "The power of the length that divides a score (1)")
+      ->type_name("A")
+      ->check(within(0, 10));
   translate->callback([&] { status = translate_command(given); });
 
   CLI::App* generate = add_model_command(app, "generate", "Continue each line of standard input", given);
-  generate->add_option("--prompt", given.prompts, "Continue this instead; may be repeated")->type_name("TEXT")->allow_extra_args(false);
-  generate->add_option("--temperature", given.temperature, "Draw at random; 0 takes the likeliest (0)")->type_name("T")->check(within(0, 1000));
-  generate->add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")->type_name("P")->check(within(0, 1));
+  generate->add_option("--prompt", given.prompts, "Continue this instead; may be repeated")
+      ->type_name("TEXT")
+      ->allow_extra_args(false);
+  generate->add_option("--temperature", given.temperature, "Draw at random; 0 takes the likeliest (0)")
+      ->type_name("T")
+      ->check(within(0, 1000));
+  generate->add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")
+      ->type_name("P")
+      ->check(within(0, 1));
   generate->add_option("--seed", given.seed, "Fixes the draws (1)")->type_name("N");
   generate->add_flag("--keep-going", given.keep_going, "Go on past the end of a record");
   generate->add_flag("--echo", given.echo, "Write the prompt too");
@@ -83,7 +96,9 @@ void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
   generate->callback([&] { status = generate_command(given); });
 
   CLI::App* eval = add_model_command(app, "eval", "Score a model on its job's held-out sets, or on files", given);
-  eval->add_option("--files", given.files, "Score on these instead; may be repeated")->type_name("PATH")->allow_extra_args(false);
+  eval->add_option("--files", given.files, "Score on these instead; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
   eval->add_option("--source", given.source, "Or on these sources,")->type_name("PATH")->allow_extra_args(false);
   eval->add_option("--target", given.target, "and their targets")->type_name("PATH")->allow_extra_args(false);
   eval->add_option("--only", given.only, "Score one of the job's sets, such as test.news")->type_name("SET");
@@ -94,7 +109,9 @@ void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
 
   CLI::App* average = app.add_subcommand("average", "Average checkpoints into one");
   average->add_option("RUN", given.runs, "Output folders or checkpoints")->type_name("")->required();
-  average->add_option("--last", given.last, "Take each output folder's newest so many")->type_name("N")->check(CLI::Range(1, 1 << 20));
+  average->add_option("--last", given.last, "Take each output folder's newest so many")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 20));
   average->add_option("--output", given.output, "The folder to write")->type_name("DIR")->required();
   average->callback([&] { status = average_command(given); });
 }
