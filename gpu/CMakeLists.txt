@@ -13,9 +13,11 @@ add_library(flowtrain_gpu STATIC
   cpu/cpu_backend.cpp
   cpu/elementwise.cpp
   cpu/embed.cpp
+  cpu/heads.cpp
   cpu/matmul.cpp
   cpu/norm.cpp
   cpu/optimizer.cpp
+  cpu/search.cpp
   cpu/threads.cpp
   cpu/xent.cpp
   models/layers.cpp
@@ -26,7 +28,9 @@ add_library(flowtrain_gpu STATIC
   ops/embed.cpp
   ops/linear.cpp
   ops/linear_xent.cpp
-  optim/optimizer.cpp)
+  optim/optimizer.cpp
+  search/beams.cpp
+  search/searcher.cpp)
 # The kernels keep vectors in arrays, which the length-agnostic targets forbid. The SSE targets only cost build time.
 target_compile_definitions(flowtrain_gpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

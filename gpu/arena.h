@@ -10,16 +10,19 @@ namespace flowtrain::gpu {
 /// batch has been tried, no step allocates. Not thread-safe.
 class Arena {
  public:
-  explicit Arena(Backend& backend) : backend_(backend), budget_(backend.activation_budget()) {}
+  explicit Arena(Backend& backend) : Arena(backend, backend.activation_budget()) {}
+  Arena(Backend& backend, int64_t budget) : backend_(backend), budget_(budget) {}
 
   /// A tensor with any content, valid until `recycle` or `reset`. Throws OutOfMemory.
   Tensor take(DType type, int64_t rows, int64_t cols);
-  /// Lets a later `take` of the same size reuse a tensor, exactly as `take` gave it.
+  /// Lets a later `take` reuse a tensor, exactly as `take` gave it.
   void recycle(const Tensor& tensor) { recycled_.push_back(tensor); }
   /// Ends a pass.
   void reset();
   /// Ends a pass and frees everything.
   void clear();
+  /// Ends a pass, and holds exactly this much.
+  void resize(int64_t bytes);
 
   int64_t capacity() const { return capacity_; }
 

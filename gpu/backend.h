@@ -16,7 +16,7 @@ class OutOfMemory : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// One device: its memory, and the kernels that a training step is made of.
+/// One device: its memory, and the kernels that a training step and a search are made of.
 ///
 /// Calls take effect in order, but may return before they have: only a download waits for the device. Kernels write
 /// to the tensors that they are given, and give the same bits for the same input, device and thread count.
@@ -54,22 +54,32 @@ class Backend {
   virtual Download download_later(const Tensor& from) = 0;
   void download(void* host, const Tensor& from) { download_later(from)(host); }
   virtual void zero(const Tensor& tensor) = 0;
-  /// Copies f32 values into a tensor of the compute type.
+  /// Copies f32 values into a tensor of the compute type, or of f32.
   virtual void convert(const Tensor& to, const Tensor& from) = 0;
 
   virtual void matmul(const MatmulArgs& args) = 0;
   virtual void bias_activation_backward(const BiasActivationBackwardArgs& args) = 0;
+  virtual void swiglu(const SwigluArgs& args) = 0;
+  virtual void swiglu_backward(const SwigluBackwardArgs& args) = 0;
+  virtual void copy_rows(const CopyRowsArgs& args) = 0;
   virtual void embed(const EmbedArgs& args) = 0;
   virtual void embed_backward(const EmbedBackwardArgs& args) = 0;
   virtual void dropout_add(const DropoutAddArgs& args) = 0;
   virtual void add_norm(const AddNormArgs& args) = 0;
   virtual void add_norm_backward(const AddNormBackwardArgs& args) = 0;
+  virtual void rotate(const RotateArgs& args) = 0;
+  virtual void repeat_heads(const HeadGroupArgs& args) = 0;
+  virtual void sum_heads(const HeadGroupArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;
   virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
+  virtual void cached_attention(const CachedAttentionArgs& args) = 0;
   virtual void xent(const XentArgs& args) = 0;
+  virtual void top_tokens(const TopTokensArgs& args) = 0;
   virtual void gradient_norm(const GradientNormArgs& args) = 0;
   virtual void adam(const AdamArgs& args) = 0;
   virtual void sgd(const UpdateArgs& args) = 0;
+  virtual void adagrad(const AdagradArgs& args) = 0;
+  virtual void average(const AverageArgs& args) = 0;
 };
 
 /// A dense tensor that owns its memory, and starts as zeros.

@@ -31,6 +31,31 @@ struct BiasActivationBackwardArgs {
   Gradient d_bias;  ///< [1, n]
 };
 
+/// out = gate * sigmoid(gate) * up.
+struct SwigluArgs {
+  Tensor gate;
+  Tensor up;
+  Tensor out;
+};
+
+/// Assigns both gradients.
+struct SwigluBackwardArgs {
+  SwigluArgs forward;  ///< Its `out` is not read.
+  Tensor d_out;
+  Tensor d_gate;
+  Tensor d_up;
+};
+
+/// to[to_rows[i]] = from[from_rows[i]]. One of the two lists is left out, and stands for 0, 1, 2 and so on.
+struct CopyRowsArgs {
+  Tensor from;
+  Tensor from_rows;  ///< i32 [1, count]
+  Tensor to;
+  Tensor to_rows;  ///< i32 [1, count], with none twice.
+
+  int64_t count() const { return from_rows ? from_rows.cols : to_rows.cols; }
+};
+
 /// out[r] = table[ids[r]] * scale + the encoding of positions[r].
 struct EmbedArgs {
   Tensor ids;    ///< i32 [1, rows]
@@ -60,12 +85,13 @@ struct DropoutAddArgs {
 };
 
 /// sum = base + dropout(x); normed = layer_norm(sum) * gain + bias.
+/// Without a bias it is an RMS norm: a layer norm that takes each row's mean to be 0.
 struct AddNormArgs {
   Tensor x;     ///< [rows, dim]
   Tensor base;  ///< Optional.
   Dropout dropout;
   Tensor gain;  ///< [1, dim]
-  Tensor bias;  ///< [1, dim]
+  Tensor bias;  ///< [1, dim], optional.
   float epsilon = 0;
   Tensor sum;
   Tensor normed;
@@ -79,7 +105,24 @@ struct AddNormBackwardArgs {
   Gradient d_x;
   Gradient d_base;  ///< Optional.
   Gradient d_gain;
-  Gradient d_bias;
+  Gradient d_bias;  ///< Only with a bias.
+};
+
+/// Turns channels i and i + head_dim / 2 of each head of row r, in place, by the angle positions[r] * frequencies[i].
+/// The angle is an f32 product, as in the models that we import.
+struct RotateArgs {
+  Tensor x;              ///< [rows, heads * head_dim]
+  Tensor positions;      ///< i32 [1, rows]
+  Tensor frequencies;    ///< f32 [1, head_dim / 2]
+  bool reverse = false;  ///< Turns the other way, which takes a gradient back.
+};
+
+/// Each head of `few` stands for as many consecutive heads of `many`. `repeat_heads` copies it to them, and
+/// `sum_heads` assigns it their sum.
+struct HeadGroupArgs {
+  Tensor few;
+  Tensor many;
+  int64_t head_dim = 0;
 };
 
 /// out = dropout(softmax(q · kᵀ / √head_dim)) · v, for each sequence and head. Heads are runs of columns.
@@ -104,6 +147,37 @@ struct AttentionBackwardArgs {
   Tensor d_q;
   Tensor d_k;
   Tensor d_v;
+};
+
+/// Which rows of a cache each query sees: a run of them, then a list. Hypotheses with a common past thus share its
+/// keys, and none is ever moved.
+struct CachedKeys {
+  Tensor runs;          ///< i32 [1, 2 * queries]: each run's first row, and its length, which is not 0.
+  Tensor listed;        ///< i32 [queries, any], optional.
+  int64_t longest = 0;  ///< No query sees more rows.
+};
+
+/// Attention for a search, with one query for each sequence.
+struct CachedAttentionArgs {
+  Tensor q;  ///< [queries, dim]
+  Tensor k;  ///< [any, dim or a divisor of it]: each head serves as many consecutive heads of `q`.
+  Tensor v;  ///< As `k`.
+  CachedKeys keys;
+  int64_t heads = 1;  ///< Of `q`.
+  Tensor out;         ///< [queries, dim]
+};
+
+struct Candidate {
+  int32_t token = 0;
+  float log_probability = 0;
+};
+
+/// Each row's `count` likeliest tokens, the likeliest first, and the lower id first among equals. They are distinct
+/// tokens of the vocabulary even where the logits are not finite.
+struct TopTokensArgs {
+  Tensor logits;      ///< f32 [rows, vocabulary]
+  int64_t count = 1;  ///< At most the vocabulary.
+  Tensor candidates;  ///< i32 [1, 2 * rows * count], which holds Candidates.
 };
 
 /// Sums over target tokens. On the device this is an f64 [1, 3] tensor.
@@ -163,6 +237,27 @@ struct AdamArgs {
   double beta1 = 0;
   double beta2 = 0;
   float epsilon = 0;
+};
+
+/// sum += g², and the direction is g / (√sum + epsilon).
+struct AdagradArgs {
+  UpdateArgs update;
+  Tensor sum;  ///< f32 [1, n]
+  float epsilon = 0;
+};
+
+/// average += (master - average) * share(status.updates), unless the update was skipped.
+struct AverageArgs {
+  Tensor master;   ///< f32 [1, n]
+  Tensor average;  ///< f32 [1, n]
+  Tensor status;   ///< UpdateStatus
+  double ema = 0;
+
+  /// Larger at first, so that the average soon forgets the random weights.
+  constexpr float share(double updates) const {
+    const double early = 9 / (updates + 10);
+    return static_cast<float>(early > 1 - ema ? early : 1 - ema);
+  }
 };
 
 }  // namespace flowtrain::gpu

@@ -58,7 +58,7 @@ Parameter& Parameters::declare(std::string name, Parameter::Kind kind, int64_t r
   return all_.emplace_back(Parameter{.name = std::move(name), .kind = kind, .rows = rows, .cols = cols});
 }
 
-void Parameters::allocate(Backend& backend) {
+void Parameters::allocate(Backend& backend, bool with_gradients) {
   backend_ = &backend;
   int64_t end = 0;
   for (const bool matrices : {true, false}) {
@@ -72,12 +72,13 @@ void Parameters::allocate(Backend& backend) {
   }
 
   masters_ = Buffer(backend, DType::f32, end);
-  gradients_ = Buffer(backend, DType::f32, end);
+  if (with_gradients) gradients_ = Buffer(backend, DType::f32, end);
   if (backend.compute_type() != DType::f32) converted_ = Buffer(backend, backend.compute_type(), end);
   for (Parameter& parameter : all_) {
     parameter.weight = slice_of(weights(), parameter);
-    parameter.gradient = slice_of(gradients(), parameter);
+    if (with_gradients) parameter.gradient = slice_of(gradients(), parameter);
   }
+  read_ = masters().data;
 }
 
 void Parameters::initialize(const Init& init, uint64_t seed) {
@@ -85,7 +86,7 @@ void Parameters::initialize(const Init& init, uint64_t seed) {
     const std::vector<float> values = first_values(parameter, init, Random(seed, "init").fork(parameter.name));
     backend_->upload(slice_of(masters(), parameter), values.data());
   }
-  refresh_weights();
+  refresh_weights(masters());
 }
 
 void Parameters::forget_gradients() {
@@ -124,13 +125,22 @@ void Parameters::upload(const Tensor& flat, const std::vector<HostTensor>& tenso
   }
 }
 
-void Parameters::load(const std::vector<HostTensor>& weights) {
-  upload(masters(), weights);
-  refresh_weights();
+void Parameters::load(const std::vector<HostTensor>& weights, const std::string& prefix) {
+  upload(masters(), weights, prefix);
+  refresh_weights(masters());
 }
 
-void Parameters::refresh_weights() {
-  if (converted_.tensor()) backend_->convert(converted_.tensor(), masters());
+void Parameters::read_from(const Tensor& flat) {
+  if (flat.data != read_) refresh_weights(flat);
+}
+
+void Parameters::refresh_weights(const Tensor& flat) {
+  read_ = flat.data;
+  if (converted_.tensor()) {
+    backend_->convert(converted_.tensor(), flat);
+    return;
+  }
+  for (Parameter& parameter : all_) parameter.weight = slice_of(flat, parameter);
 }
 
 int64_t Parameters::count() const {

@@ -24,7 +24,7 @@ struct Parameter {
   int64_t rows = 0;
   int64_t cols = 0;
   int64_t offset = 0;  ///< In elements, in each flat buffer.
-  Tensor weight;       ///< What ops read: the master, or its copy in the compute type.
+  Tensor weight;       ///< What ops read: the master or its average, in the compute type.
   Tensor gradient;     ///< f32
   bool has_gradient = false;
   int open_uses = 0;  ///< Ops of the current pass whose backward has yet to run.
@@ -38,7 +38,8 @@ class Parameters {
   Parameter& bias(std::string name, int64_t size);
   Parameter& gain(std::string name, int64_t size);
 
-  void allocate(Backend& backend);
+  /// All values start as zeros.
+  void allocate(Backend& backend, bool with_gradients = true);
   /// Each value depends only on the seed, the parameter's name and its place.
   void initialize(const Init& init, uint64_t seed);
 
@@ -52,7 +53,10 @@ class Parameters {
   /// The reverse. Throws, naming the tensor, when one is missing or has another shape.
   void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "");
   /// Sets the masters and the weights that ops read.
-  void load(const std::vector<HostTensor>& weights);
+  void load(const std::vector<HostTensor>& weights, const std::string& prefix = "");
+  /// Has ops read `flat`: the masters, or another f32 buffer of their layout. Go back to the masters before either
+  /// changes. It costs nothing where they already read it.
+  void read_from(const Tensor& flat);
 
   const Tensor& masters() const { return masters_.tensor(); }
   const Tensor& gradients() const { return gradients_.tensor(); }
@@ -64,13 +68,14 @@ class Parameters {
 
  private:
   Parameter& declare(std::string name, Parameter::Kind kind, int64_t rows, int64_t cols);
-  void refresh_weights();
+  void refresh_weights(const Tensor& flat);
 
   std::deque<Parameter> all_;
   Backend* backend_ = nullptr;
   Buffer masters_;
   Buffer gradients_;
   Buffer converted_;
+  const void* read_ = nullptr;  // The buffer whose values ops read.
   int64_t matrices_end_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "gpu/arena.h"
 #include "gpu/models/model.h"
@@ -35,9 +36,10 @@ class Replica {
 
   /// Sizes the arena with the worst micro-batch of `tokens` tokens a side, in sequences of `length`, and makes that
   /// the most that one pass takes. Returns false when it does not fit. Call it before the first step.
+  /// A replica that does not train sizes it for `evaluate`.
   bool try_micro_tokens(int64_t tokens, int64_t length);
 
-  /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's target tokens.
+  /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's scored tokens or sequences.
   /// The step's number keys the dropout, whose rate is the model's unless one is given.
   void accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout = {});
   /// Applies what was accumulated. The result waits for the device, so call it as late as you can.
@@ -62,6 +64,8 @@ class Replica {
   int64_t activation_bytes() const { return arena_.capacity(); }
 
  private:
+  /// Has ops read the weights to train, or else those to evaluate.
+  void choose_weights(bool training);
   void run_passes(const TokenBatch& batch, Share share, const Step::Options& options);
   void run_pass(const TokenBatch& batch, Share share, const Step::Options& options);
   /// Queues a download of the loss totals, and starts the next step afresh.
@@ -71,7 +75,7 @@ class Replica {
   Options options_;
   Parameters parameters_;
   std::unique_ptr<Model> model_;
-  Optimizer optimizer_;
+  std::optional<Optimizer> optimizer_;  // Unless it does not train.
   Buffer totals_;
   Arena arena_;
   int64_t micro_tokens_ = INT32_MAX;

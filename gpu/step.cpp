@@ -1,5 +1,6 @@
 #include "gpu/step.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace flowtrain::gpu {
@@ -10,12 +11,27 @@ Step::Step(Backend& backend, Arena& arena, const Options& options)
 }
 
 Value Step::result(int64_t rows, int64_t cols, int64_t first_row) {
-  return &results_.emplace_back(
-      Result{.data = arena_.take(backend_.compute_type(), rows, cols), .first_row = first_row});
+  results_.push_back({.data = arena_.take(backend_.compute_type(), rows, cols), .first_row = first_row});
+  return held_.emplace_back(&results_.back());
+}
+
+void Step::release_all_but(std::initializer_list<Value> kept) {
+  if (training()) return;
+  std::erase_if(held_, [&](Value value) {
+    if (std::ranges::find(kept, value) != kept.end()) return false;
+    arena_.recycle(value->data);
+    return true;
+  });
 }
 
 Tensor Step::upload(std::span<const int32_t> values) {
   const Tensor tensor = arena_.take(DType::i32, 1, std::ssize(values));
+  backend_.upload(tensor, values.data());
+  return tensor;
+}
+
+Tensor Step::upload(std::span<const float> values) {
+  const Tensor tensor = arena_.take(DType::f32, 1, std::ssize(values));
   backend_.upload(tensor, values.data());
   return tensor;
 }
@@ -36,6 +52,7 @@ Gradient Step::gradient_for(Parameter& parameter) {
 
 void Step::record(Entry entry) {
   if (!training()) return;
+  std::erase(entry.parameters, nullptr);
   for (Parameter* parameter : entry.parameters) ++parameter->open_uses;
   tape_.push_back(std::move(entry));
 }

@@ -32,7 +32,7 @@ class Step {
 
   /// What an op leaves on the tape.
   struct Entry {
-    std::vector<Parameter*> parameters;  ///< Those whose gradients it writes.
+    std::vector<Parameter*> parameters;  ///< Those whose gradients it writes. Nulls are ignored.
     std::vector<Value> results;          ///< Freed after its backward.
     std::function<void()> backward;
   };
@@ -47,8 +47,12 @@ class Step {
   Value result(int64_t rows, int64_t cols, int64_t first_row);
   /// A result with the rows of `like`.
   Value result(Value like, int64_t cols) { return result(like->data.rows, cols, like->first_row); }
+  /// Outside training, lets later ops reuse the memory of every result but these.
+  void release_all_but(std::initializer_list<Value> kept);
   /// i32 [1, size]
   Tensor upload(std::span<const int32_t> values);
+  /// f32 [1, size]
+  Tensor upload(std::span<const float> values);
   /// A fresh mask for the rows of `x`, told from the pass's other masks by the order of the calls. Outside training
   /// it drops nothing.
   Dropout dropout(float rate, Value x);
@@ -67,6 +71,7 @@ class Step {
   Options options_;
   uint64_t masks_ = 0;
   std::deque<Result> results_;
+  std::vector<Value> held_;  // Those that were not released.
   std::vector<Entry> tape_;
 };
 

@@ -36,12 +36,12 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
     statuses.insert(statuses.end(), {static_cast<float>(status.scale), static_cast<float>(status.updates)});
   }
 
-  Snapshot snapshot;
-  optimizer.save(snapshot);
-  std::vector<HostTensor> tensors = std::move(snapshot.optimizer);
+  std::vector<HostTensor> tensors = optimizer.save().optimizer;
   tensors.push_back({"the status", {}, statuses});
   tensors.push_back({"the masters", {}, download_floats(backend, parameters.masters())});
   tensors.push_back({"the weights", {}, download_floats(backend, parameters.weights())});
+  parameters.read_from(optimizer.result());
+  tensors.push_back({"the average", {}, download_floats(backend, all.front()->weight)});
   return tensors;
 }
 
@@ -63,6 +63,7 @@ CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nud
   }
   step.backward();
   result.gradients = operands.gradients();
+  std::ranges::copy(operands.reports(), std::back_inserter(result.outputs));
 
   const LossTotals totals = operands.totals();
   result.objective += Operands::loss_scale * totals.loss;
@@ -97,6 +98,11 @@ std::vector<Comparison> all_comparisons() {
   add("adamw",
       {.kind = OptimizerConfig::Kind::adamw, .beta1 = 0.8, .beta2 = 0.95, .epsilon = 1e-2, .weight_decay = 0.3});
   add("sgd", {.kind = OptimizerConfig::Kind::sgd, .weight_decay = 0.1, .clip = 10});
+  add("adagrad, with an average", {.kind = OptimizerConfig::Kind::adagrad,
+                                   .weight_decay = 0.1,
+                                   .clip = 5,
+                                   .initial_accumulator = 0.1,
+                                   .ema = 0.22});
   return all;
 }
 

@@ -36,17 +36,52 @@ OpCase embed_case(const Lengths& lengths, int64_t vocabulary, int64_t dim, bool 
           }};
 }
 
-OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation, Uses uses = once) {
-  constexpr std::array names{"plain", "relu", "gelu"};
-  return {"linear", fmt::format("{} x {} to {}, {}", rows, in, out, names.at(static_cast<size_t>(activation))),
+OpCase embed_tokens_case(int64_t rows, int64_t vocabulary, int64_t dim) {
+  return {"embed", fmt::format("{} tokens of {} x {}, no positions", rows, vocabulary, dim),
           [=](Step& step, Operands& make) {
-            // Near ReLU's kink, rounding would decide a whole term of the gradient. On these grids the products are
-            // multiples of 1/32, and the bias keeps each sum 1/64 away from it.
-            const float unit = activation == Activation::relu ? 1 : 0;
-            Value x = make.value(rows, in, {unit / 2, 0});
-            Parameter& weight = make.matrix(out, in, {unit / 16, 0});
-            Parameter& bias = make.vector(out, {unit / 32, unit / 64});
-            return repeated(uses, [&] { return linear(step, x, weight, bias, activation); });
+            Parameter& table = make.matrix(vocabulary, dim);
+            const Tokens tokens = make.tokens({static_cast<int32_t>(rows)}, vocabulary);
+            return repeated(twice, [&] { return embed(step, tokens, table, {.tokens_only = true}); });
+          }};
+}
+
+OpCase take_rows_case(int64_t rows, int64_t dim, const std::vector<int32_t>& taken) {
+  return {"take_rows", fmt::format("{} of {} x {}", taken.size(), rows, dim), [=](Step& step, Operands& make) {
+            Value x = make.value(rows, dim);
+            return Results{take_rows(step, x, step.upload(taken))};
+          }};
+}
+
+enum Bias : std::uint8_t { with_bias, no_bias };
+
+OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation, Uses uses = once,
+                   Bias has = with_bias) {
+  constexpr std::array names{"plain", "relu", "gelu", "swiglu"};
+  const auto run = [=](Step& step, Operands& make) {
+    // Near ReLU's kink, rounding would decide a whole term of the gradient. On these grids the products are multiples
+    // of 1/32, and the bias keeps each sum 1/64 away from it. With no bias, they are odd multiples of 1/128 and sums
+    // are exact, so that back ends agree even on the kink. An odd number of them never falls on it.
+    const float unit = activation == Activation::relu ? 1 : 0;
+    const float odd = has == no_bias ? unit : 0;
+    Value x = make.value(rows, in, {unit / 2, odd / 4});
+    Parameter& weight = make.matrix(out, in, {unit / 16, odd / 32});
+    Parameter* bias = has == with_bias ? &make.vector(out, {unit / 32, unit / 64}) : nullptr;
+    return repeated(uses, [&] { return linear(step, x, weight, bias, activation); });
+  };
+  return {"linear",
+          fmt::format("{} x {} to {}, {}{}", rows, in, out, names.at(static_cast<size_t>(activation)),
+                      has == no_bias ? ", no bias" : ""),
+          run};
+}
+
+OpCase logits_case(int64_t rows, int64_t dim, int64_t vocabulary) {
+  return {"linear", fmt::format("{} x {} to {} logits", rows, dim, vocabulary), [=](Step& step, Operands& make) {
+            const DType type = step.backend().compute_type();
+            Result x{make.constant(rows, dim, type)};
+            const Tensor padded = make.constant(round_up(vocabulary, padded_rows), dim, type);
+            const Parameter weight{.rows = vocabulary, .cols = dim, .weight = padded.row_range(0, vocabulary)};
+            make.report("the logits", download_floats(step.backend(), logits(step, &x, weight)));
+            return Results{};
           }};
 }
 
@@ -69,18 +104,31 @@ OpCase dropout_add_case(const SumShape& shape, Uses uses = once) {
           }};
 }
 
-OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once) {
-  return {"add_norm", shape.name(), [=](Step& step, Operands& make) {
+/// Without a bias, an RMS norm.
+OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once, Bias has = with_bias) {
+  return {"add_norm", shape.name() + (has == no_bias ? ", rms" : ""), [=](Step& step, Operands& make) {
             const Sum sum = shape.make(make);
             Parameter& gain = make.vector(shape.dim);
-            Parameter& bias = make.vector(shape.dim);
+            Parameter* bias = has == with_bias ? &make.vector(shape.dim) : nullptr;
             Results results;
             for (int use = 0; use < uses; ++use) {
-              const Normed out = add_norm(step, sum, gain, bias);
+              const Normed out = add_norm(step, sum, gain, bias, has == with_bias ? 1e-5F : 0.1F);
               results.push_back(out.normed);
               if (sum_is_used) results.push_back(out.sum);
             }
             return results;
+          }};
+}
+
+/// One more head follows, which must stay as it is.
+OpCase rotate_case(const std::vector<int32_t>& positions, int64_t heads, int64_t head_dim) {
+  return {"rotate", fmt::format("{} rows, {} heads of {}", positions.size(), heads, head_dim),
+          [=](Step& step, Operands& make) {
+            std::vector<float> frequencies(head_dim / 2);
+            for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = 1 / static_cast<float>(1 + i * i);
+            Value x = make.value(std::ssize(positions), (heads + 1) * head_dim);
+            rotate(step, x, heads * head_dim, step.upload(positions), step.upload(frequencies));
+            return Results{x};
           }};
 }
 
@@ -91,27 +139,82 @@ struct AttentionShape {
   int64_t head_dim = 0;
   bool causal = false;
   float dropout = 0;
+  int64_t kv_heads = 0;
+
+  int64_t dim() const { return heads * head_dim; }
+  int64_t kv_dim() const { return kv_heads == 0 ? dim() : kv_heads * head_dim; }
+  std::string heads_name() const {
+    return fmt::format("{} heads of {}{}", heads, head_dim, kv_heads == 0 ? "" : fmt::format(", {} of keys", kv_heads));
+  }
 };
 
 OpCase attention_case(const AttentionShape& shape) {
-  const std::string name =
-      fmt::format("{} {} queries in {} sequences, {} heads of {}, dropout {}{}", total(shape.queries),
-                  shape.keys.empty() ? "self" : "cross", shape.queries.size(), shape.heads, shape.head_dim,
-                  shape.dropout, shape.causal ? ", causal" : "");
+  const std::string name = fmt::format("{} {} queries in {} sequences, {}, dropout {}{}", total(shape.queries),
+                                       shape.keys.empty() ? "self" : "cross", shape.queries.size(), shape.heads_name(),
+                                       shape.dropout, shape.causal ? ", causal" : "");
   const auto run = [=](Step& step, Operands& make) {
-    const int64_t dim = shape.heads * shape.head_dim;
     const bool self = shape.keys.empty();
-    Value q = make.value(total(shape.queries), self ? 3 * dim : dim);
-    Value kv = self ? q : make.value(total(shape.keys), 2 * dim);
+    Value q = make.value(total(shape.queries), shape.dim() + (self ? 2 * shape.kv_dim() : 0));
+    Value kv = self ? q : make.value(total(shape.keys), 2 * shape.kv_dim());
     const Sequences queries = make.sequences(shape.queries);
     return Results{attention(step, q, kv,
                              {.queries = queries,
                               .keys = self ? queries : make.sequences(shape.keys),
                               .heads = shape.heads,
+                              .kv_heads = shape.kv_heads,
                               .causal = shape.causal,
                               .dropout = shape.dropout})};
   };
   return {"attention", name, run};
+}
+
+/// One query for each of `shape.keys`, which are the lengths of the runs. Where slots are listed, each query also
+/// brings a new key, as in self-attention.
+OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
+  const int64_t queries = std::ssize(shape.keys);
+  const auto run = [=](Step& step, Operands& make) {
+    const int64_t old_slots = total(shape.keys);
+    std::vector<int32_t> runs;
+    std::vector<int32_t> lists;
+    std::vector<int32_t> new_slots;
+    for (int64_t query = 0; query < queries; ++query) {
+      runs.insert(runs.end(), {static_cast<int32_t>(old_slots - shape.keys[query]) / 2, shape.keys[query]});
+      new_slots.push_back(static_cast<int32_t>(old_slots + queries - 1 - query));
+      for (int64_t i = 0; i < listed; ++i) {
+        lists.push_back(i == 0 ? new_slots.back() : static_cast<int32_t>((7 * i + query) % old_slots));
+      }
+    }
+    const DType type = step.backend().compute_type();
+    const KeyCache cache{.layers = {make.constant(old_slots + queries, 2 * shape.kv_dim(), type)},
+                         .new_slots = step.upload(new_slots),
+                         .seen = {.runs = step.upload(runs),
+                                  .listed = listed > 0 ? step.upload(lists).slice(0, queries, listed) : Tensor{},
+                                  .longest = std::ranges::max(shape.keys) + listed}};
+    Result q{make.constant(queries, shape.dim() + (listed > 0 ? 2 * shape.kv_dim() : 0), type)};
+    return Results{attention(step, &q, listed > 0 ? &q : nullptr,
+                             {.heads = shape.heads, .kv_heads = shape.kv_heads, .cache = &cache})};
+  };
+  return {"cached_attention", fmt::format("{} queries, {}, {} listed", queries, shape.heads_name(), listed), run};
+}
+
+/// The logits have bf16's few digits, so a large vocabulary has many ties.
+OpCase top_tokens_case(int64_t rows, int64_t vocabulary, int64_t count) {
+  const auto run = [=](Step& step, Operands& make) {
+    std::vector<Candidate> candidates(rows * count);
+    const Tensor found = step.arena().take(DType::i32, 1, 2 * rows * count);
+    step.backend().top_tokens({make.constant(rows, vocabulary, DType::f32), count, found});
+    step.backend().download(candidates.data(), found);
+    std::vector<float> tokens;
+    std::vector<float> log_probabilities;
+    for (const Candidate& candidate : candidates) {
+      tokens.push_back(static_cast<float>(candidate.token));
+      log_probabilities.push_back(candidate.log_probability);
+    }
+    make.report("the tokens", std::move(tokens));
+    make.report("their log-probabilities", std::move(log_probabilities));
+    return Results{};
+  };
+  return {"top_tokens", fmt::format("{} of {} x {}", count, rows, vocabulary), run};
 }
 
 OpCase linear_xent_case(int64_t rows, int64_t dim, int64_t vocabulary, float smoothing) {
@@ -133,6 +236,11 @@ std::vector<OpCase> op_table() {
       embed_case({40, 25}, 301, 64, false, twice),
       embed_case({3, 9}, 7, 1032, true),
       embed_case(Lengths(130, 64), 3, 8, true),
+      embed_tokens_case(9, 5, 13),
+      embed_tokens_case(70, 31, 40),
+
+      take_rows_case(1, 5, {0}),
+      take_rows_case(6, 2056, {4, 0, 3}),
 
       linear_case(1, 3, 5, Activation::none),
       linear_case(37, 19, 23, Activation::relu, twice),
@@ -142,6 +250,13 @@ std::vector<OpCase> op_table() {
       linear_case(64, 24, 96, Activation::gelu, twice),
       linear_case(1, 8, 12, Activation::gelu),
       linear_case(3, 8, 2056, Activation::gelu),
+      linear_case(9, 16, 24, Activation::none, twice, no_bias),
+      linear_case(5, 7, 8, Activation::relu, once, no_bias),
+      linear_case(9, 16, 24, Activation::gelu, once, no_bias),
+      linear_case(7, 5, 26, Activation::swiglu, twice),
+      linear_case(70, 16, 80, Activation::swiglu, once, no_bias),
+      logits_case(1, 5, 3),
+      logits_case(6, 16, 70),
 
       dropout_add_case({.rows = 5, .dim = 13, .dropout = 0.3F}, twice),
       dropout_add_case({.rows = 67, .dim = 40, .base = true, .dropout = 0.1F}, twice),
@@ -152,6 +267,12 @@ std::vector<OpCase> op_table() {
       add_norm_case({.rows = 150, .dim = 64, .base = true}, true),
       add_norm_case({.rows = 9, .dim = 768, .base = true, .dropout = 0.1F}, false, twice),
       add_norm_case({.rows = 3, .dim = 2056, .dropout = 0.1F}, true),
+      add_norm_case({.rows = 19, .dim = 37, .base = true, .dropout = 0.2F}, true, twice, no_bias),
+      add_norm_case({.rows = 5, .dim = 576}, false, once, no_bias),
+
+      rotate_case({0, 1, 2}, 1, 2),
+      rotate_case({5, 0, 131071, 977, 40000}, 3, 6),
+      rotate_case({0, 1, 2, 3, 4, 5, 6, 7, 0, 1}, 2, 64),
 
       attention_case({.queries = {1, 5, 2}, .heads = 3, .head_dim = 5}),
       attention_case({.queries = {17, 32, 3}, .heads = 2, .head_dim = 16, .causal = true}),
@@ -165,6 +286,17 @@ std::vector<OpCase> op_table() {
       attention_case({.queries = {18}, .heads = 1, .head_dim = 136}),
       attention_case({.queries = {70, 12}, .heads = 2, .head_dim = 24, .causal = true, .dropout = 0.25F}),
       attention_case({.queries = {6, 19}, .keys = {23, 2}, .heads = 2, .head_dim = 48, .dropout = 0.1F}),
+      attention_case({.queries = {17, 3}, .heads = 4, .head_dim = 16, .causal = true, .kv_heads = 2}),
+      attention_case({.queries = {2, 7}, .keys = {9, 1}, .heads = 3, .head_dim = 5, .kv_heads = 1}),
+
+      cached_attention_case({.keys = {1}, .heads = 1, .head_dim = 3}, 0),
+      cached_attention_case({.keys = {37, 2, 9}, .heads = 2, .head_dim = 64}, 0),
+      cached_attention_case({.keys = {1, 20}, .heads = 6, .head_dim = 11, .kv_heads = 2}, 5),
+      cached_attention_case({.keys = {6}, .heads = 1, .head_dim = 256}, 1),
+
+      top_tokens_case(1, 3, 3),
+      top_tokens_case(5, 37, 1),
+      top_tokens_case(2, 9001, 5),
 
       linear_xent_case(1, 3, 2, 0),
       linear_xent_case(29, 13, 37, 0.1F),
@@ -177,20 +309,25 @@ std::vector<OpCase> cases_for(const JobShapes& shapes) {
   constexpr int64_t most_tokens = 2048;
   const auto length = static_cast<int32_t>(shapes.length);
   const int64_t rows = std::max<int64_t>(1, std::min(shapes.tokens, most_tokens) / length) * length;
+  const int64_t head_dim = shapes.dim / shapes.heads;
+  const int64_t kv_dim = shapes.kv_heads == 0 ? shapes.dim : shapes.kv_heads * head_dim;
+  const int64_t up = shapes.activation == Activation::swiglu ? 2 * shapes.ffn : shapes.ffn;
+  const Bias bias = shapes.bias ? with_bias : no_bias;
   std::vector cases{
       embed_case({length, length / 3 + 1}, std::min<int64_t>(shapes.vocabulary, 1000), shapes.dim, false),
-      linear_case(rows, shapes.dim, 3 * shapes.dim, Activation::none),
-      linear_case(rows, shapes.dim, shapes.dim, Activation::none, twice),
-      linear_case(rows, shapes.dim, shapes.ffn, shapes.activation),
-      linear_case(rows, shapes.ffn, shapes.dim, Activation::none),
+      linear_case(rows, shapes.dim, shapes.dim + 2 * kv_dim, Activation::none, once, bias),
+      linear_case(rows, shapes.dim, shapes.dim, Activation::none, twice, bias),
+      linear_case(rows, shapes.dim, up, shapes.activation, once, bias),
+      linear_case(rows, shapes.ffn, shapes.dim, Activation::none, once, bias),
       linear_xent_case(rows, shapes.dim, shapes.vocabulary, 0),
+      logits_case(std::min<int64_t>(rows, 16), shapes.dim, shapes.vocabulary),
   };
   // Each kind of batch that cuDNN tells apart. It may decline very long sequences, yet take the job's shorter ones.
   for (const int32_t longest : std::set{length, std::min(length, 1024)}) {
     const int32_t whole_tiles = longest < 128 ? longest : longest / 128 * 128;
     for (const Lengths& lengths : {Lengths{whole_tiles, whole_tiles}, Lengths{longest, longest / 3 + 1, 1}}) {
       AttentionShape shape{
-          .queries = lengths, .heads = shapes.heads, .head_dim = shapes.dim / shapes.heads, .causal = true};
+          .queries = lengths, .heads = shapes.heads, .head_dim = head_dim, .causal = true, .kv_heads = shapes.kv_heads};
       cases.push_back(attention_case(shape));
       shape.keys.assign(lengths.rbegin(), lengths.rend());
       shape.causal = false;

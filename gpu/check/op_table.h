@@ -33,6 +33,8 @@ struct JobShapes {
   int64_t tokens = 0;  ///< In one step.
   bool has_source = false;
   bool attention_dropout = false;
+  int64_t kv_heads = 0;  ///< 0 for `heads`.
+  bool bias = true;
 };
 
 /// The ops that have a fast path, at a job's widths and length, on up to a few thousand of its tokens.

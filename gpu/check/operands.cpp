@@ -78,6 +78,12 @@ Parameter& Operands::load(Parameter& declared, float scale, Grid grid) {
   return declared;
 }
 
+Tensor Operands::constant(int64_t rows, int64_t cols, DType type) {
+  const Tensor tensor = step_.arena().take(type, rows, cols);
+  upload_floats(step_.backend(), tensor, random_floats(root.fork("constant").fork(constants_++), rows * cols, 2));
+  return tensor;
+}
+
 Sequences Operands::sequences(const std::vector<int32_t>& lengths) {
   std::vector<int32_t> offsets(lengths.size() + 1);
   std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);

@@ -36,10 +36,16 @@ class Operands {
   Parameter& matrix(int64_t rows, int64_t cols, Grid grid = {});
   Parameter& vector(int64_t size, Grid grid = {});
 
+  /// For an op that has no backward. f32 or of the compute type.
+  Tensor constant(int64_t rows, int64_t cols, DType type);
   Sequences sequences(const std::vector<int32_t>& lengths);
   /// Low ids are common, as in text.
   Tokens tokens(const std::vector<int32_t>& lengths, int64_t vocabulary);
   Loss loss(int64_t rows, int64_t vocabulary, float smoothing);
+
+  /// Adds an output that is no Value, and so gets no gradient.
+  void report(const std::string& name, std::vector<float> values) { reports_.push_back({name, {}, std::move(values)}); }
+  const std::vector<HostTensor>& reports() const { return reports_; }
 
   /// Each input's gradient, in the order of their making.
   std::vector<HostTensor> gradients() const;
@@ -61,6 +67,8 @@ class Operands {
   Step& step_;
   Nudge nudge_;
   std::vector<Input> inputs_;
+  std::vector<HostTensor> reports_;
+  uint64_t constants_ = 0;
   std::deque<Parameters> parameters_;
   Buffer totals_;
 };

@@ -25,6 +25,8 @@ HWY_INLINE Vector gelu_slope(Vector x) {
   return hn::MulAdd(x * logit_slope, gate * (splat(1) - gate), gate);
 }
 
+HWY_INLINE Vector sigmoid(Vector x) { return splat(1) / (splat(1) + exp(hn::Min(hn::Neg(x), splat(80)))); }
+
 }  // namespace
 
 void finish_tile(const MatmulArgs& tile) {
@@ -65,6 +67,39 @@ void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs
   sum_parts(threads, parts, 0, args.d_bias);
 }
 
+void swiglu(Threads& threads, const SwigluArgs& args) {
+  threads.for_ranges(args.out.rows, 2 * args.out.cols, [&](Range range) HWY_ATTR {
+    for (int64_t r = range.first; r < range.last; ++r) {
+      const float* gate = row(args.gate, r);
+      const float* up = row(args.up, r);
+      float* out = row(args.out, r);
+      for_vectors(args.out.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
+        const Vector x = lanes.load(gate);
+        lanes.store(x * sigmoid(x) * lanes.load(up), out);
+      });
+    }
+  });
+}
+
+void swiglu_backward(Threads& threads, const SwigluBackwardArgs& args) {
+  threads.for_ranges(args.d_out.rows, 2 * args.d_out.cols, [&](Range range) HWY_ATTR {
+    for (int64_t r = range.first; r < range.last; ++r) {
+      const float* gate = row(args.forward.gate, r);
+      const float* up = row(args.forward.up, r);
+      const float* d_out = row(args.d_out, r);
+      float* d_gate = row(args.d_gate, r);
+      float* d_up = row(args.d_up, r);
+      for_vectors(args.d_out.cols, [&](auto lanes) FLOWTRAIN_VECTORS {
+        const Vector x = lanes.load(gate);
+        const Vector open = sigmoid(x);
+        const Vector d = lanes.load(d_out) * open;
+        lanes.store(d * lanes.load(up) * hn::MulAdd(x, splat(1) - open, splat(1)), d_gate);
+        lanes.store(d * x, d_up);
+      });
+    }
+  });
+}
+
 void dropout_add(Threads& threads, const DropoutAddArgs& args) {
   threads.for_ranges(args.x.rows, args.x.cols, [&](Range range) HWY_ATTR {
     for (int64_t r = range.first; r < range.last; ++r) {
@@ -92,6 +127,14 @@ void finish_tile(const MatmulArgs& tile) { HWY_DYNAMIC_DISPATCH(finish_tile)(til
 HWY_EXPORT(bias_activation_backward);
 void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args) {
   HWY_DYNAMIC_DISPATCH(bias_activation_backward)(threads, args);
+}
+
+HWY_EXPORT(swiglu);
+void swiglu(Threads& threads, const SwigluArgs& args) { HWY_DYNAMIC_DISPATCH(swiglu)(threads, args); }
+
+HWY_EXPORT(swiglu_backward);
+void swiglu_backward(Threads& threads, const SwigluBackwardArgs& args) {
+  HWY_DYNAMIC_DISPATCH(swiglu_backward)(threads, args);
 }
 
 HWY_EXPORT(dropout_add);

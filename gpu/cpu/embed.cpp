@@ -1,4 +1,4 @@
-// Embedding lookups.
+// Embedding lookups, and other copies of chosen rows.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gpu/cpu/embed.cpp"
@@ -44,6 +44,15 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace flowtrain::gpu::cpu {
+
+void copy_rows(Threads& threads, const CopyRowsArgs& args) {
+  const auto pick = [](const Tensor& rows, int64_t i) { return rows ? row<int32_t>(rows)[i] : i; };
+  threads.for_ranges(args.count(), args.to.cols, [&](Range range) {
+    for (int64_t i = range.first; i < range.last; ++i) {
+      std::copy_n(row(args.from, pick(args.from_rows, i)), args.to.cols, row(args.to, pick(args.to_rows, i)));
+    }
+  });
+}
 
 HWY_EXPORT(embed);
 void embed(Threads& threads, const EmbedArgs& args) { HWY_DYNAMIC_DISPATCH(embed)(threads, args); }

@@ -21,17 +21,27 @@ void matmul(Threads& threads, const MatmulArgs& args);
 /// Applies matmul's bias and activation to a tile whose product is in `preactivation`, or else in `out`.
 void finish_tile(const MatmulArgs& tile);
 void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args);
+void swiglu(Threads& threads, const SwigluArgs& args);
+void swiglu_backward(Threads& threads, const SwigluBackwardArgs& args);
+void copy_rows(Threads& threads, const CopyRowsArgs& args);
 /// `args.position_table` must be given.
 void embed(Threads& threads, const EmbedArgs& args);
 void embed_backward(Threads& threads, const EmbedBackwardArgs& args);
 void dropout_add(Threads& threads, const DropoutAddArgs& args);
 void add_norm(Threads& threads, const AddNormArgs& args);
 void add_norm_backward(Threads& threads, const AddNormBackwardArgs& args);
+void rotate(Threads& threads, const RotateArgs& args);
+void repeat_heads(Threads& threads, const HeadGroupArgs& args);
+void sum_heads(Threads& threads, const HeadGroupArgs& args);
 void attention(Threads& threads, const AttentionArgs& args);
 void attention_backward(Threads& threads, const AttentionBackwardArgs& args);
+void cached_attention(Threads& threads, const CachedAttentionArgs& args);
 void xent(Threads& threads, const XentArgs& args);
+void top_tokens(Threads& threads, const TopTokensArgs& args);
 void gradient_norm(Threads& threads, const GradientNormArgs& args);
 void adam(Threads& threads, const AdamArgs& args);
 void sgd(Threads& threads, const UpdateArgs& args);
+void adagrad(Threads& threads, const AdagradArgs& args);
+void average(Threads& threads, const AverageArgs& args);
 
 }  // namespace flowtrain::gpu::cpu

@@ -1,4 +1,4 @@
-// Residual addition and layer norm, in one pass over memory.
+// Residual addition and layer or RMS norm, in one pass over memory.
 
 #include <cmath>
 
@@ -18,7 +18,7 @@ void add_norm_row(const AddNormArgs& args, int64_t r) {
   const float* x = row(args.x, r);
   const float* base = optional_row(args.base, r);
   const float* gain = row(args.gain);
-  const float* bias = row(args.bias);
+  const float* bias = optional_row(args.bias, 0);
   float* sum = row(args.sum, r);
   float* normed = row(args.normed, r);
 
@@ -29,7 +29,7 @@ void add_norm_row(const AddNormArgs& args, int64_t r) {
     lanes.store(value, sum);
     total += value;
   });
-  const float mean = sum_of(total) / dim;
+  const float mean = bias != nullptr ? sum_of(total) / dim : 0;
 
   Vector squares = zeros();
   for_vectors(dim, [&](auto lanes) FLOWTRAIN_VECTORS {
@@ -40,7 +40,7 @@ void add_norm_row(const AddNormArgs& args, int64_t r) {
 
   for_vectors(dim, [&](auto lanes) FLOWTRAIN_VECTORS {
     const Vector unit = (lanes.load(sum) - splat(mean)) * splat(inverse);
-    lanes.store(hn::MulAdd(unit, lanes.load(gain), lanes.load(bias)), normed);
+    lanes.store(hn::MulAdd(unit, lanes.load(gain), bias != nullptr ? lanes.load(bias) : zeros()), normed);
   });
   row(args.statistics)[2 * r] = mean;
   row(args.statistics)[2 * r + 1] = inverse;
@@ -66,7 +66,7 @@ void add_norm_backward_row(const AddNormBackwardArgs& args, int64_t r, float* d_
     store_or_add(lanes, d * unit, d_gain, true);
     store_or_add(lanes, d, d_bias, true);
   });
-  const Vector shift = splat(sum_of(total) / dim);
+  const Vector shift = splat(forward.bias ? sum_of(total) / dim : 0);
   const Vector stretch = splat(sum_of(along_unit) / dim);
 
   const RowDropout dropout(forward.dropout, r);
@@ -100,7 +100,7 @@ void add_norm_backward(Threads& threads, const AddNormBackwardArgs& args) {
     for (int64_t r = range.first; r < range.last; ++r) add_norm_backward_row(args, r, sums, sums + dim);
   });
   sum_parts(threads, parts, 0, args.d_gain);
-  sum_parts(threads, parts, dim, args.d_bias);
+  if (args.forward.bias) sum_parts(threads, parts, dim, args.d_bias);
 }
 
 }  // namespace flowtrain::gpu::cpu::HWY_NAMESPACE

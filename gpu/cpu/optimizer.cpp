@@ -87,6 +87,33 @@ void sgd(Threads& threads, const UpdateArgs& args) {
   });
 }
 
+void adagrad(Threads& threads, const AdagradArgs& args) {
+  if (row<UpdateStatus>(args.update.status)->scale == 0) return;
+  threads.for_ranges(args.sum.cols, 3, [&](Range range) HWY_ATTR {
+    const Vector epsilon = splat(args.epsilon);
+    float* sums = row(args.sum);
+    update_range(args.update, range, [&](auto lanes, Vector g) FLOWTRAIN_VECTORS {
+      const Vector sum = hn::MulAdd(g, g, lanes.load(sums));
+      lanes.store(sum, sums);
+      return g / (hn::Sqrt(sum) + epsilon);
+    });
+  });
+}
+
+void average(Threads& threads, const AverageArgs& args) {
+  const UpdateStatus& status = *row<UpdateStatus>(args.status);
+  if (status.scale == 0) return;
+  threads.for_ranges(args.average.cols, 1, [&](Range range) HWY_ATTR {
+    const Vector share = splat(args.share(status.updates));
+    const float* master = row(args.master) + range.first;
+    float* averages = row(args.average) + range.first;
+    for_vectors(range.last - range.first, [&](auto lanes) FLOWTRAIN_VECTORS {
+      const Vector old = lanes.load(averages);
+      lanes.store(hn::MulAdd(lanes.load(master) - old, share, old), averages);
+    });
+  });
+}
+
 }  // namespace flowtrain::gpu::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -103,6 +130,12 @@ void adam(Threads& threads, const AdamArgs& args) { HWY_DYNAMIC_DISPATCH(adam)(t
 
 HWY_EXPORT(sgd);
 void sgd(Threads& threads, const UpdateArgs& args) { HWY_DYNAMIC_DISPATCH(sgd)(threads, args); }
+
+HWY_EXPORT(adagrad);
+void adagrad(Threads& threads, const AdagradArgs& args) { HWY_DYNAMIC_DISPATCH(adagrad)(threads, args); }
+
+HWY_EXPORT(average);
+void average(Threads& threads, const AverageArgs& args) { HWY_DYNAMIC_DISPATCH(average)(threads, args); }
 
 }  // namespace flowtrain::gpu::cpu
 #endif

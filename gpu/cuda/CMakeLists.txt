@@ -1,7 +1,8 @@
 # The CUDA back end and cuDNN's attention, as two plugins in lib/flowtrain.
 
 set(host_sources cuda_backend.cpp fused_attention.cpp plugin.cpp products.cpp transfers.cpp)
-set(kernel_sources attention.cu column_sums.cu elementwise.cu embed.cu norm.cu optimizer.cu ragged.cu xent.cu)
+set(kernel_sources
+  attention.cu column_sums.cu elementwise.cu embed.cu heads.cu norm.cu optimizer.cu ragged.cu search.cu xent.cu)
 list(TRANSFORM kernel_sources PREPEND kernels/)
 
 add_library(flowtrain_cuda MODULE ${host_sources} ${kernel_sources})

@@ -108,6 +108,15 @@ class CudaBackend final : public Backend {
   void bias_activation_backward(const BiasActivationBackwardArgs& args) override {
     run("bias_activation_backward", {&args.d_out}, [&] { cuda::bias_activation_backward(queue_, args); });
   }
+  void swiglu(const SwigluArgs& args) override {
+    run("swiglu", {&args.out}, [&] { cuda::swiglu(queue_, args); });
+  }
+  void swiglu_backward(const SwigluBackwardArgs& args) override {
+    run("swiglu_backward", {&args.d_out}, [&] { cuda::swiglu_backward(queue_, args); });
+  }
+  void copy_rows(const CopyRowsArgs& args) override {
+    run("copy_rows", {&args.from, &args.to}, [&] { cuda::copy_rows(queue_, args); });
+  }
 
   void embed(const EmbedArgs& args) override {
     run("embed", {&args.ids, &args.table}, [&] {
@@ -128,6 +137,15 @@ class CudaBackend final : public Backend {
   void add_norm_backward(const AddNormBackwardArgs& args) override {
     run("add_norm_backward", {&args.d_normed}, [&] { cuda::add_norm_backward(queue_, args); });
   }
+  void rotate(const RotateArgs& args) override {
+    run("rotate", {&args.x}, [&] { cuda::rotate(queue_, args); });
+  }
+  void repeat_heads(const HeadGroupArgs& args) override {
+    run("repeat_heads", {&args.few, &args.many}, [&] { cuda::repeat_heads(queue_, args); });
+  }
+  void sum_heads(const HeadGroupArgs& args) override {
+    run("sum_heads", {&args.few, &args.many}, [&] { cuda::sum_heads(queue_, args); });
+  }
 
   void attention(const AttentionArgs& args) override {
     run("attention", {&args.q, &args.k}, [&] {
@@ -139,9 +157,15 @@ class CudaBackend final : public Backend {
       if (!fused_ || !fused_->backward(args)) cuda::attention_backward(queue_, args);
     });
   }
+  void cached_attention(const CachedAttentionArgs& args) override {
+    run("cached_attention", {&args.q, &args.k}, [&] { cuda::cached_attention(queue_, args); });
+  }
 
   void xent(const XentArgs& args) override {
     run("xent", {&args.logits}, [&] { cuda::xent(queue_, args); });
+  }
+  void top_tokens(const TopTokensArgs& args) override {
+    run("top_tokens", {&args.logits}, [&] { cuda::top_tokens(queue_, args); });
   }
   void gradient_norm(const GradientNormArgs& args) override {
     run("gradient_norm", {&args.gradient}, [&] { cuda::gradient_norm(queue_, args); });
@@ -151,6 +175,12 @@ class CudaBackend final : public Backend {
   }
   void sgd(const UpdateArgs& args) override {
     run("sgd", {&args.master}, [&] { cuda::sgd(queue_, args); });
+  }
+  void adagrad(const AdagradArgs& args) override {
+    run("adagrad", {&args.sum}, [&] { cuda::adagrad(queue_, args); });
+  }
+  void average(const AverageArgs& args) override {
+    run("average", {&args.average}, [&] { cuda::average(queue_, args); });
   }
 
  private:

@@ -56,6 +56,7 @@ struct ModelConfig {
   int64_t head_dim() const { return dim / heads; }
   /// The channels of keys, and of values.
   int64_t kv_dim() const { return kv_heads == 0 ? dim : kv_heads * head_dim(); }
+  int64_t decoder_depth() const { return has_source() ? decoder_layers : layers; }
   bool has_source() const { return kind == Kind::transformer; }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "gpu/models/config.h"
 #include "gpu/ops/ops.h"
@@ -23,17 +24,18 @@ class Linear {
 
  private:
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_;
 };
 
-class LayerNorm {
+class Norm {
  public:
-  explicit LayerNorm(const Scope& scope);
+  explicit Norm(const Scope& scope);
   Normed forward(Step& step, const Sum& sum) const;
 
  private:
   Parameter& gain_;
-  Parameter& bias_;
+  Parameter* bias_;  // An RMS norm has none.
+  float epsilon_;
 };
 
 /// The stream that runs through a stack of sublayers, with its dropout and norms on either side of them.
@@ -43,11 +45,13 @@ class Residual {
   Residual(Step& step, const ModelConfig& config, Value embedded);
 
   /// A sublayer's input.
-  Value enter(const LayerNorm& norm);
+  Value enter(const Norm& norm);
   /// Adds the sublayer's output to the stream.
-  void leave(Value output, const LayerNorm& norm);
+  void leave(Value output, const Norm& norm);
   /// The stack's output. Only a pre-norm stack has a final norm.
-  Value finish(const LayerNorm* final_norm);
+  Value finish(const Norm* final_norm);
+  /// Outside training, frees every result but the stream and `other`.
+  void release_all_but(Value other) const { step_.release_all_but({stream_.x, stream_.base, other}); }
 
  private:
   Step& step_;
@@ -55,32 +59,44 @@ class Residual {
   Sum stream_;  // Post-norm: `base` alone is the stream.
 };
 
+/// The rotary frequency of each pair of a head's channels; none for other positions.
+std::vector<float> rotary_frequencies(const ModelConfig& config);
+
 /// A sequence that others attend to.
 struct Memory {
-  Value states = nullptr;  ///< [tokens, dim]
+  Value states = nullptr;  ///< [tokens, dim]; null once the cache has their keys.
   Sequences sequences;
+  const KeyCache* cache = nullptr;  ///< In a search.
+};
+
+/// What a stack's layers know of its tokens.
+struct Context {
+  Tokens tokens;
+  Tensor frequencies;               ///< With rotary positions.
+  const KeyCache* cache = nullptr;  ///< In a search.
 };
 
 class SelfAttention {
  public:
-  SelfAttention(const Scope& scope, bool causal);
-  void forward(Step& step, Residual& x, const Sequences& sequences) const;
+  SelfAttention(const Scope& scope, size_t layer, bool causal);
+  void forward(Step& step, Residual& x, const Context& context) const;
 
  private:
+  int64_t query_and_key_dim_;
   AttentionOptions options_;
-  LayerNorm norm_;
+  Norm norm_;
   Linear qkv_;
   Linear out_;
 };
 
 class CrossAttention {
  public:
-  explicit CrossAttention(const Scope& scope);
+  CrossAttention(const Scope& scope, size_t layer);
   void forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const;
 
  private:
   AttentionOptions options_;
-  LayerNorm norm_;
+  Norm norm_;
   Linear q_;
   Linear kv_;
   Linear out_;
@@ -93,7 +109,7 @@ class FeedForward {
 
  private:
   Activation activation_;
-  LayerNorm norm_;
+  Norm norm_;
   Linear up_;
   Linear down_;
 };

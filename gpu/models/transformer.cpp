@@ -1,4 +1,5 @@
-// The Transformer of Vaswani et al. (2017), and its decoder alone as a language model.
+// The Transformer of Vaswani et al. (2017), and its decoder alone as a language model, with the options that give
+// it the shape of GPT-2 or of Llama.
 
 #include <cmath>
 #include <optional>
@@ -17,15 +18,15 @@ struct Role {
 
 class Layer {
  public:
-  Layer(const Scope& scope, const Role& role)
-      : self_attention_(scope / "self_attention", role.causal),
-        cross_attention_(role.sees_source ? std::make_optional<CrossAttention>(scope / "cross_attention")
+  Layer(const Scope& scope, size_t index, const Role& role)
+      : self_attention_(scope / "self_attention", index, role.causal),
+        cross_attention_(role.sees_source ? std::make_optional<CrossAttention>(scope / "cross_attention", index)
                                           : std::nullopt),
         feed_forward_(scope / "feed_forward") {}
 
-  void forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const {
-    self_attention_.forward(step, x, sequences);
-    if (cross_attention_) cross_attention_->forward(step, x, sequences, source);
+  void forward(Step& step, Residual& x, const Context& context, const Memory& source) const {
+    self_attention_.forward(step, x, context);
+    if (cross_attention_) cross_attention_->forward(step, x, context.tokens.sequences, source);
     feed_forward_.forward(step, x);
   }
 
@@ -39,30 +40,38 @@ class Layer {
 class Stack {
  public:
   Stack(const Scope& scope, Parameter& embedding, int64_t layers, const Role& role)
-      : config_(scope.config), embedding_(embedding) {
+      : config_(scope.config), embedding_(embedding), frequencies_(rotary_frequencies(config_)) {
     if (config_.positions == ModelConfig::Positions::learned) {
       embed_options_.positions =
           &scope.parameters.matrix(scope.prefix + "positions.weight", config_.length, config_.dim);
+    } else if (config_.positions == ModelConfig::Positions::rotary) {
+      embed_options_.tokens_only = true;
     } else {
       // Unscaled, the tokens would drown in sinusoids of amplitude 1.
       embed_options_.scale = std::sqrt(static_cast<float>(config_.dim));
     }
-    for (int64_t i = 0; i < layers; ++i) layers_.emplace_back(scope / "layers" / std::to_string(i), role);
+    for (int64_t i = 0; i < layers; ++i) layers_.emplace_back(scope / "layers" / std::to_string(i), i, role);
     if (config_.norm == ModelConfig::Norm::pre) final_norm_.emplace(scope / "norm");
   }
 
-  Value forward(Step& step, const Tokens& tokens, const Memory& source = {}) const {  // -> [tokens, dim]
+  /// [tokens, dim]
+  Value forward(Step& step, const Tokens& tokens, const Memory& source = {}, const KeyCache* cache = nullptr) const {
+    const Context context{tokens, frequencies_.empty() ? Tensor{} : step.upload(frequencies_), cache};
     Residual x(step, config_, embed(step, tokens, embedding_, embed_options_));
-    for (const Layer& layer : layers_) layer.forward(step, x, tokens.sequences, source);
+    for (const Layer& layer : layers_) {
+      layer.forward(step, x, context, source);
+      x.release_all_but(source.states);
+    }
     return x.finish(final_norm_ ? &*final_norm_ : nullptr);
   }
 
  private:
   ModelConfig config_;
   Parameter& embedding_;
+  std::vector<float> frequencies_;
   EmbedOptions embed_options_;
   std::vector<Layer> layers_;
-  std::optional<LayerNorm> final_norm_;
+  std::optional<Norm> final_norm_;
 };
 
 class Transformer final : public Model {
@@ -79,17 +88,25 @@ class Transformer final : public Model {
               : table("source_embedding.weight", shared ? config.vocabulary : config.source_vocabulary);
       encoder_.emplace(scope / "encoder", *source_embedding, config.layers, Role{});
     }
-    decoder_.emplace(scope / "decoder", *embedding, config.has_source() ? config.decoder_layers : config.layers,
+    decoder_.emplace(scope / "decoder", *embedding, config.decoder_depth(),
                      Role{.causal = true, .sees_source = config.has_source()});
     output_ = config.tie_embeddings ? embedding : table("output.weight", config.vocabulary);
   }
 
-  void score(Step& step, const Tokens& source, const Tokens& input, const Loss& loss) const override {
-    const Memory memory = encoder_ ? Memory{encoder_->forward(step, source), source.sequences} : Memory{};
-    linear_xent(step, decoder_->forward(step, input, memory), *output_, loss);
+  void score(Step& step, const Pass& pass, const Loss& loss) const override {
+    linear_xent(step, states(step, pass), *output_, loss);
   }
 
+  Tensor predict(Step& step, const Pass& pass) const override { return logits(step, states(step, pass), *output_); }
+
  private:
+  Value states(Step& step, const Pass& pass) const {
+    Memory source{.sequences = pass.source.sequences, .cache = pass.source_cache};
+    if (encoder_ && pass.source.ids) source.states = encoder_->forward(step, pass.source);
+    Value all = decoder_->forward(step, pass.input, source, pass.cache);
+    return pass.rows ? take_rows(step, all, pass.rows) : all;
+  }
+
   std::optional<Stack> encoder_;
   std::optional<Stack> decoder_;
   Parameter* output_ = nullptr;
@@ -98,11 +115,6 @@ class Transformer final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> make_model(const ModelConfig& config, Parameters& parameters) {
-  if (config.positions == ModelConfig::Positions::rotary || config.norm_kind == ModelConfig::NormKind::rms ||
-      config.activation == Activation::swiglu || config.kv_dim() != config.dim || !config.bias ||
-      config.norm_epsilon != ModelConfig{}.norm_epsilon) {
-    throw std::invalid_argument("this version cannot build a model of Llama's shape");
-  }
   return std::make_unique<Transformer>(Scope{parameters, config, ""});
 }
 

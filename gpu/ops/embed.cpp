@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "gpu/ops/ops.h"
 #include "gpu/ops/shapes.h"
 
@@ -12,32 +14,64 @@ void scatter(Step& step, const Tensor& ids, Value out, float scale, Parameter& t
 
 }  // namespace
 
+Tokens upload_tokens(Step& step, std::span<const int32_t> ids, const PackedTokens& side, Share share) {
+  std::vector<int32_t> offsets{0};
+  std::vector<int32_t> positions;
+  positions.reserve(ids.size());
+  int64_t longest = 0;
+  for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
+    for (int32_t position = 0; position < side.length(sequence); ++position) positions.push_back(position);
+    offsets.push_back(static_cast<int32_t>(positions.size()));
+    longest = std::max(longest, side.length(sequence));
+  }
+  return {.ids = step.upload(ids),
+          .positions = step.upload(positions),
+          .sequences = {step.upload(offsets), longest},
+          .first_row = side.offsets[share.first]};
+}
+
 Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptions& options) {
   Parameter* positions = options.positions;
-  std::vector<Parameter*> parameters{&table};
   if (positions != nullptr) {
     if (tokens.sequences.longest > positions->rows) {
       throw std::invalid_argument(fmt::format("embed: a sequence has {} tokens, but only {} positions are learned",
                                               tokens.sequences.longest, positions->rows));
     }
     expect_shape("embed: the position table", positions->weight, positions->rows, table.cols);
-    parameters.push_back(positions);
   }
 
   Value out = step.result(tokens.ids.cols, table.cols, tokens.first_row);
-  step.backend().embed({.ids = tokens.ids,
-                        .table = table.weight,
-                        .scale = options.scale,
-                        .positions = tokens.positions,
-                        .position_table = positions != nullptr ? positions->weight : Tensor{},
-                        .longest = tokens.sequences.longest,
-                        .out = out->data});
+  if (options.tokens_only) {
+    step.backend().copy_rows({.from = table.weight, .from_rows = tokens.ids, .to = out->data});
+  } else {
+    step.backend().embed({.ids = tokens.ids,
+                          .table = table.weight,
+                          .scale = options.scale,
+                          .positions = tokens.positions,
+                          .position_table = positions != nullptr ? positions->weight : Tensor{},
+                          .longest = tokens.sequences.longest,
+                          .out = out->data});
+  }
 
   const auto backward = [=, &step, &table] {
-    scatter(step, tokens.ids, out, options.scale, table);
+    scatter(step, tokens.ids, out, options.tokens_only ? 1 : options.scale, table);
     if (positions != nullptr) scatter(step, tokens.positions, out, 1, *positions);
   };
-  step.record({std::move(parameters), {out}, backward});
+  step.record({{&table, positions}, {out}, backward});
+  return out;
+}
+
+Value take_rows(Step& step, Value x, const Tensor& rows) {
+  Value out = step.result(rows.cols, x->data.cols, x->first_row);
+  step.backend().copy_rows({.from = x->data, .from_rows = rows, .to = out->data});
+
+  const auto backward = [=, &step] {
+    const Gradient d_x = step.gradient_for(x);
+    if (d_x.add) throw std::logic_error("take_rows: another op uses its input");
+    step.backend().zero(d_x.tensor);
+    step.backend().copy_rows({.from = out->gradient, .to = d_x.tensor, .to_rows = rows});
+  };
+  step.record({{}, {out}, backward});
   return out;
 }
 

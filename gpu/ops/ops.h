@@ -4,6 +4,7 @@
 // Every result must be used by a later op, except where a comment says otherwise.
 
 #include "gpu/step.h"
+#include "gpu/token_batch.h"
 
 namespace flowtrain::gpu {
 
@@ -15,15 +16,25 @@ struct Tokens {
   int64_t first_row = 0;  ///< The place of the first token in the global batch.
 };
 
+/// Uploads `ids`, which divide into sequences as that share of `side` does.
+Tokens upload_tokens(Step& step, std::span<const int32_t> ids, const PackedTokens& side, Share share);
+
 struct EmbedOptions {
   float scale = 1;                 ///< For the token's vector, not its position's.
   Parameter* positions = nullptr;  ///< [positions, dim]; sinusoids without it.
+  bool tokens_only = false;        ///< Leaves out the positions and the scale.
 };
 /// [rows, dim], from `table`: [vocabulary, dim].
 Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptions& options);
 
-/// activation(x · weightᵀ + bias), with `weight`: [out, in].
-Value linear(Step& step, Value x, Parameter& weight, Parameter& bias, Activation activation = Activation::none);
+/// Those rows of `x`, from an i32 [1, count] with none twice. No other op may use `x`.
+Value take_rows(Step& step, Value x, const Tensor& rows);
+
+/// activation(x · weightᵀ + bias), with `weight`: [out, in]. The bias is optional.
+/// SwiGLU gives out / 2 columns: the first half of the product gates the second.
+Value linear(Step& step, Value x, Parameter& weight, Parameter* bias, Activation activation = Activation::none);
+/// x · weightᵀ, in f32 on every device. It has no backward.
+Tensor logits(Step& step, Value x, const Parameter& weight);
 
 /// What `dropout_add` and `add_norm` compute first: base + dropout(x).
 struct Sum {
@@ -37,18 +48,32 @@ struct Normed {
   Value sum = nullptr;  ///< May go unused.
   Value normed = nullptr;
 };
-/// The sum, and its layer norm.
-Normed add_norm(Step& step, const Sum& sum, Parameter& gain, Parameter& bias);
+/// The sum, and its layer norm; or, without a bias, its RMS norm.
+Normed add_norm(Step& step, const Sum& sum, Parameter& gain, Parameter* bias, float epsilon);
+
+/// Gives the first `cols` columns of `x` their rotary positions, in place, as RotateArgs defines them.
+/// No earlier op may use `x`, or need its values for its backward.
+void rotate(Step& step, Value x, int64_t cols, const Tensor& positions, const Tensor& frequencies);
+
+/// Where a search keeps the keys and values of one kind of attention, and what the current pass does with them.
+struct KeyCache {
+  std::vector<Tensor> layers;  ///< Each [slots, 2 * key channels].
+  Tensor new_slots;            ///< i32 [1, key rows]: where this pass's keys go.
+  CachedKeys seen;             ///< Left out in the first pass, which attends as training does.
+};
 
 struct AttentionOptions {
   Sequences queries;
   Sequences keys;
   int64_t heads = 1;
+  int64_t kv_heads = 0;  ///< 0 for `heads`.
   bool causal = false;
   float dropout = 0;
+  const KeyCache* cache = nullptr;  ///< Never in training.
+  size_t layer = 0;                 ///< In the cache.
 };
-/// `q` is [query rows, dim] and `kv` is [key rows, 2 * dim]; or both are one value, [rows, 3 * dim].
-/// No other op may use them.
+/// `q` is [query rows, dim] and `kv` is [key rows, 2 * key channels]; or both are one value with all those columns.
+/// No other op may use them. `kv` is null where the cache has all the keys.
 Value attention(Step& step, Value q, Value kv, const AttentionOptions& options);
 
 struct Loss {

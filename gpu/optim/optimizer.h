@@ -7,30 +7,41 @@
 
 namespace flowtrain::gpu {
 
-/// Clips the gradient and updates the parameters, wholly on the device.
+/// Clips the gradient and updates the parameters and their average, wholly on the device.
 /// An update whose gradient is not finite changes nothing.
 class Optimizer {
  public:
-  /// `parameters` must be allocated.
+  /// `parameters` must hold their first values.
   Optimizer(Backend& backend, Parameters& parameters, const OptimizerConfig& config);
 
   void update(double rate);
   /// The UpdateStatus of the last update.
   const Tensor& status() const { return status_.tensor(); }
 
-  void save(Snapshot& snapshot) const;
+  /// The weights to evaluate and to export: the average where there is one, else the masters.
+  const Tensor& result() const { return average_.tensor() ? average_.tensor() : parameters_.masters(); }
+  /// Starts the average anew from the masters.
+  void restart_average();
+
+  /// Both include the weights.
+  Snapshot save() const;
   void restore(const Snapshot& snapshot);
 
  private:
-  bool has_moments() const { return config_.kind != OptimizerConfig::Kind::sgd; }
+  /// A number for each weight, which a snapshot holds under this prefix.
+  struct State {
+    std::string prefix;
+    Buffer values;
+  };
+
   void update_range(int64_t first, int64_t count, double rate, double weight_decay);
 
   Backend& backend_;
   Parameters& parameters_;
   OptimizerConfig config_;
   Buffer status_;
-  Buffer mean_;
-  Buffer variance_;
+  std::vector<State> states_;
+  Buffer average_;
 };
 
 }  // namespace flowtrain::gpu

@@ -23,7 +23,9 @@ gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {
           .length = job.batch.length,
           .tokens = tokens_of_one_pass(job),
           .has_source = model.has_source(),
-          .attention_dropout = model.attention_dropout > 0};
+          .attention_dropout = model.attention_dropout > 0,
+          .kv_heads = model.kv_heads,
+          .bias = model.bias};
 }
 
 std::string describe(const Vocabularies& vocabularies) {

@@ -105,6 +105,50 @@ TEST_P(Cuda, ModelsFollowTheCpuAndRepeatTheirBits) {
   }
 }
 
+TEST_P(Cuda, SearchesAsTheCpuDoes) {
+  for (Replica::Options options : tiny_models()) {
+    options.model.tie_embeddings = false;  // Or each token would mostly predict itself.
+    Replica cpu(make_cpu_backend(1), options);
+    options.trains = false;
+    Replica gpu(open(), options);
+    gpu.load_weights(cpu.snapshot().weights);
+    const std::vector<SearchRequest> requests = random_requests(options.model, 2, 4);
+    for (const SearchOptions& search : {SearchOptions{tiny_end}, SearchOptions{tiny_end, 2},
+                                        SearchOptions{.end_token = tiny_end, .temperature = 0.05F, .top_p = 0.9F}}) {
+      const auto wanted = cpu.search(requests, search);
+      const auto got = gpu.search(requests, search);
+      if (GetParam().type == DType::f32) {
+        EXPECT_EQ(got, wanted);
+        continue;
+      }
+      // Rounding may decide between near ties, but the choice must be about as good. Chance is 1 nat a token worse.
+      for (size_t i = 0; i < requests.size(); ++i) {
+        const auto per_token = [&](const std::vector<int32_t>& result) {
+          const std::vector<int32_t> tokens = ended(result, requests[i]);
+          return score(cpu, requests[i], tokens).nll / static_cast<double>(tokens.size());
+        };
+        EXPECT_NEAR(per_token(got[i]), per_token(wanted[i]), 0.3);
+      }
+    }
+  }
+}
+
+TEST_P(Cuda, EvaluatesCompletionsByTheAverageAndTrainsOnUndisturbed) {
+  Replica::Options options = tiny_models()[2];
+  options.model.layers = 1;
+  Replica cpu(make_cpu_backend(1), options);
+  Replica gpu(open(), options);
+  Replica unbroken(open(), options);
+  TokenBatch batch = random_batch(options.model, 2, 1);
+  batch.unscored = {0, static_cast<int32_t>(batch.target.length(1) / 2)};
+  for (int step = 0; step < 2; ++step) {
+    for (Replica* replica : {&cpu, &gpu, &unbroken}) train(*replica, batch, step);
+    EXPECT_NEAR(gpu.evaluate(batch, {0, 2}).nll / cpu.evaluate(batch, {0, 2}).nll, 1,
+                GetParam().type == DType::bf16 ? 2e-2 : 1e-4);
+  }
+  EXPECT_EQ(weights_of(gpu), weights_of(unbroken));
+}
+
 TEST_P(Cuda, UploadsArriveWholeAndInOrder) {
   const auto gpu = open();
   // Each is larger than a staging buffer, and goes where the one before it is still to be read from.

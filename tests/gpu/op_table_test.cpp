@@ -33,7 +33,7 @@ TEST(OpTable, EveryGradientMatchesFiniteDifferences) {
   for (const OpCase& op_case : op_table()) {
     const CaseResult result = run_case(*cpu, op_case);
     // A longer step would reach ReLU's kink.
-    const bool kinked = op_case.variant.ends_with("relu");
+    const bool kinked = op_case.variant.find("relu") != std::string::npos;
     for (size_t input = 0; input < result.gradients.size(); ++input) {
       const std::vector<float>& gradient = result.gradients[input].values;
       const double size = std::sqrt(dot(gradient, gradient));
@@ -79,6 +79,46 @@ TEST(OpTable, ThreadsChangeOnlyRounding) {
                          .has_source = true};
   std::ranges::move(comparisons(cases_for(shapes)), std::back_inserter(all));
   for (const Comparison& comparison : all) EXPECT_LT(compare(comparison, *many, *one), 1e-5) << comparison.name;
+}
+
+/// The forward values of ops, which finite differences cannot vouch for.
+class Forward : public testing::Test {
+ protected:
+  Value row_of(const std::vector<float>& values) {
+    Value value = step.result(1, std::ssize(values), 0);
+    upload_floats(*cpu, value->data, values);
+    return value;
+  }
+  void expect_values(Value value, const std::vector<float>& wanted) const {
+    EXPECT_LT(relative_error(download_floats(*cpu, value->data), wanted), 1e-6);
+  }
+
+  std::unique_ptr<Backend> cpu = make_cpu_backend(1);
+  Arena arena{*cpu};
+  Step step{*cpu, arena, {}};
+};
+
+TEST_F(Forward, RotaryPositionsPairTheHalvesOfAHead) {
+  Value x = row_of({1, 0, 0, 2, 7, 7});
+  rotate(step, x, 4, step.upload(std::vector<int32_t>{100000}), step.upload(std::vector{1.0F, 0.25F}));
+  expect_values(x, {std::cos(1e5F), -2 * std::sin(25e3F), std::sin(1e5F), 2 * std::cos(25e3F), 7, 7});
+}
+
+TEST_F(Forward, AnRmsNormKeepsTheMean) {
+  Parameter gain{.weight = row_of({1, 2})->data};
+  expect_values(add_norm(step, {row_of({1, 7})}, gain, nullptr, 11).normed, {1.0F / 6, 14.0F / 6});
+}
+
+TEST_F(Forward, SwigluGatesTheSecondHalfByTheFirst) {
+  Parameter weight{.rows = 4, .cols = 1, .weight = row_of({1, -2, 3, 4})->data.slice(0, 4, 1)};
+  expect_values(linear(step, row_of({1}), weight, nullptr, Activation::swiglu),
+                {3 / (1 + std::exp(-1.0F)), -8 / (1 + std::exp(2.0F))});
+}
+
+TEST_F(Forward, ConsecutiveHeadsOfQueriesShareAHeadOfKeys) {
+  Value qkv = row_of({0, 0, 0, 0, 0, 0, 5, 6});
+  const Sequences one = Operands(step, {}).sequences({1});
+  expect_values(attention(step, qkv, qkv, {.queries = one, .keys = one, .heads = 4, .kv_heads = 2}), {5, 5, 6, 6});
 }
 
 TEST(OpTable, ComparisonRefusesWhatIsNotFinite) {

@@ -6,7 +6,7 @@ namespace flowtrain::gpu {
 
 constexpr int64_t tiny_length = 20;
 
-/// A translation model and a language model, which between them take each option, with every dropout on.
+/// Translation models and language models, which between them take each option, with every dropout on.
 inline std::vector<Replica::Options> tiny_models() {
   const ModelConfig translation{.vocabulary = 29,
                                 .layers = 1,
@@ -23,8 +23,24 @@ inline std::vector<Replica::Options> tiny_models() {
   language.norm = ModelConfig::Norm::post;
   language.positions = ModelConfig::Positions::learned;
   language.tie_embeddings = false;
+  ModelConfig llama = translation;
+  llama.kind = ModelConfig::Kind::transformer_lm;
+  llama.layers = 2;
+  llama.heads = 4;
+  llama.kv_heads = 2;
+  llama.activation = Activation::swiglu;
+  llama.positions = ModelConfig::Positions::rotary;
+  llama.norm_kind = ModelConfig::NormKind::rms;
+  llama.bias = false;
+  ModelConfig rotary_translation = llama;
+  rotary_translation.kind = ModelConfig::Kind::transformer;
+  rotary_translation.layers = rotary_translation.decoder_layers = 1;
+  rotary_translation.kv_heads = 1;
+  rotary_translation.norm = ModelConfig::Norm::post;
   return {{.model = translation, .optimizer = {.clip = 1}, .label_smoothing = 0.1F, .seed = 1},
-          {.model = language, .optimizer = {.kind = OptimizerConfig::Kind::adamw, .weight_decay = 0.01}, .seed = 2}};
+          {.model = language, .optimizer = {.kind = OptimizerConfig::Kind::adamw, .weight_decay = 0.01}, .seed = 2},
+          {.model = llama, .optimizer = {.ema = 0.9}, .seed = 3},
+          {.model = rotary_translation, .seed = 4, .normalize_by_sequences = true}};
 }
 
 inline TokenBatch random_batch(const ModelConfig& model, int64_t sequences, uint64_t seed) {
@@ -50,11 +66,45 @@ inline StepOutcome train(Replica& replica, const TokenBatch& batch, int64_t step
   return replica.update(5e-3)();
 }
 
-inline std::vector<float> weights_of(const Replica& replica) {
+/// Those whose names start with `prefix`, end to end.
+inline std::vector<float> joined(const std::vector<HostTensor>& tensors, const std::string& prefix = "") {
   std::vector<float> all;
-  for (const HostTensor& tensor : replica.snapshot().weights)
-    all.insert(all.end(), tensor.values.begin(), tensor.values.end());
+  for (const HostTensor& tensor : tensors) {
+    if (tensor.name.starts_with(prefix)) all.insert(all.end(), tensor.values.begin(), tensor.values.end());
+  }
   return all;
+}
+
+inline std::vector<float> weights_of(const Replica& replica) { return joined(replica.snapshot().weights); }
+
+constexpr int32_t tiny_end = 1;
+
+/// With sources, prompts and limits of mixed lengths, within `tiny_length`.
+inline std::vector<SearchRequest> random_requests(const ModelConfig& model, int64_t count, int64_t most_tokens) {
+  const TokenBatch batch = random_batch(model, count, 11);
+  std::vector<SearchRequest> requests(count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (model.has_source()) requests[i].source.assign(batch.source[i].begin(), batch.source[i].end());
+    requests[i].prompt.assign(batch.target[i].begin(), batch.target[i].begin() + batch.target.length(i) / 3);
+    requests[i].most_tokens = most_tokens - i % 3;
+    requests[i].number = i;
+  }
+  return requests;
+}
+
+/// The totals of `tokens` after a request's prompt, by the forward pass that training uses.
+inline LossTotals score(Replica& replica, const SearchRequest& request, const std::vector<int32_t>& tokens) {
+  TokenBatch batch{.starts = {tiny_end}, .unscored = {static_cast<int32_t>(request.prompt.size())}};
+  if (!request.source.empty()) batch.source.add(request.source);
+  batch.target.ids = request.prompt;
+  batch.target.add(tokens);
+  return replica.evaluate(batch, {0, 1});
+}
+
+/// A search's result, with the end token that it left out.
+inline std::vector<int32_t> ended(std::vector<int32_t> tokens, const SearchRequest& request) {
+  if (std::ssize(tokens) < request.most_tokens) tokens.push_back(tiny_end);
+  return tokens;
 }
 
 }  // namespace flowtrain::gpu

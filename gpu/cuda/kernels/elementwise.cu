@@ -40,6 +40,47 @@ __global__ void activate_kernel(Tensor to, Tensor from, Activation activation) {
   To::store(to, row, column, y);
 }
 
+__device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+template <class L>
+__global__ void swiglu_kernel(SwigluArgs args) {
+  const auto [row, column] = pack_place(args.out);
+  if (row >= args.out.rows) return;
+  const auto gate = L::load(args.gate, row, column);
+  const auto up = L::load(args.up, row, column);
+  Pack out;
+  FOR_PACK(i) out[i] = gate[i] * sigmoid(gate[i]) * up[i];
+  L::store(args.out, row, column, out);
+}
+
+template <class L>
+__global__ void swiglu_backward_kernel(SwigluBackwardArgs args) {
+  const auto [row, column] = pack_place(args.d_out);
+  if (row >= args.d_out.rows) return;
+  const auto gate = L::load(args.forward.gate, row, column);
+  const auto up = L::load(args.forward.up, row, column);
+  const auto d_out = L::load(args.d_out, row, column);
+  Pack d_gate;
+  Pack d_up;
+  FOR_PACK(i) {
+    const float open = sigmoid(gate[i]);
+    d_gate[i] = d_out[i] * open * up[i] * (1 + gate[i] * (1 - open));
+    d_up[i] = d_out[i] * open * gate[i];
+  }
+  L::store(args.d_gate, row, column, d_gate);
+  L::store(args.d_up, row, column, d_up);
+}
+
+/// `copied` has the shape of what is copied.
+template <class L>
+__global__ void copy_rows_kernel(CopyRowsArgs args, Tensor copied) {
+  const auto [i, column] = pack_place(copied);
+  if (i >= copied.rows) return;
+  const int64_t from = args.from_rows.data != nullptr ? static_cast<const int32_t*>(args.from_rows.data)[i] : i;
+  const int64_t to = args.to_rows.data != nullptr ? static_cast<const int32_t*>(args.to_rows.data)[i] : i;
+  L::store(args.to, to, column, L::load(args.from, from, column));
+}
+
 template <class L>
 __global__ void dropout_add_kernel(DropoutAddArgs args) {
   const auto [row, column] = pack_place(args.out);
@@ -101,6 +142,22 @@ void activate(const Queue& queue, const Tensor& to, const Tensor& from, Activati
 
 void repeat_row(const Queue& queue, const Tensor& to, const Tensor& row) {
   activate(queue, to, {row.data, row.type, to.rows, row.cols, 0}, Activation::none);
+}
+
+void swiglu(const Queue& queue, const SwigluArgs& args) {
+  with_layout({args.out, args.gate, args.up},
+              [&]<class L>(L) { launch(queue, swiglu_kernel<L>, pack_shape(args.out), args); });
+}
+
+void swiglu_backward(const Queue& queue, const SwigluBackwardArgs& args) {
+  with_layout({args.d_out, args.forward.gate, args.forward.up, args.d_gate, args.d_up},
+              [&]<class L>(L) { launch(queue, swiglu_backward_kernel<L>, pack_shape(args.d_out), args); });
+}
+
+void copy_rows(const Queue& queue, const CopyRowsArgs& args) {
+  const Tensor copied{.rows = args.count(), .cols = args.to.cols};
+  with_layout({args.to, args.from},
+              [&]<class L>(L) { launch(queue, copy_rows_kernel<L>, pack_shape(copied), args, copied); });
 }
 
 void dropout_add(const Queue& queue, const DropoutAddArgs& args) {

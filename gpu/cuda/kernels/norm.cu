@@ -1,4 +1,5 @@
-// The residual sum and its layer norm. A thread keeps one pack of a row in registers, so each tensor is read once.
+// The residual sum and its layer norm, or its RMS norm where a kernel is not `Centred`. A thread keeps one pack of a
+// row in registers, so each tensor is read once.
 
 #include "gpu/cuda/kernels/column_sums.cuh"
 
@@ -23,7 +24,7 @@ __device__ inline int64_t column_in(const Tensor& tensor, int64_t row) {
   return row < tensor.rows ? static_cast<int64_t>(threadIdx.x) * pack_size : tensor.cols;
 }
 
-template <class L>
+template <class L, bool Centred>
 __global__ void __launch_bounds__(most_threads) add_norm_kernel(AddNormArgs args) {
   const int64_t row = static_cast<int64_t>(blockIdx.x) * blockDim.y + threadIdx.y;
   const int64_t column = column_in(args.x, row);
@@ -39,8 +40,10 @@ __global__ void __launch_bounds__(most_threads) add_norm_kernel(AddNormArgs args
 
   const float share = 1 / static_cast<float>(args.x.cols);
   float mean[1] = {};
-  FOR_PACK(i) mean[0] += sum[i] * share;
-  across_row(mean, shared_memory<float>(), Plus());
+  if constexpr (Centred) {
+    FOR_PACK(i) mean[0] += sum[i] * share;
+    across_row(mean, shared_memory<float>(), Plus());
+  }
   float variance[1] = {};
   FOR_PACK(i) {
     pack[i] = column < args.x.cols && L::holds(args.x, column, i) ? sum[i] - mean[0] : 0;
@@ -56,7 +59,7 @@ __global__ void __launch_bounds__(most_threads) add_norm_kernel(AddNormArgs args
   if (column == 0) static_cast<float2*>(args.statistics.data)[row] = {mean[0], inverse_deviation};
 }
 
-template <class L>
+template <class L, bool Centred>
 __global__ void __launch_bounds__(most_threads) add_norm_backward_kernel(AddNormBackwardArgs args, ColumnSums sums) {
   const AddNormArgs& forward = args.forward;
   const int64_t own_column = static_cast<int64_t>(threadIdx.x) * pack_size;
@@ -80,7 +83,7 @@ __global__ void __launch_bounds__(most_threads) add_norm_backward_kernel(AddNorm
     FOR_PACK(i) {
       d_bias[i] += d_normed[i];
       d_gain[i] += d_normed[i] * standard(i);
-      totals[0] += d_normed[i] * gain[i];
+      if constexpr (Centred) totals[0] += d_normed[i] * gain[i];
       totals[1] += d_normed[i] * gain[i] * standard(i);
     }
     across_row(totals, shared_memory<float>() + exchange, Plus());
@@ -94,7 +97,7 @@ __global__ void __launch_bounds__(most_threads) add_norm_backward_kernel(AddNorm
     L::store(args.d_base, row, column, d);
   }
   sums.add_block(0, blockIdx.x, own_column, d_gain, shared_memory<float>());
-  sums.add_block(1, blockIdx.x, own_column, d_bias, shared_memory<float>());
+  if constexpr (Centred) sums.add_block(1, blockIdx.x, own_column, d_bias, shared_memory<float>());
 }
 
 }  // namespace
@@ -102,8 +105,9 @@ __global__ void __launch_bounds__(most_threads) add_norm_backward_kernel(AddNorm
 void add_norm(const Queue& queue, const AddNormArgs& args) {
   Shape shape = row_shape(args.x);
   shape.shared_bytes = sizeof(float) * 2 * warp_size;
-  with_layout({args.x, args.base, args.gain, args.bias, args.sum, args.normed},
-              [&]<class L>(L) { launch(queue, add_norm_kernel<L>, shape, args); });
+  with_layout({args.x, args.base, args.gain, args.bias, args.sum, args.normed}, [&]<class L>(L) {
+    launch(queue, args.bias ? add_norm_kernel<L, true> : add_norm_kernel<L, false>, shape, args);
+  });
 }
 
 void add_norm_backward(const Queue& queue, const AddNormBackwardArgs& args) {
@@ -113,7 +117,11 @@ void add_norm_backward(const Queue& queue, const AddNormBackwardArgs& args) {
   shape.blocks = sums.blocks;
   shape.shared_bytes = std::max(sizeof(float) * 4 * warp_size, ColumnSums::shared_bytes(shape));
   with_layout({args.forward.sum, args.forward.gain, args.d_normed, args.d_sum, args.d_x.tensor, args.d_base.tensor},
-              [&]<class L>(L) { launch(queue, add_norm_backward_kernel<L>, shape, args, sums); });
+              [&]<class L>(L) {
+                auto* kernel =
+                    args.forward.bias ? add_norm_backward_kernel<L, true> : add_norm_backward_kernel<L, false>;
+                launch(queue, kernel, shape, args, sums);
+              });
   sums.finish(queue);
 }
 

@@ -92,6 +92,31 @@ __global__ void adam_kernel(AdamArgs args) {
   });
 }
 
+template <class L>
+__global__ void adagrad_kernel(AdagradArgs args) {
+  update<L>(args.update, [&](Pack& g, int64_t column) {
+    auto sum = L::Floats::load(args.sum, 0, column);
+    FOR_PACK(i) {
+      sum.values[i] += g[i] * g[i];
+      g[i] /= sqrtf(sum[i]) + args.epsilon;
+    }
+    L::Floats::store(args.sum, 0, column, sum);
+  });
+}
+
+template <class L>
+__global__ void average_kernel(AverageArgs args) {
+  const UpdateStatus& status = *static_cast<const UpdateStatus*>(args.status.data);
+  if (status.scale == 0) return;
+  const float share = args.share(status.updates);
+  for_columns(args.average, [&](int64_t column) {
+    const auto master = L::load(args.master, 0, column);
+    auto average = L::load(args.average, 0, column);
+    FOR_PACK(i) average.values[i] += (master[i] - average[i]) * share;
+    L::store(args.average, 0, column, average);
+  });
+}
+
 }  // namespace
 
 void gradient_norm(const Queue& queue, const GradientNormArgs& args) {
@@ -111,6 +136,17 @@ void adam(const Queue& queue, const AdamArgs& args) {
 void sgd(const Queue& queue, const UpdateArgs& args) {
   with_layout({args.weights, args.master, args.gradient},
               [&]<class L>(L) { launch(queue, sgd_kernel<L>, flat_shape(queue, args.master), args); });
+}
+
+void adagrad(const Queue& queue, const AdagradArgs& args) {
+  with_layout({args.update.weights, args.update.master, args.update.gradient, args.sum},
+              [&]<class L>(L) { launch(queue, adagrad_kernel<L>, flat_shape(queue, args.sum), args); });
+}
+
+void average(const Queue& queue, const AverageArgs& args) {
+  with_layout({args.average, args.master}, [&]<class L>(L) {
+    launch(queue, average_kernel<typename L::Floats>, flat_shape(queue, args.average), args);
+  });
 }
 
 }  // namespace flowtrain::gpu::cuda

@@ -26,6 +26,7 @@ using std::min;
 
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
+inline uint32_t __float_as_uint(float x) { return std::bit_cast<uint32_t>(x); }
 inline int __popc(uint32_t bits) { return std::popcount(bits); }
 inline void __syncthreads() { emulator::block_barrier(); }
 

@@ -1,0 +1,230 @@
+#include "gpu/search/searcher.h"
+
+#include <fmt/core.h>
+#include <tbb/parallel_for.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+#include "gpu/search/beams.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+// Larger batches make the products no faster.
+constexpr int64_t most_hypotheses = 512;
+constexpr int64_t most_first_tokens = 8192;
+
+Tokens upload_all(Step& step, const PackedTokens& tokens) {
+  return upload_tokens(step, tokens.ids, tokens, {0, tokens.count()});
+}
+
+/// 0, 1, 2 and so on.
+Tensor first_slots(Step& step, size_t count) {
+  std::vector<int32_t> slots(count);
+  std::iota(slots.begin(), slots.end(), 0);
+  return step.upload(slots);
+}
+
+/// For each open hypothesis, the run of slots that holds its request's sequence.
+CachedKeys runs_of(Step& step, const PackedTokens& sequences, const Beams& beams) {
+  std::vector<int32_t> runs;
+  int64_t longest = 0;
+  for (const Beams::Hypothesis& hypothesis : beams.open()) {
+    const int64_t length = sequences.length(static_cast<int64_t>(hypothesis.request));
+    runs.insert(runs.end(), {sequences.offsets[hypothesis.request], static_cast<int32_t>(length)});
+    longest = std::max(longest, length);
+  }
+  return {.runs = step.upload(runs), .longest = longest};
+}
+
+}  // namespace
+
+/// The search of one batch. The decoder's cache holds the prompts' keys, and then those of each node of the beams.
+class Searcher::Batch {
+ public:
+  Batch(Searcher& searcher, std::span<const SearchRequest* const> requests)
+      : searcher_(searcher), options_(searcher.options_), requests_(requests), beams_(requests, options_) {
+    int64_t most_nodes = 0;
+    for (const SearchRequest* request : requests) {
+      if (searcher.config_.has_source()) sources_.add(request->source);
+      prompts_.ids.push_back(options_.end_token);
+      prompts_.add(request->prompt);
+      most_nodes += options_.beam * std::min<int64_t>(request->most_tokens - 1, INT32_MAX);
+    }
+    searcher.keys_.reset();
+    reserve(cache_, std::ssize(prompts_.ids) + most_nodes);
+    if (searcher.config_.has_source()) reserve(source_cache_, std::ssize(sources_.ids));
+  }
+
+  const Beams& run() {
+    while (!beams_.open().empty()) {
+      Step step(searcher_.backend_, searcher_.passes_, {});
+      const Tensor logits = searcher_.model_.predict(step, beams_.length() == 0 ? first_pass(step) : next_pass(step));
+      beams_.extend(options_.temperature > 0 ? drawn(logits) : likeliest(step, logits));
+    }
+    return beams_;
+  }
+
+ private:
+  void reserve(KeyCache& cache, int64_t slots) {
+    if (slots > INT32_MAX) throw OutOfMemory("its keys are too many to number");
+    const ModelConfig& config = searcher_.config_;
+    for (int64_t layer = 0; layer < config.decoder_depth(); ++layer) {
+      cache.layers.push_back(searcher_.keys_.take(searcher_.backend_.compute_type(), slots, 2 * config.kv_dim()));
+    }
+  }
+
+  /// Reads the sources and the prompts.
+  Pass first_pass(Step& step) {
+    Pass pass{.input = upload_all(step, prompts_), .cache = &cache_, .source_cache = &source_cache_};
+    cache_.new_slots = first_slots(step, prompts_.ids.size());
+    if (sources_.count() > 0) {
+      pass.source = upload_all(step, sources_);
+      source_cache_.new_slots = first_slots(step, sources_.ids.size());
+    }
+    std::vector<int32_t> last_rows(prompts_.offsets.begin() + 1, prompts_.offsets.end());
+    for (int32_t& row : last_rows) --row;
+    pass.rows = step.upload(last_rows);
+    return pass;
+  }
+
+  /// Reads the newest token of each open hypothesis.
+  Pass next_pass(Step& step) {
+    const auto first_node_slot = static_cast<int32_t>(prompts_.ids.size());
+    std::vector<int32_t> ids;
+    std::vector<int32_t> positions;
+    std::vector<int32_t> slots;
+    std::vector<int32_t> listed;
+    for (const Beams::Hypothesis& hypothesis : beams_.open()) {
+      ids.push_back(beams_.node(hypothesis.last).token);
+      positions.push_back(static_cast<int32_t>(std::ssize(requests_[hypothesis.request]->prompt) + beams_.length()));
+      slots.push_back(first_node_slot + hypothesis.last);
+      for (int32_t at = hypothesis.last; at != Beams::none; at = beams_.node(at).parent) {
+        listed.push_back(first_node_slot + at);
+      }
+    }
+    cache_.new_slots = step.upload(slots);
+    cache_.seen = runs_of(step, prompts_, beams_);
+    cache_.seen.listed = step.upload(listed).slice(0, std::ssize(ids), beams_.length());
+    cache_.seen.longest += beams_.length();
+    if (sources_.count() > 0) source_cache_.seen = runs_of(step, sources_, beams_);
+    // Attention has the cache in place of offsets. The embedding needs the bound on positions.
+    const Tokens input{step.upload(ids), step.upload(positions), {.longest = cache_.seen.longest}};
+    return {.input = input, .cache = &cache_, .source_cache = &source_cache_};
+  }
+
+  std::vector<Candidate> likeliest(Step& step, const Tensor& logits) const {
+    // One hypothesis may fill the whole beam, besides ending.
+    const int64_t count = options_.beam == 1 ? 1 : std::min<int64_t>(options_.beam + 1, logits.cols);
+    std::vector<Candidate> candidates(logits.rows * count);
+    const Tensor found = step.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
+    step.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
+    step.backend().download(candidates.data(), found);
+    return candidates;
+  }
+
+  std::vector<Candidate> drawn(const Tensor& logits) const {
+    std::vector<float> values(logits.rows * logits.cols);
+    searcher_.backend_.download(values.data(), logits);
+    std::vector<Candidate> candidates(logits.rows);
+    tbb::parallel_for(int64_t{0}, logits.rows, [&](int64_t row) {
+      const Random random = options_.random.fork(requests_[beams_.open()[row].request]->number);
+      candidates[row].token = draw_token(std::span(values).subspan(row * logits.cols, logits.cols), options_,
+                                         random.uniform(beams_.length()));
+    });
+    return candidates;
+  }
+
+  Searcher& searcher_;
+  const SearchOptions& options_;
+  std::span<const SearchRequest* const> requests_;
+  Beams beams_;
+  PackedTokens sources_;
+  PackedTokens prompts_;  // Each after an end token.
+  KeyCache cache_;
+  KeyCache source_cache_;
+};
+
+Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options)
+    : backend_(backend),
+      model_(model),
+      config_(config),
+      options_(options),
+      keys_(backend, backend.activation_budget() / 2),
+      passes_(backend, backend.activation_budget() / 2) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) throw std::invalid_argument(fmt::format("search: {}", rule));
+  };
+  require(options.end_token >= 0 && options.end_token < config.vocabulary, "the end token must be in the vocabulary");
+  require(options.beam >= 1 && options.beam <= UINT16_MAX, "the beam must be from 1 to 65535");
+  require(std::isfinite(options.length_penalty), "the length penalty must be a finite number");
+  require(options.temperature >= 0, "the temperature must be 0 or more");
+  require(options.top_p > 0 && options.top_p <= 1, "top-p must be above 0, and at most 1");
+  require(options.temperature == 0 || options.beam == 1, "sampling needs a beam of 1");
+}
+
+void Searcher::check(const SearchRequest& request) const {
+  const auto check_ids = [](const std::vector<int32_t>& ids, int64_t vocabulary) {
+    for (const int32_t id : ids) {
+      if (id >= 0 && id < vocabulary) continue;
+      throw std::invalid_argument(fmt::format("search: token {} is not in a vocabulary of {}", id, vocabulary));
+    }
+  };
+  check_ids(request.source, config_.source_vocabulary != 0 ? config_.source_vocabulary : config_.vocabulary);
+  check_ids(request.prompt, config_.vocabulary);
+  if (request.source.empty() == config_.has_source()) {
+    throw std::invalid_argument("search: a translation model needs a source, and a language model takes none");
+  }
+}
+
+size_t Searcher::batch_size(std::span<const SearchRequest* const> requests) const {
+  const int64_t most = std::min(most_hypotheses, backend_.logit_rows(config_.vocabulary)) / options_.beam;
+  int64_t count = 0;
+  int64_t tokens = 0;
+  for (const SearchRequest* request : requests) {
+    tokens += std::max(std::ssize(request->source), std::ssize(request->prompt) + 1);
+    if (count > 0 && (count >= most || tokens > most_first_tokens)) break;
+    ++count;
+  }
+  return count;
+}
+
+std::vector<std::vector<int32_t>> Searcher::run(std::span<const SearchRequest> requests) {
+  std::vector<const SearchRequest*> order;
+  for (const SearchRequest& request : requests) {
+    check(request);
+    if (request.most_tokens > 0) order.push_back(&request);
+  }
+  // Like sources end together. The longest come first, so that the arenas grow once.
+  std::ranges::stable_sort(order, std::greater(), [](const SearchRequest* request) {
+    return std::tuple(request->source.size(), request->most_tokens, request->prompt.size());
+  });
+
+  std::vector<std::vector<int32_t>> results(requests.size());
+  std::span<const SearchRequest* const> left = order;
+  for (size_t count = batch_size(left); count > 0;) {
+    try {
+      Batch batch(*this, left.first(count));
+      const Beams& beams = batch.run();
+      for (size_t i = 0; i < count; ++i) results[left[i] - requests.data()] = beams.result(i);
+      left = left.subspan(count);
+      count = batch_size(left);
+    } catch (const OutOfMemory& error) {
+      if (count == 1) {
+        throw OutOfMemory(fmt::format(
+            "a search for up to {} tokens after {}, with a beam of {}, does not fit: {}.\n"
+            "  Ask for fewer tokens or a smaller beam, or give a shorter input.",
+            left[0]->most_tokens, left[0]->source.size() + left[0]->prompt.size(), options_.beam, error.what()));
+      }
+      keys_.clear();
+      passes_.clear();
+      count /= 2;
+    }
+  }
+  return results;
+}
+
+}  // namespace flowtrain::gpu

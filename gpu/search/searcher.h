@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "gpu/models/model.h"
+#include "gpu/search.h"
+
+namespace flowtrain::gpu {
+
+/// Runs a model's searches on a device, in batches of like length. Half of the device's activation budget is for
+/// cached keys and half for the passes, and a batch that outgrows either is cut in two.
+class Searcher {
+ public:
+  /// Throws std::invalid_argument for options that make no sense.
+  Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options);
+
+  /// As Replica::search. Throws OutOfMemory when a request does not fit even alone.
+  std::vector<std::vector<int32_t>> run(std::span<const SearchRequest> requests);
+
+ private:
+  class Batch;
+
+  void check(const SearchRequest& request) const;
+  /// How many of these make the next batch.
+  size_t batch_size(std::span<const SearchRequest* const> requests) const;
+
+  Backend& backend_;
+  const Model& model_;
+  const ModelConfig& config_;
+  SearchOptions options_;
+  Arena keys_;
+  Arena passes_;
+};
+
+}  // namespace flowtrain::gpu
