@@ -145,9 +145,10 @@ class Bench:
         opustrainer = shlex.join([self.arguments.opustrainer, "--config", "opustrainer.yml", "--do-not-resume"])
         lines = {
             "flowtrain": f"{self.feed()} | wc -l",
-            # Without --sync it also shuffles a second epoch, which nothing reads.
-            "OpusTrainer": f"{opustrainer} --sync --temporary-directory . wc -l",
-            "pigz, awk, shuf": f"pigz -dc {self.corpus} | awk '!s[$0]++' | shuf | wc -l",
+            "OpusTrainer": f"{opustrainer} --temporary-directory . wc -l",
+            # With no modifiers its workers only cost time, and so does shuffling ahead for an epoch that never comes.
+            "OpusTrainer, tuned": f"{opustrainer} --sync --workers 0 --temporary-directory . wc -l",
+            "pigz, awk, shuf": f"export LC_ALL=C; pigz -dc {self.corpus} | awk '!s[$0]++' | shuf | wc -l",
             "igzip alone": f"igzip -dc {self.corpus} | wc -l",
         }
         self.compare(lines, self.arguments.rounds)
