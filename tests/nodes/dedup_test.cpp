@@ -74,9 +74,9 @@ TEST_F(Dedup, TheFirstStaysAndFieldsAreNotRunTogether) {
 
 TEST_F(Dedup, EachEpochKeepsTheSameRecordsInAnyMemoryAndAccountsForTheRest) {
   check_property([&] {
-    const Records records = with_copies(
-        awkward_records(pick(0, 1 << pick(0, 13)), pick(0, 99), pick(0, 1) * pick(0, 20000)), pick(0, 6) / 10.0);
-    options.memory = DedupOptions::least_memory << pick(0, 1) * pick(0, 6);
+    const Records records =
+        with_copies(awkward_records(pick(0, 1 << pick(0, 13)), pick(0, 99), pick_or_zero(20000)), pick(0, 6) / 10.0);
+    options.memory = DedupOptions::least_memory << pick_or_zero(6);
     options.may_withdraw = pick(0, 1) == 1;
     records_a_block = pick(1, 3000);
     const Records expected = first_occurrences(records);

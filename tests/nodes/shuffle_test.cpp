@@ -89,9 +89,9 @@ class Shuffle : public testing::Test, public Sandbox {
   /// From sizes that fit in the least memory to those whose ranges must be split, with records larger than it too.
   void pick_case() {
     const int count = pick(0, 7) == 0 ? pick(15000, 20000) : pick(0, 1) == 0 ? pick(0, 5) : pick(1, 3000);
-    records = awkward_records(count, pick(0, 99), pick(0, 1) * pick(0, 100000));
+    records = awkward_records(count, pick(0, 99), pick_or_zero(100000));
     options.seed = pick(0, 99);
-    options.memory = ShuffleOptions::least_memory << pick(0, 1) * pick(0, 8);
+    options.memory = ShuffleOptions::least_memory << pick_or_zero(8);
     options.block_bytes = size_t{1} << pick(10, 20);
     options.epochs.first = pick(0, 3);
     options.epochs.end = options.epochs.first + pick(1, 2);
@@ -105,7 +105,7 @@ TEST_F(Shuffle, TheGlobalOrderIsByTheHashOfSeedDatasetEpochAndNumberInAnyMemory)
     withdrawn.clear();
     const size_t stride = pick(0, 1) == 0 ? SIZE_MAX / 2 : pick(1, 9);
     for (size_t index = 1; index < records.size(); index += stride) withdrawn.push_back(records[index].number);
-    options.first_record = pick(0, 1) * pick(0, static_cast<int>(records.size() - withdrawn.size()));
+    options.first_record = pick_or_zero(static_cast<int>(records.size() - withdrawn.size()));
     RC_ASSERT(in_order(shuffle()).message() == std::string());
     RC_ASSERT(passes_made == 1);
   });
@@ -116,7 +116,7 @@ TEST_F(Shuffle, EachWindowIsInThatOrderInAnyMemory) {
   check_property([&] {
     pick_case();
     dataset.window = pick(1, 1 << pick(0, 14));
-    options.first_record = pick(0, 1) * pick(0, static_cast<int>(records.size()));
+    options.first_record = pick_or_zero(static_cast<int>(records.size()));
     RC_ASSERT(in_order(shuffle_windows()).message() == std::string());
   });
   EXPECT_THAT(list("scratch"), ElementsAre());
@@ -216,7 +216,7 @@ TEST_F(Shuffle, ScratchThatIsChangedOrCutAnywhereIsRebuiltAndNothingComesTwice) 
     write("scratch/d.even.scratch", file);
     options.epochs.first = pick(0, 1);
     options.epochs.end = 2;
-    options.first_record = pick(0, 1) * pick(0, 1500);
+    options.first_record = pick_or_zero(1500);
     RC_ASSERT(in_order(shuffle()).message() == std::string());
     RC_ASSERT(passes_made == 1);
   });

@@ -17,4 +17,7 @@ void check_property(const Property& property) {
 /// A number from `least` to `most`, over the whole range from the first case on.
 inline int pick(int least, int most) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1)); }
 
+/// Zero in half of the cases, and else a number up to `most`.
+inline int pick_or_zero(int most) { return pick(0, 1) == 0 ? 0 : pick(0, most); }
+
 }  // namespace flowtrain::test

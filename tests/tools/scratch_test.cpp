@@ -19,7 +19,8 @@ class PastMemory : public testing::Test, public Sandbox {
     for (int line = 0; line < 50000; ++line) {
       const int id = line % 4 == 3 ? line / 2 : line;
       const std::string word = std::to_string(id % 97);
-      text += word + " \u2028" + std::string(1 + id % 9, '\0') + std::to_string(id) + "\t" + word + " \u0085 x\n";
+      text += word + " \u2028" + std::string(1 + id % 9, '\0') + std::to_string(id) + "\t";
+      text += word + " \u0085 x\n";
     }
     write("pairs.tsv", "no tab\n" + text);
     write("job.toml", R"(
