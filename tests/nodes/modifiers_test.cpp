@@ -277,6 +277,27 @@ TEST_F(Modifying, RetokenizeLinksEveryTokenThatOverlapsAWord) {
                  {{"CC - 177 ▁ flies\ta b c d\t0-0 1-1 2-2 3-0 4-3", "CC-177 flies\ta b c d\t0-0 0-1 0-2 1-3"}});
 }
 
+TEST(Tokenizers, WordsEndAtEveryKindOfWhiteSpaceInTextOfAnyLength) {
+  for (char32_t code = 0; code < 0x3100; ++code) {
+    std::string text = "a";
+    append_character(text, code);
+    ASSERT_EQ(count_words(text + "b"), is_white_space(code) || (code >= 0x1c && code <= 0x1f) ? 2 : 1) << +code;
+  }
+  const Words spaces{" ", "\u00a0", "\u3000\n"};
+  for (uint64_t line = 0; line < 300; ++line) {
+    const Random random = seed.fork(line);
+    std::string text = line % 2 == 0 ? "" : " ";
+    Words words;
+    for (uint64_t word = 0; word < line; ++word) {
+      words.push_back(Words{"a", "\u201c", "▁", std::string(300, 'b')}[random.below(2 * word, word % 9 == 8 ? 4 : 3)]);
+      text += words.back() + (word + 1 == line && line % 3 == 0 ? "" : spaces[random.below(2 * word + 1, 3)]);
+    }
+    std::vector<std::string_view> found;
+    split_words(text, found);
+    ASSERT_EQ(Words(found.begin(), found.end()), words);
+  }
+}
+
 TEST(Tokenizers, PiecesLieWhereTheLibrarySaysTheyDo) {
   const Words parts{" ", " ", " ", "oak",    "elm", "a", "e",  "é", "猫",     "😀",   "，",   "Ａ",
                     "ﬁ", "ｶ", "ﾞ", "\u0301", "¨",   "…", "㍿", "▁", "\u200b", "\x01", "<sep>"};

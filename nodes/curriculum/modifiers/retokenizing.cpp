@@ -27,6 +27,7 @@ class SideWriter {
 
   /// A word with nothing put before it.
   void write_joined(uint32_t number, std::string_view word, Join join) {
+    if (join == Join::icu && word == space_mark) return text_.push_back(' ');  // Every other word, as a rule.
     Span place{.begin = size()};
     if (join == Join::icu) {
       for (size_t mark = 0; (mark = word.find(space_mark)) != std::string_view::npos;) {

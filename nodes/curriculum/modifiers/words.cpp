@@ -8,21 +8,69 @@
 namespace flowtrain::modifiers {
 namespace {
 
-/// Whether a byte may begin white space.
-constexpr std::array<bool, 256> may_begin_space = [] {
-  std::array<bool, 256> table{};
-  for (const char byte : std::string_view("\t\n\v\f\r\x1c\x1d\x1e\x1f \xc2\xe1\xe2\xe3")) {
-    table[static_cast<uint8_t>(byte)] = true;
+/// The first two bytes of each white space character beyond ASCII.
+constexpr std::array<std::string_view, 6> wide_space_starts{"\xc2\x85", "\xc2\xa0", "\xe1\x9a",
+                                                            "\xe2\x80", "\xe2\x81", "\xe3\x80"};
+
+/// What a byte can be in white space.
+struct ByteRoles {
+  bool whole = false;
+  uint8_t first = 0;   ///< A bit for each of `wide_space_starts`.
+  uint8_t second = 0;  ///< The same.
+};
+
+constexpr std::array<ByteRoles, 256> byte_roles = [] {
+  std::array<ByteRoles, 256> table{};
+  for (const char byte : std::string_view("\t\n\v\f\r\x1c\x1d\x1e\x1f ")) table[byte].whole = true;
+  for (size_t index = 0; index < wide_space_starts.size(); ++index) {
+    table[static_cast<uint8_t>(wide_space_starts[index][0])].first |= 1 << index;
+    table[static_cast<uint8_t>(wide_space_starts[index][1])].second |= 1 << index;
   }
   return table;
 }();
 
-/// The bytes of the white space character that `text` begins with, or 0. `text` is not empty.
-inline size_t space_length(std::string_view text) {
-  if (!may_begin_space[static_cast<uint8_t>(text[0])]) return 0;
-  if (is_ascii(text[0])) return 1;
+const ByteRoles& roles_of(char byte) { return byte_roles[static_cast<uint8_t>(byte)]; }
+
+bool may_begin_wide_space(std::string_view text, size_t place) {
+  return (roles_of(text[place]).first & roles_of(text[std::min(place + 1, text.size() - 1)]).second) != 0;
+}
+
+size_t wide_space_length(std::string_view text) {
   const size_t size = text.size();
   return is_white_space(take_character(text)) ? size - text.size() : 0;
+}
+
+/// The bytes of the white space character that `text` begins with, or 0. `text` is not empty.
+inline size_t space_length(std::string_view text) {
+  if (is_ascii(text[0])) return roles_of(text[0]).whole ? 1 : 0;
+  return may_begin_wide_space(text, 0) ? wide_space_length(text) : 0;
+}
+
+/// Notes the words' edges a stretch at a time and with no branch, as one would be mispredicted at each edge.
+template <class Visit>
+void for_each_word(std::string_view text, const Visit& visit) {
+  constexpr size_t stretch = 256;
+  std::array<size_t, stretch + 2> edges;
+  size_t count = 0;
+  bool was_space = true;
+  for (size_t place = 0; place < text.size();) {
+    for (const size_t end = std::min(place + stretch, text.size()); place < end; ++place) {
+      bool space = roles_of(text[place]).whole;
+      edges[count] = place;
+      if (may_begin_wide_space(text, place)) [[unlikely]] {
+        const size_t length = wide_space_length(text.substr(place));
+        space = length > 0;
+        place += space ? length - 1 : 0;
+      }
+      count += static_cast<size_t>(space != was_space);
+      was_space = space;
+    }
+    for (size_t edge = 1; edge < count; edge += 2)
+      visit(std::string_view(text.data() + edges[edge - 1], edges[edge] - edges[edge - 1]));
+    if (!was_space) edges[0] = edges[count - 1];
+    count %= 2;
+  }
+  if (!was_space) visit(text.substr(edges[0]));
 }
 
 std::string_view take_front(std::string_view& text, size_t size) {
@@ -32,7 +80,7 @@ std::string_view take_front(std::string_view& text, size_t size) {
 }
 
 /// Takes a number below `bound`.
-bool take_index(std::string_view& text, size_t bound, uint32_t& index) {
+inline bool take_index(std::string_view& text, size_t bound, uint32_t& index) {
   uint64_t value = 0;
   size_t digits = 0;
   for (; digits < text.size() && text[digits] >= '0' && text[digits] <= '9'; ++digits) {
@@ -46,7 +94,7 @@ bool take_index(std::string_view& text, size_t bound, uint32_t& index) {
 
 }  // namespace
 
-bool is_space(char32_t code) { return code < 0x80 ? may_begin_space[code] : is_white_space(code); }
+bool is_space(char32_t code) { return code < 0x80 ? byte_roles[code].whole : is_white_space(code); }
 
 std::string_view take_spaces(std::string_view& text) {
   std::string_view rest = text;
@@ -75,12 +123,12 @@ std::string_view without_end_spaces(std::string_view text) {
 
 void split_words(std::string_view text, std::vector<std::string_view>& words) {
   words.clear();
-  for (take_spaces(text); !text.empty(); take_spaces(text)) words.push_back(take_word(text));
+  for_each_word(text, [&](std::string_view word) { words.push_back(word); });
 }
 
 size_t count_words(std::string_view text) {
   size_t count = 0;
-  for (take_spaces(text); !take_word(text).empty(); take_spaces(text)) ++count;
+  for_each_word(text, [&](std::string_view /*word*/) { ++count; });
   return count;
 }
 
@@ -104,7 +152,8 @@ Fields::Fields(std::string_view record) {
 }
 
 void sort_links(std::vector<Link>& links) {
-  if (!std::is_sorted(links.begin(), links.end())) std::sort(links.begin(), links.end());
+  const auto key = [](const Link& link) { return uint64_t{link.source} << 32 | link.target; };
+  if (!std::ranges::is_sorted(links, {}, key)) std::ranges::sort(links, {}, key);
   links.erase(std::unique(links.begin(), links.end()), links.end());
 }
 
@@ -128,15 +177,13 @@ bool AlignedPair::read(const Fields& fields) {
   split_words(fields.source, source);
   split_words(fields.target, target);
   links.clear();
-  std::string_view text = fields.alignment;
-  for (take_spaces(text); !text.empty();) {
-    Link link{};
-    if (!take_index(text, source.size(), link.source) || !text.starts_with('-')) return false;
-    text.remove_prefix(1);
-    if (!take_index(text, target.size(), link.target) || (take_spaces(text).empty() && !text.empty())) return false;
-    links.push_back(link);
-  }
-  return true;
+  bool good = true;
+  for_each_word(fields.alignment, [&](std::string_view text) {
+    Link& link = links.emplace_back();
+    good = good && take_index(text, source.size(), link.source) && take_front(text, text.empty() ? 0 : 1) == "-" &&
+           take_index(text, target.size(), link.target) && text.empty();
+  });
+  return good;
 }
 
 }  // namespace flowtrain::modifiers
