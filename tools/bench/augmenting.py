@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures lines a second through the modifiers of Mozilla's curricula, in flowtrain and in OpusTrainer.
 
-Each program shuffles a corpus, modifies it, and writes one epoch to `wc -l`. OpusTrainer's batch, chunk and worker
-settings are searched first. Then the two run by turns, and the medians are printed as a table.
+From the same YAML, each program shuffles a corpus, modifies it, and writes one epoch to `wc -l`. OpusTrainer's batch,
+chunk and worker settings are searched first. Then the two run by turns, and the medians are printed as a table.
 
 surface  UpperCase, TitleCase, RemoveEndPunct, Typos and Noise, on copies of Multi30k
 teacher  the same and Tags, on the same pairs as ICU-style tokens, with alignments along the diagonal
@@ -32,7 +32,7 @@ SURFACE: list[Modifier] = [
 ]
 TAGS: Modifier = {"Tags": 0.005, "augment": 1, "tag": 0, "custom_detok_src": "icu:en", "custom_detok_trg": "icu:de"}
 # Copies of Multi30k, for some seconds of OpusTrainer. Each is a whole number of its largest rounds.
-COPIES = {"surface": 100, "teacher": 4, "student": 2}
+COPIES = {"surface": 50, "teacher": 2, "student": 2}
 # It stands for the trainer, and prints the time of the first byte and the number of lines.
 READER = ["sh", "-c", "head -c 1 >/dev/null; date +%s.%N; exec wc -l"]
 
@@ -68,16 +68,12 @@ def run(command: list[str]) -> Turn:
     return Turn(int(lines) / (end - start), int(lines) / (end - float(first_byte)))
 
 
-def ours(job: Job) -> Turn:
-    return run(["bash", "-o", "pipefail", "-c", '"${@:4}" | "${@:1:3}"', "bash", *READER, *job.ours])
-
-
 def theirs(job: Job, settings: tuple[int, int, int]) -> Turn:
     flags = zip(("--batch-size", "--chunk-size", "--workers"), map(str, settings), strict=True)
     return run([*job.theirs, *itertools.chain(*flags), *READER])
 
 
-def best_settings(job: Job, lock: Path) -> tuple[int, int, int]:
+def best_settings(job: Job, lines: int, lock: Path) -> tuple[int, int, int]:
     """The batch size, chunk size and workers. The best few are timed again, as one turn may be lucky."""
 
     def speed(settings: tuple[int, int, int]) -> float:
@@ -88,7 +84,7 @@ def best_settings(job: Job, lock: Path) -> tuple[int, int, int]:
         return result
 
     sizes = [(100, 16), (100, 100), (250, 125), (1000, 125), (1000, 1000), (5800, 725), (29000, 1000), (29000, 7250)]
-    grid = [(*size, workers) for size in sizes for workers in (0, 2, 4)]
+    grid = [(*size, workers) for size in sizes if size[0] <= lines for workers in (0, 2, 4)]
     return max(sorted(grid, key=speed)[-3:], key=lambda settings: median(speed(settings) for _ in range(3)))
 
 
@@ -98,18 +94,20 @@ def measure(arguments: argparse.Namespace, name: str, folder: Path) -> None:
         pieces = {f"spm_vocab_{side}": str(arguments.data / "opustrainer/vocab.zhen.spm") for side in ("src", "trg")}
         pairs, modifiers = list(map(tokenized, pairs)), [*SURFACE, TAGS | (pieces if name == "student" else {})]
     lock = arguments.lock or folder / "lock"
-    settings = best_settings(Job(arguments, folder, pairs * max(1, COPIES[name] // 10), modifiers), lock)
+    lines = pairs * COPIES[name]
+    sample = lines[: len(lines) // 10]
+    settings = best_settings(Job(arguments, folder, sample, modifiers), len(sample), lock)
 
-    job = Job(arguments, folder, pairs * COPIES[name], modifiers)
+    job = Job(arguments, folder, lines, modifiers)
     turns = []
     for _ in range(arguments.rounds):
         with lock.open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            turns.append((ours(job), theirs(job, settings)))
+            turns.append((run([*job.ours, *READER]), theirs(job, settings)))
     for span in ("whole", "flowing"):
         our_speed, their_speed = (median(getattr(turn, span) for turn in side) for side in zip(*turns, strict=True))
         print(
-            f"| {name} | {len(pairs) * COPIES[name]:,} | {span} | {our_speed:,.0f} | {their_speed:,.0f} "
+            f"| {name} | {len(lines):,} | {span} | {our_speed:,.0f} | {their_speed:,.0f} "
             f"| {our_speed / their_speed:.1f} | {', '.join(map(str, settings))} |",
             flush=True,
         )

@@ -1,9 +1,8 @@
-"""Gives flowtrain and OpusTrainer the same lines and the same modifiers."""
+"""Gives flowtrain and OpusTrainer the same lines and the same YAML."""
 
 import argparse
 import gzip
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -33,25 +32,13 @@ def aligned(data: Path, direction: str) -> list[str]:
     return lines_of((data / f"opustrainer/clean.{direction}.10").read_bytes())
 
 
-def as_toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {as_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value)
-
-
-def as_table(modifier: Modifier) -> str:
-    (name, probability), *options = modifier.items()
-    kind = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
-    return as_toml({"kind": kind, "probability": probability, **dict(options)})
-
-
 class Job:
-    """One epoch of the lines, as files in `folder`, and each program's command for it."""
+    """One epoch of the lines, as files in `folder`, and each program's command for it, less the trainer's."""
 
-    def __init__(self, arguments: argparse.Namespace, folder: Path, lines: list[str], modifiers: list[Modifier]) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, folder: Path, lines: list[str], modifiers: list[Modifier]
+    ) -> None:
         (folder / "corpus.tsv").write_bytes("".join(line + "\n" for line in lines).encode())
-        tables = ", ".join(map(as_table, modifiers))
-        (folder / "job.toml").write_text(f'modifier = [{tables}]\n\n[data.corpus]\nfiles = "corpus.tsv"\n')
         config = {
             "datasets": {"corpus": "corpus.tsv"},
             "stages": ["all"],
@@ -60,6 +47,7 @@ class Job:
             "seed": 1,
         }
         (folder / "job.yml").write_text(json.dumps(config))
-        self.ours = [str(arguments.program), "feed", str(folder / "job.toml")]
-        # Without --sync it also shuffles a second epoch, which nothing reads.
-        self.theirs = [arguments.opustrainer, "--config", str(folder / "job.yml"), "--do-not-resume", "--sync"]
+        # Without --sync, OpusTrainer also shuffles a second epoch, which nothing reads.
+        flags = ["--config", str(folder / "job.yml"), "--do-not-resume", "--sync"]
+        self.ours = [str(arguments.program), "opustrainer", *flags]
+        self.theirs = [arguments.opustrainer, *flags]

@@ -102,8 +102,8 @@ class Comparison:
     def outputs(self, lines: list[str], modifier: Modifier) -> tuple[bytes, bytes]:
         job = Job(self.arguments, self.folder, lines, [modifier])
         # Rounds must be whole, and so must chunks wherever they can be.
-        rounds = ["--batch-size", str(math.gcd(len(lines), 4000)), "--workers", "0"]
-        commands = [*job.ours, "--set", "data.corpus.shuffle=none"], [*job.theirs, "--no-shuffle", *rounds, "cat"]
+        rest = ["--no-shuffle", "--batch-size", str(math.gcd(len(lines), 4000)), "--workers", "0", "cat"]
+        commands = job.ours + rest, job.theirs + rest
         ours, theirs = (subprocess.run(command, capture_output=True, check=True).stdout for command in commands)
         return ours, theirs
 
@@ -119,11 +119,7 @@ class Comparison:
     def more_links(self, name: str, lines: list[str], modifier: Modifier) -> None:
         """Where one new token covers several words, OpusTrainer loses the links of all but the first."""
         ours, theirs = (
-            {
-                (*line.split("\t")[:2], link)
-                for line in lines_of(output)
-                for link in line.split("\t")[2].split()
-            }
+            {(*line.split("\t")[:2], link) for line in lines_of(output) for link in line.split("\t")[2].split()}
             for output in self.outputs(lines, modifier)
         )
         result = f"{len(ours):,} links and {len(theirs):,}, which must be among them"
