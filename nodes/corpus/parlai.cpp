@@ -34,6 +34,7 @@ void append_unescaped(std::string_view text, std::string& out) {
 /// What a line says, with its escapes still in.
 struct DialogueParser::Example {
   explicit Example(std::string_view line) {
+    bool labelled = false;
     for_each_part(line, '\t', [&](std::string_view column) {
       const size_t colon = column.find(':');
       if (colon == std::string_view::npos) {
@@ -42,6 +43,7 @@ struct DialogueParser::Example {
       }
       const std::string_view key = column.substr(0, colon);
       const std::string_view value = column.substr(colon + 1);
+      stray_column = stray_column || (key == "text" && text) || (key == "labels" && std::exchange(labelled, true));
       if (key == "text") text = value;
       if (key == "labels" || (key == "eval_labels" && !label)) label = value.substr(0, value.find('|'));
       if (key == "episode_done") episode_done = value;
@@ -51,7 +53,7 @@ struct DialogueParser::Example {
   std::optional<std::string_view> text;
   std::optional<std::string_view> label;
   std::string_view episode_done;
-  bool stray_column = false;
+  bool stray_column = false;  ///< One with no key, or a second `text` or `labels`, as of lines that ran together.
 };
 
 DialogueParser::DialogueParser(const Dataset& dataset, size_t block_bytes)

@@ -16,7 +16,7 @@ std::string_view cause_of(Drop reason, Dataset::Format format) {
   if (reason == Drop::bad_json) return "is not one JSON object";
   if (reason == Drop::empty) return "has a field with no text";
   if (format == Dataset::Format::parlai) {
-    return reason == Drop::extra_field ? "has a column that is not key:value" : "lacks `text:` or `labels:`";
+    return reason == Drop::extra_field ? "has a column with no key, or a repeated one" : "lacks `text:` or `labels:`";
   }
   if (reason == Drop::extra_field) return "has too many columns";
   return format == Dataset::Format::jsonl ? "has no string under a key of `fields`" : "has too few columns";

@@ -70,11 +70,11 @@ TEST_F(Dialogues, AnyValueOfEpisodeDoneEndsAnEpisodeAndSoDoesTheFile) {
 TEST_F(Dialogues, BadLinesAreCountedAndStillEndTheirEpisode) {
   const std::string text =
       "text:context\n\ntext:\tlabels:a\ntext:b\tlabels: \ntext:c\tstray\tlabels:d\nplain text\ntext:e\tlabels:f\n"
-      "text:\xff\tlabels:g\tepisode_done:True\ntext:h\tlabels:i\n";
+      "text:\xff\tlabels:g\tepisode_done:True\ntext:h\tlabels:i\ntext:j\tlabels:k\rtext:l\tlabels:m\n";
   EXPECT_THAT(pairs_of({text}), ElementsAre(Pair("context", "a"), Pair("context\na\nb\ne", "f"), Pair("h", "i")));
   EXPECT_THAT(all.numbers, ElementsAre(2, 6, 8));
   EXPECT_EQ(describe(all.account),
-            "read 9 records, kept 3, dropped 1 bad_utf8, 2 empty, 2 missing_field, 1 extra_field");
+            "read 10 records, kept 3, dropped 1 bad_utf8, 2 empty, 2 missing_field, 2 extra_field");
   dataset.fail_on_bad_record = true;
   EXPECT_TRUE(mentions(error_of([&] { pairs_of({text}); }), {"data.chat: ", "0.txt:1 lacks `text:` or `labels:`"}));
 }

@@ -214,6 +214,7 @@ TEST_F(OpusTrainer, AWrongConfigurationIsRefusedWithItsLine) {
            {stage + "modifiers: [{UpperCase: 1, TitleCase: 1}]", "Put a dash before it"},
            {stage + "modifiers: [UpperCase: often]", "c.yml:5: modifier.1.probability"},
            {stage + "num_fields: 2\nmodifiers: [Tags: 0.1]", "alignments"},
+           {"stages:\n\t- one", "not tabs"},
            {stage + "version: 2", "the only version is 1"},
            {stage + "modifiers: &loop [*loop]", "no end"},
            {stage + "modifiers: [", "this is not YAML"}}) {

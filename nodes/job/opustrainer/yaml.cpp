@@ -9,6 +9,7 @@
 #include <charconv>
 
 #include "nodes/common/errors.h"
+#include "nodes/corpus/blocks.h"
 #include "nodes/corpus/utf8.h"
 
 namespace flowtrain::opustrainer {
@@ -92,11 +93,27 @@ class Converter {
   size_t values_ = 0;
 };
 
+/// For what looks right on a screen, in the line where parsing failed or the one before.
+std::string_view way_out(std::string_view text, int line) {
+  std::string_view found = "Mend that line, or the one before it.";
+  int number = 0;
+  for_each_part(text, '\n', [&](std::string_view part) {
+    if (++number != line && number != line - 1) return;
+    if (part.find('\t') != std::string_view::npos) found = "Indent with spaces, not tabs.";
+    if (part.find("\u00a0") != std::string_view::npos) found = "Replace the no-break space (U+00A0) with a plain one.";
+  });
+  return found;
+}
+
 }  // namespace
 
 Setting read_yaml(const Path& file) {
+  std::string text;
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_file(file));
+    text = read_file(file);
+    // YAML ends a line with a lone CR too, and yaml-cpp does not.
+    if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() != 1) {
       throw UsageError(fmt::format("{} {}.", file.string(),
@@ -104,7 +121,9 @@ Setting read_yaml(const Path& file) {
     }
     return Converter(file).convert(documents[0], 0);
   } catch (const YAML::Exception& error) {
-    throw UsageError(fmt::format("{}:{}: this is not YAML: {}.", file.string(), error.mark.line + 1, error.msg));
+    const int line = error.mark.line + 1;
+    throw UsageError(
+        fmt::format("{}:{}: this is not YAML: {}.\n  {}", file.string(), line, error.msg, way_out(text, line)));
   } catch (const std::system_error& error) {
     throw UsageError(error.what());
   }
