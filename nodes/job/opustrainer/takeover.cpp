@@ -66,10 +66,11 @@ std::optional<PipeState> take_over(const Path& file, const Translation& names, c
   const Setting& tracker = member(saved, "epoch_tracker_state");
   const Place stage_start{count_in(member(tracker, "epoch")), count_in(member(tracker, "line"))};
   if (is_null(stage_name)) return std::nullopt;
-  if (!names.stages.contains(stage_name.text)) {
+  const std::string plain = names.stages.contains(stage_name.text) ? names.stages.at(stage_name.text) : "";
+  const auto stage = std::ranges::find(job.plan.stages, plain, &Stage::name);
+  if (stage == job.plan.stages.end()) {
     refuse_state(stage_name, fmt::format("the configuration has no stage {}", toml_string(stage_name.text)));
   }
-  const auto stage = std::ranges::find(job.plan.stages, names.stages.at(stage_name.text), &Stage::name);
 
   log::info(fmt::format("taking over from OpusTrainer's {}: counting the datasets first", file.string()));
   refuse_second_pass(job, true);
