@@ -114,8 +114,9 @@ std::string_view without_crs(std::string_view line) {
 }
 
 bool has_no_text(std::string_view text) {
-  // Most text is settled by its first byte.
-  return text.empty() || (!(is_ascii(text[0]) && text[0] > ' ') && is_blank(text));
+  if (text.empty()) return true;
+  const bool plainly_text = is_ascii(text[0]) && text[0] > ' ';  // That settles most.
+  return !plainly_text && is_blank(text);
 }
 
 void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {

@@ -74,9 +74,8 @@ int Runner::run(const Path& state_file, bool resume, Interruption& interruption)
     }
   }
 
-  Piping piping(
-      job_, workspace, state, interruption,
-      {.save = [&] { file_system.replace(state_file, to_json(state)); }, .moved = [&] { publish(state); }});
+  Piping piping(job_, workspace, state, interruption,
+                {.save = [&] { file_system.replace(state_file, to_json(state)); }, .moved = [&] { publish(state); }});
   if (piping.already_finished()) return say_finished(state_file);
   publish(state);
   if (!state.at_beginning()) log_position();
