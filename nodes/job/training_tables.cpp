@@ -132,7 +132,7 @@ void read_validate(Section& top, Job& job) {
   if (table.has("target")) job.plan.target = read_target(table, job.plan.metric.kind);
   if (table.has("max_records")) scoring.max_records = table.integer("max_records", 0, 1, INT64_MAX);
   scoring.beam = static_cast<int>(table.integer("beam", 1, 1, ScoringOptions::widest_beam));
-  scoring.samples = table.integer("samples", 0, 0, 1000);
+  scoring.samples = table.integer("samples", 3, 0, 1000);
 }
 
 }  // namespace
