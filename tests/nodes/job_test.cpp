@@ -135,7 +135,8 @@ TEST_F(Jobs, EachSidesVocabularyTakesWhatItLacksFromTheCommonTable) {
 }
 
 TEST_F(Jobs, TheDataMustHaveTheFieldsThatTheModelTakes) {
-  EXPECT_TRUE(mentions(refusal({"model.kind=transformer-lm", "data.pairs.alignment=" + path("train.src").string()}), {"a language model takes a text, or a prompt and its completion"}));
+  EXPECT_TRUE(mentions(refusal({"model.kind=transformer-lm", "data.pairs.alignment=" + path("train.src").string()}),
+                       {"a language model takes a text, or a prompt and its completion"}));
   const std::string files = "data.pairs.files=" + path("train.src").string();
   EXPECT_TRUE(mentions(refusal({files}), {"either `files`, or `source` and `target`"}));
   EXPECT_TRUE(mentions(refusal({files}, {"data"}), {"a translation model takes two fields"}));
