@@ -15,8 +15,9 @@ bool has(const Path& folder, const Path& name) {
 }
 
 Path job_file_of(const Path& checkpoint) {
-  if (checkpoint.parent_path().filename() != "checkpoints") return {};
-  const Path output = checkpoint.parent_path().parent_path();
+  // An average has no run around it, and keeps the job itself.
+  const bool in_run = checkpoint.parent_path().filename() == "checkpoints" && !has(checkpoint, "job.toml");
+  const Path output = in_run ? checkpoint.parent_path().parent_path() : checkpoint;
   for (const char* name : {"job.resolved.toml", "job.toml"}) {
     if (has(output, name)) return output / name;
   }
