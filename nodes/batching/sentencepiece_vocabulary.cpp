@@ -29,7 +29,7 @@ class SentencePieceVocabulary final : public Vocabulary {
     if (!processor_.LoadFromSerializedProto(file_).ok()) {
       throw std::runtime_error(
           "is not a SentencePiece model.\n  Name the .model file that spm_train wrote, or for a list of tokens set "
-          "vocab.kind to \"word\" or \"char\".");
+          "vocab.kind to \"word\" or \"char\".\n  For a tokenizer.json, set it to \"bpe\".");
     }
     const pieces::Model model = pieces::parse_model(file_);
     if (!pieces::Encoder::supports(model)) return;

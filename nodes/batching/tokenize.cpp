@@ -53,7 +53,7 @@ TokenBlock tokenize(const Vocabularies& vocabularies, bool translates, const Tok
     if (translates) {
       add(vocabularies.source(), tokens.source, texts[0]);
     } else {
-      if (texts.size() > 1) vocabularies.target().encode(texts[0], tokens.target.ids);
+      if (texts.size() > 1) vocabularies.target().encode_prompt(texts[0], tokens.target.ids);
       tokens.prompts.push_back(static_cast<int32_t>(tokens.target.ids.size()) - tokens.target.offsets.back());
     }
     add(vocabularies.target(), tokens.target, texts[texts.size() - 1]);

@@ -1,5 +1,6 @@
 #include "nodes/batching/vocabulary.h"
 
+#include "nodes/batching/bpe_vocabulary.h"
 #include "nodes/batching/listed_learner.h"
 #include "nodes/batching/listed_vocabulary.h"
 #include "nodes/batching/sentencepiece_learner.h"
@@ -8,16 +9,18 @@
 namespace flowtrain {
 
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file) {
-  const std::string content = read_file(file);
-  try {
-    return kind == VocabularyOptions::Kind::sentencepiece ? parse_sentencepiece(content) : parse_listed(kind, content);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(file.string() + " " + error.what());
-  }
+  return load_vocabulary({.kind = kind, .file = file});
 }
 
 std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options) {
-  return load_vocabulary(options.kind, options.file);
+  using Kind = VocabularyOptions::Kind;
+  const std::string content = read_file(options.file);
+  try {
+    if (options.kind == Kind::bpe) return parse_bpe(content, options);
+    return options.kind == Kind::sentencepiece ? parse_sentencepiece(content) : parse_listed(options.kind, content);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(options.file.string() + " " + error.what());
+  }
 }
 
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {

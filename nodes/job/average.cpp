@@ -35,7 +35,8 @@ Fingerprint shape_of(const Path& folder) {
   Fingerprint shape = Checkpoint(folder).state().run.fingerprint;
   std::erase_if(shape, [](const auto& entry) {
     const std::string& key = entry.first;
-    return !key.starts_with("model.") || key.ends_with("dropout") || key == "model.init" || key == "model.from";
+    return !key.starts_with("model.") || key.ends_with("dropout") || key == "model.init" ||
+           key.starts_with("model.from");
   });
   return shape;
 }

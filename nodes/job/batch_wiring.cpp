@@ -35,7 +35,8 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> 
                                   const Batcher::Options& options) {
   // Held-out sets share these.
   for (const VocabularyOptions& vocabulary : pipeline.job().vocabularies) {
-    if (vocabulary.kind != VocabularyOptions::Kind::sentencepiece) continue;
+    using Kind = VocabularyOptions::Kind;
+    if (vocabulary.kind != Kind::sentencepiece && vocabulary.kind != Kind::bpe) continue;
     pipeline.reserve(sentencepiece_cache_bytes(), "the tokenizer's cache");
   }
   return wire(pipeline, input, TrainingTasks(options.start.bookmark), pipeline.job().data, vocabularies, options);

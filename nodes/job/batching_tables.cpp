@@ -19,7 +19,7 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
 
   VocabularyOptions options{.lossless = job.model && !job.model->has_source(), .side = side};
   options.kind =
-      static_cast<Kind>(table_of("kind").choice("kind", "sentencepiece", {{"sentencepiece", "word", "char"}, {"bpe"}}));
+      static_cast<Kind>(table_of("kind").choice("kind", "sentencepiece", {{"sentencepiece", "word", "char", "bpe"}}));
   const bool asks_to_learn = own.has("size") || own.has("min_count") || own.has("sample");
   if (own.has("file") || (common.has("file") && !asks_to_learn)) {
     options.file = table_of("file").path("file", {});
@@ -28,7 +28,14 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
     } catch (const UsageError& error) {
       table_of("file").fail("file", error.what());
     }
+    if (options.kind == Kind::bpe && has("end_token")) options.end_token = table_of("end_token").text("end_token", "");
+    if (options.kind != Kind::bpe && own.has("end_token"))
+      own.fail("end_token", R"(it applies only with kind = "bpe".)");
     own.refuse_unread("where " + options.key() + ".file gives the vocabulary");
+  } else if (options.kind == Kind::bpe) {
+    table_of("kind").fail(
+        "kind", fmt::format("a \"bpe\" vocabulary is given, and never learned.\n  Name a tokenizer.json in {}.file.",
+                            options.key()));
   } else {
     if (options.kind == Kind::sentencepiece || has("size")) {
       options.size = table_of("size").integer("size", 8000, 3, most_tokens);
@@ -50,10 +57,11 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
 }
 
 void read_vocabularies(Section& top, Job& job) {
-  const Choices side_keys{{"kind", "size", "min_count", "sample", "file"}};
+  const Choices side_keys{{"kind", "size", "min_count", "sample", "file", "end_token"}};
   Choices keys = side_keys;
   keys.known.insert(keys.known.end(), {"source", "target"});
   Section vocab = top.table("vocab", keys);
+  if (job.origin) return take_origin_vocabularies(vocab, side_keys, job);
   if (!vocab.has("source") && !vocab.has("target")) {
     job.vocabularies = {read_vocabulary(vocab, vocab, VocabularySide::both, job)};
     return;
@@ -99,7 +107,13 @@ void read_batch(Section& top, Job& job) {
     if (blocks && language_model) refuse_prompts(batch, *datasets);
   }
 
-  options.length = batch.integer("length", options.length, 1, 1 << 20);
+  const int64_t model_length = job.model && job.model->length != 0 ? job.model->length : INT64_MAX;
+  if (job.origin) options.length = std::stoll(job.origin->keys.at("batch.length"));
+  options.length = batch.integer("length", std::min(options.length, model_length), 1, 1 << 20);
+  if (options.length > model_length) {
+    batch.fail("length", fmt::format("it is {}, but the model has only {} positions.\n  Lower it{}.", options.length,
+                                     model_length, job.origin ? "" : ", or raise model.length"));
+  }
   if (batch.has("tokens") || !batch.has("sequences")) {
     options.tokens = batch.integer("tokens", std::max<int64_t>(4096, options.length), 1, most_tokens);
   }

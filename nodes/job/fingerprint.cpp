@@ -64,8 +64,11 @@ Fingerprint fingerprint_of(const Job& job) {
   }
   for (const auto& [name, description] : job.modifier_files) fingerprint[name] = description;
   for (const VocabularyOptions& vocabulary : job.vocabularies) {
-    if (!vocabulary.file.empty()) fingerprint[vocabulary.key() + ".file"] = describe_file(vocabulary.file);
+    const std::string name = vocabulary.key() + ".file";
+    if (!job.origin && !vocabulary.file.empty()) fingerprint[name] = describe_file(vocabulary.file);
+    if (job.origin && job.origin->keys.contains(name)) fingerprint[name] = job.origin->keys.at(name);
   }
+  if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
   for (const Dataset& dataset : job.data) add_dataset(job, dataset, fingerprint);
   // The held-out sets then shape the training data.
   if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {
@@ -93,6 +96,11 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
 std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing) {
   saved = as_it_matters(std::move(saved), standing);
   now = as_it_matters(std::move(now), standing);
+  // The model that a run began from may move, or train on where it is.
+  const auto same = [&](const char* key) { return saved.contains(key) && now.contains(key) && saved[key] == now[key]; };
+  if (same("model.from") || same(origin_weights_key)) {
+    for (const char* key : {"model.from", origin_weights_key}) saved[key] = now[key];
+  }
   Fingerprint all = saved;
   all.insert(now.begin(), now.end());
   std::string changes;

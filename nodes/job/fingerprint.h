@@ -4,6 +4,9 @@
 
 namespace flowtrain {
 
+/// In the fingerprint of a job with `model.from`: the `weights_hash` of its origin.
+inline constexpr const char* origin_weights_key = "model.from's weights";
+
 /// The settings and files that shape the batches and the model. A file goes by its name, its size and a hash of its
 /// two ends, so that a corpus may be moved or copied.
 Fingerprint fingerprint_of(const Job& job);

@@ -4,6 +4,7 @@
 
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
+#include "nodes/job/saved_model.h"
 
 namespace flowtrain {
 namespace {
@@ -41,10 +42,17 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed, job.normalize_by_sequences};
   options.model.vocabulary = vocabularies.target().size();
   if (!vocabularies.shared()) options.model.source_vocabulary = vocabularies.source().size();
-  options.model.length = job.batch.length;
+  if (options.model.length == 0) options.model.length = job.batch.length;
+  // Before the model is built, so that a shape that its weights do not bear out takes no memory.
+  std::vector<gpu::HostTensor> given_weights;
+  if (job.origin && state.progress.steps == 0) given_weights = load_saved_model(job.origin->folder).weights;
   Replicas replicas(make_backends(job.devices, shapes_of(job, options.model.vocabulary), state.device_choices),
                     options);
   log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies)));
+  if (!given_weights.empty()) {
+    replicas.load_weights(std::exchange(given_weights, {}));
+    log::info("starting from the weights in " + job.origin->folder.string());
+  }
 
   const int64_t whole = tokens_of_one_pass(job);
   const int64_t given = job.micro_tokens != 0 ? job.micro_tokens : state.micro_tokens;

@@ -6,8 +6,8 @@
 
 namespace flowtrain {
 
-/// The job's model on its devices, with its first weights. It keeps to the pass size and the device choices that
-/// `state` has from a checkpoint, and leaves its own there.
+/// The job's model on its devices, with its first weights, or before the first step those of `model.from`. It keeps to
+/// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
 /// A model with these weights that cannot train. The job's must be whole, with its vocabularies' sizes.

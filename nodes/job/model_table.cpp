@@ -91,6 +91,7 @@ void read_positions(Section& model, Job& job, Config& config) {
   if (config.positions == Config::Positions::sinusoidal && config.dim % 2 != 0) {
     model.fail("dim", "sinusoidal positions need an even number.");
   }
+  if (model.has("length")) config.length = model.integer("length", 0, 1, 1 << 24);
   if (config.positions != Config::Positions::rotary) {
     for (const char* key : {"rotary_base", "rotary_scaling"}) {
       if (model.has(key)) model.fail(key, R"(it applies only with positions = "rotary".)");
@@ -110,11 +111,29 @@ void read_positions(Section& model, Job& job, Config& config) {
 
 void read_model(Section& top, Job& job) {
   if (!top.has("model")) return;
-  Section model =
-      top.table("model", {{"kind", "layers", "decoder_layers", "dim", "heads", "ffn", "activation", "norm", "positions",
-                           "dropout", "attention_dropout", "tie_embeddings", "init", "kv_heads", "bias", "norm_kind",
-                           "norm_epsilon", "rotary_base", "rotary_scaling"},
-                          {"embedding_dim", "projection_dim", "from"}});
+  Section model = top.table("model", {{"kind",
+                                       "layers",
+                                       "decoder_layers",
+                                       "dim",
+                                       "heads",
+                                       "ffn",
+                                       "activation",
+                                       "norm",
+                                       "positions",
+                                       "dropout",
+                                       "attention_dropout",
+                                       "tie_embeddings",
+                                       "init",
+                                       "kv_heads",
+                                       "bias",
+                                       "norm_kind",
+                                       "norm_epsilon",
+                                       "rotary_base",
+                                       "rotary_scaling",
+                                       "length",
+                                       "from"},
+                                      {"embedding_dim", "projection_dim"}});
+  if (model.has("from")) return read_model_from(*top.take("model"), model, job);
   if (!model.has("kind")) model.fail("kind", R"(this key is missing. Choose "transformer" or "transformer-lm".)");
 
   constexpr int64_t most_layers = 1024;

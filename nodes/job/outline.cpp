@@ -4,6 +4,7 @@
 
 #include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
+#include "nodes/job/exchange/hugging_face_import.h"
 #include "nodes/training/checkpoints.h"
 
 namespace flowtrain {
@@ -66,6 +67,10 @@ Outline read_outline(const Path& run) {
       return outline_of_checkpoint(std::filesystem::canonical(folder));
     }
   }
+  if (has(run, "config.json") && has(run, "model.bin")) {
+    throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);
+  }
+  if (has(run, "config.json")) return outline_of_hugging_face(std::filesystem::canonical(run));
   if (has(run, "checkpoints")) {
     throw refuse("has no checkpoints/best", "Name a folder in its checkpoints/, or let the run save one");
   }

@@ -9,6 +9,7 @@
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/model_setup.h"
 #include "nodes/job/refusals.h"
+#include "nodes/job/tables.h"
 #include "nodes/job/wiring.h"
 #include "nodes/training/report.h"
 #include "nodes/training/run_folder.h"
@@ -212,6 +213,11 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
     throw UsageError(job.file.string() +
                      ":1: the job has no [model] table, so there is nothing to train.\n  Add one, a [pipe] "
                      "for an outside trainer, or use `flowtrain feed` to see the records.");
+  }
+  if (restart && job.origin && is_own_checkpoint(job, *job.origin)) {
+    throw UsageError(fmt::format(
+        "model.from: --restart needs {}, which can no longer be read.\n  Put it back, or resume without --restart.",
+        job.from.string()));
   }
   refuse_impossible_training(job);
   wire_training(job, {}, {});  // Refuses too small a budget before any work.

@@ -1,5 +1,6 @@
 #include "nodes/job/saved_model.h"
 
+#include "nodes/job/exchange/hugging_face_import.h"
 #include "nodes/job/tables.h"
 #include "nodes/training/checkpoints.h"
 
@@ -23,17 +24,21 @@ Job job_of(const Outline& outline) {
 SavedModel load_saved_model(const Path& run) {
   const Outline outline = read_outline(run);
   const Job job = job_of(outline);
-  const Checkpoint checkpoint(outline.folder);
   SavedModel model{.config = job.model.value(),
-                   .weights = checkpoint.weights(),
-                   .vocabularies = checkpoint.vocabularies(outline.vocabularies),
                    .vocabulary_options = outline.vocabularies,
                    .batch = job.batch,
                    .folder = outline.folder,
                    .job_file = outline.job_file};
+  if (model.config.length == 0) model.config.length = model.batch.length;
+  if (outline.hugging_face) {
+    load_hugging_face(model);
+    return model;
+  }
+  const Checkpoint checkpoint(outline.folder);
+  model.weights = checkpoint.weights();
+  model.vocabularies = checkpoint.vocabularies(outline.vocabularies);
   model.config.vocabulary = model.vocabularies.target().size();
   if (!model.vocabularies.shared()) model.config.source_vocabulary = model.vocabularies.source().size();
-  if (model.config.length == 0) model.config.length = model.batch.length;
   return model;
 }
 

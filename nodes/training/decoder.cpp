@@ -46,7 +46,7 @@ gpu::SearchRequest TextDecoder::request_for(std::string_view input, const Option
       request.most_tokens = std::min(length_, 3 * std::ssize(source) + 32);
   } else {
     std::vector<int32_t>& prompt = request.prompt;
-    vocabularies_.target().encode(input, prompt);
+    vocabularies_.target().encode_prompt(input, prompt);
     if (std::ssize(prompt) >= length_) cut = std::ssize(prompt) - std::max(length_ / 2, length_ - request.most_tokens);
     prompt.erase(prompt.begin(), prompt.begin() + cut);
   }

@@ -86,7 +86,7 @@ TEST_F(Jobs, ImpossibleValuesAreRefusedWithTheirPlace) {
 }
 
 TEST_F(Jobs, WhatThisVersionCannotDoIsRefusedAsSuch) {
-  for (const std::string setting : {"vocab.kind=bpe", "batch.layout=stream", "model.kind=lstm", "model.from=x"}) {
+  for (const std::string setting : {"batch.layout=stream", "model.kind=lstm"}) {
     EXPECT_TRUE(mentions(refusal({setting}), {"--set " + setting, "does not support"}));
   }
 }

@@ -1,5 +1,5 @@
 // flowtrain-tokenize MODEL: does what `spm_encode --output_format=id` does, on one thread, with flowtrain's tokenizer.
-// With `word` after it, MODEL is a list of words.
+// With `word` after it, MODEL is a list of words, and with `bpe` a tokenizer.json.
 
 #include <fmt/format.h>
 
@@ -41,9 +41,13 @@ void encode_lines(const Vocabulary& vocabulary) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count < 2) throw std::runtime_error("usage: flowtrain-tokenize MODEL [word] < lines, each with its LF");
+  if (count < 2) throw std::runtime_error("usage: flowtrain-tokenize MODEL [word|bpe] < lines, each with its LF");
   using Kind = VocabularyOptions::Kind;
-  encode_lines(*load_vocabulary(count > 2 ? Kind::word : Kind::sentencepiece, arguments[1]));
+  const std::string_view kind = count > 2 ? arguments[2] : "";
+  encode_lines(*load_vocabulary(kind == "bpe"    ? Kind::bpe
+                                : kind == "word" ? Kind::word
+                                                 : Kind::sentencepiece,
+                                arguments[1]));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

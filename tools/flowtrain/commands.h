@@ -14,6 +14,7 @@ int graph_command(const JobSource& source, bool dot, const Path& profile);
 int feed_command(const JobSource& source, const Path& report);
 int check_command(const JobSource& source, bool json);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
+int export_command(const Path& run, const std::string& format, const Path& folder);
 int init_command(const Path& folder);
 int doctor_command();
 

@@ -27,6 +27,8 @@ struct Arguments {
   std::string profile;
   std::string report;
   std::string folder = ".";
+  std::string exported_run;
+  std::string format;
 };
 
 CLI::App* add_job_command(CLI::App& app, const std::string& name, const std::string& description, JobSource& job) {
@@ -143,6 +145,13 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   profile->callback([&] { status = profile_command(given.job, given.duration, given.input_only, given.json); });
 
   add_model_commands(app, given.use, status);
+  CLI::App* exporter = app.add_subcommand("export", "Write a trained model for other tools");
+  exporter->add_option("RUN", given.exported_run, "An output folder, a checkpoint, or a Hugging Face folder")
+      ->type_name("")
+      ->required();
+  exporter->add_option("--to", given.format, "ctranslate2 or huggingface")->type_name("FORMAT")->required();
+  exporter->add_option("DIR", given.folder, "A new or empty folder")->type_name("")->required();
+  exporter->callback([&] { status = export_command(given.exported_run, given.format, given.folder); });
 
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
@@ -159,7 +168,7 @@ void refuse_unknown(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const std::vector<std::string> unsupported{"embed", "export"};
+  const std::vector<std::string> unsupported{"embed"};
   const std::string cause = std::ranges::count(unsupported, word) > 0
                                 ? fmt::format("this version of flowtrain does not support `{}`.", word)
                                 : fmt::format("unknown command `{}`. Did you mean `{}`?", word,

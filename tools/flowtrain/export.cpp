@@ -1,0 +1,33 @@
+#include "nodes/job/exchange/export.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/wording.h"
+#include "tools/flowtrain/commands.h"
+
+namespace flowtrain {
+
+int export_command(const Path& run, const std::string& format, const Path& folder) {
+  const std::vector<std::string> formats{"ctranslate2", "huggingface"};
+  if (std::ranges::count(formats, format) == 0) {
+    const std::string cause = format == "elmo"
+                                  ? "this version of flowtrain does not support it."
+                                  : fmt::format("unknown format. Did you mean {}?", nearest(format, formats));
+    throw UsageError(fmt::format("--to {}: {}\n  The formats are {}.", format, cause, listed(formats)));
+  }
+  if (folder.empty()) throw UsageError("DIR is empty.\n  Name a new or empty folder.");
+  check_free(folder);
+  SavedModel model = load_saved_model(run);
+  const Path source = model.folder;
+  const Export files = format == "ctranslate2" ? export_ctranslate2(model) : export_hugging_face(std::move(model));
+  FileSystem file_system;
+  write_export(files, folder, file_system);
+
+  std::vector<std::string> names;
+  for (const ExportedFile& file : files) names.push_back(file.name);
+  print(fmt::format("exported {} to {}: {}\n", source.string(), folder.string(), listed(names)));
+  return 0;
+}
+
+}  // namespace flowtrain
