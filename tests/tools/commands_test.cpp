@@ -138,6 +138,7 @@ TEST_F(Commands, TheExampleJobsRunOnTheFilesThatTheyName) {
                                                     "train.until=2 steps", "batch.micro_tokens=1024"}));
     EXPECT_EQ(report("runs/" + name)["steps"], 2);
   }
+  succeed(with_settings({"run", "fine-tune.toml"}, {"model.from=runs/language-model", "train.until=2 steps"}));
 }
 
 }  // namespace

@@ -5,3 +5,7 @@ add_dependencies(flowtrain flowtrain-gemm-peak) # So that tools/build is all tha
 add_executable(flowtrain-tokenize tokenize.cpp)
 target_link_libraries(flowtrain-tokenize PRIVATE flowtrain_nodes)
 add_dependencies(flowtrain flowtrain-tokenize) # And all that tokenizing.py needs.
+
+add_executable(flowtrain-inspect inspect.cpp)
+target_link_libraries(flowtrain-inspect PRIVATE flowtrain_nodes)
+add_dependencies(flowtrain flowtrain-inspect) # And exchanging.py.
