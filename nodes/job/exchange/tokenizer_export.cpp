@@ -28,6 +28,10 @@ Json replacing(const char* kind, std::string_view pattern, std::string_view cont
   return {{"type", "Replace"}, {"pattern", {{kind, pattern}}}, {"content", content}};
 }
 
+Json splitting(const char* pattern, const char* behavior) {
+  return {{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", behavior}, {"invert", false}};
+}
+
 std::string base64(std::string_view bytes) {
   constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string text;
@@ -111,6 +115,8 @@ Json sentencepiece_tokenizer(const Vocabulary& vocabulary, const VocabularyOptio
   if (model.type == pieces::Model::Type::unigram) {
     tokenizer["model"] = {
         {"type", "Unigram"}, {"unk_id", vocabulary.unknown_token()}, {"vocab", scored_pieces(model, names)}};
+    // Beside an unknown character even the last resort wins, so the usual names are cut where no piece reaches across.
+    tokenizer["pre_tokenizer"] = splitting("<0(?=x[0-9A-F]{2}>)|</?(?=(?:s|unk|pad)>)", "MergedWithPrevious");
   } else {
     tokenizer["model"] = {{"type", "BPE"},
                           {"unk_token", names[vocabulary.unknown_token()]},
@@ -129,10 +135,7 @@ Json listed_tokenizer(Kind kind, const Names& names, const std::string& unknown)
     return {{"model", model}, {"decoder", {{"type", "Fuse"}}}};
   }
   model["type"] = "WordLevel";
-  return {
-      {"model", model},
-      {"pre_tokenizer",
-       {{"type", "Split"}, {"pattern", {{"Regex", "[ \t\n\v\f\r]+"}}}, {"behavior", "Removed"}, {"invert", false}}}};
+  return {{"model", model}, {"pre_tokenizer", splitting("[ \t\n\v\f\r]+", "Removed")}};
 }
 
 Json putting_first(const std::string& name, int32_t id) {
