@@ -19,7 +19,8 @@ std::string need_of(const Modifier& modifier) {
 
 bool has_fields(std::string_view record, size_t fields) {
   for (size_t start = 0; fields > 1; --fields, ++start) {
-    if ((start = record.find(field_separator, start)) == std::string_view::npos) return false;
+    start = record.find(field_separator, start);
+    if (start == std::string_view::npos) return false;
   }
   return true;
 }

@@ -167,7 +167,8 @@ TEST_F(Modifying, NoiseComesBeforeItsRecordWithAsManyFields) {
   for (size_t line = 0; line < lines.size(); ++line) {
     const std::string noise = parts_of(noisy[2 * line], '\t')[0];
     EXPECT_EQ(noise.size() - std::ranges::count_if(noise, continues_character), 3);
-    EXPECT_EQ(noisy[2 * line], noise + (line == 0 ? "" : "\t" + noise) + (line == 2 ? "\t0-0\tid" : ""));
+    const std::vector<Words> fields{{noise}, {noise, noise}, {noise, noise, "0-0", "id"}};
+    EXPECT_EQ(parts_of(noisy[2 * line], '\t'), fields[line]);
     EXPECT_EQ(noisy[2 * line + 1], lines[line]);
   }
 }
@@ -473,7 +474,7 @@ Words random_pairs(int count) {
     };
     std::string links;
     for (int link = pick(0, 5); link > 0; --link) links += word_of(source) + "-" + word_of(target) + " ";
-    lines.push_back(source + "\t" + target + "\t" + links);
+    lines.emplace_back(source).append("\t").append(target).append("\t").append(links);
   }
   return lines;
 }

@@ -37,13 +37,15 @@ class IcuTokenizer final : public Tokenizer {
   }
 
   void split(std::string_view text, std::vector<Span>& tokens, Workspace& workspace) const override {
-    auto& [reader, boundaries] = workspace.of<Memory>(this);
-    if (!boundaries) boundaries.reset(rules_->clone());
+    auto& memory = workspace.of<Memory>(this);
+    if (!memory.boundaries) memory.boundaries.reset(rules_->clone());
+    icu::BreakIterator& boundaries = *memory.boundaries;
+    icu::LocalUTextPointer& reader = memory.reader;
     UErrorCode status = U_ZERO_ERROR;
     reader.adoptInstead(utext_openUTF8(reader.orphan(), text.data(), std::ssize(text), &status));
-    boundaries->setText(reader.getAlias(), status);
+    boundaries.setText(reader.getAlias(), status);
     if (U_FAILURE(status)) throw std::runtime_error(std::string("ICU failed to read text: ") + u_errorName(status));
-    for (int32_t begin = 0, end = 0; (end = boundaries->next()) != icu::BreakIterator::DONE; begin = end) {
+    for (int32_t begin = 0, end = 0; (end = boundaries.next()) != icu::BreakIterator::DONE; begin = end) {
       tokens.push_back({static_cast<uint32_t>(begin), static_cast<uint32_t>(end)});
     }
   }

@@ -32,9 +32,7 @@ template <class AppendWord>
 void append_respaced(std::string& out, std::string_view text, const AppendWord& append_word) {
   for (bool first = true; !text.empty(); first = false) {
     const std::string_view spaces = take_spaces(text);
-    if (spaces.size() == 1 && spaces[0] == ' ' && !first && !text.empty()) {
-      out += ' ';
-    } else if (spaces.find('\n') != std::string_view::npos || (first && text.empty())) {
+    if ((spaces != " " && spaces.find('\n') != std::string_view::npos) || (first && text.empty())) {
       out += spaces;
     } else if (!first && !text.empty()) {
       out += ' ';
