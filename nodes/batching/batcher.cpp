@@ -94,7 +94,7 @@ void Batcher::add_record() {
   } else if (options_.too_long == TooLong::drop) {
     pool_->pass_over();
   } else {
-    const Side& side = source.size() > target.size() ? dataset_.sides.front() : dataset_.sides.back();
+    const Side& side = dataset_.sides[source.size() > target.size() || dataset_.sides.size() == 1 ? 0 : 1];
     throw std::runtime_error(fmt::format(
         "{}: {} has {} tokens, but the model learns only {} positions.\n  Raise batch.length, set batch.too_long = "
         "\"keep_start\" or model.positions = "
