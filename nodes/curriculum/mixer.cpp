@@ -161,7 +161,8 @@ void Mixer::take(size_t input, size_t count) {
   const bool waits = from.live && from.left() < group_;
   const bool sizeable = active_.size() == 1 && out.bytes() >= block_bytes_ / 2;
   // An epoch's last block is better sent with its end.
-  hurry_ = hurry_ || ((waits || sizeable) && !(from.left() == 0 && from.block.ends_epoch));
+  const bool last = from.left() == 0 && from.block.ends_epoch;
+  hurry_ = hurry_ || ((waits || sizeable) && !last);
 }
 
 bool Mixer::pass_is_complete() const {
