@@ -94,11 +94,11 @@ class Checks:
     def ids(self, run: Path, texts: list[str]) -> list[list[int]]:
         return [[int(word) for word in line.split()] for line in self.inspect(run, "ids", texts).splitlines()]
 
-    def same_ids(self, run: Path, tokenizer: Any, least: float = 1) -> str:
-        """As cells, for the held-out lines and for random awkward text."""
+    def same_ids(self, run: Path, tokenizer: Any, least: float = 1, for_awkward: Any = None) -> str:
+        """As cells, for the held-out lines and for random awkward text, which may have a tokenizer of its own."""
         cells = []
-        for texts in self.valid, awkward_texts(20000):
-            theirs = tokenizer(texts, add_special_tokens=False).input_ids
+        for texts, encode in (self.valid, tokenizer), (awkward_texts(20000), for_awkward or tokenizer):
+            theirs = encode(texts, add_special_tokens=False).input_ids
             same = sum(left == right for left, right in zip(self.ids(run, texts), theirs, strict=True))
             self.passed &= same >= least * len(texts)
             cells.append(f"{same:,} of {len(texts):,}")
@@ -155,15 +155,15 @@ class Checks:
         self.save_llama3_tokenizer(self.folder / "bpe")
         bpe = {"vocab.kind": "bpe", "vocab.file": str(self.folder / "bpe" / "tokenizer.json")}
         scaled = {"model.rotary_scaling.factor": 8, "model.rotary_scaling.original_length": 32}
-        cases = {
+        untied = {"model.tie_embeddings": False}
+        pairs = self.learn_pieces("pairs", "--model_type=bpe", "--byte_fallback", "--normalization_rule_name=identity")
+        cases: dict[str, dict[str, Any]] = {
             "GPT-2, bpe": GPT2 | bpe,
             "GPT-2, sentencepiece": GPT2 | {"vocab.size": 1000},
             "sinusoids, relu, no bias, word": {"model.bias": False, "vocab.kind": "word"},
             "Llama, kv_heads, bpe": LLAMA | bpe | {"model.kv_heads": 2},
-            "Llama, scaled rotary, untied, char": LLAMA | scaled | {"model.tie_embeddings": False, "vocab.kind": "char"},
-            "Llama, bias, given BPE pieces": LLAMA
-            | {"model.bias": True}
-            | self.learn_pieces("pairs", "--model_type=bpe", "--byte_fallback", "--normalization_rule_name=identity"),
+            "Llama, scaled rotary, untied, char": LLAMA | scaled | untied | {"vocab.kind": "char"},
+            "Llama, bias, given BPE pieces": LLAMA | pairs | {"model.bias": True},
             "GPT-2, given unigram pieces with NFKC": GPT2 | self.learn_pieces("unigram", "--eos_id=-1"),
         }
         print("| Model | Same ids, held-out lines | Same ids, awkward text | Logits apart |\n|---|---|---|---|")
@@ -177,8 +177,7 @@ class Checks:
             apart, _ = self.logits_apart(run.folder, model, tokenizer.eos_token_id)
             self.passed &= apart <= TOLERANCE and tokenizer("the").input_ids[0] == model.config.eos_token_id
             self.passed &= tokenizer.decode(tokenizer("of the").input_ids, skip_special_tokens=True) == "of the"
-            # The libraries break ties between splits otherwise, and normalise otherwise around a combining mark.
-            least = 0 if "NFKC" in name else 0.99 if "sentencepiece" in name else 1
+            least = 0.98 if "NFKC" in name else 1  # The libraries normalise otherwise around a combining mark.
             print(f"| {name} | {self.same_ids(run.folder, tokenizer, least)} | {apart:.1e} |", flush=True)
 
     def save_tiny_models(self) -> dict[str, Path]:
@@ -209,8 +208,10 @@ class Checks:
             model, tokenizer = load(folder)
             ours, theirs = self.our_loss(folder), self.their_loss(model, tokenizer)
             apart, largest = self.logits_apart(folder, model, tokenizer.eos_token_id)
-            self.passed &= abs(ours - theirs) <= TOLERANCE
-            ids = self.same_ids(folder, tokenizer)
+            self.passed &= abs(ours - theirs) <= TOLERANCE and apart <= TOLERANCE
+            # The class that AutoTokenizer picks for SmolLM2 leaves out its file's Digits step.
+            as_in_file = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+            ids = self.same_ids(folder, tokenizer, for_awkward=as_in_file)
             print(f"| {name} | {ids} | {ours:.6f} | {theirs:.6f} | {apart:.1e} | {largest:.0f} |", flush=True)
 
     def fine_tune(self) -> None:

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Translates with flowtrain and with CTranslate2 from its export, and prints their agreement and speeds as a table.
 
-They take turns, on the CPU in fp32, with the same threads. flowtrain's time is that of its whole process. CTranslate2's
-is that of loading, tokenizing, translating and joining the pieces, in the fastest of several set-ups, without Python's
-start. It exits with 1 if under 99% of the greedy lines are the same.
+They take turns, on the CPU in fp32, with the same threads and length limit. flowtrain's time is that of its whole
+process. CTranslate2's is that of loading, tokenizing, translating and joining the pieces, in the fastest of several
+set-ups, without Python's start. It exits with 1 if under 99% of the greedy lines are the same.
 
 With no RUN, it trains a tiny model of each shape to reverse words, and checks only the agreement.
 """
@@ -27,6 +27,7 @@ import sentencepiece
 from runs import DEFAULT_PROGRAM, Run
 from tokenizing import read_text
 
+LONGEST = 64  # Tokens in an output. Each has another limit by default, at which a model that repeats itself stops.
 LLAMA = {"positions": "rotary", "activation": "swiglu", "norm_kind": "rms", "bias": False, "norm_epsilon": 1e-2}
 SHAPES: dict[str, dict[str, Any]] = {
     "the defaults": {},
@@ -55,7 +56,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def translate(program: Path, run: Path, lines: list[str], beam: int) -> list[str]:
-    command = [str(program), "translate", str(run), "--beam", str(beam), "--set", 'resources.devices=["cpu"]']
+    command = [str(program), "translate", str(run), "--beam", str(beam), "--max-tokens", str(LONGEST)]
+    command += ["--set", 'resources.devices=["cpu"]']
     result = subprocess.run(command, input="\n".join(lines) + "\n", capture_output=True, text=True, check=True)
     return result.stdout.split("\n")[:-1]
 
@@ -63,7 +65,7 @@ def translate(program: Path, run: Path, lines: list[str], beam: int) -> list[str
 def translate_export(export: Path, lines: list[str], beam: int, batch: int = 64, **threads: int) -> list[str]:
     translator = ctranslate2.Translator(str(export), compute_type="float32", **threads)
     pieces = sentencepiece.SentencePieceProcessor(str(export / "source.spm")).encode(lines, out_type=str)
-    results = translator.translate_batch(pieces, beam_size=beam, max_batch_size=batch)
+    results = translator.translate_batch(pieces, beam_size=beam, max_batch_size=batch, max_decoding_length=LONGEST)
     outputs = [result.hypotheses[0] for result in results]
     if not (export / "target.spm").exists():
         return [" ".join(words) for words in outputs]
