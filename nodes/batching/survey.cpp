@@ -81,6 +81,7 @@ Survey survey_block(const SurveyOptions& options, const RecordBlock& block) {
     survey.fields.resize(std::max(survey.fields.size(), texts.size()));
     int64_t length = 0;
     int64_t longer = 0;
+    int64_t prompt = 0;
     for (size_t field = 0; field < texts.size(); ++field) {
       if (options.vocabularies == nullptr) {
         survey.fields[field].lengths.add(count_words(texts[field]));
@@ -91,16 +92,17 @@ Survey survey_block(const SurveyOptions& options, const RecordBlock& block) {
       ids.clear();
       vocabulary.encode(texts[field], ids);
       length = std::ssize(ids) + 1;
-      longer = std::max(longer, length);
+      longer = std::max(longer, prompt + length);
+      if (options.joins_fields && field + 1 < texts.size()) prompt = std::ssize(ids);
       survey.fields[field].lengths.add(length);
       survey.fields[field].unknown += std::ranges::count(ids, vocabulary.unknown_token());
     }
     const bool too_long =
-        batch.layout == BatchOptions::Layout::sentences && (longer > batch.length || length > batch.tokens);
+        batch.layout == BatchOptions::Layout::sentences && (longer > batch.length || prompt + length > batch.tokens);
     survey.too_long += too_long ? 1 : 0;
-    survey.trained_tokens += !too_long ? length
+    survey.trained_tokens += !too_long ? prompt + length
                              : batch.too_long != BatchOptions::TooLong::drop
-                                 ? std::min({length, batch.length, batch.tokens})
+                                 ? std::min({prompt + length, batch.length, batch.tokens})
                                  : 0;
     for (size_t set = 0; set < options.held_out.size(); ++set) {
       survey.overlap[set] += options.held_out[set].shares_a_field(block[record]) ? 1 : 0;

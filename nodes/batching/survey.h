@@ -50,6 +50,7 @@ struct Survey {
 struct SurveyOptions {
   const Vocabularies* vocabularies = nullptr;  ///< None to count words.
   BatchOptions batch;
+  bool joins_fields = false;  ///< Two are a prompt and its completion.
   std::span<const FieldSet> held_out;
 };
 

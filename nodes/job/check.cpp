@@ -271,7 +271,7 @@ Findings check_job(const Job& job) {
   if (job.model && !prepared.vocabularies.complete()) wire_preparation(job, workspace, true, prepared)->graph().run();
 
   Findings findings;
-  SurveyOptions options{job.model ? &prepared.vocabularies : nullptr, job.batch};
+  SurveyOptions options{job.model ? &prepared.vocabularies : nullptr, job.batch, job.model && !job.model->has_source()};
   std::vector<FieldSet> fields(job.held_out.size());
   for (size_t set = 0; set < fields.size(); ++set) {
     findings.held_out.push_back(survey_dataset(job, workspace, job.held_out[set], options, &fields[set]));

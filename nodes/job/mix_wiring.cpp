@@ -1,5 +1,6 @@
 #include "nodes/job/mix_wiring.h"
 
+#include "nodes/batching/sentencepiece_vocabulary.h"
 #include "nodes/job/record_wiring.h"
 
 namespace flowtrain {
@@ -21,6 +22,9 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
   const auto mixed =
       graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
   if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers)) return mixed;
+  if (!job.modifier_files.empty()) {
+    pipeline.reserve(job.modifier_files.size() * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
+  }
   graph::NodeSpec modifier = pipeline.parallel_spec("modify", job.data.front());
   modifier.label.clear();
   return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {

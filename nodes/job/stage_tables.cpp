@@ -79,7 +79,11 @@ void check_needs(const Section& table, const std::string& key, const Job& job, c
     const size_t fields = job.data[index].field_count();
     if (stage.shares[index] == 0 || fields == 0) continue;
     if (const std::string need = unmet_need(stage.modifiers, fields); !need.empty()) {
-      table.fail(key, fmt::format("{}: {}", job.data[index].key(), need));
+      table.fail(
+          key,
+          fmt::format(
+              "{}: {}.\n  Give the dataset that field, with `alignment` or `fields`, or move or remove the modifier.",
+              job.data[index].key(), need));
     }
   }
 }

@@ -185,6 +185,12 @@ TEST_F(Loop, ALanguageModelScoresOnlyTheCompletions) {
   EXPECT_EQ(report()["valid"]["text"]["exact_match"], 1);
   EXPECT_EQ(succeed({"generate", "runs/job", "--prompt", "oak="}).out, "yes\n");
 
+  const Words tight{"data.text.files=pairs.tsv", "batch.length=9", "train.until=1 epoch", "output=tight"};
+  train(tight, {"model.positions=sinusoidal"});
+  const Json findings =
+      Json::parse(succeed(with_settings({"check", "--json", "--set", "model.positions=sinusoidal"}, tight)).out);
+  EXPECT_EQ(findings["data"]["text"]["too_long"], report("tight")["dropped_later"]["too_long"]);
+
   train(settings, {"output=cut", "batch.length=6", "batch.too_long=keep_end", "train.until=1 epoch"});
   EXPECT_EQ(report("cut")["tokens"], 100 * 4);
   EXPECT_TRUE(fails_with(
