@@ -21,7 +21,7 @@ void Beams::extend(std::span<const Candidate> candidates) {
     for (const Candidate& candidate : candidates.subspan(i * each, each)) {
       const double sum = parent.log_probability + candidate.log_probability;
       // The weights of a run that diverged give NaN, which has no order.
-      extensions.push_back({{candidate.token, parent.last}, std::isnan(sum) ? -INFINITY : sum});
+      extensions.push_back({{candidate.token, parent.last}, std::isnan(sum) ? -HUGE_VAL : sum});
     }
     if (i + 1 < parents.size() && parents[i + 1].request == parent.request) continue;
     std::ranges::stable_sort(extensions, std::greater(), &Extension::log_probability);

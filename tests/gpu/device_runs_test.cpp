@@ -89,6 +89,18 @@ TEST(DeviceRun, LongSequencesTakeEveryFastPath) {
   EXPECT_TRUE(mentions(sandbox.read("trace"), {"ran dense causal backward"}));
 }
 
+TEST(DeviceRun, AModelOfLlamasShapePassesTheChecksAndFollowsTheCpu) {
+  const Sandbox sandbox;
+  Words settings = long_sequences(sandbox);
+  settings.insert(settings.end(), {"model.positions=rotary", "model.norm_kind=rms", "model.activation=swiglu",
+                                   "model.kv_heads=1", "model.bias=false", "optimizer.ema=0.9"});
+  sandbox.succeed(run_on("cpu", "cpu", settings));
+  sandbox.succeed(run_on("cuda:0", "gpu", settings), emulated());
+  expect_same_losses(sandbox, "gpu", "cpu", 3e-3);
+  EXPECT_EQ(choices_of(sandbox, "gpu"),
+            (Words{"upload_stream: on", "cublaslt: on", has_cudnn ? "cudnn: on" : "cudnn: off"}));
+}
+
 class FailingFastPath : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(FailingFastPath, IsTurnedOffAndTheLossIsRight) {
