@@ -39,14 +39,23 @@ class Source:
         return WORK / "passed" / digest.hexdigest()
 
     def private_names(self) -> set[str] | None:
-        """What it declares outside any class or function. None if its macros could change the files that follow."""
+        """What it declares outside any class or function. None if it could change the meaning of other files."""
         text = self.path.read_text()
-        if re.search(r"^#(define|undef)|^int main\(", text, re.MULTILINE):
+        if re.search(r"^#(define|undef)|^int main\(", text, re.MULTILINE) or types_in(text) & public_types():
             return None
-        names = re.findall(
-            r"^(?!using|namespace|TEST)\w[^(={;\n]*?[ &*](\w+)(?: final)? ?(?:[(={]|: )", text, re.MULTILINE
-        )
-        return set(names)
+        # Two files may well have the same alias.
+        text = re.sub(r"(?m)^using (\w+) = [\w:]+::\1;", "", text)
+        return types_in(text) | set(re.findall(r"(?m)^(?!using|namespace|TEST)\w[^(={;\n]*?[ &*](\w+) ?[(={]", text))
+
+
+def types_in(text: str) -> set[str]:
+    return set(re.findall(r"(?m)^(?:class|struct|enum class|using) (\w+)(?: final)? [:={]", text))
+
+
+@cache
+def public_types() -> set[str]:
+    headers = (header for folder in ("graph", "gpu", "nodes", "tests") for header in Path(folder).rglob("*.h"))
+    return {name for header in headers for name in types_in(header.read_text())}
 
 
 def output_of(command: list[str], folder: str = ".") -> str:

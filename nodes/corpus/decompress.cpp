@@ -144,7 +144,8 @@ class Worker final : Unpacker, ByteSource {
   }
 
   void release(uint64_t bytes) noexcept override {
-    if ((held_ -= bytes) == 0) lease_.reset();
+    held_ -= bytes;
+    if (held_ == 0) lease_.reset();
   }
 
   void worked(size_t /*bytes*/) override { task_.throw_if_unwanted(); }

@@ -22,7 +22,7 @@ bool has_one_field(const Dataset& dataset) {
 
 void read_filter(Section& parent, Dataset& dataset) {
   Section table = parent.table("filter", {{"min_words", "max_words", "max_ratio"}});
-  Dataset::Filter& filter = dataset.filter.emplace();
+  Dataset::Filter& filter = dataset.filter.emplace(Dataset::Filter{});
   if (table.has("min_words")) filter.min_words = table.integer("min_words", 0, 0);
   if (table.has("max_words")) filter.max_words = table.integer("max_words", 0, std::max<int64_t>(1, filter.min_words));
   if (!table.has("max_ratio")) return;

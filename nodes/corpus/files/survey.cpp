@@ -31,7 +31,8 @@ class Survey::Probe final : public Overseer {
   }
   void release(uint64_t bytes) noexcept override { held_ -= bytes; }
   void worked(size_t bytes) override {
-    if ((survey_.work_ += bytes) > most_work) throw Enough();
+    survey_.work_ += bytes;
+    if (survey_.work_ > most_work) throw Enough();
   }
 
   /// Returns how many texts there are.
