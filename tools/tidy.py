@@ -45,7 +45,9 @@ class Source:
             return None
         # Two files may well have the same alias.
         text = re.sub(r"(?m)^using (\w+) = [\w:]+::\1;", "", text)
-        return types_in(text) | set(re.findall(r"(?m)^(?!using|namespace|TEST)\w[^(={;\n]*?[ &*](\w+) ?[(={]", text))
+        return types_in(text) | set(
+            re.findall(r"(?m)^(?!using|namespace|class|struct|TEST)\w[^(={;\n]*?[ &*](\w+) ?[(={]", text)
+        )
 
 
 def types_in(text: str) -> set[str]:

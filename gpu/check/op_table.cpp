@@ -181,7 +181,8 @@ OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
       runs.insert(runs.end(), {static_cast<int32_t>(old_slots - shape.keys[query]) / 2, shape.keys[query]});
       new_slots.push_back(static_cast<int32_t>(old_slots + queries - 1 - query));
       for (int64_t i = 0; i < listed; ++i) {
-        lists.push_back(i == 0 ? new_slots.back() : static_cast<int32_t>((7 * i + query) % (old_slots + queries)));
+        lists.push_back(i == 0 ? new_slots.back()
+                               : static_cast<int32_t>((7 * i + query) % std::max<int64_t>(1, old_slots + queries)));
       }
     }
     const DType type = step.backend().compute_type();
