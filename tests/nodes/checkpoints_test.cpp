@@ -46,6 +46,12 @@ TEST_F(Saving, AWeightThatIsNotFiniteIsNeverWritten) {
   EXPECT_THAT(list("checkpoints"), ElementsAre("best", "last", "step-1"));
 }
 
+TEST_F(Saving, ADiskWithNoRoomForOneIsRefusedWithBothFigures) {
+  EXPECT_EQ(error_of([&] { store().require_room(1024); }), "");
+  EXPECT_TRUE(mentions(error_of([&] { store().require_room(uint64_t{1} << 60); }),
+                       {"a checkpoint takes", "has only", "Make room"}));
+}
+
 TEST_F(Saving, AChangedByteInAnyFileIsFound) {
   save(1, 0);
   for (const std::string& file : list("checkpoints/step-1")) {
