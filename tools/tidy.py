@@ -14,7 +14,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -41,7 +41,10 @@ class Source:
     def private_names(self) -> set[str] | None:
         """What it declares outside any class or function. None if it could change the meaning of other files."""
         text = self.path.read_text()
-        if re.search(r"^#(define|undef)|^int main\(", text, re.MULTILINE) or types_in(text) & public_types():
+        if (
+            re.search(r"^#(define|undef)|^int main\(|^using namespace (?!std)", text, re.MULTILINE)
+            or types_in(text) & public_types()
+        ):
             return None
         # Two files may well have the same alias.
         text = re.sub(r"(?m)^using (\w+) = [\w:]+::\1;", "", text)
@@ -120,10 +123,13 @@ def check(sources: list[Source]) -> list[Source]:
     if len(sources) == 1:
         print(re.sub(r"(?m)^.* warnings? generated.\n", "", findings), end="", flush=True)
         return []
+    print("tidy.py: checking apart, after", re.findall(r".*error.*", findings)[:1], file=sys.stderr)
     blamed = set(re.findall(r"(?m)^(\S+):\d+:\d+: error", findings))
-    suspects = [source for source in sources if str(source.path) in blamed] or sources
-    passed = [source for source in suspects if check([source])]
-    return passed + check([source for source in sources if source not in suspects])
+    suspects = [source for source in sources if str(source.path) in blamed]
+    others = [source for source in sources if source not in suspects]
+    # With the fault in a header, any of them may be the cause.
+    parts = [*([source] for source in suspects), others] if suspects else [others[::2], others[1::2]]
+    return [source for part in parts for source in check(part)]
 
 
 def main() -> int:
@@ -131,8 +137,9 @@ def main() -> int:
     sources = find_sources(sys.argv[1:])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         stamps = dict(zip(sources, pool.map(Source.stamp, sources), strict=True))
-        for passed in pool.map(check, group([source for source in sources if not stamps[source].exists()])):
-            for source in passed:
+        groups = group([source for source in sources if not stamps[source].exists()])
+        for done in as_completed([pool.submit(check, members) for members in groups]):
+            for source in done.result():
                 stamps[source].touch()
     return 0 if all(stamp.exists() for stamp in stamps.values()) else 1
 

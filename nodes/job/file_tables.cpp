@@ -10,7 +10,7 @@
 namespace flowtrain {
 namespace {
 
-Side read_side(Section& table, const std::string& key, Survey& survey) {
+Side read_side(Section& table, const std::string& key, FileSurvey& survey) {
   Side side{.name = key == "files" ? "" : key};
   Names patterns;
   for (const Setting* item : table.one_or_more(key)) {
@@ -120,13 +120,13 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
     if (table.has("alignment")) {
       table.fail("alignment", "it goes with `source` and `target`.\n  With `files`, make it the third of `fields`.");
     }
-    Survey survey;
+    FileSurvey survey;
     dataset.sides.push_back(read_side(table, "files", survey));
     read_format(table, survey.examples(), dataset);
   } else if (table.has("source") || table.has("target")) {
     for (const std::string key : {"source", "target", "alignment"}) {
       if (key == "alignment" && !table.has(key)) continue;
-      Survey survey;
+      FileSurvey survey;
       dataset.sides.push_back(read_side(table, key, survey));
     }
     if (table.has("format")) table.choice("format", "", {{"text"}});

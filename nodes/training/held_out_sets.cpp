@@ -29,6 +29,7 @@ std::string shown(std::string_view text) {
 }  // namespace
 
 void HeldOutSets::take_in(const std::vector<HeldOutInlet>& inlets, MemoryLease& lease) {
+  constexpr size_t per_record = 48;  // A string, and what its allocation wastes.
   for (const HeldOutInlet& inlet : inlets) {
     Set& set = sets_.emplace_back(Set{.dataset = inlet.dataset, .records = inlet.records});
     while (std::optional<Batch> batch = inlet.batches.next()) {
@@ -36,7 +37,7 @@ void HeldOutSets::take_in(const std::vector<HeldOutInlet>& inlets, MemoryLease& 
       set.batches.push_back(std::move(batch->tokens));
     }
     for (const std::string& record : *set.records) {
-      lease.grow(sizeof(record) + record.size());
+      lease.grow(per_record + record.size());
       if (!options_.decodes || Texts(record).size() > 1) continue;
       throw std::runtime_error(
           fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "

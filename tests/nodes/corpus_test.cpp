@@ -138,7 +138,7 @@ class Corpus : public testing::Test, public Sandbox {
     Dataset result{.name = "d"};
     for (const std::string& pattern : patterns) {
       Side side{std::to_string(result.sides.size()), find_inputs(anchor_pattern(path(""), pattern)).inputs};
-      Survey().look_into(side.files);
+      FileSurvey().look_into(side.files);
       result.sides.push_back(std::move(side));
     }
     return result;

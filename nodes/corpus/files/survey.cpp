@@ -22,9 +22,9 @@ struct Enough : std::exception {};
 }  // namespace
 
 /// The look into one input.
-class Survey::Probe final : public Overseer {
+class FileSurvey::Probe final : public Overseer {
  public:
-  Probe(Survey& survey, Input& input) : survey_(survey), input_(input) {}
+  Probe(FileSurvey& survey, Input& input) : survey_(survey), input_(input) {}
 
   void hold(uint64_t bytes, const std::string& /*name*/) override {
     input_.window_bytes = std::max(input_.window_bytes, held_ += bytes);
@@ -82,12 +82,12 @@ class Survey::Probe final : public Overseer {
   std::string no_match;
 
  private:
-  Survey& survey_;
+  FileSurvey& survey_;
   Input& input_;
   uint64_t held_ = 0;
 };
 
-void Survey::look_into(std::vector<Input>& inputs) {
+void FileSurvey::look_into(std::vector<Input>& inputs) {
   std::string first_cause;
   size_t kept = 0;
   for (Input& input : inputs) {
@@ -99,7 +99,7 @@ void Survey::look_into(std::vector<Input>& inputs) {
   inputs.erase(inputs.begin() + static_cast<ptrdiff_t>(kept), inputs.end());
 }
 
-std::string Survey::look_into(Input& input) {
+std::string FileSurvey::look_into(Input& input) {
   const bool expected = !input.members.empty() || named_as_archive(input.path);
   const bool whole = !input.stream && (opened_++ < always_opened || expected);
   Probe probe(*this, input);
@@ -125,7 +125,7 @@ std::string Survey::look_into(Input& input) {
   return {};
 }
 
-void Survey::note_name(const std::string& name) {
+void FileSurvey::note_name(const std::string& name) {
   if (std::ranges::count(examples_, format_by_name(name), format_by_name) == 0) examples_.push_back(name);
 }
 

@@ -6,7 +6,7 @@ namespace flowtrain {
 
 /// Looks into a side's files before the job begins, with a bounded amount of work however large or many they are. What
 /// it does not reach, or finds damaged, is left for the reading.
-class Survey {
+class FileSurvey {
  public:
   /// Fills in what the inputs hold, and takes out each archive in which its pattern selects nothing. Throws UsageError,
   /// with what the first one holds, if that leaves none.
