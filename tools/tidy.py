@@ -108,7 +108,8 @@ def findings_in(sources: list[Source]) -> str:
             # By this name the static analyzer knows to look into the files that it includes.
             unit = Path(folder, "UnifiedSource.cpp")
             unit.write_text("".join(f'#include "{source.path}"  // NOLINT\n' for source in sources))
-            Path(folder, ".clang-tidy").write_text(sources[0].checks)
+            settings = next(file for above in sources[0].path.parents if (file := above / ".clang-tidy").exists())
+            Path(folder, ".clang-tidy").write_text(settings.read_text())
             # One file's locals may well have the names of another's constants.
             command = [TIDY, "--quiet", str(unit), "--", *sources[0].command[1:], "-Wno-shadow"]
         result = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
