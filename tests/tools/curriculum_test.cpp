@@ -51,7 +51,7 @@ class Curricula : public testing::Test, public Sandbox {
     for (const auto& [name, count] : {std::pair<std::string, int>("a", 100), {"b", 20}}) {
       std::string text;
       for (int line = 0; line < count; ++line) {
-        text += name + std::to_string(line) + " one two\tuno dos " + name + "\n";
+        text.append(name).append(std::to_string(line)).append(" one two\tuno dos ").append(name).append("\n");
       }
       write(name + ".tsv", text);
     }
