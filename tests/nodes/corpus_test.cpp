@@ -308,7 +308,8 @@ TEST_F(Corpus, MembersComeInNaturalOrderHoweverTheyAreStored) {
     Words expected;
     for (int member = 0, count = pick(1, 12); member < count; ++member) {
       // A large one is read again, where a small one waits.
-      const std::string text = pick(0, 5) == 0 ? "" : std::to_string(member) + std::string(pick(0, 1) * 30000, 'x');
+      const std::string text =
+          pick(0, 5) == 0 ? "" : std::to_string(member) + std::string(pick(0, 1) * size_t{30000}, 'x');
       members.insert(members.begin() + pick(0, member), {"part" + std::to_string(member), text});
       if (!text.empty()) expected.push_back(text);
     }
