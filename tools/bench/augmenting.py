@@ -70,7 +70,8 @@ def best_settings(job: Job, lines: int, lock: Path) -> tuple[int, int, int]:
 
     sizes = [(100, 16), (100, 100), (250, 125), (1000, 125), (1000, 1000), (5800, 725), (29000, 1000), (29000, 7250)]
     sizes += [(145000, 1000), (145000, 7250)]
-    grid = [(*size, workers) for size in sizes if size[0] <= lines for workers in (0, 2, 4)]
+    # The first batch is made before the clock starts, so it must be a small part of the lines.
+    grid = [(*size, workers) for size in sizes if 5 * size[0] <= lines for workers in (0, 2, 4)]
     return max(sorted(grid, key=speed)[-3:], key=lambda settings: median(speed(settings) for _ in range(3)))
 
 
