@@ -13,8 +13,9 @@ import tempfile
 from pathlib import Path
 
 import sacrebleu
-from runs import DEFAULT_PROGRAM
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+from runs import DEFAULT_PROGRAM
 
 TOLERANCE = 0.01
 AWKWARD = ["&amp;", "&quot;x&quot;", "&amp;lt;", "<skipped>", "3.5", "1,000", "2-3", "a-b", "...", ".,", "(x)", "it's"]
