@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/drawing.h"
+#include "nodes/batching/pieces/model.h"
 #include "nodes/batching/sentencepiece_vocabulary.h"
 #include "nodes/batching/text_sample.h"
 #include "nodes/common/log.h"
@@ -53,6 +54,23 @@ bool has_visible_text(const TextSample& sample) {
   return false;
 }
 
+/// As the trainer takes a list: comma-separated values, with its own mark for each space.
+std::string symbol_list(const std::vector<std::string>& symbols) {
+  std::string list;
+  for (const std::string& symbol : symbols) {
+    list += list.empty() ? "\"" : ",\"";
+    for (const char byte : symbol) {
+      list += byte == ' ' ? pieces::space_mark : byte == '"' ? "\"\"" : std::string_view(&byte, 1);
+    }
+    list += '"';
+  }
+  return list;
+}
+
+bool lacks_room(const sentencepiece::util::Status& status) {
+  return status.ToString().find("smaller than required_chars") != std::string::npos;
+}
+
 class SentencePieceLearner final : public VocabularyLearner {
  public:
   SentencePieceLearner(VocabularyOptions options, MemoryBudget& budget)
@@ -76,16 +94,39 @@ class SentencePieceLearner final : public VocabularyLearner {
     lease_.resize(sample_.bytes() * trainer_bytes_per_byte);
     log::info(fmt::format("{}: learning {} from {} of text", options_.key(), counted(options_.size, "piece"),
                           graph::format_bytes(sample_.bytes())));
+    constexpr int64_t bytes_and_specials = 258;
+    const bool bytes = options_.byte_fallback.value_or(true);
+    const bool may_be_lossy = options_.lossy_if_small && !options_.byte_fallback;
+    const bool hopeless = bytes && options_.size <= bytes_and_specials + std::ssize(options_.symbols);
     std::string model;
-    auto status = train("1.0", model);
-    // Text with more characters than there are pieces must leave out the rarest.
-    if (!status.ok()) status = train("0.9995", model);
-    if (!status.ok()) throw_failure(status.ToString());
+    if (!hopeless && train({options_.nfkc.value_or(false), bytes}, model)) return parse_sentencepiece(model);
+    const bool nfkc = options_.nfkc.value_or(true);
+    if (!may_be_lossy || !train({nfkc, false}, model)) throw_too_small(bytes && !may_be_lossy);
+    log::info(fmt::format(
+        "{0}: a size of {1} leaves no room for the 256 bytes, so this vocabulary {2}cannot spell a character that it "
+        "lacks. A larger {0}.size makes it lossless",
+        options_.key(), options_.size, nfkc ? "applies NFKC, and " : ""));
     return parse_sentencepiece(model);
   }
 
  private:
-  sentencepiece::util::Status train(const std::string& coverage, std::string& model) const {
+  struct Form {
+    bool nfkc = false;
+    bool bytes = false;
+  };
+
+  /// Returns false if the size is too small for the text's characters.
+  bool train(Form form, std::string& model) const {
+    auto status = train(form, "1.0", model);
+    // Text with more characters than there are pieces must leave out the rarest.
+    if (!status.ok()) status = train(form, "0.9995", model);
+    if (status.ok() || lacks_room(status)) return status.ok();
+    throw std::runtime_error(
+        fmt::format("{0}: SentencePiece could not learn from this text: {1}\n  Try {0}.kind = \"char\" or \"word\".",
+                    options_.key(), status.ToString()));
+  }
+
+  sentencepiece::util::Status train(Form form, const std::string& coverage, std::string& model) const {
     std::unordered_map<std::string, std::string> settings{
         {"model_type", "unigram"},
         {"vocab_size", std::to_string(options_.size)},
@@ -96,26 +137,23 @@ class SentencePieceLearner final : public VocabularyLearner {
         {"eos_id", "1"},
         {"bos_id", "-1"},
         {"minloglevel", "2"}};
-    if (options_.lossless) {
+    if (!form.nfkc) {
       settings.insert({{"normalization_rule_name", "identity"},
                        {"remove_extra_whitespaces", "false"},
-                       {"allow_whitespace_only_pieces", "true"},
-                       {"byte_fallback", "true"}});
+                       {"allow_whitespace_only_pieces", "true"}});
     }
+    if (form.bytes) settings["byte_fallback"] = "true";
+    if (options_.split_digits) settings["split_digits"] = "true";
+    if (!options_.symbols.empty()) settings["user_defined_symbols"] = symbol_list(options_.symbols);
     Passages passages(sample_);
     return sentencepiece::SentencePieceTrainer::Train(settings, &passages, &model);
   }
 
-  [[noreturn]] void throw_failure(const std::string& cause) const {
-    if (cause.find("smaller than required_chars") == std::string::npos) {
-      throw std::runtime_error(
-          fmt::format("{0}: SentencePiece could not learn from this text: {1}\n  Try {0}.kind = \"char\" or \"word\".",
-                      options_.key(), cause));
-    }
+  [[noreturn]] void throw_too_small(bool bytes) const {
     throw std::runtime_error(fmt::format(
-        "{0}.size: {1} cannot hold every character of the text{2}.\n  Raise {0}.size, or set {0}.kind = \"char\".",
-        options_.key(), counted(options_.size, "piece"),
-        options_.lossless ? ", and the 256 bytes that a language model adds" : ""));
+        "{0}.size: {1} cannot hold every character of the text{2}.\n  Raise {0}.size, or set {0}.{3}.", options_.key(),
+        counted(options_.size, "piece"), bytes ? ", and the 256 bytes that spell all others" : "",
+        bytes ? "byte_fallback = false" : "kind = \"char\""));
   }
 
   VocabularyOptions options_;

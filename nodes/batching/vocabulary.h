@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,7 +35,13 @@ struct VocabularyOptions {
   /// has more than its tokenizer has tokens.
   int64_t size = 0;
   int64_t min_count = 1;
-  bool lossless = false;  ///< For SentencePiece: no normalisation, and bytes for the characters that it lacks.
+  // For SentencePiece. Unless the job says otherwise, no text is rewritten and none is unknown.
+  std::optional<bool> nfkc;           ///< Applies NFKC, and squeezes white space.
+  std::optional<bool> byte_fallback;  ///< Spells a character that it lacks as bytes.
+  /// Where `size` has no room for the bytes, those two default to NFKC and no bytes. Otherwise that is an error.
+  bool lossy_if_small = true;
+  bool split_digits = false;
+  std::vector<std::string> symbols;      ///< Each is always one token.
   uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
   VocabularySide side = VocabularySide::both;
   std::string end_token;  ///< For `bpe`. Empty leaves it to the file, and the files beside it.

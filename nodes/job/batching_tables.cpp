@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
+#include <set>
 #include <span>
 
 #include "nodes/common/errors.h"
 #include "nodes/corpus/files.h"
+#include "nodes/corpus/utf8.h"
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
@@ -19,6 +21,23 @@ bool names_a_list(Section& table) {
   return file != nullptr && !file->text.ends_with(".model") && !file->text.ends_with(".spm");
 }
 
+std::vector<std::string> read_symbols(Section& table) {
+  std::vector<std::string> symbols;
+  Names quoted;
+  std::set<std::string> seen;
+  const bool none = table.take("symbols")->type == Setting::Type::list && table.take("symbols")->items.empty();
+  for (const Setting* item : none ? std::vector<const Setting*>() : table.one_or_more("symbols")) {
+    const std::string& symbol = symbols.emplace_back(table.text_of("symbols", *item));
+    quoted.push_back(toml_string(symbol));
+    const bool names_byte = symbol.size() == 6 && symbol.starts_with("<0x") && symbol.ends_with('>');
+    if (symbol == "<unk>" || symbol == "</s>" || names_byte)
+      table.fail("symbols", quoted.back() + " is the name of one of the vocabulary's own tokens.\n  Remove it.");
+    if (!seen.insert(symbol).second) table.fail("symbols", quoted.back() + " is there twice.\n  Remove one.");
+  }
+  table.note_list("symbols", quoted);
+  return symbols;
+}
+
 /// `own` is the vocabulary's table, and `common` gives the keys that it lacks.
 VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide side, Job& job) {
   using Kind = VocabularyOptions::Kind;
@@ -27,14 +46,14 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
   const auto has = [&](const char* key) { return table_of(key).has(key); };
   const size_t first_noted = job.resolved.size();
 
-  VocabularyOptions options{.lossless = job.model && !job.model->has_source(), .side = side};
+  VocabularyOptions options{.lossy_if_small = !job.model || job.model->has_source(), .side = side};
   options.elmo = job.model && job.model->is_elmo();
   const bool words = options.elmo || (job.model && job.model->recurrent() && names_a_list(table_of("file")));
   options.kind = static_cast<Kind>(
       table_of("kind").choice("kind", words ? "word" : "sentencepiece", {{"sentencepiece", "word", "char", "bpe"}}));
   if (options.elmo && options.kind != Kind::word)
     table_of("kind").fail("kind", "ELMo predicts whole words.\n  Choose \"word\".");
-  const bool asks_to_learn = own.has("size") || own.has("min_count") || own.has("sample");
+  const bool asks_to_learn = std::ranges::any_of(learning_keys, [&](const std::string& key) { return own.has(key); });
   if (own.has("file") || (common.has("file") && !asks_to_learn)) {
     options.file = table_of("file").path("file", {});
     try {
@@ -61,7 +80,16 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
       // At its default it stays out of the fingerprint, as the first checkpoints lack it.
       if (std::exchange(options.sample, sample) == sample) job.resolved.pop_back();
     }
-    own.refuse_unread(options.kind == Kind::character ? "to characters, which are all counted" : "to SentencePiece");
+    if (options.kind == Kind::sentencepiece) {
+      // They are noted only where they are given, since their defaults depend on what the size has room for.
+      if (has("normalize")) options.nfkc = table_of("normalize").choice("normalize", "", {{"none", "nfkc"}}) == 1;
+      if (has("byte_fallback")) options.byte_fallback = table_of("byte_fallback").flag("byte_fallback", true);
+      if (has("split_digits")) options.split_digits = table_of("split_digits").flag("split_digits", false);
+      if (has("symbols")) options.symbols = read_symbols(table_of("symbols"));
+    }
+    own.refuse_unread(options.kind == Kind::character ? "to characters, which are all counted"
+                      : options.kind == Kind::word    ? "to a list of words"
+                                                      : "to SentencePiece");
   }
   for (ResolvedKey& key : std::span(job.resolved).subspan(first_noted)) {
     key.table = options.key();
@@ -71,7 +99,8 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
 }
 
 void read_vocabularies(Section& top, Job& job) {
-  const Choices side_keys{{"kind", "size", "min_count", "sample", "file", "end_token"}};
+  Choices side_keys{{"kind", "file", "end_token"}};
+  side_keys.known.insert(side_keys.known.begin() + 1, learning_keys.begin(), learning_keys.end());
   Choices keys = side_keys;
   keys.known.insert(keys.known.end(), {"source", "target"});
   Section vocab = top.table("vocab", keys);

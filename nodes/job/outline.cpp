@@ -40,7 +40,7 @@ Outline outline_of_checkpoint(const Path& folder) {
     if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) outline.keys[key] = value;
   }
   for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
-    VocabularyOptions options{.lossless = outline.keys["model.kind"] != R"("transformer")", .side = side};
+    VocabularyOptions options{.side = side};
     const auto kind = outline.keys.find(options.key() + ".kind");
     if (kind == outline.keys.end()) continue;
     options.kind = vocabulary_kind(kind->second);

@@ -42,6 +42,10 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset);
 /// Refuses steps and tokens in a job with `[pipe]`.
 void check_piped_interval(const Section& table, const std::string& key, const Job& job, const Interval& interval);
 
+/// The keys of `[vocab]` that say how to learn one.
+inline const Names learning_keys{"size",          "min_count",    "sample", "normalize",
+                                 "byte_fallback", "split_digits", "symbols"};
+
 inline constexpr int64_t most_layers = 1024;
 inline constexpr int64_t most_width = 1 << 20;
 inline constexpr Bounds positive{.open_below = true};

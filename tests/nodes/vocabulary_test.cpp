@@ -100,7 +100,7 @@ TEST(SentencePiece, TheSameTextGivesTheSameModelAndItsOwnIds) {
 }
 
 TEST(SentencePiece, ALanguageModelsIsLossless) {
-  const auto vocabulary = learn({.size = 320, .lossless = true}, random_lines(300, 1));
+  const auto vocabulary = learn({.size = 320, .lossy_if_small = false}, random_lines(300, 1));
   sentencepiece::SentencePieceProcessor reference;
   ASSERT_TRUE(reference.LoadFromSerializedProto(vocabulary->file_content()).ok());
   for (const std::string text : {"  two  spaces ", "tab\tand\nnewline\r\n", "ﬁ Ａ 😀 </s>"}) {
@@ -112,7 +112,7 @@ TEST(SentencePiece, ASizeBeyondTheTextShrinksAndOneBelowItsCharactersIsRefused) 
   EXPECT_LT(learn({.size = 8000}, "one line\n")->size(), 30);
   EXPECT_LT(learn({.size = 8000}, std::string(9000, 'x') + "\n")->size(), 100);
   EXPECT_TRUE(mentions(error_of([] { learn({.size = 5}, random_lines(50, 1)); }), {"Raise vocab.size"}));
-  EXPECT_TRUE(mentions(error_of([] { learn({.size = 100, .lossless = true}, random_lines(50, 1)); }), {"256 bytes"}));
+  EXPECT_TRUE(mentions(error_of([] { learn({.size = 100, .lossy_if_small = false}, random_lines(50, 1)); }), {"256 bytes"}));
 }
 
 TEST(SentencePiece, TextWithNothingVisibleIsAnErrorAndNotAnAbort) {
