@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <stop_token>
 #include <vector>
 
 #include "gpu/random.h"
@@ -23,7 +25,12 @@ struct SearchOptions {
   float temperature = 0;  ///< 0 takes the likeliest tokens. Any other samples, and needs a beam of 1.
   float top_p = 1;        ///< Samples among the fewest likeliest tokens that have this much probability.
   Random random;
-  bool stop_at_end = true;  ///< False makes the end token a token like any other, which the result keeps.
+  bool stop_at_end = true;    ///< False makes the end token a token like any other, which the result keeps.
+  int32_t banned_token = -1;  ///< It is never chosen. The other tokens keep their probabilities.
+  std::stop_token interrupt;
 };
+
+/// Ends a search, or other work on a model that changes nothing, once an interrupt is requested.
+class Interrupted : public std::exception {};
 
 }  // namespace flowtrain::gpu

@@ -26,6 +26,7 @@ Buffer::Put Buffer::put_or_refuse(Lock& lock, Message& message) {
   traffic_.bytes += message.bytes;
   peak_bytes_ = std::max(peak_bytes_, bytes_);
   messages_.push_back(std::move(message));
+  hungry_ = false;
   wake_consumer(lock);
   return Put::done;
 }
@@ -39,6 +40,7 @@ void Buffer::await_idle_consumer() {
 void Buffer::close() {
   Lock lock(mutex_);
   closed_ = true;
+  hungry_ = false;
   wake_consumer(lock);
 }
 
@@ -52,13 +54,31 @@ Buffer::Take Buffer::try_take(Message& message) {
 Buffer::Take Buffer::take(Message& message, const std::stop_token& interrupt) {
   Lock lock(mutex_);
   if (messages_.empty()) {
+    lock.unlock();
+    note_hunger();
+    lock.lock();
+  }
+  if (messages_.empty()) {
     consumer_idle_ = true;
     changed_.notify_all();
     changed_.wait(lock, interrupt, [&] { return stopped_ || closed_ || !messages_.empty(); });
     consumer_idle_ = false;
   }
+  hungry_ = false;
   if (stopped_) throw Stopped();
   return take_or_refuse(lock, message);
+}
+
+void Buffer::note_hunger() {
+  Lock lock(mutex_);
+  if (!messages_.empty() || closed_ || std::exchange(hungry_, true)) return;
+  lock.unlock();
+  if (on_hunger_) on_hunger_();
+}
+
+bool Buffer::hungry() const {
+  const Lock lock(mutex_);
+  return hungry_;
 }
 
 Buffer::Take Buffer::take_or_refuse(Lock& lock, Message& message) {
@@ -72,9 +92,10 @@ Buffer::Take Buffer::take_or_refuse(Lock& lock, Message& message) {
 }
 
 void Buffer::abandon() {
+  std::deque<Message> dropped;  // They go once the lock has, since an item may hold a permit.
   Lock lock(mutex_);
   if (std::exchange(abandoned_, true)) return;
-  messages_.clear();
+  dropped.swap(messages_);
   hold(0);
   producer_refused_ = true;  // It must hear of this even while it waits for its own input.
   wake_producer(lock);

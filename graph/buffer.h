@@ -1,13 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <stop_token>
+
+#include "graph/condition.h"
 
 namespace flowtrain::graph {
 
@@ -50,6 +51,13 @@ class Buffer {
   Take try_take(Message& message);
   /// Waits for a message or the end, and gives `empty` only once `interrupt` is requested. Throws Stopped.
   Take take(Message& message, const std::stop_token& interrupt);
+  /// Says that the consumer has nothing in hand, and can do nothing until a message comes. A wait in `take` says so
+  /// too.
+  void note_hunger();
+  /// Whether that still holds.
+  bool hungry() const;
+  /// Has each such note call `action`, with no lock held. Only before the buffer is used.
+  void on_hunger(std::function<void()> action) { on_hunger_ = std::move(action); }
   /// The consumer wants no more.
   void abandon();
   bool abandoned() const;
@@ -79,9 +87,10 @@ class Buffer {
 
   const size_t bound_;
   Signals signals_;
+  std::function<void()> on_hunger_;
   std::stop_source unwanted_;
   mutable std::mutex mutex_;
-  std::condition_variable_any changed_;
+  Condition changed_;
   std::deque<Message> messages_;
   size_t bytes_ = 0;
   size_t peak_bytes_ = 0;
@@ -90,6 +99,7 @@ class Buffer {
   bool producer_refused_ = false;
   bool consumer_refused_ = false;
   bool consumer_idle_ = false;
+  bool hungry_ = false;
   bool closed_ = false;
   bool abandoned_ = false;
   bool stopped_ = false;

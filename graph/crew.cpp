@@ -1,7 +1,9 @@
 #include "graph/crew.h"
 
-#include <thread>
+#include <utility>
 #include <vector>
+
+#include "graph/fibers.h"
 
 namespace flowtrain::graph {
 namespace {
@@ -25,10 +27,28 @@ Message Crew::Task::Queue::pop() {
   return message;
 }
 
-Crew::Task::Task(Crew& crew) : crew_(crew) {
+Crew::Task::Intake::Intake(Crew& crew) : crew_(&crew) {
   const Meter::Scope idle = waiting(crew.node_, Meter::Idle::starved);
-  intake_ = std::unique_lock(crew.intake_);
-  number_ = crew.tasks_++;
+  std::unique_lock lock(crew.mutex_);
+  crew.intake_freed_.wait(lock, [&] { return !crew.intake_taken_; });
+  crew.intake_taken_ = true;
+}
+
+void Crew::Task::Intake::release() {
+  Crew* crew = std::exchange(crew_, nullptr);
+  if (crew == nullptr) return;
+  const std::lock_guard lock(crew->mutex_);
+  crew->intake_taken_ = false;
+  crew->intake_freed_.notify_all();
+}
+
+Crew::Task::Task(Crew& crew) : crew_(crew), intake_(crew), number_(crew.tasks_++) {}
+
+Permit Crew::Task::permit(Oversize& oversize, size_t bytes) {
+  if (Permit permit = oversize.try_take(bytes)) return permit;
+  deliver_in_turn();
+  if (Permit permit = oversize.take(crew_.node_, bytes)) return permit;
+  throw Stopped();
 }
 
 void Crew::Task::throw_if_unwanted() const {
@@ -38,7 +58,7 @@ void Crew::Task::throw_if_unwanted() const {
 /// Takes more than it needs, since the next task cannot begin until this one's items are out of the way.
 bool Crew::Task::gather() {
   Buffer& input = crew_.node_.inputs.front()->buffer;
-  while (intake_ && (inputs_.messages.empty() || inputs_.bytes < crew_.ahead_bytes_)) {
+  while (intake_.held() && (inputs_.messages.empty() || inputs_.bytes < crew_.ahead_bytes_)) {
     Message message;
     Buffer::Take result = input.try_take(message);
     if (result == Buffer::Take::empty && inputs_.messages.empty()) {
@@ -47,7 +67,7 @@ bool Crew::Task::gather() {
     }
     throw_if_unwanted();
     if (result == Buffer::Take::empty) break;
-    if (result == Buffer::Take::ended || crew_.ends_task_(message)) intake_.unlock();
+    if (result == Buffer::Take::ended || crew_.ends_task_(message)) intake_.release();
     if (result == Buffer::Take::done) inputs_.push(std::move(message));
   }
   return !inputs_.messages.empty();
@@ -79,13 +99,17 @@ Crew::Crew(Node& node, size_t ahead_bytes, std::function<bool(const Message&)> e
 
 void Crew::run(const std::function<void(Task&)>& work) {
   const std::stop_callback end(node_.outputs.front().buffer.unwanted(), [this] { over_.request_stop(); });
-  std::vector<std::jthread> others;
-  others.reserve(node_.spec.workers);
-  for (int worker = 1; worker < node_.spec.workers; ++worker) {
-    others.emplace_back([&] {
-      const Meter::Scope busy(node_.meter);
-      serve(work);
-    });
+  std::deque<Helper> others;
+  try {
+    for (int worker = 1; worker < node_.spec.workers; ++worker) {
+      others.emplace_back([&] {
+        const Meter::Scope busy(node_.meter);
+        serve(work);
+      });
+    }
+  } catch (...) {
+    over_.request_stop();
+    throw;
   }
   serve(work);
   const Meter::Scope idle(node_.meter, -1);

@@ -4,11 +4,11 @@
 // a library that calls back for its input.
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <mutex>
 
 #include "graph/graph.h"
+#include "graph/oversize.h"
 #include "graph/ports.h"
 
 namespace flowtrain::graph {
@@ -35,6 +35,8 @@ class Crew {
     void put(Out item) {
       put_message(wrap(std::move(item)));
     }
+    /// For a huge item that it is about to make. Where it must wait, it first waits for its turn.
+    Permit permit(Oversize& oversize, size_t bytes);
     /// For long work that neither takes nor puts.
     void throw_if_unwanted() const;
 
@@ -49,13 +51,28 @@ class Crew {
       size_t bytes = 0;
     };
 
+    /// The right to take from the node's input, which one task has at a time.
+    class Intake {
+     public:
+      explicit Intake(Crew& crew);
+      Intake(const Intake&) = delete;
+      Intake& operator=(const Intake&) = delete;
+      ~Intake() { release(); }
+
+      bool held() const { return crew_ != nullptr; }
+      void release();
+
+     private:
+      Crew* crew_;
+    };
+
     explicit Task(Crew& crew);
     bool gather();
     void put_message(Message message);
     void deliver_in_turn();
 
     Crew& crew_;
-    std::unique_lock<std::mutex> intake_;  ///< Held until the task's last item is taken from the node's input.
+    Intake intake_;  ///< Held until the task's last item is taken from the node's input.
     uint64_t number_ = 0;
     Queue inputs_;
     Queue outputs_;
@@ -75,10 +92,11 @@ class Crew {
   size_t ahead_bytes_;
   std::function<bool(const Message&)> ends_task_;
   std::stop_source over_;
-  std::mutex intake_;
   uint64_t tasks_ = 0;
   std::mutex mutex_;
-  std::condition_variable_any turned_;
+  Condition intake_freed_;
+  bool intake_taken_ = false;
+  Condition turned_;
   std::atomic<uint64_t> turn_ = 0;
   std::exception_ptr error_;
 };

@@ -25,4 +25,8 @@ std::string rate_of(const EdgeProfile& edge, const Profile& profile);
 /// Such as "4 MiB" or "1.5 GiB".
 std::string format_bytes(uint64_t bytes);
 
+/// For a person to read: of each kind with more than a few dozen nodes, as thousands of datasets bring, only the
+/// busiest, and the edges between what is left. `left_out` receives how many nodes that leaves out.
+Profile busiest_of(const Profile& profile, size_t& left_out);
+
 }  // namespace flowtrain::graph

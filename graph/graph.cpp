@@ -16,9 +16,7 @@ void Node::add_input(Edge& edge) {
 }
 
 Node& Graph::add(NodeSpec spec) {
-  if (std::ranges::any_of(nodes_, [&](const Node& node) { return node.spec.name() == spec.name(); })) {
-    throw std::logic_error("two nodes are named " + spec.name());
-  }
+  if (!names_.insert(spec.name()).second) throw std::logic_error("two nodes are named " + spec.name());
   return nodes_.emplace_back(std::move(spec));
 }
 

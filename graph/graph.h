@@ -5,6 +5,7 @@
 #include <string>
 
 #include <mutex>
+#include <set>
 #include "graph/cores.h"
 #include "graph/node.h"
 #include "graph/profile.h"
@@ -59,6 +60,7 @@ class Graph {
 
   int threads_;
   std::deque<Node> nodes_;
+  std::set<std::string> names_;
   std::vector<std::pair<double, std::function<void()>>> watchers_;
   std::vector<std::function<void()>> endings_;
   std::mutex mutex_;

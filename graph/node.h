@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -17,6 +18,8 @@ struct NodeSpec {
   size_t buffer = 0;       ///< The bound of each of its outputs, in bytes.
   int workers = 1;         ///< Only a stage with parallel work has more than one.
   bool sets_pace = false;  ///< Its items are the graph's progress, and its first ends the start-up.
+  /// Its body waits only for other nodes and for disks, so it may run on a fiber where the graph has many such.
+  bool may_share_thread = false;
 
   std::string name() const { return label.empty() ? kind : kind + ":" + label; }
 };
@@ -58,6 +61,11 @@ struct Node {
   std::deque<Edge> outputs;
   StageLogic stage;
   std::function<void()> body;
+
+  // For the graph's own use, in bounding huge items.
+  std::atomic<const Edge*> last_awaited = nullptr;
+  /// Optional. Called, perhaps often, while a sink is hungry for what this node sends next and a permit is awaited.
+  std::function<void()> on_demand;
 };
 
 }  // namespace flowtrain::graph

@@ -13,8 +13,10 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <optional>
 #include <thread>
 
+#include "graph/fibers.h"
 #include "graph/graph.h"
 
 namespace flowtrain::graph {
@@ -23,6 +25,9 @@ namespace {
 namespace flow = tbb::flow;
 
 struct Signal {};
+
+/// With more nodes than this that may share threads, they do.
+constexpr ptrdiff_t most_own_threads = 48;
 
 /// Keeps the first failure, and stops every node when there is one. Exceptions never reach oneTBB, whose own
 /// cancellation would silently skip the parallel loops of a training step.
@@ -103,11 +108,13 @@ class Runner {
   bool ended_ = false;
 };
 
-/// Runs a node's body on its own thread, where it may block.
+/// Runs a node's body where it may block: on its own thread, or given a pool, on a fiber.
 class ThreadRunner final : public Runner {
  public:
-  ThreadRunner(flow::graph& graph, Node& node, Failure& failure)
-      : Runner(node, failure), async_(graph, flow::serial, [this](Signal, Async::gateway_type&) { start(); }) {}
+  ThreadRunner(flow::graph& graph, Node& node, Failure& failure, FiberPool* fibers)
+      : Runner(node, failure),
+        fibers_(fibers),
+        async_(graph, flow::serial, [this](Signal, Async::gateway_type&) { start(); }) {}
 
   flow::receiver<Signal>& receiver() override { return async_; }
   flow::sender<Signal>& sender() override { return flow::output_port<0>(async_); }
@@ -118,8 +125,11 @@ class ThreadRunner final : public Runner {
 
   void start() {
     async_.gateway().reserve_wait();
-    if (!failure().guard(node(), [this] { thread_ = std::jthread([this] { run(); }); }))
-      async_.gateway().release_wait();
+    const bool started = failure().guard(node(), [this] {
+      if (fibers_ != nullptr) return fibers_->start([this] { run(); });
+      thread_ = start_thread([this] { run(); });
+    });
+    if (!started) async_.gateway().release_wait();
   }
 
   void run() {
@@ -131,6 +141,7 @@ class ThreadRunner final : public Runner {
     async_.gateway().release_wait();
   }
 
+  FiberPool* fibers_;
   Async async_;
   std::jthread thread_;  // Last, so that it is joined before the rest goes.
 };
@@ -173,17 +184,24 @@ class StageRunner final : public Runner {
   /// Does one thing, if anything can be done.
   bool advance() {
     if (output_.abandoned()) {
-      end();
-      return false;
+      return end_stage();
     }
     const bool ready = !slots_.empty() && slots_.front().ready;
     if (ready && deliver()) return true;
     if (slots_.size() < window_ && !exhausted_ && produce_or_fail_in_turn()) return true;
     if (exhausted_ && slots_.empty()) {
-      end();
-      return false;
+      return end_stage();
     }
     node().meter.idle_as(ready ? Meter::Idle::blocked : Meter::Idle::starved);
+    return false;
+  }
+
+  /// Frees what the serial part holds, as the graph may run on for days. Gives false.
+  bool end_stage() {
+    end();
+    logic_.pull = nullptr;
+    logic_.wanted = nullptr;
+    logic_.push = nullptr;
     return false;
   }
 
@@ -232,7 +250,9 @@ class StageRunner final : public Runner {
       return true;
     }
     Message message;
-    const Buffer::Take result = node().inputs.at(*input)->buffer.try_take(message);
+    Buffer& buffer = node().inputs.at(*input)->buffer;
+    const Buffer::Take result = buffer.try_take(message);
+    if (result == Buffer::Take::empty && slots_.empty()) buffer.note_hunger();
     if (result == Buffer::Take::empty) return false;
     logic_.push(*input, result == Buffer::Take::done ? std::optional(std::move(message)) : std::nullopt);
     return true;
@@ -250,7 +270,7 @@ class StageRunner final : public Runner {
     return {};
   }
 
-  const StageLogic& logic_;
+  StageLogic& logic_;
   Buffer& output_;
   size_t window_;
   std::deque<Slot> slots_;
@@ -280,9 +300,14 @@ std::exception_ptr run_nodes(std::deque<Node>& nodes, int threads) {
   tbb::task_arena(threads).execute([&] {
     flow::graph graph;
     Runners runners;
+    std::optional<FiberPool> fibers;  // After the runners, so that the fibers have ended before those go.
+    if (std::ranges::count_if(nodes, [](const Node& node) { return node.body && node.spec.may_share_thread; }) >
+        most_own_threads)
+      fibers.emplace(std::clamp(2 * threads, 4, 32));
     for (Node& node : nodes) {
       if (node.body) {
-        runners[&node] = std::make_unique<ThreadRunner>(graph, node, failure);
+        runners[&node] = std::make_unique<ThreadRunner>(graph, node, failure,
+                                                        fibers && node.spec.may_share_thread ? &*fibers : nullptr);
       } else {
         runners[&node] = std::make_unique<StageRunner>(graph, node, failure);
       }

@@ -5,7 +5,6 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <sys/mman.h>
 #include <tbb/version.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,8 +12,8 @@
 #include <stdexcept>
 
 #include <chrono>
-#include <fstream>
 #include "gpu/cpu/kernels.h"
+#include "gpu/host_memory.h"
 #include "gpu/sinusoids.h"
 
 namespace flowtrain::gpu {
@@ -37,15 +36,6 @@ const char* instructions() {
   return hwy::TargetName(targets & -targets);
 }
 
-int64_t available_memory() {
-  std::ifstream file("/proc/meminfo");
-  int64_t kibibytes = 0;
-  for (std::string word; file >> word && word != "MemAvailable:";) {
-  }
-  file >> kibibytes;
-  return kibibytes << 10;
-}
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(int threads, DType products) : threads_(threads), products_(products) {}
@@ -65,12 +55,15 @@ class CpuBackend final : public Backend {
   // Each chunk reads the output weights and their gradient again, so even a huge vocabulary gets many rows.
   int64_t logit_rows(int64_t vocabulary) const override { return std::max<int64_t>(256, (4 << 20) / vocabulary); }
 
-  int64_t activation_budget() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4; }
+  int64_t activation_budget() const override {
+    static const int64_t budget = host_memory().total / 4;
+    return budget;
+  }
 
   bool uses_host_memory() const override { return true; }
 
   int64_t held_bytes() const override { return held_bytes_; }
-  int64_t free_bytes() const override { return available_memory(); }
+  int64_t free_bytes() const override { return host_memory().available; }
   double product_flops() const override { return flops_; }
   void stamp() override { stamps_.push_back(std::chrono::steady_clock::now()); }
   std::vector<double> take_laps() override {

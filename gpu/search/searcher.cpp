@@ -68,6 +68,7 @@ class Searcher::Batch {
 
   const Beams& run() {
     while (!beams_.open().empty()) {
+      if (options_.interrupt.stop_requested()) throw Interrupted();
       Step step(searcher_.backend_, searcher_.passes_, {});
       const Tensor logits = searcher_.model_.predict(step, beams_.length() == 0 ? first_pass(step) : next_pass(step));
       beams_.extend(options_.temperature > 0 ? drawn(logits) : likeliest(step, logits));
@@ -148,11 +149,21 @@ class Searcher::Batch {
 
   std::vector<Candidate> likeliest(Step& step, const Tensor& logits) const {
     // One hypothesis may fill the whole beam, besides ending.
-    const int64_t count = options_.beam == 1 ? 1 : std::min<int64_t>(options_.beam + 1, logits.cols);
+    const int64_t spare = options_.banned_token >= 0 ? 1 : 0;
+    const int64_t count = std::min<int64_t>((options_.beam == 1 ? 1 : options_.beam + 1) + spare, logits.cols);
     std::vector<Candidate> candidates(logits.rows * count);
     const Tensor found = step.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
     step.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
     step.backend().download(candidates.data(), found);
+    // Each row loses the banned token, or else its last.
+    size_t kept = 0;
+    for (int64_t row = 0; row < logits.rows; ++row) {
+      for (int64_t rank = 0; kept < static_cast<size_t>((row + 1) * (count - spare)); ++rank) {
+        const Candidate candidate = candidates[row * count + rank];
+        if (candidate.token != options_.banned_token) candidates[kept++] = candidate;
+      }
+    }
+    candidates.resize(kept);
     return candidates;
   }
 
@@ -161,6 +172,7 @@ class Searcher::Batch {
     searcher_.backend_.download(values.data(), logits);
     std::vector<Candidate> candidates(logits.rows);
     tbb::parallel_for(int64_t{0}, logits.rows, [&](int64_t row) {
+      if (options_.banned_token >= 0) values[row * logits.cols + options_.banned_token] = -INFINITY;
       const Random random = options_.random.fork(requests_[beams_.open()[row].request]->number);
       candidates[row].token = draw_token(std::span(values).subspan(row * logits.cols, logits.cols), options_,
                                          random.uniform(beams_.length()));
@@ -190,6 +202,8 @@ Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& conf
     if (!holds) throw std::invalid_argument(fmt::format("search: {}", rule));
   };
   require(options.end_token >= 0 && options.end_token < config.vocabulary, "the end token must be in the vocabulary");
+  require(options.banned_token < config.vocabulary && options.banned_token != options.end_token,
+          "only a token of the vocabulary can be banned, and not the end token");
   require(options.beam >= 1 && options.beam <= UINT16_MAX, "the beam must be from 1 to 65535");
   require(std::isfinite(options.length_penalty), "the length penalty must be a finite number");
   require(options.temperature >= 0, "the temperature must be 0 or more");

@@ -52,6 +52,7 @@ struct Batch {
   uint64_t records_into_epoch = 0;  ///< How many of the epoch's are used or dropped, with this batch.
   uint64_t too_long = 0;            ///< As in Cursor, but with this batch's pool.
   uint64_t bad_alignments = 0;      ///< Likewise.
+  uint64_t lost_tokens = 0;         ///< What its pool lost to drops and cuts, if it is the pool's first batch.
   size_t stage = 0;
   bool ends_epoch = false;
   std::vector<Account> accounts;  ///< The datasets', so far.

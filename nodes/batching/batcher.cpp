@@ -38,9 +38,9 @@ Batcher::Batcher(std::span<const Dataset> datasets, const Options& options)
       name_(datasets.size() == 1 ? dataset_.key() : "the mix"),
       options_(options),
       left_(options.most_batches),
-      cursor_(options.start) {
-  if (cursor_ == Cursor{}) census_.emplace();
-}
+      judge_(name_, options.advice),
+      fresh_(options.start == Cursor{}),
+      cursor_(options.start) {}
 
 void Batcher::push(size_t /*input*/, TokenBlock block) {
   if (!pool_ || block.trail.start.stage != stage_) {
@@ -51,7 +51,7 @@ void Batcher::push(size_t /*input*/, TokenBlock block) {
   }
   const uint64_t before = marks_.empty() ? cursor_.record : marks_.back().end;
   marks_.push_back({before + block.numbers.size(), block.first + block.numbers.size(), std::move(block.trail)});
-  if (census_) census_->add(block);
+  for (size_t side = 0; side < block.coverage.size(); ++side) census_.sides[side].add(block.coverage[side]);
   if (options_.spelled != nullptr) {
     if (!spellings_) spellings_.emplace(options_.spelled->target());
     spellings_->keep(std::move(block.rare), block.target.ids, marks_.back().end);
@@ -83,38 +83,47 @@ bool Batcher::next_pool() {
   while (!pool_->full() && added_ < block_.numbers.size()) add_record();
   if (pool_->full()) {
     deal(false);
-  } else if (std::exchange(block_.ends_epoch, false)) {
-    deal(true);
+  } else {
+    // A huge record's tokens must go before the next one comes.
+    if (!block_.permits.empty()) block_ = {.ends_epoch = block_.ends_epoch, .accounts = std::move(block_.accounts)};
+    if (std::exchange(block_.ends_epoch, false)) deal(true);
   }
   return deal_.has_value();
 }
 
 void Batcher::add_record() {
-  const BatchOptions& batch = options_.batch;
-  const auto record = static_cast<int64_t>(added_++);
-  const auto source = block_.source.count() > 0 ? block_.source[record] : std::span<const int32_t>();
-  const auto target = block_.target[record];
-  const int32_t prompt = block_.prompts.empty() ? 0 : block_.prompts[record];
-  const int64_t most_target = options_.too_long == TooLong::drop ? std::min(batch.length, batch.tokens) : batch.length;
-  const bool fits = std::ssize(source) <= batch.length && std::ssize(target) <= most_target;
-  if (fits || batch.joins_records() || options_.too_long == TooLong::keep) {
-    pool_->add(source, target, prompt);
-  } else if (batch.too_long != BatchOptions::TooLong::drop) {
-    const bool keeps_end = batch.too_long == BatchOptions::TooLong::keep_end;
-    const int64_t lost = keeps_end ? std::max<int64_t>(0, std::ssize(target) - most_target) : 0;
-    pool_->add(cut(source, batch.length, batch.too_long, cut_source_),
-               cut(target, most_target, batch.too_long, cut_target_),
-               static_cast<int32_t>(std::clamp<int64_t>(prompt - lost, 0, most_target - 1)));
-  } else if (options_.too_long == TooLong::drop) {
+  const size_t record = added_++;
+  const Fit fit = block_.fit({options_.batch, options_.too_long, options_.most_kept}, record);
+  if (fit.kind == Fit::Kind::refused) refuse_record(record);
+  census_.add(fit, block_.prompt(record) > 0);
+  if (fit.kind == Fit::Kind::dropped) {
     pool_->pass_over();
   } else {
-    const Side& side = dataset_.sides[source.size() > target.size() || dataset_.sides.size() == 1 ? 0 : 1];
-    throw std::runtime_error(fmt::format(
-        "{}: {} has {} tokens, but the model learns only {} positions.\n  Raise batch.length, set batch.too_long = "
-        "\"keep_start\" or model.positions = "
-        "\"sinusoidal\", or remove that record.",
-        dataset_.key(), side.place_of(block_.numbers[record]), std::max(source.size(), target.size()), batch.length));
+    const auto index = static_cast<int64_t>(record);
+    const auto source = block_.source.count() > 0 ? block_.source[index] : std::span<const int32_t>();
+    const BatchOptions::TooLong how = options_.batch.too_long;
+    pool_->add(cut(source, fit.source, how, cut_source_), cut(block_.target[index], fit.target, how, cut_target_),
+               static_cast<int32_t>(fit.prompt));
   }
+  if (fit.lost > 0) pool_->lose(fit.lost);
+}
+
+void Batcher::refuse_record(size_t record) const {
+  const auto index = static_cast<int64_t>(record);
+  const int64_t source = block_.source.count() > 0 ? block_.source.length(index) : 0;
+  const int64_t target = block_.target.length(index);
+  const Side& side = dataset_.sides[source > target || dataset_.sides.size() == 1 ? 0 : 1];
+  const std::string limit =
+      options_.too_long == TooLong::keep
+          ? fmt::format(
+                "validate.max_length is {}, and scoring takes time by the square of a length.\n  Raise "
+                "validate.max_length, set batch.too_long = \"keep_start\"",
+                options_.most_kept)
+          : fmt::format(
+                "the model learns only {} positions.\n  Raise batch.length, set batch.too_long = \"keep_start\"",
+                options_.batch.length);
+  throw std::runtime_error(fmt::format("{}: {} has {} tokens, but {}, or remove that record.", dataset_.key(),
+                                       side.place_of(block_.numbers[record]), std::max(source, target), limit));
 }
 
 void Batcher::deal(bool ends_epoch) {
@@ -125,32 +134,40 @@ void Batcher::deal(bool ends_epoch) {
   records_given_ = 0;
   close_deal();
   // What a stage's end leaves of a pass may be a single record.
-  if (deal_->batches == 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage)) {
-    throw std::runtime_error(
-        fmt::format("{}: no record is left: all {} are too_long for batch.length ({}) or batch.tokens.\n  Raise them, "
-                    "set batch.too_long = \"keep_start\", or break "
-                    "the text into shorter lines.",
-                    name_, grouped(deal_->dropped), options_.batch.length));
-  }
-  check_lanes();
-  // A held-out set is small, and is counted whole.
-  if (census_ && (ends_epoch || !dataset_.held_out())) {
-    log::info(fmt::format("{}: {}", name_, std::exchange(census_, std::nullopt)->describe(ends_epoch)));
-  }
-  if (cursor_.epoch == 0 && !warned_of_loss_) warn_of_drops();
+  if (deal_->batches == 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage))
+    judge_.refuse_all_dropped(deal_->dropped, options_.batch);
+  judge_census();
 }
 
-void Batcher::check_lanes() const {
-  const BatchOptions& batch = options_.batch;
+void Batcher::judge_census() {
+  const bool training = !dataset_.held_out();
   // What a stage takes of the data says nothing of its size.
-  const bool whole =
-      deal_ends_epoch_ && cursor_ == Cursor{} && options_.stage_tokens.size() <= 1 && !dataset_.held_out();
-  const auto needed = static_cast<uint64_t>(batch.whole_sequences() * batch.length);
-  if (batch.layout != BatchOptions::Layout::stream || !whole || deal_->tokens >= needed) return;
-  throw std::runtime_error(
-      fmt::format("{} has {}, too few for {} of batch.length ({}).\n  Lower batch.{} or batch.length, or add data.",
-                  name_, counted(deal_->tokens, "token"), counted(batch.whole_sequences(), "lane"), batch.length,
-                  batch.whole_sequences() == batch.sequences ? "sequences" : "tokens"));
+  if (training && fresh_ && deal_ends_epoch_ && options_.stage_tokens.size() <= 1)
+    judge_.check_lanes(deal_->tokens, options_.batch);
+  // A held-out set is small, and is counted whole.
+  if (!training && !deal_ends_epoch_) return;
+  if (std::exchange(fresh_, false)) {
+    log_census();
+    if (training) judge_.refuse_unknown(census_);
+  }
+  // A resumed stream may have only a few records left of its epoch.
+  const bool whole = deal_ends_epoch_ && census_.records == cursor_.record + deal_->records;
+  judge_.warn(census_, options_.batch, whole);
+  if (deal_ends_epoch_) census_ = {};
+}
+
+void Batcher::log_census() const {
+  const bool pairs = census_.source_tokens > 0;
+  Coverage targets = census_.sides[1];
+  if (!pairs) targets.add(census_.sides[0]);
+  const auto side = [](uint64_t tokens, const Coverage& coverage, std::string_view noun) {
+    return fmt::format("{} ({:.2f}% unknown)", counted(tokens, noun), 100 * coverage.unknown_rate());
+  };
+  log::info(fmt::format("{}: {} in {}{}", name_,
+                        pairs ? side(census_.source_tokens, census_.sides[0], "source token") + " and " +
+                                    side(census_.target_tokens, targets, "target token")
+                              : side(census_.target_tokens, targets, "token"),
+                        deal_ends_epoch_ ? "" : "the first ", counted(census_.records - census_.dropped, "record")));
 }
 
 void Batcher::close_deal() {
@@ -164,23 +181,10 @@ void Batcher::close_deal() {
   bad_alignments_ = mark.trail.bad_alignments_at(record);
 }
 
-void Batcher::warn_of_drops() {
-  constexpr uint64_t enough_to_judge = 1000;
-  const uint64_t records = cursor_.record + deal_->records;
-  const uint64_t dropped = cursor_.too_long + deal_->dropped;
-  warned_of_loss_ = 5 * dropped > records && (deal_ends_epoch_ || records >= enough_to_judge);
-  if (!warned_of_loss_ && (dropped == 0 || cursor_.too_long > 0)) return;
-  log::warning(fmt::format(
-      "{}: dropped {} of the first {} as too_long for batch.length ({}) or batch.tokens{}", name_, grouped(dropped),
-      counted(records, "record"), options_.batch.length,
-      warned_of_loss_
-          ? ". That is more than a fifth: raise them, or set batch.too_long = \"keep_start\" or \"keep_end\""
-          : ""));
-}
-
 Batch Batcher::make_batch() {
   Batch batch{.too_long = after_deal_.too_long,
               .bad_alignments = bad_alignments_,
+              .lost_tokens = given_ == 0 ? deal_->lost_tokens : 0,
               .stage = stage_,
               .accounts = block_.accounts};
   if (given_ < deal_->batches) pool_->fill(given_++, batch);

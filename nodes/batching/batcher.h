@@ -11,12 +11,7 @@ namespace flowtrain {
 /// and not on how the records were cut into blocks. No pool spans two epochs.
 class Batcher {
  public:
-  /// What to do with a record that has more than `length` tokens a side, in the `sentences` layout.
-  enum class TooLong : std::uint8_t {
-    drop,    ///< Or cut it, as `batch.too_long` says. Also one whose target alone overflows a batch.
-    keep,    ///< Whole.
-    refuse,  ///< Unless `batch.too_long` asks for a cut.
-  };
+  using TooLong = LengthRule::TooLong;
 
   struct Options {
     BatchOptions batch;
@@ -27,6 +22,8 @@ class Batcher {
     uint64_t most_batches = UINT64_MAX;     ///< After these it wants no more input.
     const Vocabularies* spelled = nullptr;  ///< For a model that reads spellings, and both ways.
     size_t least_lane = 1;                  ///< As in LaneOptions.
+    int64_t most_kept = INT64_MAX;          ///< As in LengthRule.
+    CensusJudge::Options advice;
   };
 
   /// Of the datasets that the records come from, which must outlive it. It refuses records only of a single one.
@@ -47,10 +44,11 @@ class Batcher {
 
   bool next_pool();
   std::unique_ptr<Pool> make_pool() const;
-  void check_lanes() const;
   void add_record();
+  [[noreturn]] void refuse_record(size_t record) const;
   void deal(bool ends_epoch);
-  void warn_of_drops();
+  void judge_census();
+  void log_census() const;
   Batch make_batch();
   /// Where the stream stands after the deal.
   void close_deal();
@@ -67,8 +65,9 @@ class Batcher {
   size_t added_ = 0;  ///< Of the block's records.
   std::vector<int32_t> cut_source_;
   std::vector<int32_t> cut_target_;
-  bool warned_of_loss_ = false;
-  std::optional<TokenCensus> census_;  ///< Of a run's first records, until it is logged.
+  Census census_;  ///< Of the epoch so far, or as much of it as this has seen.
+  CensusJudge judge_;
+  bool fresh_;  ///< It began at the stream's start, and has yet to log its census.
 
   Cursor cursor_;
   std::optional<Pool::Deal> deal_;

@@ -4,6 +4,7 @@
 
 #include "nodes/batching/bpe/tokenizer_json.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 #include "nodes/corpus/utf8.h"
 
@@ -50,7 +51,12 @@ class BpeVocabulary final : public Vocabulary {
 Json json_beside(const Path& tokenizer, const char* name) {
   const Path file = tokenizer.parent_path() / name;
   if (!std::filesystem::exists(file)) return Json::object();
-  Json json = Json::parse(read_file(file), nullptr, false);
+  Json json;
+  try {
+    json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("needs the file beside it: {}", error.what()));
+  }
   if (json.is_object()) return json;
   throw std::runtime_error(fmt::format("has a damaged {} beside it.\n  Copy or download that again.", name));
 }
@@ -64,7 +70,8 @@ Json settings_beside(const Path& tokenizer) {
     if (!value.is_null()) kept[key] = value.is_object() ? value.value("content", Json()) : value;
   }
   const Path chat_template = tokenizer.parent_path() / "chat_template.jinja";
-  if (std::filesystem::exists(chat_template)) kept["chat_template"] = repair_utf8(read_file(chat_template));
+  if (std::filesystem::exists(chat_template))
+    kept["chat_template"] = repair_utf8(read_file(chat_template, limits::settings_bytes));
   return kept;
 }
 
@@ -140,6 +147,7 @@ std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& option
 
 std::unique_ptr<Vocabulary> parse_bpe(std::string_view content, const VocabularyOptions& options) {
   try {
+    limits::check_json_depth(content);
     return from_json(Json::parse(content), options);
   } catch (const Json::parse_error& error) {
     throw std::runtime_error(

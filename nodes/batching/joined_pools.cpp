@@ -29,15 +29,16 @@ class JoinedPool : public Pool {
       text_.push_back(offset_ == 0 ? end_token_ : tokens[offset_ - 1]);
       tokens = tokens.subspan(offset_);
     }
-    text_.insert(text_.end(), tokens.begin(), tokens.end());
+    rest_ = tokens;
+    top_up();
   }
 
   void pass_over() override { throw std::logic_error("no record is too long to be joined"); }
 
-  bool full() const override { return text_.size() > start_ + 1 + capacity_; }
+  bool full() const override { return text_.size() > 1 + capacity_; }
 
   Deal deal(bool everything, const std::optional<Random>& random) override {
-    dealt_ = everything ? text_.size() - start_ - 1 : capacity_;
+    dealt_ = everything ? text_.size() - 1 : capacity_;
     const std::span<const int32_t> tokens = text().subspan(1);
     const auto records = static_cast<uint64_t>(std::ranges::count(tokens, end_token_));
     const uint64_t unfinished = std::find(tokens.rbegin(), tokens.rend(), end_token_) - tokens.rbegin();
@@ -52,10 +53,8 @@ class JoinedPool : public Pool {
   }
 
   void release() override {
-    start_ += dealt_;
-    // One record may fill many pools, and is not moved for each.
-    if (full()) return;
-    text_.erase(text_.begin(), text_.begin() + static_cast<ptrdiff_t>(std::exchange(start_, 0)));
+    text_.erase(text_.begin(), text_.begin() + static_cast<ptrdiff_t>(dealt_));
+    top_up();
   }
 
  protected:
@@ -67,20 +66,27 @@ class JoinedPool : public Pool {
   size_t batch_sequences() const { return batch_sequences_; }
   size_t dealt() const { return dealt_; }
   /// What was dealt, after the token before it.
-  std::span<const int32_t> text() const { return std::span(text_).subspan(start_, dealt_ + 1); }
+  std::span<const int32_t> text() const { return std::span(text_).first(dealt_ + 1); }
   void add_sequence(gpu::TokenBatch& batch, size_t first, size_t count) const {
     batch.starts.push_back(text()[first]);
     batch.target.add(text().subspan(first + 1, count));
   }
 
  private:
+  /// One record may fill many pools, and is copied only as they need it.
+  void top_up() {
+    const std::span<const int32_t> taken = rest_.first(std::min(rest_.size(), capacity_ + 2 - text_.size()));
+    text_.insert(text_.end(), taken.begin(), taken.end());
+    rest_ = rest_.subspan(taken.size());
+  }
+
   size_t length_;
   size_t batch_sequences_;
   size_t capacity_;  ///< In tokens: a whole number of batches.
   uint64_t offset_;  ///< Of the next pool in its first record.
   int32_t end_token_ = 0;
-  std::vector<int32_t> text_;
-  size_t start_ = 0;  ///< The place in `text_` of the token before the pool's first.
+  std::vector<int32_t> text_;      ///< It begins with the token before the pool's first.
+  std::span<const int32_t> rest_;  ///< Of the last record.
   size_t dealt_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "nodes/batching/word_index.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 #include "nodes/corpus/utf8.h"
 
@@ -63,6 +64,15 @@ class ListedVocabulary final : public Vocabulary {
     });
   }
 
+  Loss loss_of(std::string_view text, std::span<const int32_t> /*ids*/, uint64_t unknown) const override {
+    if (kind_ == Kind::character) return {unknown};
+    for (const std::string_view name : {"<unk>", "<UNK>"}) {
+      for (size_t at = 0; unknown > 0 && (at = text.find(name, at)) != std::string_view::npos; at += name.size())
+        --unknown;
+    }
+    return {unknown};
+  }
+
   std::string decode(std::span<const int32_t> ids) const override {
     std::string text;
     for (const int32_t id : ids) {
@@ -109,6 +119,7 @@ class ListedVocabulary final : public Vocabulary {
 
 std::vector<std::string> tokens_of_json(Kind kind, std::string_view content, bool& elmo) {
   try {
+    limits::check_json_depth(content);
     const auto json = nlohmann::json::parse(content);
     if (json.at("format") > format_version) {
       throw LaterFormat(json["format"].dump(), format_version);

@@ -17,18 +17,22 @@ class Pool {
   /// What a deal uses up.
   struct Deal {
     size_t batches = 0;
-    uint64_t records = 0;     ///< Those that end in it, dropped ones too.
-    uint64_t dropped = 0;     ///< Those that were too long.
-    uint64_t next_token = 0;  ///< The next pool's Cursor::token.
-    uint64_t tokens = 0;      ///< Where records are joined.
+    uint64_t records = 0;      ///< Those that end in it, dropped ones too.
+    uint64_t dropped = 0;      ///< Those that were too long.
+    uint64_t next_token = 0;   ///< The next pool's Cursor::token.
+    uint64_t tokens = 0;       ///< Where records are joined.
+    uint64_t lost_tokens = 0;  ///< To drops and cuts.
   };
 
   virtual ~Pool() = default;
 
   /// `source` is empty for a language model, whose target may begin with so many tokens of a prompt.
+  /// Where records are joined, `target` must stay valid for as long as the pool is then full.
   virtual void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) = 0;
   /// Counts a record that is left out for its length.
   virtual void pass_over() = 0;
+  /// Counts the tokens that the last record lost, all or some.
+  virtual void lose(uint64_t /*tokens*/) {}
   virtual bool full() const = 0;
   /// With `everything`, keeps nothing back, and the last batch may be short. With no `random`, shuffles nothing.
   virtual Deal deal(bool everything, const std::optional<Random>& random) = 0;

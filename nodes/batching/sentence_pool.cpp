@@ -24,9 +24,11 @@ class SentencePool final : public Pool {
     if (!source.empty()) source_.add(source);
     target_.add(target);
     places_.push_back(seen_++);
+    lost_before_.push_back(lost_);
   }
 
   void pass_over() override { ++seen_; }
+  void lose(uint64_t tokens) override { lost_ += tokens; }
 
   bool full() const override {
     const bool past_one_batch =
@@ -41,7 +43,10 @@ class SentencePool final : public Pool {
     batches_ = cut(dealt_);
     if (random) random->shuffle(std::span(batches_));
     const uint64_t records = next_place() - first_place_;
-    return {.batches = batches_.size(), .records = records, .dropped = records - dealt_};
+    return {.batches = batches_.size(),
+            .records = records,
+            .dropped = records - dealt_,
+            .lost_tokens = next_lost() - first_lost_};
   }
 
   void fill(size_t index, Batch& batch) const override {
@@ -60,6 +65,8 @@ class SentencePool final : public Pool {
 
   void release() override {
     first_place_ = next_place();
+    first_lost_ = next_lost();
+    lost_before_.erase(lost_before_.begin(), lost_before_.begin() + static_cast<ptrdiff_t>(dealt_));
     drop_front(source_, dealt_);
     drop_front(target_, dealt_);
     prompts_.erase(prompts_.begin(), prompts_.begin() + static_cast<ptrdiff_t>(dealt_));
@@ -121,6 +128,7 @@ class SentencePool final : public Pool {
   }
 
   uint64_t next_place() const { return dealt_ < places_.size() ? places_[dealt_] : seen_; }
+  uint64_t next_lost() const { return dealt_ < places_.size() ? lost_before_[dealt_] : lost_; }
 
   BatchOptions options_;
   gpu::PackedTokens source_;
@@ -129,6 +137,10 @@ class SentencePool final : public Pool {
   std::vector<uint64_t> places_;  ///< Of each record among all that were seen, dropped ones too.
   uint64_t first_place_ = 0;
   uint64_t seen_ = 0;
+  // The same three of the tokens that were lost.
+  std::vector<uint64_t> lost_before_;
+  uint64_t first_lost_ = 0;
+  uint64_t lost_ = 0;
   std::vector<Entry> order_;
   std::vector<Span> batches_;
   size_t dealt_ = 0;

@@ -32,6 +32,10 @@ class SentencePieceVocabulary final : public Vocabulary {
           "vocab.kind to \"word\" or \"char\".\n  For a tokenizer.json, set it to \"bpe\".");
     }
     const pieces::Model model = pieces::parse_model(file_);
+    for (const pieces::Model::Piece& piece : model.pieces) {
+      piece_bytes_.push_back(
+          piece.type == pieces::Model::Piece::Type::unknown ? 0 : pieces::with_plain_spaces(piece.text).size());
+    }
     if (!pieces::Encoder::supports(model)) return;
     const std::string probe = probe_text(model);
     std::vector<int32_t> ids;
@@ -58,6 +62,13 @@ class SentencePieceVocabulary final : public Vocabulary {
     ids.insert(ids.end(), pieces.begin(), pieces.end());
   }
 
+  Loss loss_of(std::string_view text, std::span<const int32_t> ids, uint64_t unknown) const override {
+    uint64_t known = 0;
+    for (const int32_t id : ids) known += piece_bytes_[id];
+    // The first piece has a space that the text lacks.
+    return {unknown, text.size() + 1 - std::min<uint64_t>(text.size(), known)};
+  }
+
   std::string decode(std::span<const int32_t> ids) const override {
     std::vector<int> pieces(ids.begin(), ids.end());
     std::erase(pieces, end_token());
@@ -73,6 +84,7 @@ class SentencePieceVocabulary final : public Vocabulary {
  private:
   std::string file_;
   sentencepiece::SentencePieceProcessor processor_;
+  std::vector<uint32_t> piece_bytes_;       ///< Of text, by id.
   std::optional<pieces::Encoder> encoder_;  ///< None where the library must encode.
 };
 

@@ -23,6 +23,58 @@ void add_each(std::vector<uint64_t>& sums, const std::vector<uint64_t>& more) {
   for (size_t i = 0; i < more.size(); ++i) sums[i] += more[i];
 }
 
+TokenBlock tokens_of(const SurveyOptions& options, const RecordBlock& block) {
+  TokenBlock tokens;
+  if (options.vocabularies != nullptr) tokenize_records(*options.vocabularies, options.reading, block, 0, tokens);
+  return tokens;
+}
+
+Census census_of(const TokenBlock& tokens, const BatchOptions& batch) {
+  Census census{.sides = tokens.coverage};
+  for (int64_t record = 0; record < tokens.target.count(); ++record)
+    census.add(tokens.fit({batch}, record), tokens.prompt(record) > 0);
+  return census;
+}
+
+void add_lengths(const SurveyOptions& options, const RecordBlock& block, const TokenBlock& tokens, Survey& survey) {
+  for (size_t record = 0; record < block.size(); ++record) {
+    const Texts texts(block[record]);
+    const auto index = static_cast<int64_t>(record);
+    const bool words = options.vocabularies == nullptr;
+    const int64_t prompt = tokens.prompt(record);
+    if (texts.size() > 1)
+      survey.sides[0].lengths.add(words                               ? count_words(texts[0])
+                                  : options.reading == Reading::pairs ? tokens.source.length(index)
+                                                                      : prompt);
+    survey.sides[1].lengths.add(words ? count_words(texts[texts.size() - 1]) : tokens.target.length(index) - prompt);
+  }
+  for (size_t side = 0; side < survey.sides.size(); ++side) survey.sides[side].coverage = tokens.coverage[side];
+}
+
+/// Its modifiers draw otherwise than in a run, where a record's place is in the mix.
+void add_stages(const SurveyOptions& options, const RecordBlock& block, const TokenBlock& plain, Survey& survey) {
+  survey.stages.resize(options.stages.size());
+  const Modifiers* applied = nullptr;
+  Modified modified;
+  TokenBlock tokens;
+  for (size_t index = 0; index < options.stages.size() && block.size() > 0; ++index) {
+    const Stage& stage = options.stages[index];
+    if (stage.shares[options.dataset] == 0) continue;
+    BatchOptions batch = options.batch;
+    batch.tokens = stage.batch_tokens.value_or(batch.tokens);
+    if (stage.modifiers.empty()) {
+      survey.stages[index] = {census_of(plain, batch), block.size()};
+      continue;
+    }
+    if (applied == nullptr || *applied != stage.modifiers) {
+      applied = &stage.modifiers;
+      modified = modify(stage.modifiers, Random(options.seed, "survey").fork(block.numbers.front()), 0, block);
+      tokens = tokens_of(options, modified.block);
+    }
+    survey.stages[index] = {census_of(tokens, batch), modified.block.size(), modified.dropped.size()};
+  }
+}
+
 }  // namespace
 
 void Lengths::add(uint64_t length) {
@@ -54,56 +106,35 @@ uint64_t Lengths::percentile(double share) const {
 Survey& Survey::operator+=(const Survey& other) {
   accounts.add_account_of(other.accounts);
   text_bytes += other.text_bytes;
-  fields.resize(std::max(fields.size(), other.fields.size()));
-  for (size_t field = 0; field < other.fields.size(); ++field) {
-    fields[field].lengths += other.fields[field].lengths;
-    fields[field].unknown += other.fields[field].unknown;
+  for (size_t side = 0; side < sides.size(); ++side) {
+    sides[side].lengths += other.sides[side].lengths;
+    sides[side].coverage.add(other.sides[side].coverage);
   }
-  too_long += other.too_long;
-  trained_tokens += other.trained_tokens;
+  census.add(other.census);
+  stages.resize(std::max(stages.size(), other.stages.size()));
+  for (size_t stage = 0; stage < other.stages.size(); ++stage) {
+    stages[stage].census.add(other.stages[stage].census);
+    stages[stage].records += other.stages[stage].records;
+    stages[stage].bad_alignments += other.stages[stage].bad_alignments;
+  }
   add_each(overlap, other.overlap);
   return *this;
 }
 
 size_t Survey::bytes() const {
-  size_t total = sizeof(*this);
-  for (const Field& field : fields) total += field.lengths.bytes();
+  size_t total = sizeof(*this) + stages.size() * sizeof(InStage);
+  for (const Field& field : sides) total += field.lengths.bytes();
   return total;
 }
 
 Survey survey_block(const SurveyOptions& options, const RecordBlock& block) {
   Survey survey{.text_bytes = block.text.size(), .overlap = std::vector<uint64_t>(options.held_out.size())};
   survey.accounts.add_account_of(block);
-  const BatchOptions& batch = options.batch;
-  std::vector<int32_t> ids;
+  const TokenBlock tokens = tokens_of(options, block);
+  add_lengths(options, block, tokens, survey);
+  survey.census = census_of(tokens, options.batch);
+  add_stages(options, block, tokens, survey);
   for (size_t record = 0; record < block.size(); ++record) {
-    const Texts texts(block[record]);
-    survey.fields.resize(std::max(survey.fields.size(), texts.size()));
-    int64_t length = 0;
-    int64_t longer = 0;
-    int64_t prompt = 0;
-    for (size_t field = 0; field < texts.size(); ++field) {
-      if (options.vocabularies == nullptr) {
-        survey.fields[field].lengths.add(count_words(texts[field]));
-        continue;
-      }
-      const Vocabulary& vocabulary =
-          field + 1 < texts.size() ? options.vocabularies->source() : options.vocabularies->target();
-      ids.clear();
-      vocabulary.encode(texts[field], ids);
-      length = std::ssize(ids) + 1;
-      longer = std::max(longer, prompt + length);
-      if (options.joins_fields && field + 1 < texts.size()) prompt = std::ssize(ids);
-      survey.fields[field].lengths.add(length);
-      survey.fields[field].unknown += std::ranges::count(ids, vocabulary.unknown_token());
-    }
-    const bool too_long =
-        batch.layout == BatchOptions::Layout::sentences && (longer > batch.length || prompt + length > batch.tokens);
-    survey.too_long += too_long ? 1 : 0;
-    survey.trained_tokens += !too_long ? prompt + length
-                             : batch.too_long != BatchOptions::TooLong::drop
-                                 ? std::min({prompt + length, batch.length, batch.tokens})
-                                 : 0;
     for (size_t set = 0; set < options.held_out.size(); ++set) {
       survey.overlap[set] += options.held_out[set].shares_a_field(block[record]) ? 1 : 0;
     }

@@ -3,8 +3,10 @@
 #include <span>
 
 #include "nodes/batching/batch.h"
+#include "nodes/batching/tokenize.h"
 #include "nodes/batching/vocabularies.h"
 #include "nodes/corpus/held_out.h"
+#include "nodes/curriculum/stage.h"
 
 namespace flowtrain {
 
@@ -33,16 +35,25 @@ class Lengths {
 struct Survey {
   struct Field {
     Lengths lengths;
-    uint64_t unknown = 0;  ///< Tokens that the vocabulary lacks.
+    Coverage coverage;
+  };
+
+  /// What a stage makes of them.
+  struct InStage {
+    Census census;         ///< After its modifiers. Empty in a job with no model.
+    uint64_t records = 0;  ///< That the modifiers give.
+    uint64_t bad_alignments = 0;
   };
 
   RecordBlock accounts;  ///< Holds no records.
   uint64_t text_bytes = 0;
-  std::vector<Field> fields;  ///< The only one, or the source and the target.
-  uint64_t too_long = 0;
-  uint64_t trained_tokens = 0;    ///< Target tokens, once `too_long` has had its way.
+  std::array<Field, 2> sides;  ///< The sources or the prompts, which there may be none of, and the targets.
+  Census census;               ///< Of the lengths under the job's `[batch]`, before any modifier.
+  std::vector<InStage> stages;
   std::vector<uint64_t> overlap;  ///< For each held-out set, how many records share a field with it.
 
+  /// The only one, or the source and the target.
+  std::span<const Field> fields() const { return std::span(sides).subspan(sides[0].lengths.count() == 0 ? 1 : 0); }
   Survey& operator+=(const Survey& other);
   size_t bytes() const;
 };
@@ -50,7 +61,10 @@ struct Survey {
 struct SurveyOptions {
   const Vocabularies* vocabularies = nullptr;  ///< None to count words.
   BatchOptions batch;
-  bool joins_fields = false;  ///< Two are a prompt and its completion.
+  Reading reading = Reading::pairs;
+  std::span<const Stage> stages;  ///< None for a held-out set.
+  size_t dataset = 0;             ///< Its index in their shares.
+  uint64_t seed = 0;
   std::span<const FieldSet> held_out;
 };
 

@@ -1,28 +1,6 @@
 #include "nodes/batching/tokenize.h"
 
-#include <fmt/core.h>
-
-#include "nodes/common/wording.h"
-
 namespace flowtrain {
-
-void TokenCensus::add(const TokenBlock& block) {
-  records_ += block.numbers.size();
-  tokens_ = {tokens_[0] + block.source.ids.size(), tokens_[1] + block.target.ids.size()};
-  unknown_ = {unknown_[0] + block.unknown[0], unknown_[1] + block.unknown[1]};
-}
-
-std::string TokenCensus::describe(bool whole) const {
-  const auto side = [&](size_t index, std::string_view noun) {
-    // End tokens are never unknown.
-    const auto known_or_not = static_cast<double>(std::max<uint64_t>(1, tokens_[index] - records_));
-    return fmt::format("{} ({:.2f}% unknown)", counted(tokens_[index], noun),
-                       100 * static_cast<double>(unknown_[index]) / known_or_not);
-  };
-  return fmt::format("{} in {}{}",
-                     tokens_[0] == 0 ? side(1, "token") : side(0, "source token") + " and " + side(1, "target token"),
-                     whole ? "" : "the first ", counted(records_, "record"));
-}
 
 void HeldOutTasks::push(RecordBlock block) {
   tally_.add(block);
@@ -43,19 +21,44 @@ void tokenize_record(const Vocabularies& vocabularies, Reading reading, std::str
   };
   const Texts texts(record);
   const Vocabulary& target = vocabularies.target();
+  const auto cover = [&](size_t side, const Vocabulary& vocabulary, std::string_view text,
+                         const std::vector<int32_t>& ids,
+                         size_t first) { tokens.coverage[side].add(vocabulary, text, std::span(ids).subspan(first)); };
+  std::vector<int32_t>& ids = tokens.target.ids;
+  const size_t start = ids.size();
   if (reading == Reading::pairs) {
     vocabularies.source().encode(texts[0], tokens.source.ids);
+    cover(0, vocabularies.source(), texts[0], tokens.source.ids, tokens.source.offsets.back());
     end(vocabularies.source(), tokens.source);
   } else {
-    if (texts.size() > 1 && reading == Reading::text) target.encode_prompt(texts[0], tokens.target.ids);
-    tokens.prompts.push_back(static_cast<int32_t>(tokens.target.ids.size()) - tokens.target.offsets.back());
+    if (texts.size() > 1 && reading == Reading::text) {
+      target.encode_prompt(texts[0], ids);
+      cover(0, target, texts[0], ids, start);
+    }
+    tokens.prompts.push_back(static_cast<int32_t>(ids.size() - start));
   }
+  const size_t after_prompt = ids.size();
+  const std::string_view text = texts[texts.size() - 1];
   if (reading == Reading::spelling) {
-    encode_with_spelling(target, texts[texts.size() - 1], tokens.target.ids, tokens.rare);
+    encode_with_spelling(target, text, ids, tokens.rare);
   } else {
-    target.encode(texts[texts.size() - 1], tokens.target.ids);
+    target.encode(text, ids);
   }
+  cover(1, target, text, ids, after_prompt);
   end(target, tokens.target);
+}
+
+void tokenize_records(const Vocabularies& vocabularies, Reading reading, const RecordBlock& block, size_t first,
+                      TokenBlock& tokens) {
+  tokens.permits = block.permits;
+  if (!block.permits.empty()) {
+    // Growing by copies would hold a huge record's tokens twice. Room that is never written takes no memory.
+    const size_t most = block.text.size() + 4 * block.size();
+    tokens.target.ids.reserve(most);
+    if (reading == Reading::pairs) tokens.source.ids.reserve(most);
+  }
+  for (size_t record = first; record < block.size(); ++record)
+    tokenize_record(vocabularies, reading, block[record], tokens);
 }
 
 gpu::TokenBatch batch_of(const Vocabularies& vocabularies, Reading reading, std::span<const std::string> records) {
@@ -78,11 +81,7 @@ TokenBlock tokenize(const Vocabularies& vocabularies, Reading reading, const Tok
                     .trail = task.block.trail,
                     .first = task.first,
                     .accounts = task.block.accounts};
-  for (size_t record = task.first; record < block.size(); ++record)
-    tokenize_record(vocabularies, reading, block[record], tokens);
-  tokens.unknown[0] = std::ranges::count(tokens.source.ids, vocabularies.source().unknown_token());
-  tokens.unknown[1] =
-      std::ranges::count(tokens.target.ids, vocabularies.target().unknown_token()) + tokens.rare.ends.size();
+  tokenize_records(vocabularies, reading, block, task.first, tokens);
   return tokens;
 }
 

@@ -2,6 +2,7 @@
 
 #include "gpu/token_batch.h"
 #include "graph/stages.h"
+#include "nodes/batching/census.h"
 #include "nodes/batching/spellings.h"
 #include "nodes/batching/vocabularies.h"
 #include "nodes/curriculum/seeker.h"
@@ -12,31 +13,26 @@ namespace flowtrain {
 struct TokenBlock {
   gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
-  std::vector<int32_t> prompts;       ///< For a language model: how many of each target's first tokens are its prompt.
-  std::array<uint64_t, 2> unknown{};  ///< How many tokens of the source, and of the target, the vocabulary lacks.
-  std::vector<uint64_t> numbers;      ///< As in RecordBlock.
+  std::vector<int32_t> prompts;      ///< For a language model: how many of each target's first tokens are its prompt.
+  std::array<Coverage, 2> coverage;  ///< Of the sources or the prompts, and of the targets.
+  std::vector<uint64_t> numbers;     ///< As in RecordBlock.
   bool ends_epoch = false;
   Trail trail;                    ///< Of the block that they came from,
   size_t first = 0;               ///< which had so many records before them.
   std::vector<Account> accounts;  ///< The datasets', so far.
   RareWords rare;                 ///< For a model that reads spellings.
+  Permits permits;
+
+  /// What the rule makes of one of its records.
+  Fit fit(const LengthRule& rule, size_t record) const {
+    const auto index = static_cast<int64_t>(record);
+    return rule.fit(source.count() > 0 ? source.length(index) : 0, target.length(index), prompt(record));
+  }
+  int32_t prompt(size_t record) const { return prompts.empty() ? 0 : prompts[record]; }
 
   size_t bytes() const {
     return sizeof(*this) + source.bytes() + target.bytes() + rare.bytes() + numbers.size() * sizeof(uint64_t);
   }
-};
-
-/// Counts the tokens of blocks, for the log.
-class TokenCensus {
- public:
-  void add(const TokenBlock& block);
-  /// `whole` if the blocks were a whole epoch.
-  std::string describe(bool whole) const;
-
- private:
-  uint64_t records_ = 0;
-  std::array<uint64_t, 2> tokens_{};
-  std::array<uint64_t, 2> unknown_{};
 };
 
 /// A block, less the records that a resumed run has already trained on.
@@ -91,6 +87,10 @@ enum class Reading : std::uint8_t {
 
 /// Appends one record's tokens.
 void tokenize_record(const Vocabularies& vocabularies, Reading reading, std::string_view record, TokenBlock& tokens);
+/// Appends those of the block's records from `first` on.
+void tokenize_records(const Vocabularies& vocabularies, Reading reading, const RecordBlock& block, size_t first,
+                      TokenBlock& tokens);
+
 /// The parallel half of a tokenize node.
 TokenBlock tokenize(const Vocabularies& vocabularies, Reading reading, const TokenizeTask& task);
 /// The records as one batch, in their order, each a sequence.

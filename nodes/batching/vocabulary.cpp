@@ -5,6 +5,7 @@
 #include "nodes/batching/listed_vocabulary.h"
 #include "nodes/batching/sentencepiece_learner.h"
 #include "nodes/batching/sentencepiece_vocabulary.h"
+#include "nodes/common/limits.h"
 
 namespace flowtrain {
 
@@ -14,7 +15,7 @@ std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const 
 
 std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options) {
   using Kind = VocabularyOptions::Kind;
-  const std::string content = read_file(options.file);
+  const std::string content = read_file(options.file, limits::vocabulary_bytes);
   try {
     if (options.kind == Kind::bpe) return parse_bpe(content, options);
     return options.kind == Kind::sentencepiece ? parse_sentencepiece(content)

@@ -70,6 +70,16 @@ class Vocabulary {
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
   /// The same, but where the end token has a spelling, that is encoded as it. A chat's prompt ends its turns so.
   virtual void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const { encode(text, ids); }
+  /// What the unknown token hides of a text. The token's own spelling, as a prepared corpus has it, hides nothing.
+  struct Loss {
+    uint64_t tokens = 0;
+    uint64_t bytes = 0;  ///< Of the text. 0 unless one token may stand for a whole run of characters.
+  };
+  /// Of a text whose `ids` hold so many unknown tokens.
+  virtual Loss loss_of(std::string_view /*text*/, std::span<const int32_t> /*ids*/, uint64_t unknown) const {
+    return {unknown};
+  }
+
   /// The text of ids below `size()`, always valid UTF-8. Words are joined by spaces, and the end token gives nothing.
   virtual std::string decode(std::span<const int32_t> ids) const = 0;
 

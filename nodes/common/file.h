@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -36,20 +37,40 @@ class File {
   void seek(uint64_t offset);
   void write(std::string_view bytes);
   void truncate(uint64_t length);
+  /// For a file that is opened to append, and is `length` long. Adds all of the bytes to both, or throws and adds none.
+  void append_whole(std::string_view bytes, uint64_t& length);
   /// Returns once the content is on disk.
   void sync();
   uint64_t size() const;
-  /// Takes a lock that ends with this object or the process. Returns false if another holds it.
+  /// Takes a lock that ends with this object or the process. Returns false if another holds it. Where the file system
+  /// has no locks, it warns and returns true.
   bool try_lock();
+  /// For a regular file that is then used only by `read_at` and `size`. If descriptors are scarce it gives up its own,
+  /// and each read opens the file anew, and throws if that is no longer the same file.
+  void release_if_scarce();
 
  private:
   File(Path path, int descriptor);
   [[noreturn]] void fail(std::string_view action) const;
 
   Path path_;
-  int descriptor_;
+  int descriptor_;      ///< -1 once it is released.
+  uint64_t inode_ = 0;  ///< As it was then.
+  uint64_t size_ = 0;
 };
 
-std::string read_file(const Path& path);
+class FileTooLarge : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws FileTooLarge past `most_bytes`, having read no more than that.
+std::string read_file(const Path& path, uint64_t most_bytes = UINT64_MAX);
+
+/// Whether so many are in use that one should be held only while it is needed. `newest` has just been opened.
+bool descriptors_are_scarce(int newest);
+
+/// Gives each closed standard descriptor a file on which every use fails, so that no file of ours takes its number.
+void occupy_standard_descriptors();
 
 }  // namespace flowtrain

@@ -43,17 +43,28 @@ void FileSystem::remove(const Path& path) {
 }
 
 void FileSystem::replace(const Path& path, std::string_view bytes) {
-  write(aside(path), {&bytes, 1});
-  sync(aside(path));
-  rename(aside(path), path);
+  try {
+    write(aside(path), {&bytes, 1});
+    sync(aside(path));
+    rename(aside(path), path);
+  } catch (const std::system_error&) {
+    std::error_code ignored;  // The first failure is the one to pass on.
+    std::filesystem::remove(aside(path), ignored);
+    throw;
+  }
   sync(std::filesystem::absolute(path).parent_path());
 }
 
 void FileSystem::replace_link(const Path& path, const Path& target) {
   remove(aside(path));
-  make_link(aside(path), target);
-  // A copy of a run that followed its links has folders in their place.
-  if (std::filesystem::is_directory(std::filesystem::symlink_status(path))) remove(path);
+  // A copy of a run may have a folder or a file in a link's place.
+  if (std::filesystem::exists(path) && !std::filesystem::is_symlink(path)) remove(path);
+  try {
+    make_link(aside(path), target);
+  } catch (const std::system_error&) {
+    remove(path);
+    throw;
+  }
   rename(aside(path), path);
 }
 

@@ -23,6 +23,7 @@ class FileSystem {
 
   /// Writes aside, syncs and renames, so that the file is at all times the old one or the new one.
   void replace(const Path& path, std::string_view bytes);
+  /// Where the link cannot be made, it throws with nothing left at `path`, rather than with what is outdated.
   void replace_link(const Path& path, const Path& target);
 };
 

@@ -10,13 +10,28 @@
 #include <cstdlib>
 #include <mutex>
 #include <optional>
+#include <utility>
+
+#include "nodes/common/terminal.h"
 
 namespace flowtrain::log {
 namespace {
 
+std::string as_one_message(std::string_view message) {
+  std::string text;
+  for (size_t at = 0; at < message.size(); ++at) {
+    const bool poses = message[at] == '\n' && !message.substr(at + 1).starts_with("  ");
+    text += poses ? "\\n" : message.substr(at, 1);
+  }
+  return text;
+}
+
 class Log {
  public:
-  Log() : screen_("screen", std::make_shared<spdlog::sinks::stderr_sink_st>()), file_("file") {}
+  Log() : screen_("screen", std::make_shared<spdlog::sinks::stderr_sink_st>()), file_("file") {
+    screen_.set_error_handler([](const std::string& /*cause*/) {});  // There is nowhere left to say it.
+    file_.set_error_handler([this](const std::string& cause) { failure_ = cause; });
+  }
 
   void write(Level level, std::string_view message, bool timed, bool on_screen) {
     const std::lock_guard lock(mutex_);
@@ -54,6 +69,8 @@ class Log {
 
   void copy_to(const std::string& path) {
     const std::lock_guard lock(mutex_);
+    failure_.reset();
+    warned_of_failure_ = false;
     file_.sinks() = {std::make_shared<spdlog::sinks::basic_file_sink_st>(path)};
   }
 
@@ -63,11 +80,13 @@ class Log {
   }
 
  private:
-  void emit(std::string_view message, const std::string& file_pattern, const std::string& screen_pattern,
-            bool on_screen) {
+  void emit(std::string_view raw, const std::string& file_pattern, const std::string& screen_pattern, bool on_screen) {
+    const std::string message = escape_controls(raw);
     file_.set_pattern(file_pattern);
     file_.info(message);
     file_.flush();
+    if (failure_ && !std::exchange(warned_of_failure_, true))
+      emit("warning: going on without the log's file: " + *failure_, file_pattern, "%v", true);
     if (!on_screen) return;
     if (!progress_.empty()) draw("");
     screen_.set_pattern(screen_pattern);
@@ -87,6 +106,8 @@ class Log {
   spdlog::logger file_;
   std::string progress_;
   std::string name_;
+  std::optional<std::string> failure_;  ///< Of the file.
+  bool warned_of_failure_ = false;
   std::optional<Level> least_;  ///< None for our own shape of line.
 };
 
@@ -97,10 +118,12 @@ Log& the_log() {
 
 }  // namespace
 
-void info(std::string_view message) { the_log().write(Level::info, message, true, true); }
-void warning(std::string_view message) { the_log().write(Level::warning, message, true, true); }
-void error(std::string_view message) { the_log().write(Level::error, message, false, true); }
-void routine(std::string_view message) { the_log().write(Level::info, message, true, !shows_progress()); }
+void info(std::string_view message) { the_log().write(Level::info, as_one_message(message), true, true); }
+void warning(std::string_view message) { the_log().write(Level::warning, as_one_message(message), true, true); }
+void error(std::string_view message) { the_log().write(Level::error, as_one_message(message), false, true); }
+void routine(std::string_view message) {
+  the_log().write(Level::info, as_one_message(message), true, !shows_progress());
+}
 
 void verbatim(std::string_view lines) {
   if (lines.ends_with('\n')) lines.remove_suffix(1);

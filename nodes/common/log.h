@@ -1,6 +1,7 @@
 #pragma once
 
-// The process's log: standard error, and a file once one is named. Thread-safe.
+// The process's log: standard error, and a file once one is named. Whatever could steer a terminal is escaped, and so
+// is a line break that no indented line follows, since a file's name could otherwise pose as a message. Thread-safe.
 
 #include <cstdint>
 #include <string>
@@ -21,7 +22,7 @@ bool shows_progress();
 /// Redraws the terminal's last line. Empty text removes it.
 void progress(std::string text);
 
-/// From now on, also appends to this file.
+/// From now on, also appends to this file. Throws if it cannot be opened. A write that fails gets one warning.
 void copy_to(const std::string& path);
 void stop_copying();
 

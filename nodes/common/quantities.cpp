@@ -65,8 +65,8 @@ uint64_t parse_size(std::string_view text) {
     if (bytes < 1 || bytes > 0x1p60) throw std::invalid_argument(fmt::format("\"{}\" is not a possible size.", text));
     return static_cast<uint64_t>(bytes);
   }
-  throw std::invalid_argument(fmt::format("\"{}\" is not a unit of size. Did you mean \"{}\"?\n  The units are {}.",
-                                          quantity->unit, nearest(quantity->unit, names), listed(names)));
+  throw std::invalid_argument(fmt::format("\"{}\" is not a unit of size.{}\n  The units are {}.", quantity->unit,
+                                          did_you_mean(quantity->unit, names, "\""), listed(names)));
 }
 
 std::string exact_size(uint64_t bytes) {

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
+#include <optional>
 
 namespace flowtrain {
 namespace {
@@ -26,6 +28,32 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
+/// In lower case, with one kind of separator.
+std::string folded(std::string_view name) {
+  std::string text(name);
+  for (char& letter : text)
+    letter = letter == '-' ? '_' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+/// Whether `part` is whole words of `name`, as `rate` is of `learning_rate`, or begins it, as `dedup` does
+/// `deduplicate`.
+bool is_part_of(const std::string& part, const std::string& name) {
+  return part.size() >= 3 && (name.starts_with(part) || (name + "_").find("_" + part + "_") != std::string::npos);
+}
+
+/// None unless they are a near miss. Lower is nearer.
+std::optional<std::pair<size_t, size_t>> remoteness(const std::string& word, const std::string& name) {
+  constexpr size_t longest = 256;
+  if (std::max(word.size(), name.size()) > longest) return std::nullopt;
+  const size_t edits = edit_distance(word, name);
+  if (is_part_of(word, name) || is_part_of(name, word)) return std::pair(std::min<size_t>(edits, 2), edits);
+  // One edit makes any two short names alike, unless it only adds a letter, as from "G" to "GB".
+  const size_t length = std::max(word.size(), name.size());
+  const size_t allowed = length >= 12 ? 3 : length >= 6 ? 2 : length >= 3 || word.size() != name.size() ? 1 : 0;
+  return edits <= allowed ? std::optional(std::pair(edits, edits)) : std::nullopt;
+}
+
 }  // namespace
 
 std::string grouped(uint64_t number) {
@@ -44,15 +72,21 @@ std::string format_duration(double seconds) {
 }
 
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
-  // People write `learning_rate` for `rate` and `n_heads` for `heads`: a name inside the other is as near as a typo.
-  const auto remoteness = [&](std::string_view name) {
-    const size_t edits = edit_distance(word, name);
-    const bool inside = std::min(word.size(), name.size()) >= 3 &&
-                        (word.find(name) != std::string_view::npos || name.find(word) != std::string_view::npos);
-    return std::pair(inside ? std::min<size_t>(edits, 2) : edits, edits);
-  };
-  const auto best = std::ranges::min_element(candidates, {}, remoteness);
-  return best == candidates.end() ? "" : *best;
+  const std::string wanted = folded(word);
+  std::string best;
+  std::optional<std::pair<size_t, size_t>> least;
+  for (const std::string& candidate : candidates) {
+    const auto distance = remoteness(wanted, folded(candidate));
+    if (!distance || (least && *least <= *distance)) continue;
+    least = distance;
+    best = candidate;
+  }
+  return best;
+}
+
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates, std::string_view quote) {
+  const std::string name = nearest(word, candidates);
+  return name.empty() ? "" : fmt::format(" Did you mean {0}{1}{0}?", quote, name);
 }
 
 std::string listed(const std::vector<std::string>& names, size_t most) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -54,6 +55,15 @@ struct Account {
   }
 };
 
+/// A graph::Permit for each record that is far larger than a block. What is made of such a record keeps them too.
+using Permits = std::vector<std::shared_ptr<void>>;
+
+/// Whether an item of this size needs one.
+inline bool is_oversize(size_t bytes, size_t block_bytes) { return bytes > 2 * block_bytes; }
+
+/// The most memory that a record takes on its way to a batch: its text twice, or once with a token for each byte.
+inline size_t memory_for_record(size_t bytes) { return 5 * bytes; }
+
 /// Stands between a record's fields. UTF-8 never holds this byte, so a field may hold any text.
 inline constexpr char field_separator = '\xff';
 
@@ -74,6 +84,7 @@ struct RecordBlock {
   /// The accounts of an epoch's blocks add up to the epoch's.
   Account account;
   std::vector<std::string> examples;  ///< The first bad records, each with its file, line and fault.
+  Permits permits;
 
   size_t size() const { return ends.size(); }
   std::string_view operator[](size_t record) const {

@@ -16,14 +16,18 @@ Bytes Bytes::copy_of(std::string_view text) {
 Bytes BytesPool::take(size_t least) const {
   if (least > size_) return {allocate(least), least};
   std::unique_ptr<char[]> memory;
-  if (const std::lock_guard lock(shelf_->mutex); !shelf_->unused.empty()) {
+  const std::lock_guard own(shelf_->mutex);
+  if (shelf_->unused.empty()) {
+    memory = allocate(size_);
+  } else {
     memory = std::move(shelf_->unused.back());
     shelf_->unused.pop_back();
   }
-  if (!memory) memory = allocate(size_);
+  ++shelf_->lent;
   const auto put_back = [shelf = shelf_](char* used) {
     const std::lock_guard lock(shelf->mutex);
     shelf->unused.emplace_back(used);
+    if (--shelf->lent == 0) shelf->unused.clear();
   };
   return {{memory.release(), put_back}, size_};
 }

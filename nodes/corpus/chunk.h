@@ -19,10 +19,11 @@ struct Bytes {
 
   std::shared_ptr<char[]> data;
   size_t size = 0;
+  std::shared_ptr<void> permit;  ///< A graph::Permit, where it was taken for a huge line.
 };
 
 /// Gives out memory of one size, and takes it back, so that the system need not clear fresh pages for each chunk.
-/// Thread-safe. What it gave may outlive it.
+/// It keeps none once all is back. Thread-safe. What it gave may outlive it.
 class BytesPool {
  public:
   explicit BytesPool(size_t size) : size_(size) {}
@@ -35,6 +36,7 @@ class BytesPool {
   struct Shelf {
     std::mutex mutex;
     std::vector<std::unique_ptr<char[]>> unused;
+    size_t lent = 0;
   };
 
   size_t size_;

@@ -32,6 +32,10 @@ struct Dataset {
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
   bool fail_on_bad_record = false;
+  bool fail_on_bad_file = true;  ///< Otherwise a file that is certainly no corpus only gets a warning.
+  bool mends_json = true;        ///< Otherwise a flaw anywhere in a line of JSON drops it.
+  /// For a held-out set: so many more fields, after those of `field_count`, are further references. They may be empty.
+  size_t references = 0;
   std::optional<Filter> filter;
   uint64_t hold_out = 0;
   bool exclude_held_out = false;
@@ -46,11 +50,11 @@ struct Dataset {
   bool held_out() const { return role != "data"; }
   /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
   size_t field_count() const {
-    if (format == Format::text) return sides.size();
-    if (format == Format::jsonl) return keys.size();
+    if (format == Format::text) return sides.size() - references;
+    if (format == Format::jsonl) return keys.size() - references;
     if (format == Format::parlai) return 2;
     if (may_have_prompt) return 0;
-    return columns.empty() ? column_count : columns.size();
+    return columns.empty() ? column_count : columns.size() - references;
   }
   /// As Side::stream, of any side.
   std::string stream() const {

@@ -9,6 +9,7 @@
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/files/chunker.h"
+#include "nodes/corpus/files/strays.h"
 #include "nodes/corpus/files/unpack.h"
 
 namespace flowtrain {
@@ -27,7 +28,9 @@ class Worker final : Unpacker, ByteSource {
       : Unpacker(*node.side.recollection, node.scratch),
         node_(node),
         task_(task),
-        chunker_(node.pool, [this](Chunk chunk) { send(std::move(chunk)); }) {}
+        chunker_(
+            node.pool, [this](Chunk chunk) { send(std::move(chunk)); },
+            [this](size_t bytes) { return task_.permit(node_.oversize, bytes); }) {}
 
   void run() {
     try {
@@ -96,18 +99,35 @@ class Worker final : Unpacker, ByteSource {
 
   void text(Layers& layers, bool in_archive) override {
     const std::string& name = layers.name();
+    judge_stray({name, layers.head(), layers.head().size() < Layers::head_bytes && !live(), layers.compressed(),
+                 in_archive ? node_.side.shards() != 1 : node_.side.files.size() > 1});
     const std::string& format = node_.side.named_format;
     if (in_archive && !format.empty() && format_by_name(name) != format) {
       throw LateUsageError(
           fmt::format("{}: by its name, {} is {}, but the files are read as {}.\n  Narrow `files`, or set `format`.",
-                      node_.key, name, format_by_name(name), format));
+                      node_.dataset.key(), name, format_by_name(name), format));
     }
     const Chunker::Shape shape = chunker_.add(layers);
     if (shape.overlong) throw Overlong();
     if (shape.empty) note(log::info, "empty", name + " is empty.");
+    if (shape.ends_with_zeros) {
+      note(log::warning, "zeros",
+           name + " ends in zero bytes, as an unfinished download does. Download it again, or check its end.");
+    }
     if (!shape.ends_lines_with_cr) return;
     note(log::warning, "cr",
          name + " has CRs but no LF, so it is one record. If they end its lines, convert it with `tr '\\r' '\\n'`.");
+  }
+
+  void judge_stray(const FileHead& file) const {
+    const std::optional<Stray> stray = find_stray(file);
+    if (!stray) return;
+    if (stray->certain && node_.dataset.fail_on_bad_file) {
+      throw std::runtime_error(fmt::format("{}: {} is {}.\n  {} To read it as it is, set on_bad_file = \"read\".",
+                                           node_.dataset.key(), file.name, stray->what, stray->way_out));
+    }
+    note(log::warning, "stray",
+         fmt::format("{} is {}, but is read as a corpus. {}", file.name, stray->what, stray->way_out));
   }
 
   void listed(const std::string& archive, const Listing& listing) override {
@@ -124,7 +144,7 @@ class Worker final : Unpacker, ByteSource {
   }
 
   void note(void (*write)(std::string_view), const std::string& kind, const std::string& message) const {
-    if (node_.side.recollection->is_news(kind, message)) write(node_.key + ": " + message);
+    if (node_.side.recollection->is_news(kind, message)) write(node_.dataset.key() + ": " + message);
   }
 
   void advanced(double share) override {
@@ -136,7 +156,6 @@ class Worker final : Unpacker, ByteSource {
     const uint64_t allowed = node_.window_bytes + free_window;
     if (held_ + bytes > allowed) {
       const std::string purpose = fmt::format("the window of {} ({})", name, graph::format_bytes(held_ + bytes));
-      lease_.reset();
       lease_.emplace(node_.budget, purpose, "compress the file again with a shorter window");
       lease_->resize(held_ + bytes - allowed);
     }
@@ -149,6 +168,7 @@ class Worker final : Unpacker, ByteSource {
   }
 
   void worked(size_t /*bytes*/) override { task_.throw_if_unwanted(); }
+  bool looks_ahead() const override { return false; }
   bool live() const override { return input().stream; }
 
   void send(Chunk chunk) {

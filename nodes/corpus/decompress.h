@@ -3,18 +3,20 @@
 #include "graph/crew.h"
 #include "nodes/common/memory_budget.h"
 #include "nodes/corpus/chunk.h"
+#include "nodes/corpus/dataset.h"
 #include "nodes/corpus/side.h"
 
 namespace flowtrain {
 
-/// What a side's decompress node works with. The side and the budget must outlive it.
+/// What a side's decompress node works with. What it refers to must outlive it.
 struct Decompression {
+  const Dataset& dataset;
   const Side& side;
-  std::string key;  ///< The dataset's, for the log.
   BytesPool pool;
   MemoryBudget& budget;
   uint64_t window_bytes = 0;  ///< What is set aside for each worker's decoders. More is leased from the budget.
   Path scratch;               ///< For members of archives that must wait for their turn.
+  graph::Oversize& oversize;
 };
 
 /// Turns a task's StoredChunks into Chunks of their text, in UTF-8. A damaged file throws before its last part is

@@ -68,6 +68,8 @@ class Deduplicator {
       const StoredRecord record{block.numbers[index], block[index]};
       record.write_to(waiting_->add(0, record.bytes()));
     }
+    waiting_->write_large();
+    block.permits.clear();
     block.text.clear();
     block.ends.clear();
     block.numbers.clear();
@@ -121,6 +123,7 @@ class Deduplicator {
     waiting.read_in_order(0, [&](std::string_view records) {
       for_each_stored(records, [&](const StoredRecord& record) {
         if (is_duplicate(record.number)) return block_.account.drop(Drop::duplicate);
+        if (is_oversize(record.bytes(), options_.block_bytes)) block_.permits.push_back(ports_.permit(record.bytes()));
         block_.add(record.text, record.number);
         send_if_full();
       });

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/files/names.h"
 
@@ -114,8 +115,27 @@ std::string what_is_there(const Path& pattern) {
   const Names names = visible_names(place, hidden);
   if (names.empty()) return fmt::format("{} is empty, but for any hidden files.", place.string());
   std::string text = fmt::format("{} holds {}.", place.string(), listed(names, 12));
-  if (!missing.empty()) text += fmt::format(" The nearest name is {}.", nearest(missing.string(), names));
+  if (const std::string name = nearest(missing.string(), names); !name.empty())
+    text += fmt::format(" The nearest name is {}.", name);
   return text;
+}
+
+/// Each pair of braces multiplies the patterns to try.
+void check_braces(const std::string& pattern) {
+  std::vector<double> open;  // The choices within each pair that is open.
+  double choices = 1;
+  for (const char letter : pattern) {
+    if (letter == '{') open.push_back(1);
+    if (letter == ',' && !open.empty()) ++open.back();
+    if (letter == '}' && !open.empty()) {
+      choices *= open.back();
+      open.pop_back();
+    }
+  }
+  if (choices <= limits::brace_choices && std::ranges::count(pattern, '{') <= limits::depth) return;
+  throw UsageError(fmt::format(
+      "the pattern has more than {} pairs of braces, or they stand for more than {} names.\n  Use * in their place.",
+      limits::depth, grouped(limits::brace_choices)));
 }
 
 [[noreturn]] void throw_no_match(const std::string& pattern) {
@@ -155,6 +175,7 @@ Found find_inputs(const std::string& pattern) {
   if (pattern == "-" || pattern == "/dev/stdin" || pattern == "/dev/fd/0" || pattern == "/proc/self/fd/0") {
     return {.inputs = {Input::standard_input()}};
   }
+  check_braces(pattern);
   Found found;
   const Names paths = matches(pattern, found.hidden);
   for (const std::string& path : paths) add_inputs(path, false, found);

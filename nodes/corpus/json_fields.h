@@ -11,8 +11,8 @@ namespace flowtrain {
 class JsonFields {
  public:
   /// A key's dots lead into objects, and its numbers into lists, from 0. A key that holds dots itself is found too.
-  /// `keys` must outlive it.
-  explicit JsonFields(const std::vector<std::string>& keys);
+  /// `keys` must outlive it. With `mends`, a flaw in a value that no key leads to does not count.
+  explicit JsonFields(const std::vector<std::string>& keys, bool mends = true);
   ~JsonFields();
 
   /// Gives each key's string, valid until the next call, or says why not. `Bytes::spare` bytes past the line's end

@@ -15,6 +15,14 @@ constexpr size_t record_overhead = 12;
 /// The count of lines in a stream that has not ended.
 constexpr uint64_t more = UINT64_MAX;
 
+std::string_view shorter_lines(const Dataset& dataset) {
+  if (dataset.format == Dataset::Format::jsonl)
+    return "Write one object on each line, as `jq -c '.[]'` does of an array, or split that document.";
+  if (dataset.format == Dataset::Format::text && dataset.sides.size() == 1)
+    return "Break the text into lines, as `fold -s` does.";
+  return "Check the file's line ends, or remove that record.";
+}
+
 }  // namespace
 
 const Lines::Run::Origin& Lines::Run::origin_of(size_t row) const {
@@ -35,6 +43,14 @@ size_t Lines::bytes() const {
   size_t total = sizeof(*this);
   for (const Run& run : sides) total += run.text().size() + count * sizeof(uint32_t);
   return total;
+}
+
+Permits Lines::permits() const {
+  Permits all;
+  for (const Run& run : sides) {
+    if (run.chunk->memory.permit) all.push_back(run.chunk->memory.permit);
+  }
+  return all;
 }
 
 void LineCutter::Reader::settle() {
@@ -75,10 +91,9 @@ std::optional<Lines> LineCutter::pull() {
     for (size_t side = 0; side < readers_.size(); ++side) {
       const Reader& reader = readers_[side];
       if (reader.chunk && !reader.has_line()) {
-        throw std::runtime_error(fmt::format(
-            "{}: line {} of {} is longer than {} MiB.\n  Only LF ends a record. Break the text into lines, as "
-            "`fold -s` does.",
-            dataset_.key(), grouped(reader.line + 1), reader.part().name, Chunk::longest_line >> 20));
+        throw std::runtime_error(fmt::format("{}: line {} of {} is longer than {} MiB.\n  Only LF ends a record. {}",
+                                             dataset_.key(), grouped(reader.line + 1), reader.part().name,
+                                             Chunk::longest_line >> 20, shorter_lines(dataset_)));
       }
       if (reader.chunk || reader.ends_epoch) continue;
       wanted_ = side;
@@ -182,7 +197,10 @@ std::string LineCutter::mismatch(const Shard& a, const Shard& b) const {
   return fmt::format(
       "{}: {} ends after {}, but {} has {}.\n  The {} sides need one line for each pair, and only LF ends a line.",
       dataset_.key(), shorter.name, counted(shorter.lines, "line"), longer.name,
-      longer.lines == more ? "more" : "more: " + grouped(longer.lines), readers_.size() == 3 ? "three" : "two");
+      longer.lines == more ? "more" : "more: " + grouped(longer.lines),
+      readers_.size() == 2   ? "two"
+      : readers_.size() == 3 ? "three"
+                             : std::to_string(readers_.size()));
 }
 
 }  // namespace flowtrain

@@ -43,6 +43,7 @@ struct Lines {
   bool ends_epoch = false;
 
   size_t bytes() const;
+  Permits permits() const;
 };
 
 /// The serial half of the parse node: finds each side's line ends, and keeps the sides in step.

@@ -65,7 +65,7 @@ std::optional<RecordBlock> DialogueParser::pull() {
     row_ = 0;
   }
   if (!lines_) return std::nullopt;
-  RecordBlock block{.epoch = lines_->epoch};
+  RecordBlock block{.epoch = lines_->epoch, .permits = lines_->permits()};
   const size_t first = row_;
   for (; row_ < lines_->count && block.bytes() < block_bytes_ + sizeof(block); ++row_) parse_row(block);
   block.account.read = row_ - first;

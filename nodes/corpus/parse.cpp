@@ -24,14 +24,14 @@ std::string_view cause_of(Drop reason, Dataset::Format format) {
 
 class Parser {
  public:
-  Parser(const Dataset& dataset, const Lines& lines) : dataset_(dataset), lines_(lines) {
-    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys);
+  Parser(const Dataset& dataset, Lines& lines) : dataset_(dataset), lines_(lines) {
+    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys, dataset.mends_json);
     // Checking it whole is many times faster than line by line. simdjson checks for itself.
     all_utf8_ = json_ || std::ranges::all_of(lines.sides, [](const Lines::Run& run) { return is_utf8(run.text()); });
   }
 
   RecordBlock parse() && {
-    block_ = {.epoch = lines_.epoch, .ends_epoch = lines_.ends_epoch};
+    block_ = {.epoch = lines_.epoch, .ends_epoch = lines_.ends_epoch, .permits = lines_.permits()};
     block_.account = {.read = lines_.count, .whole = lines_.ends_epoch, .share = lines_.share};
     size_t bytes = 0;
     for (const Lines::Run& run : lines_.sides) bytes += run.text().size();
@@ -85,19 +85,22 @@ class Parser {
     for (size_t field = 0; field < fields_.size(); ++field) {
       const size_t side = std::min(field, lines_.sides.size() - 1);
       if (!all_utf8_ && !is_utf8(fields_[field])) return Fault{Drop::bad_utf8, side};
-      if (!dataset_.keep_empty && has_no_text(fields_[field])) return Fault{Drop::empty, side};
+      const bool may_be_empty = dataset_.keep_empty || field + dataset_.references >= fields_.size();
+      if (!may_be_empty && has_no_text(fields_[field])) return Fault{Drop::empty, side};
     }
     return std::nullopt;
   }
 
   void keep(size_t row) {
+    // The JSON parser has its own copy, and a huge line must not be there three times.
+    if (json_ && row + 1 == lines_.count) lines_.sides.clear();
     block_.text += fields_[0];
     for (size_t field = 1; field < fields_.size(); ++field) (block_.text += field_separator) += fields_[field];
     block_.end_record(lines_.first_record + row);
   }
 
   const Dataset& dataset_;
-  const Lines& lines_;
+  Lines& lines_;
   std::optional<JsonFields> json_;
   bool all_utf8_ = false;
   std::vector<std::string_view> columns_;
@@ -132,7 +135,7 @@ void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fau
   block.examples.push_back(fmt::format("{} ({})", lines.sides[fault.side].place_of(row), reason));
 }
 
-RecordBlock parse_lines(const Dataset& dataset, const Lines& lines) { return Parser(dataset, lines).parse(); }
+RecordBlock parse_lines(const Dataset& dataset, Lines lines) { return Parser(dataset, lines).parse(); }
 
 uint64_t digest_of(const RecordBlock& block) {
   uint64_t sum = 0;

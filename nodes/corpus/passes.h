@@ -1,8 +1,8 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 
+#include "graph/condition.h"
 #include "nodes/corpus/dataset.h"
 
 namespace flowtrain {
@@ -11,17 +11,27 @@ namespace flowtrain {
 /// Thread-safe.
 class Passes {
  public:
-  explicit Passes(Epochs epochs) : first_(epochs.first), end_(epochs.end) {}
+  explicit Passes(Epochs epochs) : first_(epochs.first), repeats_(epochs.end > epochs.first + 1), end_(epochs.end) {}
   /// None, until `ask` or `close`.
   Passes() : closed_(false) {}
 
   uint64_t first() const { return first_; }
 
-  /// Waits until it is known whether this pass is to be made.
-  bool await(uint64_t pass) {
+  /// Whether more than one is sure to be made.
+  bool repeats() const { return repeats_; }
+
+  /// Waits until it is known whether this pass is to be made, and it may begin. False too once `unwanted` is requested.
+  bool await(uint64_t pass, const std::stop_token& unwanted = {}) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closed_ || pass < end_; });
-    return pass < end_;
+    changed_.wait(lock, unwanted, [&] { return !held_back_ && (closed_ || pass < end_); });
+    return pass < end_ && !unwanted.stop_requested();
+  }
+
+  /// No pass begins while it is held back.
+  void hold_back(bool held) {
+    const std::lock_guard lock(mutex_);
+    held_back_ = held;
+    changed_.notify_all();
   }
 
   /// For one more.
@@ -40,10 +50,12 @@ class Passes {
 
  private:
   const uint64_t first_ = 0;
+  const bool repeats_ = false;
   uint64_t end_ = 0;
+  bool held_back_ = false;
   bool closed_ = true;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  graph::Condition changed_;
 };
 
 }  // namespace flowtrain

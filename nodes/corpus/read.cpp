@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "nodes/common/log.h"
+
 namespace flowtrain {
 namespace {
 
@@ -42,9 +44,10 @@ class Reader {
 
   void read_file(size_t index) {
     const Input& input = side_.files[index];
-    const File file(input.path, File::Mode::read);
+    File file(input.path, File::Mode::read);
     const uint64_t size = file.size();
-    if (side_.recollection->first_size(index, size) != size) throw_changed(input);
+    file.release_if_scarce();
+    check_unchanged(index, size);
     alone_ = input.archive || size >= pool_.size() / 4;
     if (alone_) send();
     const double share = total_bytes_ == 0 ? 0 : static_cast<double>(size) / static_cast<double>(total_bytes_);
@@ -59,6 +62,19 @@ class Reader {
       chunk_.pieces.push_back({index, filled_, share, size, left < out.size()});
       if (chunk_.ends_task()) return;
     }
+  }
+
+  void check_unchanged(size_t index, uint64_t size) const {
+    const Input& input = side_.files[index];
+    std::error_code ignored;
+    const int64_t written = std::filesystem::last_write_time(input.path, ignored).time_since_epoch().count();
+    const Recollection::Stamp first = side_.recollection->first_stamp(index, {size, written});
+    if (first.size != size) throw_changed(input);
+    if (first.written == written) return;
+    const std::string message =
+        input.path +
+        " has been written to since it was first read. If its text has changed, the job stops at the end of this pass";
+    if (side_.recollection->is_news("written", message)) log::warning(message);
   }
 
   void read_stream(size_t index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/oversize.h"
 #include "graph/ports.h"
 #include "nodes/corpus/blocks.h"
 
@@ -12,6 +13,14 @@ struct RecordPorts {
 
   graph::Inlet<RecordBlock> input;
   graph::Outlet<RecordBlock> output;
+  graph::Oversize* oversize = nullptr;  ///< Null to bound nothing.
+
+  /// Waits until the node may take up a huge record of this size. Send what is pending first.
+  graph::Permit permit(size_t bytes) const {
+    if (oversize == nullptr) return nullptr;
+    if (graph::Permit given = oversize->take(output.stream().edge->from, memory_for_record(bytes))) return given;
+    throw Enough();
+  }
 
   /// None at the input's end.
   std::optional<RecordBlock> receive() const {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <utility>
 
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
@@ -13,7 +14,7 @@ namespace {
 /// In the order of Drop.
 constexpr std::array<std::string_view, drop_names.size()> ways_out{
     "Convert the files to UTF-8, as `iconv -t UTF-8` does.",
-    "Each line must be one JSON object. For plain text, set format = \"text\".",
+    "Each line must be one JSON object, as `jq -c` writes them. For plain text, set format = \"text\".",
     "Check that these are the right files, or set keep_empty = true.",
     "Check that tabs separate the columns, and that `fields` names columns that exist.",
     "Choose the columns with `fields`, such as fields = [1, 2].",
@@ -26,13 +27,35 @@ constexpr std::array<std::string_view, drop_names.size()> ways_out{
     "Check what the program's own nodes keep.",
 };
 
-[[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
+std::string way_out(const Dataset& dataset, size_t reason) {
+  using Format = Dataset::Format;
+  const auto drop = static_cast<Drop>(reason);
+  const bool of_fields = drop == Drop::missing_field || drop == Drop::extra_field;
+  if (of_fields && dataset.format == Format::jsonl) {
+    return fmt::format(
+        "Set `fields` to keys that hold strings; it is now {}. Dots lead into objects and lists, as in "
+        "\"turns.0.text\".",
+        listed(dataset.keys));
+  }
+  if (of_fields && dataset.format == Format::parlai)
+    return "Each line needs `text:` and `labels:` once, with a tab between them. For other files, choose another "
+           "`format`.";
+  if ((drop == Drop::too_few_words || drop == Drop::word_ratio))
+    return std::string(ways_out[reason]) + " Words lie between spaces, so the filter does not suit text that has none.";
+  return std::string(ways_out[reason]);
+}
+
+std::string files_of(const Dataset& dataset) {
   std::vector<std::string> files;
   for (const Side& side : dataset.sides) std::ranges::move(side.file_names(), std::back_inserter(files));
+  return listed(files, 4);
+}
+
+[[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
   const size_t commonest = std::ranges::max_element(account.dropped) - account.dropped.begin();
   throw std::runtime_error(
-      fmt::format("{}: no record is left of {}: {}.\n  {}", dataset.key(), listed(files, 4), describe(account),
-                  account.read == 0 ? "Check that these are the right files." : ways_out[commonest]));
+      fmt::format("{}: no record is left of {}: {}.\n  {}", dataset.key(), files_of(dataset), describe(account),
+                  account.read == 0 ? "Check that these are the right files." : way_out(dataset, commonest)));
 }
 
 /// A loss that large is more often a wrong setting than dirty data.
@@ -44,7 +67,7 @@ void warn_of_losses(const Dataset& dataset, const Account& account) {
   const size_t commonest = std::ranges::max_element(lost) - lost.begin();
   log::warning(fmt::format("{} loses {:.0f}% of its records, which is more than a fifth, most of them as {}. {}",
                            dataset.key(), 100 * static_cast<double>(total) / static_cast<double>(account.read),
-                           drop_names[commonest], ways_out[commonest]));
+                           drop_names[commonest], way_out(dataset, commonest)));
 }
 
 }  // namespace
@@ -59,7 +82,21 @@ std::string describe(const Account& account) {
                      drops.empty() ? "" : ", dropped " + listed(drops));
 }
 
+void check_same_as_first_pass(const Dataset& dataset, const Account& pass) {
+  if (dataset.split_off || dataset.sides.empty()) return;
+  const Recollection::Pass first = dataset.sides[0].recollection->first_pass({pass.read, pass.digest});
+  if (first.records == pass.read && (pass.digest == 0 || pass.digest == first.digest)) return;
+  throw std::runtime_error(
+      fmt::format("{}: the text inside {} has changed since it was first read: it had {}, and now has {}.\n  Put the "
+                  "files back as they were, "
+                  "or begin anew, which for a run takes --restart.",
+                  dataset.key(), files_of(dataset), counted(first.records, "record"),
+                  first.records == pass.read ? "as many" : grouped(pass.read)));
+}
+
 void Tally::add(const RecordBlock& block) {
+  pass_ += block.account;
+  if (pass_.whole) check_same_as_first_pass(dataset_, std::exchange(pass_, {}));
   if (account_.whole) return;
   account_ += block.account;
   for (const std::string& example : block.examples) {

@@ -8,13 +8,16 @@ namespace flowtrain {
 /// Such as "read 9 records, kept 7, dropped 2 empty".
 std::string describe(const Account& account);
 
+/// Throws unless this whole pass over the dataset's files gave what the first one in this process did.
+void check_same_as_first_pass(const Dataset& dataset, const Account& pass);
+
 /// Adds up the accounts of a dataset's blocks, for whichever node reads them last. Blocks must arrive in order.
 class Tally {
  public:
   /// With `announce`, it logs the first bad records, the totals and any great loss, once. `dataset` must outlive it.
   Tally(const Dataset& dataset, bool announce) : dataset_(dataset), announce_(announce) {}
 
-  /// Throws at the end of a pass that kept no record.
+  /// Throws at the end of a pass that kept no record, or that differs from the first.
   void add(const RecordBlock& block);
 
   /// Of the first pass, as far as it has come.
@@ -24,6 +27,7 @@ class Tally {
   const Dataset& dataset_;
   bool announce_;
   Account account_;
+  Account pass_;  ///< That under way.
   size_t examples_ = 0;
 };
 

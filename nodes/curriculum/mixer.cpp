@@ -95,7 +95,7 @@ bool Mixer::begin_epoch() {
     if (stage().shares[input] > 0) active_.push_back(input);
     taken_ += place_.lanes[input].taken;
   }
-  group_ = stage().modifiers.empty() ? 1 : modifier_group;
+  group_ = group_of(stage().modifiers);
   block_.trail.start = place_;
   return true;
 }
@@ -153,6 +153,12 @@ void Mixer::take(size_t input, size_t count) {
     for (const size_t end = from.next + count; from.next < end; ++from.next) {
       out.add(from.block[from.next], from.block.numbers[from.next]);
     }
+  }
+  // A huge record is the last of its block, which must not stay until this input's next turn.
+  if (from.left() == 0 && !from.block.permits.empty()) {
+    const RecordBlock spent = std::exchange(from.block, {.ends_epoch = from.block.ends_epoch});
+    out.permits.insert(out.permits.end(), spent.permits.begin(), spent.permits.end());
+    from.next = 0;
   }
   place_.lanes[input].record += count;
   place_.lanes[input].taken += count;

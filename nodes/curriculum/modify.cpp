@@ -1,5 +1,6 @@
 #include "nodes/curriculum/modify.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "nodes/common/wording.h"
@@ -38,6 +39,11 @@ void require_fields(const Modifier& modifier, const Group& group) {
 }
 
 }  // namespace
+
+size_t group_of(const Modifiers& modifiers) {
+  const auto joins = [](const auto& modifier) { return modifier->traits().joins_records; };
+  return std::ranges::any_of(modifiers, joins) ? modifier_group : 1;
+}
 
 Modified modify(const Modifiers& modifiers, const Random& random, uint64_t first, RecordBlock block) {
   if (modifiers.empty()) return {.block = std::move(block)};

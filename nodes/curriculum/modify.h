@@ -16,6 +16,9 @@ using Modifiers = std::vector<std::shared_ptr<const Modifier>>;
 /// Merge joins records only within a group of this many mix positions.
 inline constexpr size_t modifier_group = 16;
 
+/// The positions at whose multiples a block may end: `modifier_group` if a modifier joins records, and otherwise 1.
+size_t group_of(const Modifiers& modifiers);
+
 struct Modified {
   RecordBlock block;
   /// For each record dropped for a bad alignment, how many of the block's records come before it.
@@ -23,7 +26,7 @@ struct Modified {
 };
 
 /// `block` holds the records at positions first, first + 1, ... of an epoch of the mix. `first` is a multiple of
-/// `modifier_group`, and only an epoch's last block ends inside a group. The output is a function of the modifiers,
+/// `group_of`, and only an epoch's last block ends inside a group. The output is a function of the modifiers,
 /// `random`, the position and the group's records, never of where blocks were cut. Each output record keeps the
 /// `numbers` entry of the record that it came from, and the block's other members pass through.
 /// Throws if a record lacks a field that a modifier needs.

@@ -4,6 +4,10 @@
 
 namespace flowtrain {
 
+/// Warns if more than a fifth of the records were dropped for a bad alignment, and returns whether it did. With
+/// `needs_some`, it throws if all were.
+bool judge_alignments(uint64_t kept, uint64_t dropped, bool needs_some);
+
 /// For the node that reads the mixed and modified blocks, in order: finds where in them a resumed stream begins, and
 /// counts what only that order can.
 class Seeker {
@@ -16,7 +20,7 @@ class Seeker {
   size_t add(MixedBlock& block);
 
  private:
-  void judge_alignments(const MixedBlock& block);
+  void count_alignments(const MixedBlock& block);
 
   uint64_t skip_;
   uint64_t records_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/job/saved_model.h"
 #include "nodes/training/checkpoints.h"
@@ -28,11 +29,12 @@ std::vector<Path> newest_of(const std::vector<Path>& runs, int64_t count, FileSy
 }
 
 /// What does not show in the tensors' shapes, and yet gives them their meaning.
-Fingerprint shape_of(const Path& folder) {
-  if (!fs::exists(folder / "state.json")) {
-    throw UsageError(fmt::format("{} is not a flowtrain checkpoint.\n  Only those can be averaged.", folder.string()));
+Fingerprint shape_of(const SavedModel& model) {
+  if (model.fingerprint.empty()) {
+    throw UsageError(
+        fmt::format("{} is not a flowtrain checkpoint.\n  Only those can be averaged.", model.folder.string()));
   }
-  Fingerprint shape = Checkpoint(folder).state().run.fingerprint;
+  Fingerprint shape = model.fingerprint;
   std::erase_if(shape, [](const auto& entry) {
     const std::string& key = entry.first;
     return !key.starts_with("model.") || key.ends_with("dropout") || key == "model.init" || key == "model.negatives" ||
@@ -47,8 +49,8 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
         fmt::format("{} and {} differ in {}.\n  Average checkpoints of one model, such as those of one run.",
                     first.folder.string(), other.folder.string(), what));
   };
-  Fingerprint one = shape_of(first.folder);
-  Fingerprint two = shape_of(other.folder);
+  Fingerprint one = shape_of(first);
+  Fingerprint two = shape_of(other);
   Fingerprint both = one;
   both.insert(two.begin(), two.end());
   for (const auto& entry : both) {
@@ -61,18 +63,10 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
   if (!std::ranges::equal(first.weights, other.weights, same)) refuse("the shapes of their weights");
 }
 
-}  // namespace
-
-std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t last, const Path& output,
-                                      FileSystem& file_system) {
-  const Path target = fs::weakly_canonical(fs::absolute(output) / "").parent_path();
-  if (fs::exists(target) && !(fs::is_directory(target) && fs::is_empty(target))) {
-    throw UsageError(
-        fmt::format("--output {}: it exists, and is not an empty folder.\n  Name a new one.", output.string()));
-  }
-  std::vector<Path> folders = last > 0 ? newest_of(runs, last, file_system) : runs;
+/// Makes each of `folders` the checkpoint that it stands for.
+SavedModel mean_of(std::vector<Path>& folders) {
   SavedModel mean = load_saved_model(folders.front());
-  shape_of(mean.folder);
+  shape_of(mean);
   std::vector<std::vector<double>> sums;
   sums.reserve(mean.weights.size());
   for (const gpu::HostTensor& tensor : mean.weights) sums.emplace_back(tensor.values.begin(), tensor.values.end());
@@ -90,11 +84,40 @@ std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t las
                            [&](double sum) { return static_cast<float>(sum / static_cast<double>(folders.size())); });
   }
 
+  return mean;
+}
+
+}  // namespace
+
+std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t last, const Path& output,
+                                      FileSystem& file_system) {
+  Path target = fs::weakly_canonical(fs::absolute(output));
+  if (!target.has_filename()) target = target.parent_path();
+  const bool exists = fs::exists(target);
+  if (exists && !(fs::is_directory(target) && fs::is_empty(target))) {
+    throw UsageError(
+        fmt::format("--output {}: it exists, and is not an empty folder.\n  Name a new one.", output.string()));
+  }
+  std::vector<Path> folders;
+  SavedModel mean;
+  read_beside_live_runs(runs, [&] {
+    folders = last > 0 ? newest_of(runs, last, file_system) : runs;
+    mean = mean_of(folders);
+  });
+
   // No step and no score is its own.
-  const RunState state{.fingerprint = Checkpoint(mean.folder).state().run.fingerprint};
+  const RunState state{.fingerprint = mean.fingerprint};
   std::map<std::string, std::string> files = mean.vocabularies.files();
-  if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file);
-  write_checkpoint(file_system, target, state, {.weights = std::move(mean.weights)}, files);
+  if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
+  // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.
+  const Path made = exists ? target / ".average" : target;
+  write_checkpoint(file_system, made, state, {.weights = std::move(mean.weights)}, files);
+  if (!exists) return folders;
+  const Checkpoint written(made);
+  for (const auto& file : written.state().checksums) file_system.rename(made / file.first, target / file.first);
+  file_system.rename(made / "state.json", target / "state.json");
+  file_system.remove(made);
+  file_system.sync(target);
   return folders;
 }
 

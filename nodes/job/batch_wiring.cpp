@@ -25,8 +25,8 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
 
   // The training data has one of each, however many datasets it is made of.
   graph::Graph& graph = pipeline.graph();
-  graph::NodeSpec tokenizer = pipeline.parallel_spec("tokenize", datasets.front());
-  if (!datasets.front().held_out()) tokenizer.label.clear();
+  graph::NodeSpec tokenizer = pipeline.spec("tokenize", datasets.front().held_out() ? datasets.front().label() : "");
+  tokenizer.workers = pipeline.parallel_spec("tokenize", datasets.front()).workers;
   const auto tokens = graph::stateful(
       graph, tokenizer, input, std::move(tasks),
       [vocabularies, reading](const TokenizeTask& task) { return tokenize(*vocabularies, reading, task); });
@@ -46,17 +46,28 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> 
   return wire(pipeline, input, TrainingTasks(options.start.bookmark), pipeline.job().data, vocabularies, options);
 }
 
+CensusJudge::Options advice_for(const Job& job) {
+  return {.max_unknown = job.max_unknown,
+          .learned_vocabulary =
+              std::ranges::all_of(job.vocabularies, [](const VocabularyOptions& each) { return each.file.empty(); }),
+          .bounds_outputs_by_source = job.model->has_source() && job.vocabularies.size() == 1,
+          .may_join = !job.model->has_source()};
+}
+
 HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, const Vocabularies* vocabularies)
     : job_(pipeline.job()) {
   Batcher::Options options{.batch = job_.batch};
   options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
   const bool learned = job_.model->positions == gpu::ModelConfig::Positions::learned;
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
+  options.most_kept = job_.scoring.max_length;
+  options.advice = advice_for(job_);
+  if (!job_.held_out.empty()) pipeline.expect_leases(1 << 20);
   for (const Dataset& dataset : job_.held_out) {
     // They are all kept. A stored byte may be four of text, and each of those a token of four.
     for (const Side& side : dataset.sides) {
       const bool sized = !dataset.split_off && side.stream().empty();
-      pipeline.expect_leases(sized ? (job_.model->is_elmo() ? 60 : 20) * side.stored_bytes() + (1 << 20)
+      pipeline.expect_leases(sized ? (job_.model->is_elmo() ? 60 : 20) * side.stored_bytes() + (64 << 10)
                                    : job_.memory / 16);
     }
     if (dataset.split_off) pipeline.expect_leases(5 * workspace.held_out.bytes());
@@ -65,8 +76,10 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
                              {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
                               .texts = records_.emplace_back(std::make_shared<std::vector<std::string>>()),
                               .most_texts = scoring.decodes || scoring.by_record ? UINT64_MAX : scoring.samples});
-    streams_.push_back(
-        wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
+    end_turns_.push_back(pipeline.in_turn(Pipeline::Queue::in_order, dataset, [&] {
+      streams_.push_back(
+          wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
+    }));
   }
 }
 
@@ -74,8 +87,18 @@ std::vector<HeldOutInlet> HeldOutStreams::into(graph::Node& node) const {
   std::vector<HeldOutInlet> inlets;
   inlets.reserve(streams_.size());
   for (size_t set = 0; set < streams_.size(); ++set)
-    inlets.push_back({&job_.held_out[set], {node, streams_[set]}, records_[set]});
+    inlets.push_back({&job_.held_out[set], {node, streams_[set]}, records_[set], end_turns_[set]});
   return inlets;
+}
+
+void read_held_out_sets(const Job& job, const Workspace& workspace, const Vocabularies& vocabularies,
+                        const std::function<void(const std::vector<HeldOutInlet>&, MemoryBudget&)>& take_in) {
+  const auto wire = [&](Pipeline& pipeline) {
+    const HeldOutStreams streams(pipeline, workspace, &vocabularies);
+    graph::Node& node = pipeline.graph().add(pipeline.spec("validate"));
+    node.body = [&take_in, &pipeline, inlets = streams.into(node)] { take_in(inlets, pipeline.budget()); };
+  };
+  Pipeline::fit(job, workspace.held_out.bytes(), wire)->graph().run();
 }
 
 }  // namespace flowtrain

@@ -13,6 +13,9 @@ namespace flowtrain {
 graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> input, const Vocabularies* vocabularies,
                                   const Batcher::Options& options);
 
+/// What the census of the job's training data is judged by.
+CensusJudge::Options advice_for(const Job& job);
+
 /// The job's held-out sets, from their files on.
 class HeldOutStreams {
  public:
@@ -24,7 +27,12 @@ class HeldOutStreams {
  private:
   const Job& job_;
   std::vector<graph::Stream<Batch>> streams_;
+  std::vector<std::function<void()>> end_turns_;
   std::vector<std::shared_ptr<std::vector<std::string>>> records_;
 };
+
+/// Runs a graph that only reads the job's held-out sets, as training would, and gives them to `take_in`.
+void read_held_out_sets(const Job& job, const Workspace& workspace, const Vocabularies& vocabularies,
+                        const std::function<void(const std::vector<HeldOutInlet>&, MemoryBudget&)>& take_in);
 
 }  // namespace flowtrain

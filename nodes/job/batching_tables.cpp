@@ -102,8 +102,9 @@ void read_vocabularies(Section& top, Job& job) {
   Choices side_keys{{"kind", "file", "end_token"}};
   side_keys.known.insert(side_keys.known.begin() + 1, learning_keys.begin(), learning_keys.end());
   Choices keys = side_keys;
-  keys.known.insert(keys.known.end(), {"source", "target"});
+  keys.known.insert(keys.known.end(), {"max_unknown", "source", "target"});
   Section vocab = top.table("vocab", keys);
+  if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
   if (job.origin && !job.origin->vocabularies.empty()) return take_origin_vocabularies(vocab, side_keys, job);
   if (!vocab.has("source") && !vocab.has("target")) {
     job.vocabularies = {read_vocabulary(vocab, vocab, VocabularySide::both, job)};

@@ -6,13 +6,20 @@
 
 #include "nodes/batching/spellings.h"
 #include "nodes/common/errors.h"
+#include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/dedup.h"
 #include "nodes/corpus/shuffle/shuffle.h"
+#include "nodes/curriculum/seeker.h"
+#include "nodes/job/batch_wiring.h"
+#include "nodes/job/fingerprint.h"
 #include "nodes/job/model_setup.h"
+#include "nodes/job/plan_warnings.h"
 #include "nodes/job/record_wiring.h"
 #include "nodes/job/refusals.h"
+#include "nodes/job/revision.h"
 #include "nodes/job/wiring.h"
+#include "nodes/training/checkpoints.h"
 
 namespace flowtrain {
 namespace {
@@ -48,14 +55,14 @@ struct Surveyed {
 
 /// With `fields`, also gathers the dataset's there.
 Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset& dataset, const SurveyOptions& options,
-                      FieldSet* fields) {
+                      FieldSet* fields, bool announce) {
   Survey total;
   const auto survey = [&](RecordBlock block) {
     Survey found = survey_block(options, block);
     return Surveyed{std::move(found), fields != nullptr ? std::move(block) : RecordBlock{}};
   };
   const auto add_up = [&](const graph::Inlet<Surveyed>& parts) {
-    Tally tally(dataset, true);
+    Tally tally(dataset, announce);
     while (const std::optional<Surveyed> part = parts.next()) {
       tally.add(part->survey.accounts);
       total += part->survey;
@@ -74,48 +81,76 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
   return total;
 }
 
-void check_lengths(const Job& job, const Findings& findings) {
-  if (job.batch.too_long != BatchOptions::TooLong::drop) return;
-  for (size_t index = 0; index < job.data.size(); ++index) {
-    if (findings.data[index].trained_tokens > 0) continue;
-    throw std::runtime_error(fmt::format(
-        "{}: no record is left: all are too_long for batch.length ({}) or batch.tokens.\n  Raise them, or set "
-        "batch.too_long.",
-        job.data[index].key(), job.batch.length));
+/// What the datasets of a stage add up to in one of its epochs.
+Survey::InStage mix_of(const Job& job, size_t index, const std::vector<Survey>& data) {
+  const Stage& stage = job.plan.stages[index];
+  const auto kept = [&](size_t dataset) { return static_cast<double>(data[dataset].accounts.account.kept()); };
+  Survey::InStage mix;
+  for (size_t dataset = 0; dataset < data.size(); ++dataset) {
+    const double passes = kept(stage.leading) / stage.shares[stage.leading] * stage.shares[dataset] / kept(dataset);
+    const Survey::InStage& own = data[dataset].stages[index];
+    mix.census.add(own.census, passes);
+    mix.records += std::llround(passes * static_cast<double>(own.records));
+    mix.bad_alignments += std::llround(passes * static_cast<double>(own.bad_alignments));
   }
-  const bool bounded = job.model->positions == gpu::ModelConfig::Positions::learned &&
-                       job.batch.layout == BatchOptions::Layout::sentences;
-  for (size_t set = 0; bounded && set < job.held_out.size(); ++set) {
-    for (const Survey::Field& field : findings.held_out[set].fields) {
-      if (std::cmp_less_equal(field.lengths.longest(), job.batch.length)) continue;
-      throw std::runtime_error(
-          fmt::format("{}: a record has {}, but the model learns only {} positions.\n  Raise batch.length, or set "
-                      "batch.too_long.",
-                      job.held_out[set].key(), counted(field.lengths.longest(), "token"), job.batch.length));
-    }
+  return mix;
+}
+
+/// By the rules that a run applies to its records as they come.
+void judge_stages(const Job& job, const std::vector<Survey>& data, bool resumes) {
+  std::optional<CensusJudge> judge;
+  if (job.model) judge.emplace(job.data.size() == 1 ? job.data[0].key() : "the mix", advice_for(job));
+  for (size_t index = 0; index < job.plan.stages.size(); ++index) {
+    const Survey::InStage mix = mix_of(job, index, data);
+    judge_alignments(mix.records, mix.bad_alignments, true);
+    if (!judge) continue;
+    BatchOptions batch = job.batch;
+    batch.tokens = job.plan.stages[index].batch_tokens.value_or(batch.tokens);
+    if (mix.census.dropped == mix.census.records) judge->refuse_all_dropped(mix.census.dropped, batch);
+    if (job.plan.stages.size() == 1 && !resumes) judge->check_lanes(mix.census.target_tokens, batch);
+    if (index == 0 && !resumes) judge->refuse_unknown(mix.census);
+    judge->warn(mix.census, batch, true);
   }
 }
 
-/// A typical sequence's tokens on the side of this field.
-double typical_length(const Job& job, const Survey::Field& field) {
-  const auto most = static_cast<double>(job.batch.length);
-  return job.batch.joins_records() ? most : std::min(most, field.lengths.mean());
+/// The checkpoint that `run` would go on from, whose defaults the job then has. None if it would begin anew.
+std::optional<Checkpoint> find_resume(Job& job) {
+  FileSystem file_system;
+  std::optional<Checkpoint> newest = Checkpoints(file_system, job.output / "checkpoints", 0).newest_readable();
+  if (!newest || !job.model) return std::nullopt;
+  const RunState& state = newest->state().run;
+  Job resumed = job;
+  keep_earlier_defaults(state.fingerprint, resumed);
+  try {
+    check_unchanged(state.fingerprint, fingerprint_of(resumed), standing_of(state.cursor), job.output);
+  } catch (const UsageError& error) {
+    log::warning(fmt::format("this checks a new run, since `run` would refuse to resume: {}", error.what()));
+    return std::nullopt;
+  }
+  job = std::move(resumed);
+  return newest;
+}
+
+/// A typical sequence's tokens, of records that have so many in all.
+double typical_length(const Job& job, const Census& census, uint64_t tokens) {
+  if (job.batch.joins_records()) return static_cast<double>(job.batch.length);
+  return static_cast<double>(tokens) / static_cast<double>(census.records - census.dropped);
 }
 
 /// Times steps of ever more typical sequences, until one is whole or slow, and draws a line through the last two.
-double time_step(const Job& job, Replicas& replicas, const Survey& data, const Vocabularies& vocabularies,
+double time_step(const Job& job, Replicas& replicas, const Census& census, const Vocabularies& vocabularies,
                  int64_t sequences) {
   const auto time = [&](int64_t count) {
     gpu::TokenBatch batch;
-    const auto add = [&](gpu::PackedTokens& side, const Survey::Field& field, const Vocabulary& vocabulary) {
-      for (int64_t token = std::llround(typical_length(job, field)); token > 0; --token) {
+    const auto add = [&](gpu::PackedTokens& side, uint64_t tokens, const Vocabulary& vocabulary) {
+      for (int64_t token = std::llround(typical_length(job, census, tokens)); token > 0; --token) {
         side.ids.push_back(static_cast<int32_t>(side.ids.size() % vocabulary.size()));
       }
       side.end_sequence();
     };
     for (int64_t sequence = 0; sequence < count; ++sequence) {
-      if (job.model->has_source()) add(batch.source, data.fields.front(), vocabularies.source());
-      add(batch.target, data.fields.back(), vocabularies.target());
+      if (job.model->has_source()) add(batch.source, census.source_tokens, vocabularies.source());
+      add(batch.target, census.target_tokens, vocabularies.target());
       batch.starts.push_back(vocabularies.target().end_token());
     }
     if (job.model->is_elmo()) {
@@ -138,18 +173,19 @@ double time_step(const Job& job, Replicas& replicas, const Survey& data, const V
 
 /// What one epoch of a stage trains on.
 struct Epoch {
-  double records = 0;
+  Census census;
+  double records = 0;  ///< As the stage counts them.
   double tokens = 0;
+  double length = 0;  ///< Of a typical sequence.
   double steps = 0;
 };
 
-Epoch epoch_of(const Job& job, const Stage& stage, const std::vector<Survey>& data) {
-  const auto kept = [&](size_t index) { return static_cast<double>(data[index].accounts.account.kept()); };
-  Epoch epoch{.records = kept(stage.leading) / stage.shares[stage.leading]};
-  for (size_t index = 0; index < data.size(); ++index) {
-    epoch.tokens += epoch.records * stage.shares[index] * static_cast<double>(data[index].trained_tokens) / kept(index);
-  }
-  const double length = typical_length(job, data[stage.leading].fields.back());
+Epoch epoch_of(const Job& job, size_t index, const std::vector<Survey>& data) {
+  const Stage& stage = job.plan.stages[index];
+  Epoch epoch{mix_of(job, index, data).census,
+              static_cast<double>(data[stage.leading].accounts.account.kept()) / stage.shares[stage.leading]};
+  epoch.tokens = static_cast<double>(epoch.census.target_tokens);
+  const double length = epoch.length = typical_length(job, epoch.census, epoch.census.target_tokens);
   const double sequences =
       std::clamp(std::floor(static_cast<double>(stage.batch_tokens.value_or(job.batch.tokens)) / length), 1.0,
                  static_cast<double>(job.batch.sequences));
@@ -160,10 +196,12 @@ Epoch epoch_of(const Job& job, const Stage& stage, const std::vector<Survey>& da
 /// Goes through the stages to the first end. `tokens_per_s` is 0 if it is not known.
 void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Training& training) {
   std::array<double, 5> done{};  // In the order of Unit.
-  for (const Stage& stage : job.plan.stages) {
-    const Epoch epoch = epoch_of(job, stage, data);
+  for (size_t index = 0; index < job.plan.stages.size(); ++index) {
+    const Stage& stage = job.plan.stages[index];
+    const Epoch epoch = epoch_of(job, index, data);
     const double seconds = training.tokens_per_s > 0 ? epoch.tokens / training.tokens_per_s : 0;
-    const std::array per_epoch{epoch.steps, 1.0, epoch.tokens, epoch.records, seconds};
+    const std::array per_epoch{epoch.steps, 1.0, static_cast<double>(epoch.census.scored_tokens), epoch.records,
+                               seconds};
     const double own = stage.records == UINT64_MAX ? stage.epochs : static_cast<double>(stage.records) / epoch.records;
     double epochs = own;
     for (const Interval& until : job.plan.until) {
@@ -174,24 +212,25 @@ void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Tr
     if (std::isinf(epochs)) return;
     for (size_t unit = 0; unit < done.size(); ++unit) done.at(unit) += epochs * per_epoch.at(unit);
     done[1] = std::ceil(done[1]);
-    if (epochs < own) break;
+    if (epochs == own) continue;
+    if (index + 1 < first_unreachable_stage(job.plan)) warn_of_unreached_stage(job.plan, index + 1, false);
+    break;
   }
   training.steps = std::ceil(done.front() - 1e-6);
   if (training.tokens_per_s > 0) training.seconds = done.back();
 }
 
-/// The device is timed on the first stage's leading dataset.
+/// The device is timed on the first stage's mix.
 Findings::Training expect_training(const Job& job, const std::vector<Survey>& data, const Vocabularies& vocabularies) {
-  const Stage& stage = job.plan.stages.front();
-  const Epoch epoch = epoch_of(job, stage, data);
-  const double length = typical_length(job, data[stage.leading].fields.back());
+  const Epoch epoch = epoch_of(job, 0, data);
+  const double length = epoch.length;
   const int64_t sequences = std::max(1LL, std::llround(epoch.tokens / epoch.steps / length));
   Findings::Training training{.steps_an_epoch = epoch.steps};
   try {
     require_devices(job.devices);
     RunState state;
     Replicas replicas = make_replicas(job, vocabularies, state);
-    const double seconds = time_step(job, replicas, data[stage.leading], vocabularies, sequences);
+    const double seconds = time_step(job, replicas, epoch.census, vocabularies, sequences);
     training.device = listed(device_labels(job.devices));
     training.tokens_per_s = static_cast<double>(sequences) * length / seconds;
   } catch (const std::exception& error) {
@@ -265,32 +304,50 @@ void expect_room(const Job& job, const Workspace& workspace, Findings& findings)
 
 }  // namespace
 
-Findings check_job(const Job& job) {
+Findings check_job(Job job) {
+  const std::optional<Checkpoint> resumed = find_resume(job);
   Workspace workspace = temporary_workspace(job);
   Preparation prepared{.announce = false};
   if (job.model) {
     refuse_impossible_training(job);
     wire_training(job, workspace, {});  // Refuses too small a budget before any work.
-    prepared.vocabularies = load_vocabularies(job.vocabularies);
+    const RunState state = resumed ? resumed->state().run : RunState();
+    warn_of_schedule(job.plan, state);
+    if (job.plan.finished(state) && state.valid_sets == held_out_fingerprint(job, "valid"))
+      warn_if_worse_than_origin(job.plan, state);
+    prepared.vocabularies = resumed ? resumed->vocabularies(job.vocabularies) : load_vocabularies(job.vocabularies);
   }
   find_held_out(job, workspace);
   if (job.model && !prepared.vocabularies.complete()) wire_preparation(job, workspace, true, prepared)->graph().run();
+  if (job.model) check_model(job, prepared.vocabularies, resumed.has_value());
+
+  // The held-out sets go through the very nodes of a run, unless that would leave nothing of a stream to survey.
+  const bool rehearses =
+      job.model && std::ranges::all_of(job.held_out, [](const Dataset& set) { return set.stream().empty(); });
+  if (rehearses) {
+    read_held_out_sets(job, workspace, prepared.vocabularies,
+                       [&](const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) {
+                         MemoryLease lease(budget, "the held-out data", "use smaller held-out sets");
+                         for (const HeldOutInlet& inlet : inlets) const HeldOutSet set(inlet, job.scoring, lease);
+                       });
+  }
 
   Findings findings;
-  SurveyOptions options{job.model ? &prepared.vocabularies : nullptr, job.batch, job.model && !job.model->has_source()};
+  SurveyOptions options{
+      .vocabularies = job.model ? &prepared.vocabularies : nullptr, .batch = job.batch, .seed = job.seed};
+  if (job.model) options.reading = reading_of(*job.model);
   std::vector<FieldSet> fields(job.held_out.size());
   for (size_t set = 0; set < fields.size(); ++set) {
-    findings.held_out.push_back(survey_dataset(job, workspace, job.held_out[set], options, &fields[set]));
+    findings.held_out.push_back(survey_dataset(job, workspace, job.held_out[set], options, &fields[set], !rehearses));
   }
   options.held_out = fields;
+  options.stages = job.plan.stages;
   findings.pass_seconds = seconds_of([&] {
-    for (const Dataset& dataset : job.data)
-      findings.data.push_back(survey_dataset(job, workspace, dataset, options, nullptr));
+    for (; options.dataset < job.data.size(); ++options.dataset)
+      findings.data.push_back(survey_dataset(job, workspace, job.data[options.dataset], options, nullptr, true));
   });
-  if (job.model) {
-    check_lengths(job, findings);
-    findings.training = expect_training(job, findings.data, prepared.vocabularies);
-  }
+  judge_stages(job, findings.data, resumed.has_value());
+  if (job.model) findings.training = expect_training(job, findings.data, prepared.vocabularies);
   expect_room(job, workspace, findings);
   return findings;
 }

@@ -36,8 +36,8 @@ struct Findings {
 };
 
 /// Reads all of the job's data, and times a few steps of a model that it throws away. It leaves nothing on disk, and
-/// throws what `run` would on that data.
-Findings check_job(const Job& job);
+/// throws and warns as `run` would on that data. If the output folder has a run, it checks the resume of that.
+Findings check_job(Job job);
 
 std::string to_text(const Job& job, const Findings& findings);
 std::string to_json(const Job& job, const Findings& findings);

@@ -13,29 +13,24 @@ namespace {
 using graph::format_bytes;
 
 const char* field_name(const Survey& survey, size_t field) {
-  return survey.fields.size() == 1 ? "text" : field == 0 ? "source" : "target";
-}
-
-/// End tokens are left out.
-double unknown_rate(const Survey::Field& field) {
-  const uint64_t tokens = field.lengths.total() - field.lengths.count();
-  return tokens == 0 ? 0 : static_cast<double>(field.unknown) / static_cast<double>(tokens);
+  return survey.fields().size() == 1 ? "text" : field == 0 ? "source" : "target";
 }
 
 std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey) {
   std::string text = fmt::format("{}: {}; {} of text\n", dataset.key(), describe(survey.accounts.account),
                                  format_bytes(survey.text_bytes));
-  for (size_t index = 0; index < survey.fields.size(); ++index) {
-    const Lengths& lengths = survey.fields[index].lengths;
+  for (size_t index = 0; index < survey.fields().size(); ++index) {
+    const Lengths& lengths = survey.fields()[index].lengths;
     text +=
         fmt::format("  {}: {}; mean {:.1f}, median {}, 99% within {}, longest {}", field_name(survey, index),
                     counted(lengths.total(), job.model ? "token" : "word"), lengths.mean(),
                     grouped(lengths.percentile(0.5)), grouped(lengths.percentile(0.99)), grouped(lengths.longest()));
-    text += job.model ? fmt::format("; {:.2f}% unknown\n", 100 * unknown_rate(survey.fields[index])) : "\n";
+    text += job.model ? fmt::format("; {:.2f}% unknown\n", 100 * survey.fields()[index].coverage.unknown_rate()) : "\n";
   }
-  if (!dataset.held_out() && survey.too_long > 0) {
-    text += fmt::format("  too_long for batch.length ({}) or batch.tokens: {}\n", job.batch.length,
-                        counted(survey.too_long, "record"));
+  if (!dataset.held_out() && survey.census.lost_tokens > 0) {
+    text += fmt::format("  too_long for batch.length ({}) or batch.tokens: {}, which loses {}\n", job.batch.length,
+                        counted(survey.census.dropped + survey.census.cut, "record"),
+                        counted(survey.census.lost_tokens, "token"));
   }
   for (size_t set = 0; set < survey.overlap.size(); ++set) {
     text += fmt::format("  overlap with {}: {}{}\n", job.held_out[set].key(), counted(survey.overlap[set], "record"),
@@ -56,15 +51,16 @@ std::string text_of(const Findings::Training& training) {
 Json json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
   Json json = json_of(survey.accounts.account);
   json["bytes"] = survey.text_bytes;
-  for (size_t index = 0; index < survey.fields.size(); ++index) {
-    const Lengths& lengths = survey.fields[index].lengths;
+  for (size_t index = 0; index < survey.fields().size(); ++index) {
+    const Lengths& lengths = survey.fields()[index].lengths;
     Json& field = json["lengths"][field_name(survey, index)];
     field = {{"unit", job.model ? "tokens" : "words"}, {"total", lengths.total()},        {"mean", lengths.mean()},
              {"median", lengths.percentile(0.5)},      {"p99", lengths.percentile(0.99)}, {"max", lengths.longest()}};
-    if (job.model) json["unknown_rate"][field_name(survey, index)] = unknown_rate(survey.fields[index]);
+    if (job.model) json["unknown_rate"][field_name(survey, index)] = survey.fields()[index].coverage.unknown_rate();
   }
   if (dataset.held_out()) return json;
-  if (job.model) json["too_long"] = survey.too_long;
+  if (job.model) json["too_long"] = survey.census.dropped + survey.census.cut;
+  if (job.model) json["too_long_tokens"] = survey.census.lost_tokens;
   json["overlap"] = Json::object();
   for (size_t set = 0; set < survey.overlap.size(); ++set)
     json["overlap"][job.held_out[set].key()] = survey.overlap[set];

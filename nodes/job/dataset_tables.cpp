@@ -7,8 +7,8 @@ namespace flowtrain {
 namespace {
 
 const Choices dataset_keys{
-    {"files", "source", "target", "alignment", "format", "fields", "keep_empty", "on_bad_record", "filter", "hold_out",
-     "exclude_held_out", "dedup", "shuffle", "window"},
+    {"files", "source", "target", "alignment", "references", "format", "fields", "keep_empty", "on_bad_record",
+     "on_bad_file", "filter", "hold_out", "exclude_held_out", "dedup", "shuffle", "window"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -86,10 +86,12 @@ void read_datasets(Section& top, Job& job) {
     if (dataset.hold_out == 0) continue;
     job.held_out.push_back({.role = "valid", .name = dataset.name, .sides = dataset.sides, .split_off = true});
   }
+  std::set<std::string> split_off;
+  for (const Dataset& set : job.held_out) split_off.insert(set.key());
   for (const char* role : {"valid", "test"}) {
     for (Section& table : top.tables(role, dataset_keys)) {
       const Dataset dataset = read_dataset(table, role, job);
-      if (std::ranges::count(job.held_out, dataset.key(), &Dataset::key) > 0) {
+      if (split_off.contains(dataset.key())) {
         table.fail("", fmt::format("data.{}.hold_out makes a set of this name.\n  Rename this one.", dataset.name));
       }
       check_streams(table, dataset, job, streams);

@@ -141,6 +141,7 @@ bool Feeder::feed(MixedBlock& block, size_t first, double seconds, const Write& 
                     begins_stage,
                     first + count == block.records.size()};
   stopped_ = !write(lines);
+  if (!block.records.permits.empty()) std::string().swap(text_);  // It has grown for a huge record.
   if (stopped_) return false;
   records_ += count;
   bad_alignments_ = lines.bad_alignments_after(count);

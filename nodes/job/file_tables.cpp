@@ -10,24 +10,58 @@
 namespace flowtrain {
 namespace {
 
+/// Adds the files that one of the key's items names, and gives the item as the job runs with it.
+std::string add_files(const Section& table, const std::string& key, const Setting& item, FileSurvey& survey,
+                      Side& side) {
+  const std::string text = table.text_of(key, item);
+  const std::string pattern = text == "-" ? text : anchor_pattern(item.folder, text);
+  try {
+    Found found = find_inputs(pattern);
+    survey.look_into(found.inputs);
+    std::ranges::move(found.inputs, std::back_inserter(side.files));
+    std::ranges::move(found.hidden, std::back_inserter(side.hidden));
+  } catch (const UsageError& error) {
+    table.fail(key, error.what());
+  }
+  return toml_string(pattern);
+}
+
 Side read_side(Section& table, const std::string& key, FileSurvey& survey) {
   Side side{.name = key == "files" ? "" : key};
   Names patterns;
-  for (const Setting* item : table.one_or_more(key)) {
-    const std::string text = table.text_of(key, *item);
-    const std::string pattern = text == "-" ? text : anchor_pattern(item->folder, text);
-    patterns.push_back(toml_string(pattern));
-    try {
-      Found found = find_inputs(pattern);
-      survey.look_into(found.inputs);
-      std::ranges::move(found.inputs, std::back_inserter(side.files));
-      std::ranges::move(found.hidden, std::back_inserter(side.hidden));
-    } catch (const UsageError& error) {
-      table.fail(key, error.what());
-    }
-  }
+  for (const Setting* item : table.one_or_more(key)) patterns.push_back(add_files(table, key, *item, survey, side));
   table.note_list(key, patterns);
   return side;
+}
+
+/// Adds the column or the key that one of the key's items names, and gives the item as the job runs with it.
+std::string add_field(const Section& table, const std::string& key, const Setting& item, Dataset& dataset) {
+  if (dataset.format == Dataset::Format::jsonl) return toml_string(dataset.keys.emplace_back(table.text_of(key, item)));
+  return std::to_string(dataset.columns.emplace_back(table.integer_of(key, item, 1, 1 << 20) - 1) + 1);
+}
+
+/// Each is a side of its own beside `source` and `target`, and otherwise a column or a key.
+void read_references(Section& table, Dataset& dataset) {
+  if (!dataset.held_out()) table.fail("references", "a model trains on one target.\n  Remove it.");
+  if (dataset.format == Dataset::Format::tsv && dataset.columns.empty()) {
+    dataset.columns = {0, 1};
+    dataset.may_have_prompt = false;
+  }
+  if (dataset.field_count() < 2 || dataset.format == Dataset::Format::parlai)
+    table.fail("references",
+               "they go with a source and a target, from two files, columns or keys.\n  Name those, or remove it.");
+  Names noted;
+  for (const Setting* item : table.one_or_more("references")) {
+    ++dataset.references;
+    if (dataset.format != Dataset::Format::text) {
+      noted.push_back(add_field(table, "references", *item, dataset));
+      continue;
+    }
+    FileSurvey survey;
+    Side& side = dataset.sides.emplace_back(Side{.name = fmt::format("reference-{}", dataset.references)});
+    noted.push_back(add_files(table, "references", *item, survey, side));
+  }
+  table.note_list("references", noted);
 }
 
 /// Two readers would each get some of its bytes.
@@ -60,14 +94,7 @@ void read_fields(Section& table, Dataset& dataset) {
     table.fail("fields", "it does not apply to plain text.\n  Set format = \"tsv\" or \"jsonl\", or remove it.");
   }
   Names fields;
-  for (const Setting* item : table.one_or_more("fields")) {
-    if (json) {
-      fields.push_back(toml_string(dataset.keys.emplace_back(table.text_of("fields", *item))));
-    } else {
-      fields.push_back(
-          std::to_string(dataset.columns.emplace_back(table.integer_of("fields", *item, 1, 1 << 20) - 1) + 1));
-    }
-  }
+  for (const Setting* item : table.one_or_more("fields")) fields.push_back(add_field(table, "fields", *item, dataset));
   table.note_list("fields", fields);
 }
 
@@ -133,11 +160,13 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
   } else {
     table.fail("", "it names no files.\n  Give `files`, or `source` and `target`.");
   }
-  refuse_repeated_streams(table, dataset);
   if (job.model) fit_to_model(table, dataset, *job.model);
+  if (table.has("references")) read_references(table, dataset);
+  refuse_repeated_streams(table, dataset);
 
   dataset.keep_empty = table.flag("keep_empty", false);
   dataset.fail_on_bad_record = table.choice("on_bad_record", "drop", {{"drop", "fail"}}) == 1;
+  if (table.has("on_bad_file")) dataset.fail_on_bad_file = table.choice("on_bad_file", "", {{"fail", "read"}}) == 0;
 }
 
 }  // namespace flowtrain

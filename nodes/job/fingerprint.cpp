@@ -1,25 +1,44 @@
 #include "nodes/job/fingerprint.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <set>
 
 #include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/wording.h"
+#include "nodes/job/revision.h"
 
 namespace flowtrain {
 namespace {
 
 /// Keys that the first checkpoints lack count only away from their defaults.
 bool shapes_data(const ResolvedKey& key) {
-  const std::string line = key.key + " = " + key.value;
-  return key.key != "on_bad_record" && line != "exclude_held_out = false" && line != "sortagrad = 0";
+  static const std::set<std::string> free{"on_bad_record", "on_bad_file", "max_unknown"};
+  static const std::set<std::string> defaults{"exclude_held_out = false", "sortagrad = 0",
+                                              R"(normalize = "none")",    "byte_fallback = true",
+                                              "split_digits = false",     "symbols = []"};
+  return !free.contains(key.key) && !defaults.contains(key.key + " = " + key.value);
 }
 
-void add_dataset(const Job& job, const Dataset& dataset, Fingerprint& fingerprint) {
-  for (const ResolvedKey& key : job.resolved) {
-    const bool its_own = key.table == dataset.key() || key.table == dataset.key() + ".filter";
-    if (its_own && shapes_data(key)) fingerprint[key.table + "." + key.key] = key.value;
+using KeysByTable = std::multimap<std::string_view, const ResolvedKey*>;
+
+KeysByTable keys_by_table(const Job& job) {
+  KeysByTable keys;
+  for (const ResolvedKey& key : job.resolved) keys.emplace(key.table, &key);
+  return keys;
+}
+
+void add_dataset(const KeysByTable& keys, const Dataset& dataset, Fingerprint& fingerprint) {
+  for (const std::string& table : {dataset.key(), dataset.key() + ".filter"}) {
+    for (auto [entry, end] = keys.equal_range(table); entry != end; ++entry) {
+      if (shapes_data(*entry->second)) fingerprint[table + "." + entry->second->key] = entry->second->value;
+    }
   }
+  fingerprint.erase(dataset.key() + ".references");  // As paths. Their files are among the sides.
+  if (dataset.references > 0 && dataset.format != Dataset::Format::text)
+    fingerprint[dataset.key() + ".references"] =
+        fmt::format("{} {}", fmt::join(dataset.columns, " "), fmt::join(dataset.keys, " "));
   if (dataset.split_off) {
     fingerprint[dataset.key()] = "hold_out";
     return;
@@ -47,6 +66,8 @@ Fingerprint as_it_matters(Fingerprint fingerprint, const Standing& standing) {
 
 Fingerprint fingerprint_of(const Job& job) {
   Fingerprint fingerprint;
+  if (job.revision > 1) fingerprint[revision_key] = std::to_string(job.revision);
+  const KeysByTable keys = keys_by_table(job);
   for (const ResolvedKey& key : job.resolved) {
     const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
     const bool whole_table = key.table.starts_with("vocab") || key.table.starts_with("modifier") ||
@@ -72,21 +93,24 @@ Fingerprint fingerprint_of(const Job& job) {
     if (job.origin && job.origin->keys.contains(name)) fingerprint[name] = job.origin->keys.at(name);
   }
   if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
-  for (const Dataset& dataset : job.data) add_dataset(job, dataset, fingerprint);
+  for (const Dataset& dataset : job.data) add_dataset(keys, dataset, fingerprint);
   // The held-out sets then shape the training data.
   if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {
-    for (const Dataset& dataset : job.held_out) add_dataset(job, dataset, fingerprint);
+    for (const Dataset& dataset : job.held_out) add_dataset(keys, dataset, fingerprint);
   }
   return fingerprint;
 }
 
 std::string held_out_fingerprint(const Job& job, const std::string& role) {
   Fingerprint parts;
+  const KeysByTable keys = keys_by_table(job);
   for (const Dataset& dataset : job.held_out) {
-    if (dataset.role == role) add_dataset(job, dataset, parts);
+    if (dataset.role == role) add_dataset(keys, dataset, parts);
   }
   for (const ResolvedKey& key : job.resolved) {
     if (role == "valid" && key.table == "validate" && key.key == "metric") parts["metric"] = key.value;
+    const bool changes_scores = key.key == "max_length" || (key.key == "tokenize" && job.scoring.decodes);
+    if (key.table == "validate" && changes_scores) parts[key.key] = key.value;
   }
   if (role == "valid" && job.scoring.max_records != UINT64_MAX)
     parts["max_records"] = std::to_string(job.scoring.max_records);
@@ -97,7 +121,7 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
 }
 
 std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing) {
-  saved = as_it_matters(std::move(saved), standing);
+  saved = as_it_matters(with_earlier_defaults(std::move(saved)), standing);
   now = as_it_matters(std::move(now), standing);
   // The model that a run began from may move, or train on where it is.
   const auto same = [&](const char* key) { return saved.contains(key) && now.contains(key) && saved[key] == now[key]; };

@@ -1,7 +1,12 @@
 #include "nodes/job/job.h"
 
+#include <fmt/core.h>
+
+#include "nodes/common/log.h"
 #include "nodes/corpus/files.h"
+#include "nodes/corpus/utf8.h"
 #include "nodes/job/tables.h"
+#include "nodes/training/run_folder.h"
 
 namespace flowtrain {
 
@@ -33,6 +38,14 @@ Job load_job(const JobSource& source) {
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
   job.output = top.folder(
       "output", anchor_path(std::filesystem::absolute(source.file).parent_path(), Path("runs") / source.file.stem()));
+  const auto sets_output = [](const std::string& set) { return set.substr(0, set.find_first_of(" =")) == "output"; };
+  if (const std::optional<Path> moved = RunFolder::moved_to(source.file, job.output);
+      moved && std::ranges::none_of(source.sets, sets_output)) {
+    log::info(fmt::format("this run has been copied or moved from {}, so its output is {}", job.output.string(),
+                          moved->string()));
+    job.output = *moved;
+    job.resolved.back().value = toml_string(job.output.string());
+  }
   refuse_pipe_with_model(top);
   read_model(top, job);
   read_datasets(top, job);

@@ -36,7 +36,10 @@ struct PipeOptions {
 
 /// A job file, checked, with its defaults filled in and its files found.
 struct Job {
+  static constexpr int newest_revision = 2;
+
   Path file;
+  int revision = newest_revision;  ///< Of its defaults. See revision.h.
   uint64_t seed = 1;
   Path output;
   std::vector<Dataset> data;      ///< By name.
@@ -48,6 +51,7 @@ struct Job {
   Path from;                      ///< `model.from`, or empty.
   std::optional<Outline> origin;  ///< Of `from`. Where that is gone, of the checkpoint that the job resumes.
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
+  double max_unknown = 0.5;                     ///< The share of the training data's tokens.
   BatchOptions batch;
   int64_t micro_tokens = 0;  ///< 0 for what fits.
   gpu::OptimizerConfig optimizer;

@@ -22,7 +22,7 @@ Setting held_out_part(const SavedModel& saved, const std::string& only) {
   Names sets;
   for (Setting& table : job.items) {
     std::erase_if(table.items, [&](const Setting& item) {
-      if (table.key == "validate") return item.key != "beam";
+      if (table.key == "validate") return item.key != "beam" && item.key != "tokenize";
       const Setting* hold_out = item.find("hold_out");
       const bool splits = table.key == "data" && hold_out != nullptr && hold_out->real > 0;
       if (!splits && table.key != "valid" && table.key != "test") return true;
@@ -72,8 +72,9 @@ Job job_for(const LoadedModel::Options& options, const SavedModel& saved) {
   read_shape_of_batches(top, job);
   Section train = top.table("train", {{"precision"}});
   read_precision(train, job);
-  job.scoring.beam =
-      static_cast<int>(top.table("validate", {{"beam"}}).integer("beam", 1, 1, ScoringOptions::widest_beam));
+  Section validate = top.table("validate", {{"beam", "tokenize"}});
+  job.scoring.beam = static_cast<int>(validate.integer("beam", 1, 1, ScoringOptions::widest_beam));
+  read_tokenize(validate, job.scoring);
   read_resources(top, job);
   return job;
 }
@@ -120,12 +121,9 @@ HeldOutSets LoadedModel::read_sets(const ScoringOptions& scoring) {
   Workspace workspace = temporary_workspace(job_);
   find_held_out(job_, workspace);
   HeldOutSets sets(replicas_, decoder_, scoring);
-  const auto wire = [&](Pipeline& pipeline) {
-    const HeldOutStreams streams(pipeline, workspace, &vocabularies_);
-    graph::Node& node = pipeline.graph().add(pipeline.spec("validate"));
-    node.body = [&sets, &pipeline, inlets = streams.into(node)] { sets.take_in(inlets, pipeline.budget()); };
-  };
-  Pipeline::fit(job_, workspace.held_out.bytes(), wire)->graph().run();
+  read_held_out_sets(
+      job_, workspace, vocabularies_,
+      [&](const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) { sets.take_in(inlets, budget); });
   return sets;
 }
 

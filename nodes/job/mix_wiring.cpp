@@ -9,7 +9,7 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
   const Job& job = pipeline.job();
   const std::vector<Stage>& stages = job.plan.stages;
   options.start.lanes.resize(job.data.size());
-  options.block_bytes = pipeline.block_bytes();
+  options.block_bytes = pipeline.mixed_block_bytes();
   // With the end known, no dataset works ahead of it.
   const uint64_t end = std::isinf(options.epochs) ? UINT64_MAX : static_cast<uint64_t>(std::ceil(options.epochs));
   std::vector<graph::Stream<RecordBlock>> inputs;
@@ -25,8 +25,8 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
   if (!job.modifier_files.empty()) {
     pipeline.reserve(job.modifier_files.size() * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
   }
-  graph::NodeSpec modifier = pipeline.parallel_spec("modify", job.data.front());
-  modifier.label.clear();
+  graph::NodeSpec modifier = pipeline.spec("modify");
+  modifier.workers = pipeline.parallel_spec("modify", job.data.front()).workers;
   return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {
     return modify_block(stages, seed, std::move(block));
   });

@@ -53,14 +53,24 @@ std::string describe(const Vocabularies& vocabularies) {
                      target);
 }
 
-}  // namespace
-
-Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state) {
+gpu::Replica::Options options_of(const Job& job, const Vocabularies& vocabularies) {
   gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed, job.normalize_by_sequences};
   options.model.vocabulary = vocabularies.target().size();
   if (!vocabularies.shared()) options.model.source_vocabulary = vocabularies.source().size();
   if (options.model.length == 0) options.model.length = job.batch.length;
   options.model.negatives = negatives_of(options.model);
+  return options;
+}
+
+}  // namespace
+
+void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes) {
+  options_of(job, vocabularies);
+  if (job.origin && !resumes) load_saved_model(job.origin->folder);
+}
+
+Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state) {
+  const gpu::Replica::Options options = options_of(job, vocabularies);
   // Before the model is built, so that a shape that its weights do not bear out takes no memory.
   SavedModel origin;
   if (job.origin && state.progress.steps == 0) origin = load_saved_model(job.origin->folder);

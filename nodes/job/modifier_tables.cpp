@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "nodes/batching/sentencepiece_vocabulary.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/files.h"
@@ -224,7 +225,9 @@ class ListReader {
       table.fail(key, fmt::format("there is no file {}.\n  Name a SentencePiece model.", path.string()));
     }
     try {
-      if (!tokenizer) tokenizer = load_pieces(read_file(path));
+      if (!tokenizer) tokenizer = load_pieces(read_file(path, limits::vocabulary_bytes));
+    } catch (const FileTooLarge& error) {
+      table.fail(key, error.what());
     } catch (const std::system_error& error) {
       table.fail(key, error.what());
     } catch (const std::runtime_error&) {

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/corpus/files.h"
 #include "nodes/job/fingerprint.h"
+#include "nodes/job/saved_model.h"
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
@@ -33,7 +35,7 @@ std::optional<Outline> outline_of_resumed(const Job& job) {
 Outline read_origin(const Section& model, const Job& job) {
   Outline outline;
   try {
-    outline = read_outline(job.from);
+    read_beside_live_runs({job.from}, [&] { outline = read_outline(job.from); });
   } catch (const std::runtime_error& error) {
     if (std::optional<Outline> resumed = outline_of_resumed(job)) return *resumed;
     if (dynamic_cast<const UsageError*>(&error) == nullptr) throw;
@@ -51,6 +53,7 @@ bool same_value(const Setting& left, const Setting& right) {
   };
   if (is_number(left) && is_number(right)) return left.real == right.real;
   return left.type == right.type && left.boolean == right.boolean &&
+         std::ranges::equal(left.items, right.items, same_value) &&
          (left.type != Setting::Type::text || left.text == right.text);
 }
 
@@ -75,7 +78,12 @@ Keys read_shape(const Setting& root, Job& job) {
 
 /// `table` is `[vocab]`, or a side's. Its keys must be those that one of the origin's vocabularies was made with.
 void check_vocabulary_keys(Section& table, const std::string& name, const Outline& origin) {
-  for (const std::string key : {"kind", "size", "min_count", "sample", "file"}) {
+  // A fingerprint lacks these while they have their defaults.
+  const Keys defaults{
+      {"normalize", R"("none")"}, {"byte_fallback", "true"}, {"split_digits", "false"}, {"symbols", "[]"}};
+  Names keys{"kind", "file"};
+  keys.insert(keys.end(), learning_keys.begin(), learning_keys.end());
+  for (const std::string& key : keys) {
     const Setting* given = table.take(key);
     if (given == nullptr) continue;
     std::string nearest = fmt::format("{}.{}", name, key);
@@ -84,12 +92,13 @@ void check_vocabulary_keys(Section& table, const std::string& name, const Outlin
       if (!options.key().starts_with(name)) return false;
       if (theirs != origin.keys.end()) nearest = theirs->first;
       if (key != "file") {
-        return theirs != origin.keys.end() &&
-               same_value(*given, make_settings({{key, theirs->second}}, "").items.at(0));
+        if (theirs == origin.keys.end() && !defaults.contains(key)) return false;
+        const std::string& value = theirs != origin.keys.end() ? theirs->second : defaults.at(key);
+        return same_value(*given, make_settings({{key, value}}, "").items.at(0));
       }
       const Path file = anchor_path(given->folder, table.text_of(key, *given));
       if (!std::filesystem::is_regular_file(file)) return false;
-      return read_file(file) == read_file(options.file) ||
+      return read_file(file, limits::vocabulary_bytes) == read_file(options.file, limits::vocabulary_bytes) ||
              (theirs != origin.keys.end() && describe_file(file) == theirs->second);
     });
     if (!agrees) refuse_other(table, key, origin.keys, nearest);

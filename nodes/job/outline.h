@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nodes/batching/vocabulary.h"
+#include "nodes/training/run_state.h"
 
 namespace flowtrain {
 
@@ -19,8 +20,13 @@ struct Outline {
   /// values in TOML.
   std::map<std::string, std::string> keys;
   std::vector<VocabularyOptions> vocabularies;  ///< Each with its file in `folder`. ELMo's files may have none.
+  Fingerprint fingerprint;                      ///< Of a checkpoint.
   std::string weights_hash;                     ///< Tells two models apart, wherever they lie.
 };
+
+/// What `checkpoints/best` or `checkpoints/last` stands for, by the checkpoints themselves where the link is lacking.
+/// Empty if the output folder has none.
+Path linked_checkpoint(const Path& output, const std::string& link);
 
 /// `run` is an output folder, which stands for its best checkpoint; one checkpoint's folder; or a folder of Hugging
 /// Face or ELMo files. Throws UsageError if it is none of these.

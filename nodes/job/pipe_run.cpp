@@ -8,7 +8,9 @@
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/piping.h"
 #include "nodes/job/profiles.h"
+#include "nodes/job/revision.h"
 #include "nodes/training/checkpoints.h"
+#include "nodes/training/metrics_file.h"
 #include "nodes/training/report.h"
 #include "nodes/training/run_folder.h"
 
@@ -32,8 +34,8 @@ class PipeRun {
     Workspace workspace = run_workspace(job_, fingerprint_of(job_));
     Piping piping(job_, workspace, state_, interruption,
                   {.save = [&] { file_system_.replace(folder_.pipe_state(), to_json(state_)); },
-                   .add_metric = [&](const std::string& json) { add_metric(json); }});
-    log::copy_to(folder_.log());
+                   .add_metric = [&](const std::string& json) { metrics_->add(json); }});
+    folder_.open_log();
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
     if (piping.already_finished()) {
       workspace.scratch.clear();
@@ -69,6 +71,7 @@ class PipeRun {
     if (!std::filesystem::exists(folder_.pipe_state())) return;
     PipeState saved = read_pipe_state(folder_.pipe_state(), fmt::format("Begin {}", anew));
     if (saved.at_beginning()) return;
+    keep_earlier_defaults(saved.fingerprint, job_);
     if (const std::string changes = changes_since(saved, job_); !changes.empty()) {
       throw UsageError(fmt::format("the job has changed since the state in {}:\n{}  Change it back to resume, begin {}",
                                    job_.output.string(), changes, anew));
@@ -80,14 +83,7 @@ class PipeRun {
     folder_.remove_reports();
     file_system_.make_folder(folder_.checkpoints());
     folder_.write_job(to_toml(job_.resolved));
-    metrics_.emplace(folder_.metrics(), File::Mode::append);
-    if (metrics_->size() < state_.metrics_bytes) state_.metrics_bytes = read_file(folder_.metrics()).rfind('\n') + 1;
-    metrics_->truncate(state_.metrics_bytes);
-  }
-
-  void add_metric(const std::string& json) {
-    metrics_->write(json + "\n");
-    state_.metrics_bytes += json.size() + 1;
+    metrics_.emplace(folder_.metrics(), state_.metrics_bytes);
   }
 
   int conclude(const Piping::End& end, const Piping& piping) {
@@ -114,14 +110,14 @@ class PipeRun {
     if (piping.profile())
       write_profile(job_, folder_, file_system_, {.graph = *piping.profile(), .job = signature_of(job_)},
                     state_.accounts);
-    file_system_.replace(folder_.report(), to_json(report));
+    folder_.write_report(to_json(report));
   }
 
   Job job_;
   FileSystem& file_system_;
   RunFolder folder_;
   PipeState state_;
-  std::optional<File> metrics_;
+  std::optional<MetricsFile> metrics_;
 };
 
 }  // namespace

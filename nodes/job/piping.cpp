@@ -17,6 +17,8 @@ namespace {
 constexpr double glance_seconds = 0.05;
 /// For what is left when the trainer ends, such as a `tee` with lines to write, and for a trial's trainer.
 constexpr double short_grace_seconds = 2;
+/// How long a trainer has to end by itself after Ctrl-C, at most, before it gets SIGTERM.
+constexpr double patience_seconds = 10;
 /// A tiny dataset makes a block of each epoch, and the pipe would hold more than we can afford bookmarks for.
 constexpr size_t most_unread_blocks = 1024;
 constexpr uint64_t bookmarks_in_a_rewind = 256;
@@ -224,11 +226,21 @@ void Piping::stop_trainer(int signal) {
   child_->kill();
 }
 
+void Piping::interrupt_trainer() {
+  child_->close_input();
+  if (options_.passes_sigint_on && !child_->heeds_only_sigterm()) child_->signal(SIGINT);
+  stop_trainer(child_->await_descendants(std::min(pipe_.grace / 2, patience_seconds)) ? 0 : SIGTERM);
+}
+
 Piping::End Piping::conclude(bool complete) {
   if (interruption_.signal() != 0) {
     follow();
     options_.save();
-    stop_trainer(interruption_.signal() == SIGUSR1 ? SIGTERM : interruption_.signal());
+    if (interruption_.signal() == SIGINT) {
+      interrupt_trainer();
+    } else {
+      stop_trainer(SIGTERM);
+    }
   } else if (!child_->await_descendants(std::min(pipe_.grace, short_grace_seconds))) {
     log::warning("the trainer has left processes behind: killing them");
   }
@@ -242,6 +254,12 @@ Piping::End Piping::conclude(bool complete) {
   options_.save();
 
   const std::string records = counted(state_.position.records_before(), "record");
+  if (signal != 0 && exit.signal != 0 && !options_.trial) {
+    log::warning(
+        fmt::format("the trainer {}, so it may not have saved what it had read.\n  To feed that again, set pipe.rewind "
+                    "before the next start.",
+                    exit.describe()));
+  }
   if (signal != 0) {
     return {End::Reason::signal, 128 + signal,
             fmt::format("interrupted and saved after {}: the same command resumes", records)};

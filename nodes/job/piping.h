@@ -22,6 +22,7 @@ class Piping {
     std::function<void(const std::string&)> add_metric = [](const std::string& /*json*/) {};
     std::function<void()> moved = [] {};  ///< The state's position may have changed.
     bool trial = false;                   ///< The trainer's standard output goes to our standard error.
+    bool passes_sigint_on = true;         ///< Otherwise Ctrl-C only ends the trainer's input, as OpusTrainer's does.
   };
 
   struct End {
@@ -60,6 +61,8 @@ class Piping {
   void attend();
   void log_progress();
   void stop_trainer(int signal);
+  /// For Ctrl-C, which not every trainer takes as a reason to save.
+  void interrupt_trainer();
   End conclude(bool complete);
   bool time_is_up() const;
 

@@ -1,8 +1,10 @@
 #include "nodes/job/profiles.h"
 
+#include "graph/drawing.h"
 #include "nodes/common/checksum.h"
 #include "nodes/training/profile/page.h"
 #include "nodes/training/profile/watchers.h"
+#include "nodes/training/side_output.h"
 
 namespace flowtrain {
 
@@ -17,14 +19,19 @@ std::string signature_of(const Job& job) {
 
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
                    const std::vector<Account>& accounts) {
-  file_system.replace(folder.profile(), to_json(profile));
-  file_system.replace(
-      folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), accounts_by_name(job, accounts)));
+  const SideOutput output("the profile");
+  output.attempt([&] { file_system.replace(folder.profile(), to_json(profile)); });
+  output.attempt([&] {
+    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(),
+                                               accounts_by_name(job, accounts)));
+  });
 }
 
 void show_live(graph::Graph& graph, const RunFolder& folder, std::function<RunProfile(graph::Profile)> complete) {
   keep_live_file(graph, folder.live_profile(), [&graph, complete = std::move(complete)] {
-    RunProfile profile = complete(graph.profile());
+    size_t left_out = 0;
+    RunProfile profile = complete(graph::busiest_of(graph.profile(), left_out));
+    if (profile.prepare) profile.prepare = graph::busiest_of(*profile.prepare, left_out);
     profile.live = true;
     return to_json(profile);
   });

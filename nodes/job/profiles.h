@@ -9,7 +9,7 @@ namespace flowtrain {
 /// For RunProfile::job: a hash of the model's kind and sizes, and of the batches' layout.
 std::string signature_of(const Job& job);
 
-/// profile.json and profile.html.
+/// profile.json and profile.html. A failure is a warning.
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
                    const std::vector<Account>& accounts);
 

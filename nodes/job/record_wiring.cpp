@@ -12,7 +12,7 @@ using Records = graph::Stream<RecordBlock>;
 
 Records relay(Pipeline& pipeline, graph::NodeSpec spec, Records input, std::function<void(const RecordPorts&)> body) {
   graph::Node& node = pipeline.graph().add(std::move(spec));
-  const RecordPorts ports{{node, input}, graph::Outlet<RecordBlock>(node)};
+  const RecordPorts ports{{node, input}, graph::Outlet<RecordBlock>(node), &pipeline.oversize()};
   node.body = [ports, body = std::move(body)] {
     try {
       body(ports);
@@ -73,15 +73,22 @@ Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, con
                              uint64_t first_record) {
   if (dataset.shuffle == Dataset::Shuffle::none) return wire_records(pipeline, workspace, dataset, epochs);
   const auto passes = dataset.shuffle == Dataset::Shuffle::global ? std::make_shared<Passes>() : nullptr;
-  const Records records = passes ? wire_cleaning(pipeline, workspace, dataset, passes, true)
-                                 : wire_records(pipeline, workspace, dataset, epochs);
+  Records records{};
+  std::function<void()> end_turn = [] {};
+  if (passes) {
+    end_turn = pipeline.in_turn(Pipeline::Queue::shuffles, dataset,
+                                [&] { records = wire_cleaning(pipeline, workspace, dataset, passes, true); });
+  } else {
+    records = wire_records(pipeline, workspace, dataset, epochs);
+  }
   const ShuffleOptions options{.dataset = dataset,
                                .scratch = workspace.scratch,
                                .seed = pipeline.job().seed,
                                .epochs = epochs,
                                .first_record = first_record,
                                .block_bytes = pipeline.block_bytes(),
-                               .identity = workspace.identity};
+                               .identity = workspace.identity,
+                               .has_records = end_turn};
   const graph::NodeSpec spec = pipeline.spec("shuffle", dataset.label());
   const auto memory = pipeline.claim(spec, 16, ShuffleOptions::least_memory);
   return relay(pipeline, spec, records, [=](const RecordPorts& ports) {
@@ -89,6 +96,13 @@ Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, con
     fitted.memory = memory();
     passes ? shuffle_globally(fitted, *passes, ports) : shuffle_in_windows(fitted, ports);
   });
+}
+
+QueuedRecords wire_queued_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset) {
+  QueuedRecords queued;
+  queued.end_turn = pipeline.in_turn(Pipeline::Queue::in_order, dataset,
+                                     [&] { queued.records = wire_records(pipeline, workspace, dataset, {}); });
+  return queued;
 }
 
 void read_records(const Job& job, const Workspace& workspace, const Dataset& dataset, const std::string& purpose,

@@ -16,6 +16,13 @@ graph::Stream<RecordBlock> wire_records(Pipeline& pipeline, const Workspace& wor
 graph::Stream<RecordBlock> wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                                                 Epochs epochs, uint64_t first_record = 0);
 
+/// One pass of `wire_records`, for a node that takes in several datasets one after another.
+struct QueuedRecords {
+  graph::Stream<RecordBlock> records{};
+  std::function<void()> end_turn = [] {};  ///< That node calls it once it has them all.
+};
+QueuedRecords wire_queued_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset);
+
 /// Runs one pass of `wire_records` into `visit`, which gives how much memory it now holds, for `purpose`.
 void read_records(const Job& job, const Workspace& workspace, const Dataset& dataset, const std::string& purpose,
                   const std::function<size_t(const RecordBlock&)>& visit);

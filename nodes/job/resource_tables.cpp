@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
+#include "gpu/host_memory.h"
 #include "graph/cores.h"
+#include "graph/drawing.h"
+#include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/job/tables.h"
 
@@ -61,7 +64,13 @@ void read_resources(Section& top, Job& job) {
       static_cast<int>(table.integer("threads", std::min(graph::usable_cores(), most_threads), 1, most_threads));
   job.chose_threads = table.has("threads");
   job.devices.timeout = table.seconds("timeout", "5 min");
-  job.memory = table.size("memory", uint64_t{2} << 30);
+  const auto allowed = static_cast<uint64_t>(gpu::host_memory().total);
+  job.memory = table.size("memory", std::min(uint64_t{2} << 30, allowed / 4 * 3 >> 20 << 20));
+  if (job.memory > allowed) {
+    log::warning("resources.memory is " + graph::format_bytes(job.memory) + ", but this process may have only " +
+                 graph::format_bytes(allowed) +
+                 ", so a large corpus would get it killed.\n  Lower resources.memory, or ask for more memory.");
+  }
   if (table.has("scratch")) job.scratch = table.folder("scratch", {});
   Section profile = top.table("profile", {{"stall", "trace"}});
   if (profile.has("stall")) job.stall_seconds = profile.seconds("stall", "");

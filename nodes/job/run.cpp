@@ -8,9 +8,11 @@
 #include "nodes/common/wording.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/model_setup.h"
+#include "nodes/job/plan_warnings.h"
 #include "nodes/job/profiles.h"
 #include "nodes/job/ranks.h"
 #include "nodes/job/refusals.h"
+#include "nodes/job/revision.h"
 #include "nodes/job/tables.h"
 #include "nodes/job/wiring.h"
 #include "nodes/training/report.h"
@@ -36,13 +38,19 @@ void report_end(const Path& report, const std::string& cause) try {
   log::warning(error.what());
 }
 
+/// Ends a start whose checkpoint has been set aside, so that another begins from an earlier one.
+struct FallBack {};
+
 /// Only rank 0 has an output folder.
 class Run {
  public:
-  Run(const Job& job, Interruption& interruption, FileSystem& file_system)
-      : job_(job), interruption_(interruption), file_system_(file_system), machines_(*job.devices.machines) {
+  Run(Job job, Interruption& interruption, FileSystem& file_system)
+      : job_(std::move(job)),
+        interruption_(interruption),
+        file_system_(file_system),
+        machines_(*job_.devices.machines) {
     if (!machines_.leads()) return;
-    checkpoints_.emplace(file_system, folder_.emplace(file_system, job.output).checkpoints(), job.keep_checkpoints);
+    checkpoints_.emplace(file_system, folder_.emplace(file_system, job_.output).checkpoints(), job_.keep_checkpoints);
   }
 
   RunOutcome run(bool restart) {
@@ -56,9 +64,19 @@ class Run {
     try {
       if (folder_) begin_in_folder();
       share_state(machines_, state_);
+      if (!folder_ && state_.progress.steps > 0) {
+        keep_earlier_defaults(state_.fingerprint, job_);
+        workspace_ = run_workspace(job_, fingerprint_of(job_));
+      }
+      if (folder_) warn_of_schedule(job_.plan, state_);
       require_devices(job_.devices);
       prepare();
       return train();
+    } catch (const Diverged& error) {
+      std::string cause = error.what();
+      if (error.at_start() && fall_back(cause)) throw FallBack();
+      if (folder_) report_failure(cause);
+      throw std::runtime_error(cause);
     } catch (const std::exception& error) {
       if (folder_) report_failure(error.what());
       throw;
@@ -66,9 +84,28 @@ class Run {
   }
 
  private:
+  /// Sets aside the checkpoint that this start resumed, which cannot train, if there is an earlier one to try. Returns
+  /// whether it did, and otherwise adds to the `cause` of the failure.
+  bool fall_back(std::string& cause) {
+    bool again = false;
+    if (resumed_) {
+      const int64_t step = resumed_->state().run.progress.steps;
+      const std::vector<int64_t> saved = checkpoints_->steps();
+      const bool has_earlier = saved.front() < step;
+      for (const int64_t each : saved) {
+        if (has_earlier && each >= step) checkpoints_->set_aside(each, "diverged");
+      }
+      again = has_earlier && job_.streamed() == nullptr;
+      if (!has_earlier)
+        cause += fmt::format("\n  {} cannot train either, and no earlier checkpoint is left, so also pass --restart.",
+                             checkpoints_->path_of(step).string());
+    }
+    machines_.share_value(again);
+    return again;
+  }
+
   /// Finds the state to go on from. If the job is already finished, gives the words for that.
   std::string open_folder(bool restart) {
-    const Fingerprint fingerprint = fingerprint_of(job_);
     const std::optional<Path> previous = restart ? folder_->move_run_aside() : std::nullopt;
     if (std::filesystem::exists(folder_->pipe_state())) {
       throw UsageError(fmt::format(
@@ -78,13 +115,15 @@ class Run {
     std::vector<int64_t> damaged;
     resumed_ = checkpoints_->newest_whole(damaged);
     if (resumed_) state_ = resumed_->state().run;
+    if (resumed_) keep_earlier_defaults(state_.fingerprint, job_);
+    const Fingerprint fingerprint = fingerprint_of(job_);
     if (resumed_) check_unchanged(state_.fingerprint, fingerprint, standing_of(state_.cursor), job_.output);
     state_.fingerprint = fingerprint;
     workspace_ = run_workspace(job_, fingerprint);
 
-    log::copy_to(folder_->log());
+    folder_->open_log();
     if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
-    for (const int64_t step : damaged) checkpoints_->set_aside(step);
+    for (const int64_t step : damaged) checkpoints_->set_aside(step, "damaged");
     same_held_out_ = adopt_held_out_sets();
     if (same_held_out_ && job_.plan.finished(state_) && reports_finish(folder_->report(), state_.progress.steps)) {
       return fmt::format("already finished at step {}: see {}\n{} continues it, and --restart begins anew.\n",
@@ -137,7 +176,10 @@ class Run {
     }
     state_.best_step = state_.validated_step = 0;
     state_.best_scores.clear();
-    if (valid_before != state_.valid_sets) state_.trend = {.decays = state_.trend.decays};
+    if (valid_before != state_.valid_sets) {
+      state_.trend = {.decays = state_.trend.decays};
+      state_.origin_scores.clear();
+    }
     return false;
   }
 
@@ -164,22 +206,23 @@ class Run {
     Replicas replicas = make_replicas(job_, vocabularies_, state_);
     if (state_.progress.steps > 0) replicas.restore(resumed_ ? resumed_->snapshot() : gpu::Snapshot{});
     if (folder_ && !job_.plan.finished(state_)) checkpoints_->require_room(replicas.snapshot_bytes());
-    Scores test;
+    std::optional<Scores> test;
     {
       std::optional<Metrics> metrics;
       if (folder_) metrics.emplace(*folder_, state_);
       const TextDecoder decoder(replicas, vocabularies_, *job_.model, job_.batch.length);
-      HeldOutSets held_out(replicas, decoder, job_.scoring);
+      HeldOutSets held_out(replicas, decoder, job_.scoring, interruption_.token());
       Trainer trainer(job_.plan, {state_, replicas, vocabularies_, held_out, folder_ ? &*checkpoints_ : nullptr,
                                   file_system_, folder_ ? &*metrics : nullptr, interruption_});
       const auto pipeline =
           wire_training(job_, workspace_,
                         {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts, &replicas});
       run_graph(pipeline->graph(), replicas);
-      if (job_.plan.finished(state_)) test = trainer.test();
+      bleu_tokenizers_ = held_out.bleu_tokenizers();
+      if (job_.plan.finished(state_) && !trainer.cut_short()) test = trainer.test();
     }
 
-    const std::string reason(job_.plan.end_reason(state_));
+    const std::string reason(test ? job_.plan.end_reason(state_) : "");
     const bool finished = !reason.empty();
     if (reason == "target") log::info("stopped, as the metric has reached validate.target");
     if (reason == "patience") {
@@ -190,8 +233,13 @@ class Run {
     if (finished) workspace_.scratch.clear();
     if (!folder_) return {finished};
     log::verbatim("\n" + flowtrain::describe(*profile_));
-    write_reports(
-        {.status = finished ? "finished" : "interrupted", .reason = finished ? reason : "signal", .test = test});
+    if (finished) warn_if_worse_than_origin(job_.plan, state_);
+    // The job has had that warning where its settings show as much.
+    if (finished && state_.stages_begun < first_unreachable_stage(job_.plan))
+      warn_of_unreached_stage(job_.plan, state_.stages_begun, true);
+    write_reports({.status = finished ? "finished" : "interrupted",
+                   .reason = finished ? reason : "signal",
+                   .test = test.value_or(Scores())});
     if (!finished) {
       return {false,
               fmt::format("interrupted and saved at step {}: the same command resumes\n", state_.progress.steps)};
@@ -200,7 +248,7 @@ class Run {
     return {true, fmt::format("finished {} in {}, at {} tokens/s\n{}{}model: {}\n",
                               counted(state_.progress.steps, "step"), format_duration(state_.progress.seconds),
                               grouped(std::llround(speed)), describe("valid", state_.best_scores),
-                              describe("test", test), (folder_->checkpoints() / "best").string())};
+                              describe("test", *test), linked_checkpoint(job_.output, "best").string())};
   }
 
   void run_graph(graph::Graph& graph, const Replicas& replicas) {
@@ -222,22 +270,19 @@ class Run {
     report.data = accounts_by_name(job_, state_.accounts);
     report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
     if (profile_) write_profile(job_, *folder_, file_system_, *std::exchange(profile_, std::nullopt), state_.accounts);
-    file_system_.replace(folder_->report(), to_json(report));
+    report.bleu_tokenizers = bleu_tokenizers_;
+    folder_->write_report(to_json(report));
   }
 
   void report_failure(const std::string& cause) {
-    // Where there is no room for the profile, a second try may find some for the report alone.
-    for (int tries = profile_ ? 2 : 1; tries > 0; --tries) {
-      try {
-        write_reports({.status = "failed", .reason = "error", .error = cause});
-        return;
-      } catch (const std::exception& error) {
-        log::warning(error.what());  // The first failure is the one to pass on.
-      }
+    try {
+      write_reports({.status = "failed", .reason = "error", .error = cause});
+    } catch (const std::exception& error) {
+      log::warning(error.what());  // The first failure is the one to pass on.
     }
   }
 
-  const Job& job_;
+  Job job_;
   Interruption& interruption_;
   FileSystem& file_system_;
   gpu::Machines& machines_;
@@ -250,6 +295,7 @@ class Run {
   Vocabularies vocabularies_;
   std::optional<graph::Profile> prepare_profile_;
   std::optional<RunProfile> profile_;
+  std::map<std::string, std::string> bleu_tokenizers_;
 };
 
 }  // namespace
@@ -267,7 +313,13 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
   }
   refuse_impossible_training(job);
   wire_training(job, {}, {});  // Refuses too small a budget before any work.
-  return Run(job, interruption, file_system).run(restart);
+  for (;; restart = false) {
+    try {
+      return Run(job, interruption, file_system).run(restart);
+    } catch (const FallBack&) {
+      continue;
+    }
+  }
 }
 
 RunOutcome run_job_on_ranks(Job job, bool restart, Interruption& interruption,

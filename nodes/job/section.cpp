@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "nodes/common/errors.h"
 #include "nodes/common/quantities.h"
@@ -15,7 +16,8 @@ namespace {
 
 using Type = Setting::Type;
 
-bool contains(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
+/// The names may be those of thousands of datasets.
+constexpr size_t most_listed = 50;
 
 std::string describe(const Setting& value) {
   switch (value.type) {
@@ -40,10 +42,11 @@ bool is_plain_name(const std::string& name) {
 
 Section::Section(const Setting& table, std::string name, const Choices& keys, std::vector<ResolvedKey>& resolved)
     : table_(table), name_(std::move(name)), resolved_(&resolved) {
+  const std::set<std::string_view> known(keys.known.begin(), keys.known.end());
   for (const Setting& item : table_.items) {
-    if (contains(keys.known, item.key)) continue;
-    fail(item.key, fmt::format("unknown key. Did you mean {}?\n  The keys here are {}.", nearest(item.key, keys.known),
-                               listed(keys.known)));
+    if (known.contains(item.key)) continue;
+    fail(item.key, fmt::format("unknown key.{}\n  The keys here are {}.", did_you_mean(item.key, keys.known),
+                               listed(keys.known, most_listed)));
   }
 }
 
@@ -241,8 +244,8 @@ double Section::real_of(const std::string& key, const Setting& value, const Boun
 size_t Section::choice_of(const std::string& key, const std::string& value, const Choices& choices) const {
   const auto found = std::ranges::find(choices.known, value);
   if (found != choices.known.end()) return found - choices.known.begin();
-  fail(key, fmt::format("unknown value {}. Did you mean \"{}\"?\n  The choices are {}.", toml_string(value),
-                        nearest(value, choices.known), listed(choices.known)));
+  fail(key, fmt::format("unknown value {}.{}\n  The choices are {}.", toml_string(value),
+                        did_you_mean(value, choices.known, "\""), listed(choices.known, most_listed)));
 }
 
 Interval Section::interval_of(const std::string& key, const Setting& value, bool may_be_zero) const {
@@ -277,17 +280,15 @@ std::string Section::dotted(const std::string& key) const {
 }
 
 std::string to_toml(const std::vector<ResolvedKey>& keys) {
-  Names tables{""};
+  std::vector<std::string> tables{"\n"};
+  std::map<std::string, size_t> places{{"", 0}};
   for (const ResolvedKey& key : keys) {
-    if (!contains(tables, key.table)) tables.push_back(key.table);
+    const auto [place, is_new] = places.emplace(key.table, tables.size());
+    if (is_new) tables.push_back("\n" + key.header + "\n");
+    tables[place->second] += key.key + " = " + key.value + "\n";
   }
   std::string text;
-  for (const std::string& table : tables) {
-    text += table.empty() ? "\n" : "\n" + std::ranges::find(keys, table, &ResolvedKey::table)->header + "\n";
-    for (const ResolvedKey& key : keys) {
-      if (key.table == table) text += key.key + " = " + key.value + "\n";
-    }
-  }
+  for (const std::string& table : tables) text += table;
   return text;
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/utf8.h"
@@ -20,6 +21,41 @@ struct Origin {
   Path folder;
   bool has_lines = false;
 };
+
+/// The place after the string or the comment that begins at `start`.
+size_t skip_text(std::string_view toml, size_t start) {
+  if (toml[start] == '#') return std::min(toml.size(), toml.find('\n', start));
+  const std::string triple(3, toml[start]);
+  const std::string_view quote = toml.substr(start, toml.substr(start).starts_with(triple) ? 3 : 1);
+  size_t at = start + quote.size();
+  while (at < toml.size() && !toml.substr(at).starts_with(quote) && (quote.size() == 3 || toml[at] != '\n'))
+    at += toml[at] == '\\' && quote[0] == '"' ? 2 : 1;
+  // A long string may end in one or two quotes of its own.
+  return std::min(toml.size(), quote.size() == 3 ? toml.find_first_not_of(quote[0], at) : at + 1);
+}
+
+/// The parser recurses for each part of a dotted key, and takes hundreds of bytes for each value.
+void check_size(std::string_view toml, const Origin& origin) {
+  int dots = 0;
+  int open = 0;
+  size_t values = 0;
+  for (size_t at = 0; at < toml.size();) {
+    const char byte = toml[at];
+    at = byte == '"' || byte == '\'' || byte == '#' ? skip_text(toml, at) : at + 1;
+    const bool separates = std::string_view("=,[{\n").find(byte) != std::string_view::npos;
+    dots = separates ? 0 : dots + (byte == '.' ? 1 : 0);
+    open += byte == '[' || byte == '{' ? 1 : byte == ']' || byte == '}' ? -1 : 0;
+    values += (separates && byte != '\n') || byte == '.' ? 1 : 0;
+    if (dots + open < limits::depth && values <= limits::job_values) continue;
+    const auto line = std::ranges::count(toml.substr(0, at), '\n') + 1;
+    throw UsageError(fmt::format("{}: {}, which is the limit.\n  Check that it is the right {}.",
+                                 origin.has_lines ? fmt::format("{}:{}", origin.name, line) : origin.name.substr(0, 60),
+                                 values > limits::job_values
+                                     ? fmt::format("it has more than {} values", grouped(limits::job_values))
+                                     : fmt::format("it is nested more than {} levels deep", limits::depth),
+                                 origin.has_lines ? "file" : "value"));
+  }
+}
 
 Setting convert(const toml::node& node, const Origin& origin) {
   const uint32_t line = std::max<uint32_t>(1, node.source().begin.line);
@@ -57,15 +93,17 @@ Setting read_job_file(const Path& file) {
   }
   std::string content;
   try {
-    content = read_file(file);
-  } catch (const std::system_error& error) {
+    content = read_file(file, limits::job_bytes);
+  } catch (const std::runtime_error& error) {
     throw UsageError(error.what());
   }
   if (!is_utf8(content) || content.find('\0') != std::string::npos) {
     throw UsageError(fmt::format("{} is not UTF-8 text.\n  Save the job file as UTF-8.", file.string()));
   }
+  const Origin origin{file.string(), std::filesystem::absolute(file).parent_path(), true};
+  check_size(content, origin);
   try {
-    return convert(toml::parse(content), {file.string(), std::filesystem::absolute(file).parent_path(), true});
+    return convert(toml::parse(content), origin);
   } catch (const toml::parse_error& error) {
     throw UsageError(
         fmt::format("{}:{}: this is not TOML: {}", file.string(), error.source().begin.line, error.description()));
@@ -75,6 +113,7 @@ Setting read_job_file(const Path& file) {
 /// TOML, or else a bare string.
 Setting parse_value(const std::string& text, const Origin& origin) {
   Setting bare{.type = Setting::Type::text, .text = text, .place = origin.name, .folder = origin.folder};
+  check_size(text, origin);
   try {
     const toml::table table = toml::parse("value = " + text);
     const toml::node& node = *table.get("value");
@@ -93,6 +132,8 @@ std::vector<std::string> split_key(std::string_view key, const std::string& plac
     while (name.starts_with(' ')) name.remove_prefix(1);
     while (name.ends_with(' ')) name.remove_suffix(1);
     if (name.empty()) throw UsageError(place + ": this is not a dotted key, such as train.until.");
+    if (names.size() == limits::depth)
+      throw UsageError(fmt::format("{:.60}: a key has at most {} parts.", place, limits::depth));
     names.emplace_back(name);
   });
   return names;
@@ -119,7 +160,8 @@ std::string suggestion(const Setting& parent, const std::string& name) {
     const Setting* label = item.find("name") != nullptr ? item.find("name") : item.find("kind");
     if (!item.key.empty() || label != nullptr) names.push_back(item.key.empty() ? label->text : item.key);
   }
-  return names.empty() ? "" : fmt::format(" Did you mean {}?", nearest(name, names));
+  const std::string near = did_you_mean(name, names);
+  return names.empty() || !near.empty() ? near : fmt::format(" It has {}.", listed(names, 12));
 }
 
 void set(Setting& root, const std::string& assignment, const std::string& place) {

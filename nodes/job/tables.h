@@ -28,6 +28,8 @@ BatchOptions::Layout read_layout(Section& table, const std::string& usual, const
 BatchOptions::TooLong read_too_long(Section& table);
 /// The keys of `[model]` that give a recurrent one its shape.
 void read_recurrent_shape(Section& model, gpu::ModelConfig& config);
+/// That key of `[validate]`.
+void read_tokenize(Section& table, ScoringOptions& scoring);
 /// That key of `[train]`.
 void read_precision(Section& table, Job& job);
 /// `[model]` where it has `from`. `given` is the table that `model` reads.

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "nodes/job/plan_warnings.h"
 #include "nodes/job/tables.h"
 
 namespace flowtrain {
@@ -107,11 +108,15 @@ double read_target(Section& table, Metric::Kind kind) {
 }
 
 void read_validate(Section& top, Job& job) {
-  Section table = top.table("validate", {{"every", "metric", "patience", "target", "max_records", "beam", "samples"}});
+  Section table = top.table("validate", {{"every", "metric", "patience", "target", "max_records", "max_length", "beam",
+                                          "tokenize", "samples"}});
   Names sets;
   for (const Dataset& dataset : job.held_out) {
     if (dataset.role == "valid") sets.push_back(dataset.name);
   }
+  ScoringOptions& scoring = job.scoring;
+  scoring.max_length = std::max<int64_t>(8192, 4 * job.batch.length);
+  if (!job.held_out.empty() && table.has("max_length")) scoring.max_length = table.integer("max_length", 0, 2);
   if (sets.empty()) {
     table.refuse_unread("to a job with no [valid] table");
     return;
@@ -124,7 +129,6 @@ void read_validate(Section& top, Job& job) {
   }
   const size_t kind = table.choice_of("metric", metric, {{Metric::names.begin(), Metric::names.end()}});
   job.plan.metric.kind = static_cast<Metric::Kind>(kind);
-  ScoringOptions& scoring = job.scoring;
   scoring.decodes = job.plan.metric.needs_text();
   for (const Dataset& dataset : job.held_out) {
     if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off) continue;
@@ -136,11 +140,18 @@ void read_validate(Section& top, Job& job) {
   if (table.has("target")) job.plan.target = read_target(table, job.plan.metric.kind);
   if (table.has("max_records")) scoring.max_records = table.integer("max_records", 0, 1, INT64_MAX);
   scoring.beam = static_cast<int>(table.integer("beam", 1, 1, ScoringOptions::widest_beam));
+  read_tokenize(table, scoring);
   const bool writes = !job.model || !job.model->is_elmo();
   scoring.samples = table.integer("samples", writes ? 3 : 0, 0, writes ? 1000 : 0);
 }
 
 }  // namespace
+
+void read_tokenize(Section& table, ScoringOptions& scoring) {
+  if (!table.has("tokenize")) return;
+  scoring.tokenizer = static_cast<BleuTokenizer>(
+      table.choice("tokenize", "", {{bleu_tokenizer_names.begin(), bleu_tokenizer_names.end()}}));
+}
 
 void read_precision(Section& table, Job& job) {
   const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
@@ -149,6 +160,7 @@ void read_precision(Section& table, Job& job) {
 
 void read_training(Section& top, Job& job) {
   read_train(top, job);
+  warn_of_unreached_stage(job.plan, first_unreachable_stage(job.plan), true);
   read_optimizer(top, job);
   read_validate(top, job);
   Section checkpoint = top.table("checkpoint", {{"every", "keep"}});

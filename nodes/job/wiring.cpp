@@ -20,6 +20,7 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
                            .seed = job.seed,
                            .start = parts.start,
                            .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)};
+  options.advice = advice_for(job);
   for (const Stage& stage : job.plan.stages)
     options.stage_tokens.push_back(stage.batch_tokens.value_or(job.batch.tokens));
   return wire_batches(pipeline, records, parts.vocabularies, options);
@@ -46,21 +47,26 @@ void add_training_nodes(Pipeline& pipeline, const Job& job, const Workspace& wor
               [trainer = parts.trainer](const graph::Inlet<SaveRequest>& requests) { trainer->checkpoint(requests); });
 }
 
-void prepare(Pipeline& pipeline, const std::vector<graph::Inlet<RecordBlock>>& datasets, bool learn,
-             Preparation& result) {
+struct QueuedInlet {
+  graph::Inlet<RecordBlock> blocks;
+  std::function<void()> end_turn;
+};
+
+void prepare(Pipeline& pipeline, const std::vector<QueuedInlet>& datasets, bool learn, Preparation& result) {
   const Job& job = pipeline.job();
   std::optional<VocabulariesLearner> learner;
   if (learn) learner.emplace(job.vocabularies, result.vocabularies, pipeline.budget());
   result.accounts.clear();
   for (size_t index = 0; index < datasets.size(); ++index) {
     Tally tally(job.data[index], result.announce);
-    while (std::optional<RecordBlock> block = datasets[index].next()) {
+    while (std::optional<RecordBlock> block = datasets[index].blocks.next()) {
       tally.add(*block);
       // The learner's sample tells records apart by their numbers.
       for (uint64_t& number : block->numbers) number += uint64_t{index} << 50;
       if (learner) learner->add(*block);
     }
     result.accounts.push_back(tally.account());
+    datasets[index].end_turn();
   }
   pipeline.release_claims();
   if (learner) result.vocabularies = learner->finish();
@@ -87,16 +93,16 @@ std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& work
                                            Preparation& result) {
   return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
     if (learn) pipeline.expect_leases(learning_memory(job.vocabularies).reading);
-    std::vector<graph::Stream<RecordBlock>> streams;
+    std::vector<QueuedRecords> streams;
     for (const Dataset& dataset : job.data) {
       const bool shuffles = workspace.identity && dataset.shuffle == Dataset::Shuffle::global;
-      streams.push_back(shuffles ? wire_ordered_records(pipeline, workspace, dataset, {})
-                                 : wire_records(pipeline, workspace, dataset, {}));
+      streams.push_back(shuffles ? QueuedRecords{wire_ordered_records(pipeline, workspace, dataset, {})}
+                                 : wire_queued_records(pipeline, workspace, dataset));
     }
     graph::Node& node = pipeline.graph().add(pipeline.spec("tokenize", "prepare"));
-    std::vector<graph::Inlet<RecordBlock>> inlets;
+    std::vector<QueuedInlet> inlets;
     inlets.reserve(streams.size());
-    for (const graph::Stream<RecordBlock>& stream : streams) inlets.emplace_back(node, stream);
+    for (const QueuedRecords& stream : streams) inlets.push_back({{node, stream.records}, stream.end_turn});
     node.body = [inlets, learn, &result, &pipeline] { prepare(pipeline, inlets, learn, result); };
   });
 }

@@ -4,6 +4,7 @@
 #include "nodes/common/errors.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/refusals.h"
+#include "nodes/job/revision.h"
 #include "nodes/job/trial.h"
 #include "nodes/job/wiring.h"
 #include "nodes/library/open_batches.h"
@@ -11,13 +12,14 @@
 namespace flowtrain {
 namespace {
 
-RunState state_at(const Job& job, const std::string& position) {
+RunState state_at(Job& job, const std::string& position) {
   RunState state;
   try {
     if (!position.empty()) state = parse_state(position).run;
   } catch (const std::runtime_error& error) {
     throw UsageError(std::string("the position ") + error.what());
   }
+  if (!position.empty()) keep_earlier_defaults(state.fingerprint, job);
   const Fingerprint saved = std::exchange(state.fingerprint, fingerprint_of(job));
   if (position.empty()) return state;
   if (const std::string changes = list_changes(saved, state.fingerprint, standing_of(state.cursor)); !changes.empty())
@@ -103,7 +105,7 @@ struct BatchReader::State {
     give(Turn::over);
   }
 
-  const Job job;
+  Job job;
   Workspace workspace;
   RunState run;
   Preparation found;

@@ -10,6 +10,7 @@
 #include "graph/drawing.h"
 #include "nodes/common/checksum.h"
 #include "nodes/common/disk.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/log.h"
 #include "nodes/common/version.h"
 #include "nodes/training/safetensors.h"
@@ -35,7 +36,9 @@ void check_finite(const std::vector<gpu::HostTensor>& tensors, int64_t step) {
 
 Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
   if (!std::filesystem::exists(folder_ / state_file)) fail(state_file, "is missing");
-  std::string content = read_file(folder_ / state_file);
+  if (std::filesystem::file_size(folder_ / state_file) > limits::state_bytes)
+    fail(state_file, fmt::format("is larger than {} MiB, which is the limit", limits::state_bytes >> 20));
+  std::string content = read_file(folder_ / state_file, limits::state_bytes);
   try {
     state_ = parse_state(std::move(content));
   } catch (const LaterFormat& error) {
@@ -85,9 +88,11 @@ std::vector<gpu::HostTensor> Checkpoint::tensors(const std::string& name) const 
 }
 
 void Checkpoint::fail(const std::string& name, const std::string& cause) const {
+  const bool gone = !std::filesystem::exists(folder_);
   throw DamagedCheckpoint(
-      fmt::format("{} {}.\n  Restore it from a copy, move {} away to do without it, or begin anew with --restart.",
-                  (folder_ / name).string(), cause, folder_.filename().string()));
+      fmt::format("{} {}.\n  {}.", (folder_ / name).string(), cause,
+                  gone ? "A live run removes its older checkpoints: name the run's folder, or a copy of a checkpoint"
+                       : "Restore it from a copy, or take another checkpoint"));
 }
 
 std::optional<Checkpoint> Checkpoints::newest_whole(std::vector<int64_t>& damaged) const {
@@ -97,8 +102,11 @@ std::optional<Checkpoint> Checkpoints::newest_whole(std::vector<int64_t>& damage
       checkpoint.verify();
       return checkpoint;
     } catch (const DamagedCheckpoint& error) {
-      if (saved.size() == 1) throw;
       const std::string_view cause = error.what();
+      if (saved.size() == 1) {
+        throw DamagedCheckpoint(fmt::format("{}\n  Restore it from a copy, or begin anew with --restart.",
+                                            cause.substr(0, cause.find('\n'))));
+      }
       log::warning(
           fmt::format("{} FALLING BACK to step {}.", cause.substr(0, cause.find('\n')), saved[saved.size() - 2]));
       damaged.push_back(saved.back());
@@ -107,13 +115,24 @@ std::optional<Checkpoint> Checkpoints::newest_whole(std::vector<int64_t>& damage
   return std::nullopt;
 }
 
-void Checkpoints::set_aside(int64_t step) {
-  Path target = folder_ / ("damaged-" + path_of(step).filename().string());
+std::optional<Checkpoint> Checkpoints::newest_readable() const {
+  for (std::vector<int64_t> saved = steps(); !saved.empty(); saved.pop_back()) {
+    try {
+      return Checkpoint(path_of(saved.back()));
+    } catch (const DamagedCheckpoint&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+void Checkpoints::set_aside(int64_t step, const std::string& fault) {
+  Path target = folder_ / (fault + "-" + path_of(step).filename().string());
   while (std::filesystem::exists(target)) target += "-again";
   file_system_.rename(path_of(step), target);
   file_system_.sync(folder_);
-  log::warning(fmt::format("the checkpoint of step {} is damaged, and is now {}; its steps are trained again", step,
-                           target.string()));
+  log::warning(fmt::format("the checkpoint of step {} {} {}, and is now {}; its steps are trained again", step,
+                           fault == "damaged" ? "is" : "has", fault, target.string()));
 }
 
 void Checkpoints::require_room(uint64_t bytes) const {
@@ -144,14 +163,20 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
     file_system.sync(draft / name);
     stored.checksums[name] = checksum(pieces);
   };
-  file_system.remove(draft);
-  file_system.make_folder(draft);
-  write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
-  write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
-  for (const auto& [name, content] : files) write(name, content, {});
-  write(state_file, to_json(stored), {});
-  file_system.sync(draft);
-  file_system.rename(draft, folder);
+  try {
+    file_system.remove(draft);
+    file_system.make_folder(draft);
+    write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
+    write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
+    for (const auto& [name, content] : files) write(name, content, {});
+    write(state_file, to_json(stored), {});
+    file_system.sync(draft);
+    file_system.rename(draft, folder);
+  } catch (const std::exception&) {
+    std::error_code ignored;  // The first failure is the one to pass on.
+    std::filesystem::remove_all(draft, ignored);
+    throw;
+  }
   file_system.sync(folder.parent_path());
 }
 
@@ -171,20 +196,22 @@ void Checkpoints::replace_state(const RunState& state) {
 
 void Checkpoints::tidy(const RunState& state) {
   const int64_t best = state.best_step != 0 ? state.best_step : state.progress.steps;
-  file_system_.replace_link(folder_ / "last", path_of(state.progress.steps).filename());
-  file_system_.replace_link(folder_ / "best", path_of(best).filename());
-  file_system_.sync(folder_);
+  for (const auto& link : {std::pair("last", state.progress.steps), std::pair("best", best)})
+    links_.attempt([&] { file_system_.replace_link(folder_ / link.first, path_of(link.second).filename()); });
 
-  for (const std::string& name : names()) {
-    if (name.starts_with(".step-") && name.ends_with(".partial")) file_system_.remove(folder_ / name);
-  }
-  const std::vector<int64_t> saved = steps();
-  for (int64_t index = 0; index < std::ssize(saved) - keep_; ++index) {
-    if (saved[index] == best) continue;
-    const Path old = path_of(saved[index]);
-    file_system_.rename(old, aside(old));
-    file_system_.remove(aside(old));
-  }
+  pruning_.attempt([&] {
+    file_system_.sync(folder_);  // No link may outlast what it names.
+    for (const std::string& name : names()) {
+      if (name.starts_with(".step-") && name.ends_with(".partial")) file_system_.remove(folder_ / name);
+    }
+    const std::vector<int64_t> saved = steps();
+    for (int64_t index = 0; index < std::ssize(saved) - keep_; ++index) {
+      if (saved[index] == best) continue;
+      const Path old = path_of(saved[index]);
+      file_system_.rename(old, aside(old));
+      file_system_.remove(aside(old));
+    }
+  });
 }
 
 std::vector<std::string> Checkpoints::names() const {

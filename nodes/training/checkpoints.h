@@ -6,6 +6,7 @@
 #include "nodes/batching/vocabularies.h"
 #include "nodes/common/file_system.h"
 #include "nodes/training/run_state.h"
+#include "nodes/training/side_output.h"
 
 namespace flowtrain {
 
@@ -20,6 +21,7 @@ class Checkpoint {
   explicit Checkpoint(Path folder);
 
   const StoredState& state() const { return state_; }
+  const Path& folder() const { return folder_; }
   /// Checks every file.
   void verify() const;
   std::vector<gpu::HostTensor> weights() const;
@@ -36,7 +38,7 @@ class Checkpoint {
 };
 
 /// Writes a checkpoint under a hidden name, syncs it, and renames it to `folder`, which must be absent or empty.
-/// `files` are the vocabularies' and any others, by name.
+/// `files` are the vocabularies' and any others, by name. If it fails, it removes what it has written.
 void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
                       const std::map<std::string, std::string>& files);
 
@@ -49,8 +51,10 @@ class Checkpoints {
 
   /// The newest that is whole. It warns of each later one, and adds its step to `damaged`. Throws if all are damaged.
   std::optional<Checkpoint> newest_whole(std::vector<int64_t>& damaged) const;
-  /// Keeps it under a name that no run reads.
-  void set_aside(int64_t step);
+  /// The newest whose state can be read. It says nothing of the others, and checks no other file.
+  std::optional<Checkpoint> newest_readable() const;
+  /// Keeps it under a name that no run reads, which begins with `fault`: "damaged" or "diverged".
+  void set_aside(int64_t step, const std::string& fault);
   /// Throws unless the disk has room for the next one of this size. Warns if it has none for all that will be kept.
   void require_room(uint64_t bytes) const;
   /// From the lowest up.
@@ -61,7 +65,8 @@ class Checkpoints {
   void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies);
   /// For a step that is already saved.
   void replace_state(const RunState& state);
-  /// Points `last` and `best` as the newest checkpoint's state says, and removes what is old or half written.
+  /// Points `last` and `best` as the newest checkpoint's state says, and removes what is old or half written. Neither
+  /// is worth a run, so a failure is a warning.
   void tidy(const RunState& state);
 
  private:
@@ -70,6 +75,8 @@ class Checkpoints {
   FileSystem& file_system_;
   Path folder_;
   int64_t keep_;
+  SideOutput links_{"the links `best` and `last`, which no command needs"};
+  SideOutput pruning_{"removing old checkpoints"};
 };
 
 }  // namespace flowtrain

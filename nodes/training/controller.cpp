@@ -91,6 +91,8 @@ void Controller::pass(const Batch& batch) {
   update_accounts(state_.accounts, batch.accounts);
   state_.cursor = batch.next;
   state_.too_long = batch.too_long;
+  state_.too_long_tokens += batch.lost_tokens;
+  ends_stage_ = batch.ends_epoch && plan_.stages[batch.next.bookmark.stage].over(batch.next.bookmark);
   state_.bad_alignments = batch.bad_alignments;
 
   state_.progress.epochs = static_cast<double>(batch.next.epoch);
@@ -129,17 +131,22 @@ Controller::Due Controller::end_step(double seconds) {
   state_.progress.seconds = seconds;
   const Progress before = std::exchange(previous_, state_.progress);
   const auto due = [&](const Interval& every) { return finished() || every.recurs(before, state_.progress); };
-  scheduled_validation_ = plan_.validate_every && plan_.validate_every->recurs(before, state_.progress);
-  const Bookmark& place = state_.cursor.bookmark;
-  return {.log = due(plan_.log_every) || plan_.stages[place.stage].over(place),
+  state_.owes_validation = plan_.validate_every && plan_.validate_every->recurs(before, state_.progress);
+  return {.log = due(plan_.log_every) || ends_stage_,
           .validate = plan_.validate_every && due(*plan_.validate_every),
           .save = due(plan_.save_every)};
 }
 
 bool Controller::judge(const Scores& scores) {
   state_.validated_step = state_.progress.steps;
-  if (std::exchange(scheduled_validation_, false)) follow_trend(plan_.metric.cost(scores));
-  if (state_.best_step != 0 && plan_.metric.cost(scores) >= plan_.metric.cost(state_.best_scores)) return false;
+  const double cost = plan_.metric.cost(scores);
+  if (std::exchange(state_.owes_validation, false)) follow_trend(cost);
+  if (state_.best_step != 0) {
+    const double best = plan_.metric.cost(state_.best_scores);
+    const Metric loss{.set = plan_.metric.set};
+    const bool by_loss = plan_.loss_breaks_zeros && cost == 0 && best == 0;
+    if (by_loss ? loss.cost(scores) >= loss.cost(state_.best_scores) : cost >= best) return false;
+  }
   state_.best_step = state_.progress.steps;
   state_.best_scores = scores;
   return true;

@@ -17,6 +17,7 @@ struct TrainingPlan {
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
   bool validate_first = false;             ///< Before the first step too.
   Metric metric;
+  bool loss_breaks_zeros = true;  ///< Of two validations whose metric is 0, the one with the lower loss is better.
   std::optional<int64_t> patience;
   std::optional<double> target;
   Interval save_every;
@@ -64,6 +65,8 @@ class Controller {
   Due end_step(double seconds);
   /// Whether the run has validation sets, and has not scored them at this step.
   bool unvalidated() const { return plan_.validate_every && state_.validated_step != state_.progress.steps; }
+  /// Whether an earlier start was stopped inside the validation of this step.
+  bool owes_validation() const { return plan_.validate_every && state_.owes_validation; }
   bool validates_first() const { return plan_.validate_first && plan_.validate_every && state_.progress.steps == 0; }
   /// Returns whether these scores, of the current step, are the best so far.
   bool judge(const Scores& scores);
@@ -77,7 +80,7 @@ class Controller {
   RunState& state_;
   Progress first_;
   Progress previous_;
-  bool scheduled_validation_ = false;  ///< The current step has one that is not due only to the run's end.
+  bool ends_stage_ = false;  ///< The last batch did.
 };
 
 }  // namespace flowtrain

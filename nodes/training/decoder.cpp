@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "nodes/batching/length_rule.h"
+
 namespace flowtrain {
 
 std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string_view> inputs, Options options,
                                                      uint64_t first_number) const {
   options.search.end_token = vocabularies_.target().end_token();
+  if (!options.allow_unknown) options.search.banned_token = vocabularies_.target().unknown_token();
   std::vector<Output> outputs(inputs.size());
   std::vector<gpu::SearchRequest> requests;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -20,6 +23,8 @@ std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string
     std::vector<int32_t>& tokens = found[index];
     const size_t input = requests[index].number - first_number;
     std::string& text = outputs[input].text;
+    if (options.search.stop_at_end && std::ssize(tokens) == requests[index].most_tokens)
+      outputs[input].limit = std::ssize(tokens);
     if (!options.echo) {
       text = text_of(tokens);
       continue;
@@ -44,7 +49,7 @@ gpu::SearchRequest TextDecoder::request_for(std::string_view input, const Option
     source.push_back(vocabularies_.source().end_token());
     // A model that repeats itself would run to the limit. With two vocabularies, lengths say nothing of each other.
     if (options.most_tokens == 0 && vocabularies_.shared())
-      request.most_tokens = std::min(length_, 3 * std::ssize(source) + 32);
+      request.most_tokens = std::min(length_, most_output_tokens(std::ssize(source)));
   } else {
     std::vector<int32_t>& prompt = request.prompt;
     vocabularies_.target().encode_prompt(input, prompt);

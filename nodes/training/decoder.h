@@ -9,15 +9,17 @@ namespace flowtrain {
 class TextDecoder {
  public:
   struct Options {
-    gpu::SearchOptions search;  ///< Its end token is filled in.
+    gpu::SearchOptions search;  ///< Its end token and its banned token are filled in.
     /// The most new tokens. 0 for the trained length, or less for a source that is too short to need that.
     int64_t most_tokens = 0;
     bool echo = false;  ///< An output begins with its prompt.
+    bool allow_unknown = false;
   };
 
   struct Output {
-    std::string text;  ///< An end token inside it is a line break.
-    int64_t cut = 0;   ///< How many tokens of the input were left out for its length.
+    std::string text;   ///< An end token inside it is a line break.
+    int64_t cut = 0;    ///< How many tokens of the input were left out for its length.
+    int64_t limit = 0;  ///< The limit on its tokens, if it reached that before it ended.
   };
 
   /// `length` is the longest sequence that the model was trained on. The first two must outlive it.

@@ -95,8 +95,7 @@ void EventFile::add(int64_t step, const Scalars& scalars) {
 void EventFile::write_event(int64_t step, const std::string& content) {
   const std::string event = field(event_wall_time, now()) + field(event_step, static_cast<uint64_t>(step)) + content;
   const std::string record = checked(raw<uint64_t>(event.size())) + checked(event);
-  file_->write(record);
-  bytes_ += record.size();
+  file_->append_whole(record, bytes_);
 }
 
 }  // namespace flowtrain

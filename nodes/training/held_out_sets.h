@@ -3,48 +3,46 @@
 #include "graph/ports.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/training/decoder.h"
+#include "nodes/training/held_out_set.h"
 
 namespace flowtrain {
-
-/// A held-out set, on its way to the node that scores it.
-struct HeldOutInlet {
-  const Dataset* dataset;
-  graph::Inlet<Batch> batches;
-  /// Its records' text, as far as that is needed. It is whole once the batches have ended.
-  std::shared_ptr<const std::vector<std::string>> records;
-};
 
 /// The validation and test sets in memory, and the scoring of the replicas' model on them.
 class HeldOutSets {
  public:
-  /// The replicas and the decoder must outlive it.
-  HeldOutSets(Replicas& replicas, const TextDecoder& decoder, const ScoringOptions& options)
-      : replicas_(replicas), decoder_(decoder), options_(options) {}
+  /// The replicas and the decoder must outlive it. Once `interrupt` is requested, scoring throws gpu::Interrupted.
+  HeldOutSets(Replicas& replicas, const TextDecoder& decoder, const ScoringOptions& options,
+              std::stop_token interrupt = {})
+      : replicas_(replicas), decoder_(decoder), options_(options), interrupt_(std::move(interrupt)) {}
 
   /// Reads each to its end, and gives the lease of what they take.
   MemoryLease take_in(const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget);
   bool has(const std::string& role) const;
 
   /// Of the sets whose role is this, "valid" or "test". Where the options say so, pairs are decoded too, and their
-  /// outputs added to `outputs`, one to a line.
-  Scores score(const std::string& role, std::string* outputs = nullptr) const;
+  /// outputs added to `outputs`, one to a line. Of a model that is `finished`, outputs that were cut get a warning.
+  Scores score(const std::string& role, bool finished, std::string* outputs = nullptr) const;
+  /// The tokens of the longest side of any record.
+  int64_t longest() const;
+  /// Scores the batch that has that side, so that a device with no room for it shows early.
+  void try_longest() const;
+  /// The name of BLEU's tokenizer, by each set's key. Empty unless outputs are compared.
+  std::map<std::string, std::string> bleu_tokenizers() const;
   /// Each record's, one to a line.
   std::string log_probabilities(const std::string& role) const;
   /// A few lines that show what the model makes of the first records. Empty if none are asked for.
   std::string samples() const;
 
  private:
-  struct Set {
-    const Dataset* dataset = nullptr;
-    std::vector<gpu::TokenBatch> batches;
-    std::shared_ptr<const std::vector<std::string>> records;
-  };
+  using Set = HeldOutSet;
 
-  TextScore score_text(const Set& set, std::string* outputs) const;
+  TextScore score_text(const Set& set, bool finished, std::string* outputs) const;
+  TextDecoder::Options decoding() const;
 
   Replicas& replicas_;
   const TextDecoder& decoder_;
   ScoringOptions options_;
+  std::stop_token interrupt_;
   std::vector<Set> sets_;
 };
 

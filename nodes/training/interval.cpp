@@ -51,8 +51,8 @@ Interval Interval::parse(std::string_view text) {
     }
     return interval;
   }
-  throw std::invalid_argument(fmt::format("\"{}\" is not a unit. Did you mean \"{}\"?\n  The units are {}.",
-                                          quantity->unit, nearest(quantity->unit, names), listed(names)));
+  throw std::invalid_argument(fmt::format("\"{}\" is not a unit.{}\n  The units are {}.", quantity->unit,
+                                          did_you_mean(quantity->unit, names, "\""), listed(names)));
 }
 
 std::string Interval::to_string() const {

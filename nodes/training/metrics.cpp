@@ -24,28 +24,22 @@ double Metrics::Pace::tokens_per_s(const Step& step) {
 }
 
 Metrics::Metrics(const RunFolder& folder, RunState& state)
-    : path_(folder.metrics()),
-      file_(path_, File::Mode::append),
-      events_(folder.tensorboard(), state.events_bytes),
+    : file_(folder.metrics(), state.metrics_bytes),
       state_(state),
       logged_{state.progress.tokens, state.train_seconds},
       shown_(logged_) {
-  if (file_.size() < state_.metrics_bytes) {
-    log::warning(fmt::format("{} has lost lines since the checkpoint; going on after what is left", path_.string()));
-    state_.metrics_bytes = read_file(path_).rfind('\n') + 1;
-  }
-  file_.truncate(state_.metrics_bytes);
+  tensorboard_.attempt([&] { events_.emplace(folder.tensorboard(), state.events_bytes); });
 }
 
 Metrics::~Metrics() { log::progress(""); }
 
 void Metrics::add(const Step& step) {
   if (step.begins_stage && !step.stage.empty()) {
-    write(fmt::format(R"({{"event": "stage", "step": {}, "stage": "{}"}})", step.progress.steps, step.stage));
+    file_.add(fmt::format(R"({{"event": "stage", "step": {}, "stage": "{}"}})", step.progress.steps, step.stage));
     log::info(fmt::format("step {}  stage {} begins", step.progress.steps, step.stage));
   }
   if (step.skipped) {
-    write(fmt::format(R"({{"event": "skipped", "step": {}}})", step.progress.steps));
+    file_.add(fmt::format(R"({{"event": "skipped", "step": {}}})", step.progress.steps));
     return;
   }
   state_.unlogged_loss += step.loss;
@@ -57,16 +51,16 @@ void Metrics::add(const Step& step) {
       std::exchange(state_.unlogged_loss, 0) / static_cast<double>(std::exchange(state_.unlogged_tokens, 0));
   const double speed = logged_.tokens_per_s(step);
   const Progress& progress = step.progress;
-  write(fmt::format(R"({{"event": "train", "step": {}, "loss": {}, "rate": {}, "gradient_norm": {}, "epoch": {}, )"
-                    R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}{}}})",
-                    progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
-                    progress.records, progress.seconds, speed,
-                    step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
-  events_.add(progress.steps, {{"train/loss", loss},
-                               {"train/rate", step.rate},
-                               {"train/gradient_norm", step.gradient_norm},
-                               {"train/epoch", progress.epochs},
-                               {"train/tokens_per_s", speed}});
+  file_.add(fmt::format(R"({{"event": "train", "step": {}, "loss": {}, "rate": {}, "gradient_norm": {}, "epoch": {}, )"
+                        R"("tokens": {}, "records": {}, "seconds": {:.3f}, "tokens_per_s": {:.1f}{}}})",
+                        progress.steps, loss, step.rate, step.gradient_norm, progress.epochs, progress.tokens,
+                        progress.records, progress.seconds, speed,
+                        step.stage.empty() ? "" : fmt::format(R"(, "stage": "{}")", step.stage)));
+  add_event(progress.steps, {{"train/loss", loss},
+                             {"train/rate", step.rate},
+                             {"train/gradient_norm", step.gradient_norm},
+                             {"train/epoch", progress.epochs},
+                             {"train/tokens_per_s", speed}});
   log::routine(fmt::format("{}  rate {:.3g}  epoch {:.2f}", summary(step, loss, speed), step.rate, progress.epochs));
 }
 
@@ -79,21 +73,20 @@ void Metrics::add(std::string_view event, int64_t step, const Scores& scores, bo
       line += fmt::format(R"(, "{}": {})", figure, value);
       scalars.emplace_back(fmt::format("{}/{}/{}", event, name, figure), value);
     }
-    write(line + "}");
-    events_.add(step, scalars);
+    file_.add(line + "}");
+    add_event(step, scalars);
     log::info(
         fmt::format("step {}  {}.{}  {}{}", step, event, name, score.describe("  "), best ? "  (best so far)" : ""));
   }
 }
 
 void Metrics::sync(FileSystem& file_system) const {
-  file_system.sync(path_);
-  file_system.sync(events_.path());
+  file_.sync(file_system);
+  if (events_) tensorboard_.attempt([&] { file_system.sync(events_->path()); });
 }
 
-void Metrics::write(const std::string& line) {
-  file_.write(line + "\n");
-  state_.metrics_bytes += line.size() + 1;
+void Metrics::add_event(int64_t step, const EventFile::Scalars& scalars) {
+  if (events_) tensorboard_.attempt([&] { events_->add(step, scalars); });
 }
 
 void Metrics::show_progress(const Step& step) {

@@ -3,13 +3,15 @@
 #include <optional>
 
 #include "nodes/training/event_file.h"
+#include "nodes/training/metrics_file.h"
 #include "nodes/training/run_folder.h"
 #include "nodes/training/run_state.h"
 
 namespace flowtrain {
 
 /// What a run tells of its course: metrics.jsonl, TensorBoard's events, the log's lines, and the terminal's progress
-/// line. It keeps the files' lengths and the loss not yet logged in the state. One thread at a time may use it.
+/// line. It keeps the files' lengths and the loss not yet logged in the state. A failure to write them is a warning.
+/// One thread at a time may use it.
 class Metrics {
  public:
   /// A step whose outcome has come back.
@@ -47,12 +49,12 @@ class Metrics {
     double tokens_per_s(const Step& step);
   };
 
-  void write(const std::string& line);
+  void add_event(int64_t step, const EventFile::Scalars& scalars);
   void show_progress(const Step& step);
 
-  Path path_;
-  File file_;
-  EventFile events_;
+  MetricsFile file_;
+  std::optional<EventFile> events_;
+  SideOutput tensorboard_{"TensorBoard's events"};
   RunState& state_;
   Pace logged_;
   Pace shown_;

@@ -71,6 +71,23 @@ void Replicas::on_each(const std::function<void(size_t, gpu::Replica&)>& work) c
   side_by_side(replicas_.size(), [&](size_t device) { work(device, *replicas_[device]); });
 }
 
+void Replicas::on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const {
+  std::exception_ptr failure;
+  std::array<double, 2> ranks{};  // Those that were interrupted, and those that failed.
+  try {
+    on_each(work);
+  } catch (const gpu::Interrupted&) {
+    ranks[0] = 1;
+  } catch (...) {
+    ranks[1] = 1;
+    failure = std::current_exception();
+  }
+  machines_->sum(std::span<double>(ranks));
+  if (failure) std::rethrow_exception(failure);
+  if (ranks[1] > 0) throw std::runtime_error("scoring has failed on another rank.\n  Its own message has the cause.");
+  if (ranks[0] > 0) throw gpu::Interrupted();
+}
+
 gpu::Share Replicas::share_of(const gpu::TokenBatch& batch, size_t device) const {
   return gpu::share_of(batch, seats_.first + static_cast<int64_t>(device), seats_.total);
 }
@@ -114,10 +131,13 @@ std::function<gpu::StepOutcome()> Replicas::train(const gpu::TokenBatch& batch, 
   return outcomes.front();
 }
 
-Score Replicas::score(const std::vector<gpu::TokenBatch>& batches) {
+Score Replicas::score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt) {
   std::vector<gpu::LossTotals> each(replicas_.size());
-  on_each([&](size_t device, gpu::Replica& replica) {
-    for (const gpu::TokenBatch& batch : batches) each[device] += replica.evaluate(batch, share_of(batch, device));
+  on_each_together([&](size_t device, gpu::Replica& replica) {
+    for (const gpu::TokenBatch& batch : batches) {
+      if (interrupt.stop_requested()) throw gpu::Interrupted();
+      each[device] += replica.evaluate(batch, share_of(batch, device));
+    }
   });
   std::array<double, 2> sums{};
   for (const gpu::LossTotals& totals : each) sums = {sums[0] + totals.nll, sums[1] + totals.correct};
@@ -130,7 +150,7 @@ Score Replicas::score(const std::vector<gpu::TokenBatch>& batches) {
 std::vector<std::vector<int32_t>> Replicas::search(std::span<const gpu::SearchRequest> requests,
                                                    const gpu::SearchOptions& options) {
   std::vector<std::vector<int32_t>> results(requests.size());
-  on_each([&](size_t device, gpu::Replica& replica) {
+  on_each_together([&](size_t device, gpu::Replica& replica) {
     std::vector<gpu::SearchRequest> own;
     size_t place = seats_.first + device;
     for (size_t index = place; index < requests.size(); index += seats_.total) own.push_back(requests[index]);

@@ -41,8 +41,9 @@ class Replicas {
   /// A step on all the devices.
   std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, const StepOrder& order);
 
-  // These share their work among all devices.
-  Score score(const std::vector<gpu::TokenBatch>& batches);
+  // These share their work among all devices. If one rank fails, or is interrupted, all throw: the latter
+  // gpu::Interrupted.
+  Score score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt = {});
   std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests,
                                            const gpu::SearchOptions& options);
   /// For work that is not shared.
@@ -66,6 +67,8 @@ class Replicas {
 
  private:
   void on_each(const std::function<void(size_t, gpu::Replica&)>& work) const;
+  /// The same, but every rank throws if any does, so that they stay in step.
+  void on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const;
   gpu::Share share_of(const gpu::TokenBatch& batch, size_t device) const;
   /// Each lane's state, from the device that trains it.
   std::vector<gpu::HostTensor> carried() const;

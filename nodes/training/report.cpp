@@ -2,6 +2,7 @@
 
 #include "nodes/common/checksum.h"
 
+#include "nodes/common/limits.h"
 #include "nodes/training/report_json.h"
 
 namespace flowtrain {
@@ -58,18 +59,22 @@ std::string to_json(const Report& report) {
     if (count > 0) json["dropped_later"][reason] = count;
   }
   if (run != nullptr) {
+    if (run->too_long_tokens > 0) json["too_long_tokens"] = run->too_long_tokens;
     json["skipped_steps"] = run->skipped_steps;
     json["best_step"] = run->best_step != 0 ? run->best_step : run->progress.steps;
     json["valid"] = json_of(run->best_scores);
     json["test"] = json_of(report.test);
+    if (!report.bleu_tokenizers.empty()) json["tokenize"] = report.bleu_tokenizers;
   }
   return text_of(json);
 }
 
-bool reports_finish(const Path& path, int64_t step) {
+bool reports_finish(const Path& path, int64_t step) try {
   if (!std::filesystem::is_regular_file(path)) return false;
-  Json json = Json::parse(read_file(path), nullptr, false);
+  Json json = Json::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
   return json.is_object() && json["status"] == "finished" && json["steps"] == step;
+} catch (const std::runtime_error&) {
+  return false;  // The run then writes it anew.
 }
 
 }  // namespace flowtrain

@@ -18,6 +18,7 @@ struct Report {
   const RunState* run = nullptr;                  ///< None where nothing was trained.
   std::optional<Progress> fed;                    ///< To an outside trainer.
   Scores test;
+  std::map<std::string, std::string> bleu_tokenizers;  ///< By the held-out set's key.
 };
 
 std::string to_json(const Report& report);

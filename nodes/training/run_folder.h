@@ -17,6 +17,14 @@ class RunFolder {
   std::optional<Path> move_run_aside();
   /// Writes job.toml, or job.resolved.toml where the first is the user's own.
   void write_job(const std::string& toml);
+  /// Copies the log to the folder from now on, or warns that it cannot.
+  void open_log() const;
+  /// Where there is no room for it, the profile makes way.
+  void write_report(const std::string& json) const;
+
+  /// For a job file that a run wrote, and that lies in a run's folder other than `output`: that folder, as it has been
+  /// copied or moved. None for any other file, or if `output` has been edited since.
+  static std::optional<Path> moved_to(const Path& job_file, const Path& output);
 
   Path checkpoints() const { return path_ / "checkpoints"; }
   /// All that a run with `[pipe]` has of checkpoints.

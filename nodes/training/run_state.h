@@ -25,6 +25,7 @@ struct RunState {
   std::vector<Account>
       accounts;  ///< The datasets', as far as any are known. One that is whole gives an epoch's length.
   uint64_t too_long = 0;
+  uint64_t too_long_tokens = 0;  ///< Lost to drops and cuts for length.
   uint64_t bad_alignments = 0;
   uint64_t stages_begun = 0;
 
@@ -36,7 +37,9 @@ struct RunState {
   std::vector<std::string> device_choices;
 
   int64_t validated_step = 0;
-  int64_t best_step = 0;  ///< 0 before any validation.
+  bool owes_validation = false;  ///< `validate.every` has brought one at this step, which has yet to end.
+  Scores origin_scores;          ///< Of `model.from`, before the first step.
+  int64_t best_step = 0;         ///< 0 before any validation.
   Scores best_scores;
   std::string valid_sets;  ///< Identifies the sets and the metric by which `best_step` is the best.
   std::string test_sets;   ///< Identifies those that a report of this step scores.

@@ -8,6 +8,7 @@
 
 #include "nodes/common/checksum.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 #include "nodes/common/wording.h"
 
@@ -109,6 +110,10 @@ std::vector<gpu::HostTensor> parse_safetensors(std::string_view content,
   content.remove_prefix(sizeof(length));
   if (content[0] != '{') throw std::runtime_error("is damaged, or not a safetensors file");
   if (length > content.size()) throw std::runtime_error("is cut short, within its header");
+  if (length > limits::state_bytes)
+    throw std::runtime_error(
+        fmt::format("has a header of more than {} MiB, which is the limit", limits::state_bytes >> 20));
+  limits::check_json_depth(content.substr(0, length));
   try {
     Json index = Json::parse(content.substr(0, length));
     if (const std::string format = index.value(Json::json_pointer("/__metadata__/flowtrain_format"), "1");

@@ -35,6 +35,10 @@ struct Score {
 /// By the set's name.
 using Scores = std::map<std::string, Score>;
 
+/// How BLEU divides a text into words, as sacreBLEU's tokenizers of these names do.
+enum class BleuTokenizer : std::uint8_t { mteval_13a, chinese, international, characters };
+inline constexpr std::array<std::string_view, 4> bleu_tokenizer_names{"13a", "zh", "intl", "char"};
+
 /// How held-out sets are scored.
 struct ScoringOptions {
   static constexpr int widest_beam = 64;
@@ -42,8 +46,11 @@ struct ScoringOptions {
   bool decodes = false;    ///< Whether to compare the model's own outputs with the targets.
   bool by_record = false;  ///< Whether each record's log-probability will be asked for.
   int beam = 1;
-  uint64_t max_records = UINT64_MAX;  ///< Of each validation set, from its start.
-  size_t samples = 0;                 ///< How many outputs to log at each validation.
+  bool allow_unknown = false;              ///< Whether an output may hold the unknown token.
+  std::optional<BleuTokenizer> tokenizer;  ///< None to choose by each set's targets.
+  int64_t max_length = INT64_MAX;          ///< The most tokens of a side that is scored whole.
+  uint64_t max_records = UINT64_MAX;       ///< Of each validation set, from its start.
+  size_t samples = 0;                      ///< How many outputs to log at each validation.
 };
 
 /// What decides the best checkpoint.

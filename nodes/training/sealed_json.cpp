@@ -2,6 +2,7 @@
 
 #include "nodes/common/checksum.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 
 namespace flowtrain {
@@ -28,6 +29,7 @@ std::string seal(nlohmann::json json, int format) {
 }
 
 nlohmann::json unseal(std::string text, int newest_format) {
+  limits::check_json_depth(text);
   nlohmann::json json = nlohmann::json::parse(text);
   text.replace(place_of_checksum(text), blank_checksum.size(), blank_checksum);
   if (json.at("checksum") != to_hex(checksum(text))) throw std::runtime_error("is damaged: its checksum is wrong");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nodes/corpus/utf8.h"
+#include "nodes/training/bleu_tokenizers.h"
 
 namespace flowtrain {
 namespace {
@@ -12,71 +13,40 @@ namespace {
 using Text = std::u32string;
 using TextView = std::u32string_view;
 
-/// As Python splits text.
-bool is_space(char32_t code) { return is_white_space(code) || (code >= 0x1c && code <= 0x1f); }
-bool is_digit(char32_t code) { return code >= '0' && code <= '9'; }
-bool is_stop(char32_t code) { return code == '.' || code == ','; }
-
 /// Without white space at its end.
 Text characters_of(std::string_view utf8) {
   Text text;
   while (!utf8.empty()) text += take_character(utf8);
-  while (!text.empty() && is_space(text.back())) text.pop_back();
+  while (!text.empty() && is_python_space(text.back())) text.pop_back();
   return text;
 }
 
 std::vector<TextView> split(TextView text) {
   std::vector<TextView> words;
-  for (const auto* start = text.begin(); (start = std::find_if_not(start, text.end(), is_space)) != text.end();) {
-    start = words.emplace_back(start, std::find_if(start, text.end(), is_space)).end();
+  for (const auto* start = text.begin();
+       (start = std::find_if_not(start, text.end(), is_python_space)) != text.end();) {
+    start = words.emplace_back(start, std::find_if(start, text.end(), is_python_space)).end();
   }
   return words;
 }
 
-void replace_all(Text& text, TextView from, TextView to) {
-  for (size_t at = 0; (at = text.find(from, at)) != Text::npos; at += to.size()) text.replace(at, from.size(), to);
+/// How often each n-gram of one length occurs.
+using Ngrams = std::unordered_map<TextView, int>;
+
+Ngrams ngrams_of(TextView text, size_t length) {
+  Ngrams ngrams;
+  for (size_t start = 0; start + length <= text.size(); ++start) ++ngrams[text.substr(start, length)];
+  return ngrams;
 }
 
-/// Puts spaces around one character of each pair that matches. As in a regular expression, pairs do not overlap.
-template <class Matches>
-Text set_apart(const Text& text, size_t which, const Matches& matches) {
-  Text result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (at + 1 == text.size() || !matches(text[at], text[at + 1])) {
-      result += text[at];
-      continue;
-    }
-    result += which == 0 ? Text{' ', text[at], ' ', text[at + 1]} : Text{text[at], ' ', text[at + 1], ' '};
-    ++at;
-  }
-  return result;
-}
+uint64_t count_of(size_t text_length, size_t length) { return text_length + 1 - std::min(text_length + 1, length); }
 
-/// The tokenization of NIST's mteval-v13a.
-Text tokenize_13a(Text text) {
-  constexpr std::array<std::array<TextView, 2>, 6> replacements{
-      {{U"<skipped>", U""}, {U"-\n", U""}, {U"&quot;", U"\""}, {U"&amp;", U"&"}, {U"&lt;", U"<"}, {U"&gt;", U">"}}};
-  for (const auto& [from, to] : replacements) replace_all(text, from, to);
-  Text spaced = U" ";
-  for (const char32_t code : text) {
-    const bool symbol = TextView(U" !\"#$%&()*+/:;<=>?@[\\]^_`{|}~").find(code) != TextView::npos;
-    spaced += symbol ? Text{' ', code, ' '} : Text{code};
+uint64_t count_shared(const Ngrams& output, const Ngrams& reference) {
+  uint64_t shared = 0;
+  for (const auto& [ngram, count] : output) {
+    if (const auto found = reference.find(ngram); found != reference.end()) shared += std::min(count, found->second);
   }
-  spaced = set_apart(spaced + U" ", 1, [](char32_t a, char32_t b) { return !is_digit(a) && is_stop(b); });
-  spaced = set_apart(spaced, 0, [](char32_t a, char32_t b) { return is_stop(a) && !is_digit(b); });
-  return set_apart(spaced, 1, [](char32_t a, char32_t b) { return is_digit(a) && b == '-'; });
-}
-
-TextScorer::Counts count_ngrams(TextView output, TextView reference, size_t length) {
-  TextScorer::Counts counts;
-  std::unordered_map<TextView, int> unmatched;
-  for (; counts.reference + length <= reference.size(); ++counts.reference)
-    ++unmatched[reference.substr(counts.reference, length)];
-  for (; counts.output + length <= output.size(); ++counts.output) {
-    const auto found = unmatched.find(output.substr(counts.output, length));
-    if (found != unmatched.end() && found->second-- > 0) ++counts.shared;
-  }
-  return counts;
+  return shared;
 }
 
 void add_to(TextScorer::Counts& total, const TextScorer::Counts& counts) {
@@ -85,31 +55,83 @@ void add_to(TextScorer::Counts& total, const TextScorer::Counts& counts) {
 
 double ratio(uint64_t part, uint64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
+double chrf_of(std::span<const TextScorer::Counts> orders) {
+  constexpr double beta_squared = 4;
+  double precision = 0;
+  double recall = 0;
+  int used = 0;
+  for (const TextScorer::Counts& counts : orders) {
+    if (counts.output == 0 || counts.reference == 0) continue;
+    precision += ratio(counts.shared, counts.output);
+    recall += ratio(counts.shared, counts.reference);
+    ++used;
+  }
+  if (precision + recall == 0) return 0;
+  precision /= used;
+  recall /= used;
+  return 100 * ((1 + beta_squared) * precision * recall / (beta_squared * precision + recall));
+}
+
 }  // namespace
 
-void TextScorer::add(std::string_view output, std::string_view reference) {
-  std::array texts{characters_of(output), characters_of(reference)};
+void TextScorer::add(std::string_view output, std::span<const std::string_view> references) {
+  std::vector<Text> texts{characters_of(output)};
+  std::ranges::transform(references, std::back_inserter(texts), characters_of);
   ++pairs_;
-  matches_ += split(texts[0]) == split(texts[1]) ? 1 : 0;
+  const auto matches = [&](const Text& reference) { return split(reference) == split(texts[0]); };
+  matches_ += std::any_of(texts.begin() + 1, texts.end(), matches) ? 1 : 0;
+  add_words(texts);
+  add_characters(std::move(texts));
+}
 
+/// An n-gram counts as often as any one reference has it, and the length is that of the nearest, or the shorter.
+void TextScorer::add_words(const std::vector<Text>& texts) {
   // With a number for each word, words are counted as characters are.
-  const std::array tokenized{tokenize_13a(texts[0]), tokenize_13a(texts[1])};
-  std::unordered_map<TextView, char32_t> numbers;
-  std::array<Text, 2> words;
-  for (size_t side = 0; side < 2; ++side) {
-    for (const TextView word : split(tokenized[side]))
-      words[side] += numbers.try_emplace(word, numbers.size()).first->second;
-    std::erase_if(texts[side], is_space);
+  std::unordered_map<Text, char32_t> numbers;
+  std::vector<Text> words(texts.size());
+  for (size_t index = 0; index < texts.size(); ++index) {
+    const Text tokenized = tokenize_for_bleu(tokenizer_, texts[index]);
+    for (const TextView word : split(tokenized))
+      words[index] += numbers.try_emplace(Text(word), numbers.size()).first->second;
   }
-  for (size_t order = 0; order < words_.size(); ++order)
-    add_to(words_[order], count_ngrams(words[0], words[1], order + 1));
-  for (size_t order = 0; order < std::min(characters_.size(), texts[1].size()); ++order) {
-    add_to(characters_[order], count_ngrams(texts[0], texts[1], order + 1));
+  const std::span<const Text> references = std::span(words).subspan(1);
+  const size_t nearest = std::ranges::min_element(references, {}, [&](const Text& reference) {
+                           return std::pair(std::abs(std::ssize(reference) - std::ssize(words[0])), reference.size());
+                         })->size();
+  for (size_t length = 1; length <= words_.size(); ++length) {
+    Ngrams most;
+    for (const Text& reference : references) {
+      for (const auto& [ngram, count] : ngrams_of(reference, length)) most[ngram] = std::max(most[ngram], count);
+    }
+    add_to(words_[length - 1], {count_of(words[0].size(), length), count_of(nearest, length),
+                                count_shared(ngrams_of(words[0], length), most)});
   }
 }
 
+/// The reference that gives this output the best score counts.
+void TextScorer::add_characters(std::vector<Text> texts) {
+  for (Text& text : texts) std::erase_if(text, is_python_space);
+  decltype(characters_) best{};
+  double best_score = -1;
+  for (const Text& reference : std::span(texts).subspan(1)) {
+    decltype(characters_) own{};
+    for (size_t length = 1; length <= std::min(own.size(), reference.size()); ++length) {
+      own[length - 1] = {count_of(texts[0].size(), length), count_of(reference.size(), length),
+                         count_shared(ngrams_of(texts[0], length), ngrams_of(reference, length))};
+    }
+    if (chrf_of(own) <= best_score) continue;
+    best_score = chrf_of(own);
+    best = own;
+  }
+  for (size_t order = 0; order < best.size(); ++order) add_to(characters_[order], best[order]);
+}
+
+bool has_four_words(BleuTokenizer tokenizer, std::string_view text) {
+  return split(tokenize_for_bleu(tokenizer, characters_of(text))).size() >= 4;
+}
+
 TextScore TextScorer::score() const {
-  return {.exact_match = pairs_ == 0 ? 0 : ratio(matches_, pairs_), .bleu = bleu(), .chrf = chrf()};
+  return {.exact_match = pairs_ == 0 ? 0 : ratio(matches_, pairs_), .bleu = bleu(), .chrf = chrf_of(characters_)};
 }
 
 double TextScorer::bleu() const {
@@ -123,21 +145,6 @@ double TextScorer::bleu() const {
   }
   const double log_brevity = std::min(0.0, 1 - ratio(words_.front().reference, words_.front().output));
   return 100 * std::exp(log_brevity + log_precisions / static_cast<double>(words_.size()));
-}
-
-double TextScorer::chrf() const {
-  constexpr double beta_squared = 4;
-  double precision = 0;
-  double recall = 0;
-  int orders = 0;
-  for (const Counts& counts : characters_) {
-    if (counts.output == 0 || counts.reference == 0) continue;
-    precision += ratio(counts.shared, counts.output);
-    recall += ratio(counts.shared, counts.reference);
-    ++orders;
-  }
-  if (precision + recall == 0) return 0;
-  return 100 * (1 + beta_squared) * precision * recall / (beta_squared * precision + recall) / orders;
 }
 
 }  // namespace flowtrain

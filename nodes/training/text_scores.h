@@ -2,18 +2,23 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "nodes/training/scores.h"
 
 namespace flowtrain {
 
-/// Compares a corpus of outputs with one reference each. BLEU and chrF are those that sacreBLEU 2 gives by default:
-/// `nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp` and `nrefs:1|case:mixed|eff:yes|nc:6|nw:0|space:no`.
+/// Compares a corpus of outputs with their references. BLEU and chrF are those that sacreBLEU 2 gives by default:
+/// `case:mixed|eff:no|smooth:exp` and `case:mixed|eff:yes|nc:6|nw:0|space:no`.
 class TextScorer {
  public:
-  /// Both are valid UTF-8.
-  void add(std::string_view output, std::string_view reference);
+  explicit TextScorer(BleuTokenizer tokenizer = BleuTokenizer::mteval_13a) : tokenizer_(tokenizer) {}
+
+  /// All are valid UTF-8, and there is at least one reference.
+  void add(std::string_view output, std::span<const std::string_view> references);
+  void add(std::string_view output, std::string_view reference) { add(output, {&reference, 1}); }
   TextScore score() const;
 
   /// Of the n-grams of one length.
@@ -24,13 +29,19 @@ class TextScorer {
   };
 
  private:
+  void add_words(const std::vector<std::u32string>& texts);
+  void add_characters(std::vector<std::u32string> texts);
   double bleu() const;
-  double chrf() const;
+
+  BleuTokenizer tokenizer_;
 
   std::array<Counts, 4> words_{};
   std::array<Counts, 6> characters_{};
   uint64_t pairs_ = 0;
   uint64_t matches_ = 0;
 };
+
+/// BLEU is 0 on a corpus in which no text has.
+bool has_four_words(BleuTokenizer tokenizer, std::string_view text);
 
 }  // namespace flowtrain

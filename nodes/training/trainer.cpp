@@ -17,25 +17,42 @@ namespace {
 constexpr int64_t most_skips = 5;
 constexpr std::string_view steady_it = "Lower optimizer.rate, lengthen optimizer.warmup, or set optimizer.clip.";
 
-void check_finite(double value, std::string_view what, int64_t step) {
-  if (std::isfinite(value)) return;
-  throw std::runtime_error(
-      fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  {}", what, step, steady_it));
+/// The longest held-out record that is sure to be scored in moments.
+constexpr int64_t quickly_scored = 16384;
+
+std::string not_finite(std::string_view what, int64_t step) {
+  return fmt::format("the {} is not finite at step {}. No checkpoint holds that step.\n  {}", what, step, steady_it);
 }
 
 }  // namespace
 
 Trainer::Trainer(const TrainingPlan& plan, const Parts& parts)
-    : parts_(parts),
+    : plan_(plan),
+      parts_(parts),
       state_(parts.state),
       controller_(plan, parts.state),
       seconds_(state_.progress.seconds),
       saved_step_(state_.progress.steps) {}
 
-void Trainer::train(const Ports& ports) {
+void Trainer::begin(const Ports& ports) {
+  if (!ports.validations) return;
   // A fault in a held-out set must show before the first step.
-  if (ports.validations) ports.validations->await_reader();
-  if (controller_.validates_first()) run_validation(ports);
+  ports.validations->await_reader();
+  const int64_t longest = parts_.held_out.longest();
+  if (state_.progress.steps == 0 && longest > state_.micro_tokens) parts_.held_out.try_longest();
+  // No signal can cut one record's scoring short, and a scheduler would not wait for it.
+  saves_before_validating_ = longest > quickly_scored;
+  if (controller_.validates_first()) {
+    run_validation(ports);
+    state_.origin_scores = scores_;
+  }
+  if (!controller_.owes_validation()) return;
+  run_validation(ports);
+  save(ports);
+}
+
+void Trainer::train(const Ports& ports) {
+  begin(ports);
 
   const std::stop_token interrupt = parts_.interruption.token();
   while (!controller_.finished()) {
@@ -45,18 +62,45 @@ void Trainer::train(const Ports& ports) {
       controller_.pass(*batch);
       moved_ = true;
     } else {
+      last_batch_ = batch;
+      if (state_.progress.steps == 0) first_batch_ = batch;
       take_step(ports, *batch);
     }
   }
 
   settle();
   // A run that has skipped every one of its few steps has learned nothing.
-  if (state_.skipped_steps > 0 && state_.skipped_steps == state_.progress.steps)
-    check_finite(NAN, "gradient", state_.progress.steps);
+  if (last_batch_ && !updated_ && (controller_.finished() || state_.skipped_steps == state_.progress.steps))
+    throw Diverged(not_finite("gradient", state_.progress.steps), true);
   // A run that was stopped, and whose `until` was then lowered, has yet to be validated at its end.
-  const bool validate = controller_.finished() && controller_.unvalidated();
+  const bool validate = controller_.finished() && controller_.unvalidated() && !cut_short_;
   if (validate) run_validation(ports);
   if (validate || moved_ || saved_step_ != state_.progress.steps) save(ports);
+  if (controller_.finished()) warn_if_worse_than_at_first();
+}
+
+double Trainer::loss_on(const Batch& batch) {
+  gpu::TokenBatch tokens = batch.tokens;
+  tokens.continues = false;
+  return parts_.replicas.score({&tokens, 1}).loss;
+}
+
+void Trainer::check_weights() {
+  const int64_t step = state_.progress.steps;
+  if (!last_batch_ || std::exchange(checked_step_, step) == step || std::isfinite(loss_on(*last_batch_))) return;
+  throw Diverged(not_finite("loss", step), !updated_);
+}
+
+void Trainer::warn_if_worse_than_at_first() {
+  if (!last_batch_) return;
+  // A resumed run has only guessing to compare with.
+  const double guessing = std::log(static_cast<double>(parts_.vocabularies.target().size()));
+  const double before = first_batch_ ? first_loss_ : guessing;
+  const double after = loss_on(first_batch_ ? *first_batch_ : *last_batch_);
+  if (after <= (first_batch_ ? 1.25 * before + 0.1 : 4 * before + 1)) return;
+  log::warning(
+      fmt::format("the model has got worse: its loss on a batch that it trained on is {:.4g}, where {} {:.4g}.\n  {}",
+                  after, first_batch_ ? "it began with" : "guessing gives", before, steady_it));
 }
 
 bool Trainer::all_go_on(const Batch* batch) {
@@ -83,6 +127,13 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
     ticked_ = Clock::now();
   }
   const Controller::Step step = controller_.begin_step(batch);
+  // A cosine's last step has a rate of 0 by design.
+  if (std::exchange(last_rate_, step.rate) > 0 && step.rate == 0 && !controller_.finished()) {
+    log::warning(
+        fmt::format("the rate has come to 0 at step {}, before the run's end, so steps now change nothing.\n  Set "
+                    "optimizer.min_rate, or let the schedule end later.",
+                    state_.progress.steps));
+  }
   auto outcome = ports.devices.train(batch, {state_.progress.steps, step.rate, step.dropout});
   // Only now that the devices have this step to work on do we wait for the one before.
   settle();
@@ -101,9 +152,10 @@ void Trainer::take_step(const Ports& ports, const Batch& batch) {
 
   settle();
   tick(true);
+  if (due.validate && saves_before_validating_ && state_.skipped_in_a_row == 0) save(ports);
   const bool best = due.validate && run_validation(ports);
   // While steps are being skipped, a save could push the last good checkpoint out.
-  if (best || (due.save && state_.skipped_in_a_row == 0)) save(ports);
+  if (best || ((due.save || saved_step_ == state_.progress.steps) && state_.skipped_in_a_row == 0)) save(ports);
 }
 
 void Trainer::settle() {
@@ -112,7 +164,9 @@ void Trainer::settle() {
   const gpu::StepOutcome outcome = pending.outcome();
   if (!std::isfinite(outcome.update.gradient_norm)) return skip(pending);
   Metrics::Step step = pending.step;
-  check_finite(outcome.totals.loss, "loss", step.progress.steps);
+  if (!std::isfinite(outcome.totals.loss)) throw Diverged(not_finite("loss", step.progress.steps), !updated_);
+  updated_ = true;
+  if (step.progress.steps == 1) first_loss_ = outcome.totals.nll / static_cast<double>(step.tokens);
   state_.skipped_in_a_row = 0;
 
   step.loss = outcome.totals.loss;
@@ -133,9 +187,11 @@ void Trainer::skip(const Pending& pending) {
       number, to_hex(pending.digest), step.progress.epochs, counted(pending.sequences, "sequence"),
       counted(step.tokens, "token"), toml_string(parts_.vocabularies.target().decode(pending.first_target))));
   if (++state_.skipped_in_a_row < most_skips) return;
-  throw std::runtime_error(fmt::format(
-      "the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
-      number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it));
+  throw Diverged(
+      fmt::format(
+          "the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
+          number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it),
+      !updated_);
 }
 
 double Trainer::tick(bool training) {
@@ -149,9 +205,26 @@ double Trainer::tick(bool training) {
 }
 
 bool Trainer::run_validation(const Ports& ports) {
-  ports.validations->put({state_.progress.steps});
+  ports.validations->put({state_.progress.steps, controller_.finished()});
   ports.validations->await_reader();
   tick(false);
+  try {
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  } catch (const gpu::Interrupted&) {
+    cut_short_ = true;
+    all_go_on(nullptr);  // Every rank must hear of the signal.
+    log::info(fmt::format("the validation of step {} is cut short, and the next start begins with it",
+                          state_.progress.steps));
+    return false;
+  } catch (const std::exception& error) {
+    if (state_.progress.steps == 0) throw;
+    save(ports);
+    ports.saves.await_reader();
+    throw std::runtime_error(fmt::format("the validation of step {} failed, and that step is saved: {}",
+                                         state_.progress.steps, error.what()));
+  }
+  checked_step_ = state_.progress.steps;
+  if (state_.progress.steps > 0) warn_of_still_metric();
   // The first weights are no checkpoint, and so cannot be the best.
   const bool best = state_.progress.steps > 0 && controller_.judge(scores_);
   if (parts_.metrics != nullptr) parts_.metrics->add("valid", state_.progress.steps, scores_, best);
@@ -159,9 +232,22 @@ bool Trainer::run_validation(const Ports& ports) {
   return best;
 }
 
+void Trainer::warn_of_still_metric() {
+  constexpr int suspicious = 3;
+  still_validations_ =
+      plan_.metric.cost(scores_) == 0 && plan_.metric.kind >= Metric::Kind::accuracy ? still_validations_ + 1 : 0;
+  if (still_validations_ != suspicious) return;
+  log::warning(
+      fmt::format("{} has been 0 in {} validations in a row, so it cannot tell the checkpoints apart{}.\n  Choose "
+                  "another validate.metric, such as \"chrf\" or \"loss\".",
+                  Metric::names[static_cast<size_t>(plan_.metric.kind)], suspicious,
+                  plan_.loss_breaks_zeros ? ", and the loss does" : ""));
+}
+
 void Trainer::save(const Ports& ports) {
   ports.saves.await_reader();
   parts_.replicas.machines().gather({});  // No rank comes here whose sums have failed.
+  check_weights();
   // Otherwise the clock moves with steps alone, so that time cannot end a run between two of them.
   if (controller_.finished()) state_.progress.seconds = seconds_;
   SaveRequest request{state_};
@@ -174,14 +260,25 @@ void Trainer::validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet
                        MemoryBudget& budget) {
   const MemoryLease lease = parts_.held_out.take_in(sets, budget);
   while (const std::optional<ValidateRequest> request = requests.next()) {
-    scores_ = score("valid", request->step);
-    samples_ = parts_.held_out.samples();
+    try {
+      scores_ = score("valid", request->step, request->finished);
+      samples_ = parts_.held_out.samples();
+    } catch (const std::bad_alloc&) {
+      failure_ = std::make_exception_ptr(
+          std::runtime_error("the machine is out of memory.\n  Lower validate.beam or validate.max_length."));
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
   }
 }
 
-Scores Trainer::score(const std::string& role, int64_t step) const {
-  Scores scores = parts_.held_out.score(role);
-  for (const auto& [name, score] : scores) check_finite(score.loss, "held-out loss on " + name, step);
+Scores Trainer::score(const std::string& role, int64_t step, bool finished) const {
+  Scores scores = parts_.held_out.score(role, finished);
+  for (const auto& [name, score] : scores) {
+    if (std::isfinite(score.loss)) continue;
+    throw std::runtime_error(
+        fmt::format("the held-out loss on {} is not finite at step {}.\n  {}", name, step, steady_it));
+  }
   return scores;
 }
 
@@ -197,17 +294,20 @@ void Trainer::checkpoint(const graph::Inlet<SaveRequest>& requests) const {
   }
 }
 
-Scores Trainer::test() {
-  if (!parts_.held_out.has("test")) return {};
+std::optional<Scores> Trainer::test() try {
+  if (!parts_.held_out.has("test")) return Scores();
   const int64_t step = state_.best_step != 0 ? state_.best_step : state_.progress.steps;
   if (step != state_.progress.steps) {
     parts_.replicas.load_weights(parts_.checkpoints != nullptr ? Checkpoint(parts_.checkpoints->path_of(step)).weights()
                                                                : std::vector<gpu::HostTensor>{});
   }
-  Scores scores = score("test", step);
+  Scores scores = score("test", step, true);
   if (parts_.metrics != nullptr) parts_.metrics->add("test", step, scores, false);
   if (parts_.metrics != nullptr) parts_.metrics->sync(parts_.file_system);
   return scores;
+} catch (const gpu::Interrupted&) {
+  all_go_on(nullptr);
+  return std::nullopt;
 }
 
 }  // namespace flowtrain

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "graph/graph.h"
 #include "graph/ports.h"
 #include "nodes/training/checkpoints.h"
 #include "nodes/training/controller.h"
@@ -15,6 +16,7 @@ namespace flowtrain {
 /// From the train node to the validate node, which has the replicas until it asks for the next.
 struct ValidateRequest {
   int64_t step = 0;
+  bool finished = false;  ///< It is the run's last.
 
   size_t bytes() const { return sizeof(*this); }
 };
@@ -26,6 +28,18 @@ struct SaveRequest {
 
   /// One snapshot is part of the model's memory, and there is never a second.
   size_t bytes() const { return sizeof(*this); }
+};
+
+/// The weights no longer give a finite loss or gradient.
+class Diverged : public std::runtime_error, public graph::KeepsItsType {
+ public:
+  Diverged(const std::string& message, bool at_start) : std::runtime_error(message), at_start_(at_start) {}
+
+  /// Whether they were so from this start's first step on, which puts the blame on the checkpoint that it resumed.
+  bool at_start() const { return at_start_; }
+
+ private:
+  bool at_start_;
 };
 
 /// The bodies of the train, validate and checkpoint nodes, each for a thread of its own. They carry out what the
@@ -50,10 +64,13 @@ class Trainer {
     graph::Outlet<SaveRequest> saves;
   };
 
+  /// `plan` must outlive it.
   Trainer(const TrainingPlan& plan, const Parts& parts);
 
   /// Trains until the plan or the batches end, or an interruption, and saves. A step whose gradient is not finite
-  /// changes no weight, and several in a row throw.
+  /// changes no weight, and several in a row throw Diverged. So do weights whose loss is not finite, which are never
+  /// saved.
+  /// If a validation fails, it saves the steps before it throws.
   void train(const Ports& ports);
   /// Takes in all of the held-out sets, and only then answers requests.
   void validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,
@@ -61,7 +78,11 @@ class Trainer {
   void checkpoint(const graph::Inlet<SaveRequest>& requests) const;
 
   /// Once the graph has ended: scores the test sets with the best checkpoint, which the replicas then hold.
-  Scores test();
+  /// None if an interruption cuts that short.
+  std::optional<Scores> test();
+
+  /// Whether an interruption has cut a validation short, which the next start then makes up for.
+  bool cut_short() const { return cut_short_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -84,10 +105,20 @@ class Trainer {
   void skip(const Pending& pending);
   /// Counts the time since the last call, and gives the run's seconds, by the clock of rank 0.
   double tick(bool training);
+  /// What comes before this start's first step.
+  void begin(const Ports& ports);
+  /// Returns whether the scores are the best so far.
   bool run_validation(const Ports& ports);
+  void warn_of_still_metric();
+  /// The loss of the weights as they are now.
+  double loss_on(const Batch& batch);
+  /// Throws unless the weights give a finite loss.
+  void check_weights();
+  void warn_if_worse_than_at_first();
   void save(const Ports& ports);
-  Scores score(const std::string& role, int64_t step) const;
+  Scores score(const std::string& role, int64_t step, bool finished) const;
 
+  const TrainingPlan& plan_;
   Parts parts_;
   RunState& state_;
   Controller controller_;
@@ -96,7 +127,19 @@ class Trainer {
   double seconds_;
   int64_t saved_step_;
   bool moved_ = false;  ///< The cursor has moved with no step.
+  bool cut_short_ = false;
+  bool saves_before_validating_ = false;
+  // Of this start.
+  bool updated_ = false;       ///< Some step has changed the weights.
+  int64_t checked_step_ = -1;  ///< The last at which the loss was seen to be finite.
+  double last_rate_ = 0;
+  int still_validations_ = 0;  ///< In a row, with a metric of 0.
+  std::shared_ptr<const Batch> last_batch_;
+  std::shared_ptr<const Batch> first_batch_;  ///< Only if it was the run's first.
+  double first_loss_ = INFINITY;
+
   // The validate node's answer.
+  std::exception_ptr failure_;
   Scores scores_;
   std::string samples_;
 };

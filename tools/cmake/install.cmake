@@ -33,7 +33,7 @@ install(FILES README.md LICENSE DESTINATION share/doc/flowtrain COMPONENT progra
 install(DIRECTORY docs configs DESTINATION share/doc/flowtrain USE_SOURCE_PERMISSIONS COMPONENT program PATTERN runs EXCLUDE)
 
 # The public headers are copied under flowtrain/, so that none can be taken for a header of the user's.
-foreach(header nodes/library/runner.h nodes/library/batch_reader.h graph/buffer.h graph/cores.h graph/drawing.h
+foreach(header nodes/library/runner.h nodes/library/batch_reader.h graph/buffer.h graph/condition.h graph/cores.h graph/drawing.h
                graph/graph.h graph/meter.h graph/node.h graph/ports.h graph/profile.h graph/stages.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)

@@ -2,6 +2,9 @@
 
 // One function for each command. Each gives the exit status, or throws.
 
+#include <unistd.h>
+
+#include "nodes/common/terminal.h"
 #include "nodes/job/opustrainer/translation.h"
 #include "nodes/job/setting.h"
 
@@ -30,7 +33,14 @@ struct OpusTrainerArguments {
 
 int opustrainer_command(const OpusTrainerArguments& given);
 
-/// Writes a command's result, and throws if it cannot.
-inline void print(std::string_view text) { File::standard_output().write(text); }
+/// Writes a command's result, which names may be part of, and throws if it cannot.
+inline void print(std::string_view text) { File::standard_output().write(escape_controls(text)); }
+
+/// The same for records and a model's outputs, which are escaped only for a terminal.
+inline void print_text(std::string_view text) {
+  static const bool terminal = isatty(STDOUT_FILENO) == 1;
+  if (terminal) return print(text);
+  File::standard_output().write(text);
+}
 
 }  // namespace flowtrain

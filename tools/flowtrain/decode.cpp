@@ -18,9 +18,17 @@ namespace {
 
 using Format = std::function<std::string(std::string)>;
 
-/// `done` counts the lines before these.
+/// Of the lines so far.
+struct Counts {
+  static constexpr uint64_t most_named = 5;
+
+  uint64_t done = 0;
+  uint64_t at_limit = 0;
+};
+
 void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std::vector<std::string> lines,
-            uint64_t& done, const Format& format) {
+            Counts& counts, const Format& format) {
+  uint64_t& done = counts.done;
   for (std::string& line : lines) {
     if (decoder.translates() && is_blank(line)) line.clear();
   }
@@ -33,23 +41,33 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
                                grouped(done), decoder.length(), decoder.translates() ? "last" : "first",
                                counted(output.cut, "token")));
     }
+    if (output.limit > 0 && counts.at_limit++ < Counts::most_named) {
+      log::warning(
+          fmt::format("the output for line {} is cut at the length limit of {}. --max-tokens sets that, as far as the "
+                      "model has positions",
+                      grouped(done), counted(output.limit, "token")));
+    }
     text += format(std::move(output.text)) + '\n';
   }
-  print(text);
+  print_text(text);
 }
 
 int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, const std::vector<std::string>& given,
                const Format& format) try {
-  uint64_t done = 0;
-  if (!given.empty()) {
+  Counts counts;
+  if (given.empty()) {
+    InputLines input;
+    for (std::vector<std::string> lines; !(lines = input.next()).empty();)
+      answer(decoder, options, lines, counts, format);
+  } else {
     std::vector<std::string> lines;
     lines.reserve(given.size());
     for (const std::string& line : given) lines.push_back(as_utf8(line, lines.size() + 1));
-    answer(decoder, options, lines, done, format);
-    return 0;
+    answer(decoder, options, lines, counts, format);
   }
-  InputLines input;
-  for (std::vector<std::string> lines; !(lines = input.next()).empty();) answer(decoder, options, lines, done, format);
+  if (counts.at_limit > Counts::most_named)
+    log::warning(
+        fmt::format("{} of {} are cut at the length limit", grouped(counts.at_limit), counted(counts.done, "output")));
   return 0;
 } catch (const std::system_error& error) {
   if (error.code() != std::errc::broken_pipe) throw;
@@ -62,10 +80,12 @@ int translate_command(const UseArguments& given) {
   constexpr int usual_beam = 4;
   const LoadedModel model({given.run, given.changes});
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
-  return answer_all(
-      model.decoder(),
-      {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty}, given.max_tokens}, {},
-      on_one_line);
+  return answer_all(model.decoder(),
+                    {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty},
+                     given.max_tokens,
+                     false,
+                     given.allow_unknown},
+                    {}, on_one_line);
 }
 
 int generate_command(const UseArguments& given) {
@@ -85,10 +105,11 @@ int generate_command(const UseArguments& given) {
                                   .top_p = given.top_p.value_or(1),
                                   .random = Random(given.seed, "generate"),
                                   .stop_at_end = !given.keep_going};
-  return answer_all(model.decoder(), {search, given.max_tokens, given.echo}, given.prompts, [&](std::string text) {
-    if (given.json) return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-    return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
-  });
+  return answer_all(model.decoder(), {search, given.max_tokens, given.echo, given.allow_unknown}, given.prompts,
+                    [&](std::string text) {
+                      if (given.json) return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+                      return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
+                    });
 }
 
 }  // namespace flowtrain

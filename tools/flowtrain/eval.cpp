@@ -13,8 +13,10 @@ namespace {
 /// Files on the command line make a set named test.given, which `--set` can then change.
 LoadedModel::Options options_of(const UseArguments& given) {
   std::vector<std::string> sets;
-  for (const auto& [key, paths] :
-       {std::pair("files", given.files), {"source", given.source}, {"target", given.target}}) {
+  for (const auto& [key, paths] : {std::pair("files", given.files),
+                                   {"source", given.source},
+                                   {"target", given.target},
+                                   {"references", given.references}}) {
     std::vector<std::string> quoted;
     std::ranges::transform(paths, std::back_inserter(quoted), toml_string);
     if (!paths.empty()) sets.push_back(fmt::format("test.given.{}=[{}]", key, listed(quoted)));
@@ -23,6 +25,7 @@ LoadedModel::Options options_of(const UseArguments& given) {
     throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
   LoadedModel::Options options{given.run, given.changes, sets.empty(), given.only};
   options.changes.sets.insert(options.changes.sets.begin(), sets.begin(), sets.end());
+  if (!given.tokenize.empty()) options.changes.sets.push_back("validate.tokenize=" + toml_string(given.tokenize));
   return options;
 }
 
@@ -33,7 +36,9 @@ int eval_command(const UseArguments& given) {
   if (model.job().held_out.empty())
     throw UsageError(given.run + " has no held-out set.\n  Give --files, or --source and --target.");
   ScoringOptions scoring{.decodes = model.has_pairs() && !given.no_decode,
-                         .beam = given.beam.value_or(model.job().scoring.beam)};
+                         .beam = given.beam.value_or(model.job().scoring.beam),
+                         .allow_unknown = given.allow_unknown,
+                         .tokenizer = model.job().scoring.tokenizer};
   std::string outputs_path = given.outputs;
   std::string scores_path = given.log_probabilities;
   if (!model.has_pairs() && scores_path.empty()) std::swap(outputs_path, scores_path);
@@ -55,7 +60,7 @@ int eval_command(const UseArguments& given) {
   std::string text;
   for (const std::string role : {"valid", "test"}) {
     std::string lines;
-    const Scores scores = sets.score(role, &lines);
+    const Scores scores = sets.score(role, true, &lines);
     if (outputs) outputs->write(lines);
     if (by_record) by_record->write(sets.log_probabilities(role));
     json[role] = json_of(scores);
@@ -66,6 +71,7 @@ int eval_command(const UseArguments& given) {
       text += fmt::format("{}.{}: {}\n", role, name, score.describe(", "));
     }
   }
+  if (scoring.decodes) json["tokenize"] = sets.bleu_tokenizers();
   print(given.json ? text_of(json) : text);
   return 0;
 }

@@ -11,8 +11,8 @@ namespace flowtrain {
 int export_command(const Path& run, const std::string& format, const Path& folder) {
   const std::vector<std::string> formats{"ctranslate2", "huggingface", "elmo"};
   if (std::ranges::count(formats, format) == 0) {
-    throw UsageError(fmt::format("--to {}: unknown format. Did you mean {}?\n  The formats are {}.", format,
-                                 nearest(format, formats), listed(formats)));
+    throw UsageError(fmt::format("--to {}: unknown format.{}\n  The formats are {}.", format,
+                                 did_you_mean(format, formats), listed(formats)));
   }
   if (folder.empty()) throw UsageError("DIR is empty.\n  Name a new or empty folder.");
   check_free(folder);

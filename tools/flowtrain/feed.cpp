@@ -26,12 +26,11 @@ int feed_command(const JobSource& source, const Path& report) {
                        .dropped_later = {{"bad_alignment", feeder ? feeder->bad_alignments() : 0}}}));
   };
 
-  File output = File::standard_output();
   // If it is a pipe, a larger one wakes its reader less often.
   ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, 1 << 20);
   const auto write = [&](const Feeder::Lines& lines) {
     try {
-      output.write(lines.text);
+      print_text(lines.text);
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::broken_pipe) throw;
       return false;

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/wording.h"
@@ -13,9 +15,10 @@ namespace {
 /// Its devices may differ, and a trial has fewer nodes.
 void require_own_profile(const Job& job, const graph::Graph& graph, const RunProfile& profile, const Path& file) {
   std::vector<std::string> strangers;
+  std::set<std::string> own;
+  for (const graph::Node& node : graph.nodes()) own.insert(node.spec.name());
   for (const graph::NodeProfile& node : profile.graph.nodes) {
-    const auto same = [&](const graph::Node& own) { return own.spec.name() == node.name; };
-    if (node.kind != "train" && std::ranges::none_of(graph.nodes(), same)) strangers.push_back(node.name);
+    if (node.kind != "train" && !own.contains(node.name)) strangers.push_back(node.name);
   }
   if (strangers.empty() && (profile.job.empty() || profile.job == signature_of(job))) return;
   throw UsageError(fmt::format(

@@ -70,6 +70,7 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
   command->add_option("--beam", given.beam, name == "translate" ? "The search's width (4)" : "The search's width")
       ->type_name("N")
       ->check(CLI::Range(1, ScoringOptions::widest_beam));
+  command->add_flag("--allow-unknown", given.allow_unknown, "Let an output hold the unknown token");
   if (name == "eval") return command;
   command->add_option("--max-tokens", given.max_tokens, "The longest output")
       ->type_name("N")
@@ -115,6 +116,11 @@ void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
       ->allow_extra_args(false);
   eval->add_option("--source", given.source, "Or on these sources,")->type_name("PATH")->allow_extra_args(false);
   eval->add_option("--target", given.target, "and their targets")->type_name("PATH")->allow_extra_args(false);
+  eval->add_option("--reference", given.references, "A further target for those sources; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  eval->add_option("--tokenize", given.tokenize, "BLEU's tokenizer: 13a, zh, intl or char (by the targets)")
+      ->type_name("NAME");
   eval->add_option("--only", given.only, "Score one of the job's sets, such as test.news")->type_name("SET");
   eval->add_option("--outputs", given.outputs, "Write the decoded text here; for plain text, as --log-probs")
       ->type_name("FILE");
@@ -251,8 +257,10 @@ void refuse_unknown(CLI::App& app, const std::string& word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  throw UsageError(fmt::format("unknown command `{}`. Did you mean `{}`?\n  The commands are {}.", word,
-                               word.ends_with(".toml") ? "run " + word : nearest(word, names), listed(names)));
+  throw UsageError(fmt::format("unknown command `{}`.{}\n  The commands are {}.", word,
+                               word.ends_with(".toml") ? " Did you mean `run " + shell_word(word) + "`?"
+                                                       : did_you_mean(word == "train" ? "run" : word, names, "`"),
+                               listed(names)));
 }
 
 /// Gives the exit status if that is all, as after --help.
@@ -307,6 +315,7 @@ int dispatch(int count, char** words) {
 }  // namespace flowtrain
 
 int main(int count, char** words) {
+  flowtrain::occupy_standard_descriptors();
   // A write that cannot be made should fail as a write, and not end the process before it has saved.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/job/profiles.h"
 #include "nodes/job/trial.h"
@@ -31,7 +32,7 @@ int show_run(const Path& folder, bool json) {
   }
   const RunProfile profile = read_profile(file);
   if (json) {
-    print(read_file(file));
+    print(read_file(file, limits::state_bytes));
     return 0;
   }
   std::string state = "the run's last start took " + format_duration(profile.graph.seconds);

@@ -22,8 +22,8 @@ inline void hold_signal(int signal) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-/// Passes SIGINT, SIGTERM and SIGUSR1 to an Interruption while it lives. Make it before any other thread, since a
-/// thread blocks the signals that its parent did.
+/// Passes SIGINT, SIGTERM, SIGUSR1 and SIGHUP to an Interruption while it lives. Make it before any other thread, since
+/// a thread blocks the signals that its parent did.
 class SignalWatcher {
  public:
   /// On its own thread, it calls `announce` at the first of them, and `inquiry`, if there is one, takes each SIGUSR1
@@ -33,6 +33,9 @@ class SignalWatcher {
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
     sigaddset(&signals_, SIGUSR1);
+    // Under nohup it must stay ignored, and a blocked signal never is.
+    struct sigaction hang_up{};
+    if (sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     thread_ = std::jthread([this, &interruption, announce = std::move(announce),
                             inquiry = std::move(inquiry)](const std::stop_token& done) {

@@ -13,6 +13,7 @@ struct UseArguments {
   JobSource changes;
   bool json = false;
   std::optional<int> beam;
+  bool allow_unknown = false;
   int64_t max_tokens = 0;  ///< 0 for what the model's length allows.
 
   // translate
@@ -30,6 +31,8 @@ struct UseArguments {
   std::vector<std::string> files;
   std::vector<std::string> source;
   std::vector<std::string> target;
+  std::vector<std::string> references;
+  std::string tokenize;
   std::string only;
   std::string outputs;
   std::string log_probabilities;

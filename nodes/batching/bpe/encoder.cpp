@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
+
+#include "nodes/batching/pieces/splitter.h"
+#include "nodes/corpus/utf8.h"
 
 namespace flowtrain::bpe {
 namespace {
@@ -54,7 +58,7 @@ size_t Encoder::place_of(uint64_t pair) const {
 }
 
 void Encoder::encode_added(std::string_view text, size_t pass, bool with_end, std::vector<int32_t>& ids) const {
-  if (pass == passes_.size()) return encode_words(text, ids);
+  if (pass == passes_.size()) return encode_stretches(text, ids);
   size_t start = 0;
   for (size_t place = 0; place < text.size(); ++place) {
     for (const int32_t id : passes_[pass][static_cast<uint8_t>(text[place])]) {
@@ -69,10 +73,28 @@ void Encoder::encode_added(std::string_view text, size_t pass, bool with_end, st
   encode_added(text.substr(start), pass + 1, with_end, ids);
 }
 
+void Encoder::encode_stretches(std::string_view text, std::vector<int32_t>& ids) const {
+  constexpr size_t stretch = 64 << 10;
+  const auto is_pattern = [](Cut cut) { return cut == Cut::gpt2 || cut == Cut::llama3; };
+  // Under both patterns, a word ends before a space that follows anything but white space.
+  for (size_t space = stretch; text.size() > stretch && std::ranges::any_of(model_.cuts, is_pattern) &&
+                               (space = text.find(' ', space)) != std::string_view::npos;
+       ++space) {
+    size_t before = space - 1;
+    while (continues_character(text[before])) --before;
+    if (is_ascii(text[before]) ? text[before] <= ' ' : is_blank(text.substr(before, space - before))) continue;
+    encode_words(text.substr(0, space), ids);
+    text.remove_prefix(std::exchange(space, stretch));
+  }
+  encode_words(text, ids);
+}
+
 void Encoder::encode_words(std::string_view text, std::vector<int32_t>& ids) const {
   if (text.empty()) return;
-  thread_local std::string padded;  // The cache reads past a word's end.
-  thread_local std::vector<std::string_view> words;
+  pieces::Scratch<std::string> own_text(text.size());
+  pieces::Scratch<std::vector<std::string_view>> own_words(text.size());
+  std::string& padded = *own_text;  // The cache reads past a word's end.
+  std::vector<std::string_view>& words = *own_words;
   padded.assign(model_.prefix_space && text[0] != ' ' ? 1 : 0, ' ').append(text).append(sizeof(WordCache::Key), '\0');
   words.clear();
   cut_words({padded.data(), padded.size() - sizeof(WordCache::Key)}, model_.cuts, words);

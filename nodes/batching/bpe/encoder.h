@@ -52,6 +52,8 @@ class Encoder {
   /// The pair's slot, or the free one that it would take.
   size_t place_of(uint64_t pair) const;
   void encode_added(std::string_view text, size_t pass, bool with_end, std::vector<int32_t>& ids) const;
+  /// Takes a long text in stretches, so that its words need not all be listed at once.
+  void encode_stretches(std::string_view text, std::vector<int32_t>& ids) const;
   void encode_words(std::string_view text, std::vector<int32_t>& ids) const;
   void merge(std::string_view word, std::vector<int32_t>& ids) const;
 

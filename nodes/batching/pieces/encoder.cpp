@@ -9,6 +9,8 @@ namespace flowtrain::pieces {
 
 using Type = Model::Piece::Type;
 
+constexpr size_t longest_stretch = 64 << 10;
+
 bool Encoder::supports(const Model& model) {
   const bool bpe = model.type == Model::Type::bpe;
   const auto ordinary = [&](const Model::Piece& piece) {
@@ -47,6 +49,16 @@ inline size_t Encoder::first_word_length(std::string_view text) const {
   return text.size();
 }
 
+size_t Encoder::first_stretch_length(std::string_view word) const {
+  size_t reach = 0;
+  for (size_t start = 0; start < word.size(); start += character_length(word.substr(start))) {
+    if (start >= longest_stretch && reach <= start) return start;
+    table_.trie.for_each_prefix(word.substr(start),
+                                [&](int32_t /*id*/, size_t length) { reach = std::max(reach, start + length); });
+  }
+  return word.size();
+}
+
 inline void Encoder::append(std::string_view word, const int32_t* pieces, Sentence& sentence,
                             std::vector<int32_t>& ids) const {
   while (!word.empty()) {
@@ -72,8 +84,14 @@ void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) const {
   Sentence sentence;
   WordCache::Split split;
   for (text = normalizer_.normalize(text, *buffer); !text.empty();) {
-    const std::string_view word = text.substr(0, first_word_length(text));
+    std::string_view word = text.substr(0, first_word_length(text));
     text.remove_prefix(word.size());
+    // Splitting takes many bytes for each of a word's, and text without spaces is one word.
+    for (size_t length = 0; word.size() > longest_stretch && (length = first_stretch_length(word)) < word.size();
+         word.remove_prefix(length)) {
+      splitter_->split(word.substr(0, length), sentence.score, *fresh);
+      append(word.substr(0, length), (*fresh).data(), sentence, ids);
+    }
     const bool is_short = word.size() <= WordCache::longest_word;
     const WordCache::Key key = is_short ? WordCache::key_of(word) : WordCache::Key{};
     const bool found = is_short && cache_.find(key, split);

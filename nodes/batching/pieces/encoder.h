@@ -27,6 +27,8 @@ class Encoder {
   };
 
   size_t first_word_length(std::string_view text) const;
+  /// Of a word that is too long to split whole: a start of it that no piece reaches out of, or else all.
+  size_t first_stretch_length(std::string_view word) const;
   /// Appends as many of `pieces` as cover the word, with unknown characters as bytes, or else a run of them as one id.
   void append(std::string_view word, const int32_t* pieces, Sentence& sentence, std::vector<int32_t>& ids) const;
 

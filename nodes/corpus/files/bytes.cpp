@@ -11,7 +11,9 @@ std::string_view Lookahead::peek(size_t least) {
   while (ahead_.size() < least) {
     if (!buffer_) buffer_ = std::make_unique_for_overwrite<char[]>(capacity);
     if (!ahead_.empty()) std::memmove(buffer_.get(), ahead_.data(), ahead_.size());
-    const size_t got = source_.read({buffer_.get() + ahead_.size(), capacity - ahead_.size()});
+    // Whoever only looks at a file's head should not pay for decoding more.
+    const size_t wanted = offset_ == 0 ? std::max<size_t>(least, 4 << 10) : capacity;
+    const size_t got = source_.read({buffer_.get() + ahead_.size(), wanted - ahead_.size()});
     ahead_ = {buffer_.get(), ahead_.size() + got};
     if (got == 0) break;
   }

@@ -67,6 +67,8 @@ class Overseer {
   virtual void release(uint64_t bytes) noexcept = 0;
   /// About this many bytes were decoded.
   virtual void worked(size_t bytes) = 0;
+  /// Whether it wants to hear of a dictionary's whole size at once. Otherwise it hears of what has been filled.
+  virtual bool looks_ahead() const { return true; }
   /// Whether the bytes come from a writer who may pause.
   virtual bool live() const { return false; }
 };

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "nodes/corpus/blocks.h"
 #include "nodes/corpus/files/encoding.h"
 
 namespace flowtrain {
@@ -21,8 +22,8 @@ Chunker::Shape Chunker::add(Layers& shard) {
   open_part(shard.name());
   for (;;) {
     if (memory_.size - filled_ < Utf8Text::least_room || whole_ >= pool_.size()) make_room();
-    char* const start = memory_.data.get() + filled_;
-    const size_t count = text.read({start, std::min(memory_.size - filled_, pool_.size())});
+    char* start = memory_.data.get() + filled_;
+    size_t count = text.read({start, std::min(memory_.size - filled_, pool_.size())});
     if (count == 0) break;
     shape.empty = false;
     filled_ += count;
@@ -31,12 +32,22 @@ Chunker::Shape Chunker::add(Layers& shard) {
       chunk_.parts.back().overlong = shape.overlong = std::memchr(start, '\n', unseen) == nullptr;
       if (shape.overlong) return shape;
     }
+    // The lines after a huge one must not keep its memory alive.
+    if (const void* end = memory_.permit ? std::memchr(start, '\n', count) : nullptr) {
+      has_lf = true;
+      end_lines_at(static_cast<const char*>(end) + 1 - memory_.data.get());
+      make_room();
+      start = memory_.data.get();
+      count = filled_;
+    }
     if (const void* last = memrchr(start, '\n', count)) {
       has_lf = true;
       end_lines_at(static_cast<const char*>(last) + 1 - memory_.data.get());
     }
   }
   if (filled_ > whole_) {
+    constexpr std::string_view zeros("\0\0\0\0\0\0\0\0", 8);
+    shape.ends_with_zeros = std::string_view(memory_.data.get() + whole_, filled_ - whole_).ends_with(zeros);
     shape.ends_lines_with_cr =
         !has_lf && std::count(memory_.data.get() + whole_, memory_.data.get() + filled_, '\r') > 1;
     memory_.data.get()[filled_++] = '\n';
@@ -60,9 +71,12 @@ void Chunker::finish() {
 /// Moves the unfinished line to fresh memory, where it can at least double.
 void Chunker::make_room() {
   const size_t tail = filled_ - whole_;
-  Bytes fresh = pool_.take(std::min(2 * tail, Chunk::longest_line + 2 * Utf8Text::least_room));
-  std::copy_n(memory_.data.get() + whole_, tail, fresh.data.get());
+  const size_t size = std::min(2 * tail, Chunk::longest_line + 2 * Utf8Text::least_room);
   if (whole_ > sent_) send(false);
+  auto permit = admit_ && is_oversize(size, pool_.size()) ? admit_(memory_for_record(size)) : nullptr;
+  Bytes fresh = pool_.take(size);
+  fresh.permit = std::move(permit);
+  std::copy_n(memory_.data.get() + whole_, tail, fresh.data.get());
   memory_ = std::move(fresh);
   sent_ = whole_ = 0;
   filled_ = tail;
@@ -81,6 +95,7 @@ void Chunker::send(bool in_use) {
   if (in_use || chunk.text.size() < memory_.size / 2) {
     chunk.memory = Bytes::copy_of(chunk.text);
     chunk.text = {chunk.memory.data.get(), chunk.memory.size};
+    if (is_oversize(chunk.text.size(), pool_.size())) chunk.memory.permit = memory_.permit;
   } else {
     chunk.memory = memory_;
   }

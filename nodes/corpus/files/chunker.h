@@ -15,10 +15,15 @@ class Chunker {
     bool empty = false;
     bool ends_lines_with_cr = false;  ///< It has several CRs, and no LF.
     bool overlong = false;            ///< It was read only up to a line that passes the limit.
+    bool ends_with_zeros = false;     ///< As a file does whose room was taken before its content came.
   };
 
-  /// `pool` must outlive it.
-  Chunker(const BytesPool& pool, std::function<void(Chunk)> send) : pool_(pool), send_(std::move(send)) {}
+  /// Gives a graph::Permit for so much memory, and may wait for it.
+  using Admit = std::function<std::shared_ptr<void>(size_t bytes)>;
+
+  /// `pool` must outlive it. A line that is far longer than the pool's size gets a chunk of its own, with a permit.
+  Chunker(const BytesPool& pool, std::function<void(Chunk)> send, Admit admit = {})
+      : pool_(pool), send_(std::move(send)), admit_(std::move(admit)) {}
 
   /// Throws if the content is not text, or not in an encoding that we read.
   Shape add(Layers& shard);
@@ -34,6 +39,7 @@ class Chunker {
 
   const BytesPool& pool_;
   std::function<void(Chunk)> send_;
+  Admit admit_;
   Bytes memory_;
   size_t sent_ =
       0;  ///< In `memory_`: the text before this is sent, that before `whole_` is lines, and `filled_` ends it.

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <new>
 
+#include "nodes/common/file.h"
 #include "nodes/corpus/utf8.h"
 
 namespace flowtrain {
@@ -204,6 +205,27 @@ const std::array<Compression, 5> compressions{{
     {"bzip2", ".bz2", "BZh", make<Bzip2>},
     {"lz4", ".lz4", "\x04\x22\x4d\x18", make<Lz4>},
 }};
+
+uint64_t xz_content_bytes(const File& file) {
+  constexpr uint64_t most_index_memory = 16 << 20;
+  constexpr int most_reads = 256;
+  lzma_stream state = LZMA_STREAM_INIT;
+  const std::unique_ptr<lzma_stream, void (*)(lzma_stream*)> owner(&state, lzma_end);
+  lzma_index* index = nullptr;
+  lzma_ret status = lzma_file_info_decoder(&state, &index, most_index_memory, file.size());
+  std::array<char, 8 << 10> bytes{};
+  uint64_t at = 0;
+  for (int reads = 0; reads < most_reads && (status == LZMA_OK || status == LZMA_SEEK_NEEDED); ++reads) {
+    if (status == LZMA_SEEK_NEEDED) at = state.seek_pos;
+    state.next_in = reinterpret_cast<const uint8_t*>(bytes.data());
+    at += state.avail_in = file.read_at(at, bytes);
+    status = lzma_code(&state, LZMA_RUN);
+  }
+  if (status != LZMA_STREAM_END) return UINT64_MAX;
+  const uint64_t size = lzma_index_uncompressed_size(index);
+  lzma_index_end(index, nullptr);
+  return size;
+}
 
 const Compression* compression_of(std::string_view head) {
   for (const Compression& compression : compressions) {

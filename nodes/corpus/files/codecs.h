@@ -2,6 +2,7 @@
 
 // The compression libraries, behind one interface. Each checks whatever checksums its format has.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -32,6 +33,14 @@ class Codec {
   /// Goes on until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
   virtual Step decode(std::string_view in, std::span<char> out) = 0;
 };
+
+class File;
+
+/// What an xz decoder takes that asks for `memory`, once it has made so much: it touches no more of its dictionary.
+inline uint64_t xz_memory_in_use(uint64_t memory, uint64_t made) { return std::min(memory, made + (64 << 10)); }
+
+/// The size of an xz file's content, from its index. The largest number if that cannot be read.
+uint64_t xz_content_bytes(const File& file);
 
 /// Whether this is enough of a member's start for `compression_of` and Codec::begin. It never asks for bytes past the
 /// member's end, since a stream's writer may pause there.

@@ -22,7 +22,9 @@ size_t Decoder::read(std::span<char> out) {
       damaged(
           fmt::format("is corrupt: the {} {} near byte {}", compression_->name, step.fault, grouped(stored_.offset())));
     }
-    need(step.memory);
+    made_ += step.made;
+    xz_memory_ = std::max(xz_memory_, step.memory);
+    need(overseer_.looks_ahead() ? xz_memory_ : xz_memory_in_use(xz_memory_, made_));
     overseer_.worked(step.taken + step.made);
     in_member_ = !step.ended;
     if (step.made > 0) return step.made;
@@ -33,6 +35,9 @@ size_t Decoder::read(std::span<char> out) {
 
 bool Decoder::begin_member() {
   if (compression_ != nullptr && compression_->name == "xz") skip_xz_padding();
+  // Tapes and block devices pad a file, and these two formats' own programs pass over that.
+  if (compression_ != nullptr && (compression_->name == "gzip" || compression_->name == "bzip2") && skip_final_zeros())
+    return false;
   std::string_view head = stored_.peek(1);
   for (size_t seen = 0; head.size() > seen && !is_whole_head(head);) {
     seen = head.size();
@@ -54,6 +59,17 @@ bool Decoder::begin_member() {
 void Decoder::skip_xz_padding() {
   constexpr std::string_view padding("\0\0\0\0", 4);
   while (stored_.peek(padding.size()).starts_with(padding)) stored_.skip(padding.size());
+}
+
+bool Decoder::skip_final_zeros() {
+  const uint64_t start = stored_.offset();
+  for (std::string_view rest; !(rest = stored_.peek(1)).empty(); stored_.skip(rest.size())) {
+    if (stored_.offset() == start && rest[0] != '\0') return false;
+    if (rest.find_first_not_of('\0') != std::string_view::npos)
+      damaged(fmt::format("is corrupt: what follows byte {} is not {} data", grouped(start), compression_->name));
+    overseer_.worked(rest.size());
+  }
+  return true;
 }
 
 void Decoder::need(uint64_t memory) {

@@ -19,6 +19,8 @@ class Decoder final : public ByteSource {
  private:
   bool begin_member();
   void skip_xz_padding();
+  /// Returns whether nothing but zeros is left. If other bytes follow them, it throws.
+  bool skip_final_zeros();
   void need(uint64_t memory);
   [[noreturn]] void damaged(const std::string& how) const;
 
@@ -28,6 +30,8 @@ class Decoder final : public ByteSource {
   const Compression* compression_ = nullptr;
   std::unique_ptr<Codec> codec_;
   uint64_t memory_ = 0;
+  uint64_t xz_memory_ = 0;  ///< What xz has asked for.
+  uint64_t made_ = 0;
   bool in_member_ = false;
 };
 

@@ -4,10 +4,17 @@
 
 namespace flowtrain {
 
-uint64_t Recollection::first_size(size_t file, uint64_t size_now) {
+Recollection::Stamp Recollection::first_stamp(size_t file, const Stamp& now) {
   const std::lock_guard lock(mutex_);
-  if (file >= sizes_.size()) sizes_.resize(file + 1, size_now);
-  return sizes_[file];
+  if (file >= stamps_.size()) stamps_.resize(file + 1, now);
+  return stamps_[file];
+}
+
+Recollection::Pass Recollection::first_pass(const Pass& now) {
+  const std::lock_guard lock(mutex_);
+  if (!first_pass_) first_pass_ = now;
+  if (first_pass_->digest == 0) first_pass_->digest = now.digest;
+  return *first_pass_;
 }
 
 bool Recollection::is_news(const std::string& kind, const std::string& message) {

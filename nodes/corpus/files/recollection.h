@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,8 +15,22 @@ struct Listing;
 /// What one pass over a side has found out, for all later ones in this process. Thread-safe.
 class Recollection {
  public:
-  /// The size that this file had when it was first opened. Files must be first opened in their order.
-  uint64_t first_size(size_t file, uint64_t size_now);
+  struct Stamp {
+    uint64_t size = 0;
+    int64_t written = 0;  ///< The time of its last change.
+  };
+
+  /// What a whole pass over a dataset gave.
+  struct Pass {
+    uint64_t records = 0;
+    uint64_t digest = 0;  ///< As in Account.
+  };
+
+  /// That which this file had when it was first opened. Files must be first opened in their order.
+  Stamp first_stamp(size_t file, const Stamp& now);
+
+  /// The first that it was told of, with the first digest that any had. A dataset's first side keeps it.
+  Pass first_pass(const Pass& now);
 
   /// Whether to log this: not if it was logged before, nor after several of its kind.
   bool is_news(const std::string& kind, const std::string& message);
@@ -26,7 +41,8 @@ class Recollection {
 
  private:
   std::mutex mutex_;
-  std::vector<uint64_t> sizes_;
+  std::vector<Stamp> stamps_;
+  std::optional<Pass> first_pass_;
   std::map<std::string, std::set<std::string>> messages_;
   std::map<std::string, std::shared_ptr<const Listing>> listings_;
   size_t names_ = 0;

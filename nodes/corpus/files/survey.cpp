@@ -27,7 +27,8 @@ class FileSurvey::Probe final : public Overseer {
   Probe(FileSurvey& survey, Input& input) : survey_(survey), input_(input) {}
 
   void hold(uint64_t bytes, const std::string& /*name*/) override {
-    input_.window_bytes = std::max(input_.window_bytes, held_ += bytes);
+    held_ += bytes;
+    input_.window_bytes = std::max(input_.window_bytes, held_ - std::min(held_, untouched_));
   }
   void release(uint64_t bytes) noexcept override { held_ -= bytes; }
   void worked(size_t bytes) override {
@@ -76,7 +77,10 @@ class FileSurvey::Probe final : public Overseer {
     const std::unique_ptr<Codec> codec = compression->make();
     input_.window_bytes = codec->begin(head);
     char first = 0;
-    if (compression->name == "xz") input_.window_bytes = codec->decode(head, {&first, 1}).memory;
+    if (compression->name != "xz") return;
+    const uint64_t asked = codec->decode(head, {&first, 1}).memory;
+    input_.window_bytes = xz_memory_in_use(asked, std::min(asked, xz_content_bytes(file)));
+    untouched_ = asked - input_.window_bytes;
   }
 
   std::string no_match;
@@ -85,6 +89,7 @@ class FileSurvey::Probe final : public Overseer {
   FileSurvey& survey_;
   Input& input_;
   uint64_t held_ = 0;
+  uint64_t untouched_ = 0;  ///< Of the outer dictionary, since the content is smaller.
 };
 
 void FileSurvey::look_into(std::vector<Input>& inputs) {

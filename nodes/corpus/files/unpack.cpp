@@ -171,7 +171,8 @@ class Unpacker::Walk {
 
 void Unpacker::unpack_file(const Path& path, const std::string& members) {
   no_match_.clear();
-  const File file(path, File::Mode::read);
+  File file(path, File::Mode::read);
+  file.release_if_scarce();
   if (!read_stored({file, path}, members)) refuse_no_match(path, members);
 }
 

@@ -39,6 +39,13 @@ uint64_t seal_for(std::span<const char> bytes, uint64_t offset) {
   return crc64_ecma_refl(offset, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size() - sizeof(uint64_t));
 }
 
+/// Without holding the old memory beside the new, as growing by a copy would.
+void make_room(std::string& piece, size_t entry_bytes) {
+  if (piece.size() >= entry_bytes + sizeof(Tail)) return;
+  std::string().swap(piece);
+  piece.resize(entry_bytes + sizeof(Tail));
+}
+
 void seal(std::span<char> bytes, uint64_t offset) {
   const uint64_t sum = seal_for(bytes, offset);
   std::memcpy(bytes.last(sizeof(sum)).data(), &sum, sizeof(sum));
@@ -79,7 +86,7 @@ Place Buckets::read_piece(Place place, char* memory) const {
 void Buckets::read(size_t bucket, const Visit& visit) const {
   std::string piece;
   for (Place place = buckets_[bucket].last; place.size > 0;) {
-    piece.resize(std::max<size_t>(piece.size(), place.size + sizeof(Tail)));
+    make_room(piece, place.size);
     const size_t size = std::exchange(place, read_piece(place, piece.data())).size;
     visit({piece.data(), size});
   }
@@ -96,7 +103,7 @@ void Buckets::read_in_order(size_t bucket, const Visit& visit) const {
   }
   std::string piece;
   for (; !places.empty(); places.pop_back()) {
-    piece.resize(std::max<size_t>(piece.size(), places.back().size + sizeof(Tail)));
+    make_room(piece, places.back().size);
     read_piece(places.back(), piece.data());
     visit({piece.data(), places.back().size});
   }

@@ -72,6 +72,8 @@ class BucketWriter {
     return draft.start + std::exchange(draft.size, draft.size + bytes);
   }
 
+  /// Writes and frees an entry that is larger than a piece, if the last one was. The next `add` would do so too.
+  void write_large();
   Buckets finish(std::string label = {}) &&;
 
  private:
@@ -81,7 +83,6 @@ class BucketWriter {
   };
 
   char* add_after_writing(size_t bucket, size_t bytes);
-  void write_large();
   /// `draft` needs room after it for the piece's tail.
   void write(size_t bucket, Draft draft);
 

@@ -11,6 +11,7 @@
 
 #include "graph/drawing.h"
 #include "nodes/common/disk.h"
+#include "nodes/corpus/scratch/shared_file.h"
 
 namespace flowtrain {
 namespace {
@@ -27,7 +28,6 @@ constexpr std::string_view make_room = "Make room there, or name another folder 
                                        full ? make_room : "Name another folder in resources.scratch."));
 }
 
-/// Of the folder, or else of the nearest one above it. Zeros if none says.
 }  // namespace
 
 ScratchDamaged::ScratchDamaged(const Path& folder)
@@ -35,33 +35,64 @@ ScratchDamaged::ScratchDamaged(const Path& folder)
                                      "name another folder in resources.scratch.",
                                      folder.string())) {}
 
-ScratchFile::ScratchFile(int descriptor, Path folder, Path unfinished)
-    : descriptor_(descriptor), folder_(std::move(folder)), unfinished_(std::move(unfinished)) {
-  size_ = std::max<off_t>(0, ::lseek(descriptor_, 0, SEEK_END));
-}
+ScratchFile::ScratchFile(int descriptor, Path folder, Path path, bool unfinished)
+    : descriptor_(descriptor),
+      folder_(std::move(folder)),
+      path_(std::move(path)),
+      unfinished_(unfinished),
+      size_(std::max<off_t>(0, ::lseek(descriptor_, 0, SEEK_END))) {}
+
+ScratchFile::ScratchFile(std::shared_ptr<SharedFile> shared, Path folder)
+    : folder_(std::move(folder)), shared_(std::move(shared)) {}
 
 ScratchFile::ScratchFile(ScratchFile&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)),
       folder_(std::move(other.folder_)),
-      unfinished_(std::exchange(other.unfinished_, {})),
+      path_(std::move(other.path_)),
+      unfinished_(std::exchange(other.unfinished_, false)),
+      shared_(std::move(other.shared_)),
+      extents_(std::move(other.extents_)),
       size_(other.size_) {}
 
 ScratchFile& ScratchFile::operator=(ScratchFile other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   folder_.swap(other.folder_);
-  unfinished_.swap(other.unfinished_);
+  path_.swap(other.path_);
+  std::swap(unfinished_, other.unfinished_);
+  shared_.swap(other.shared_);
+  extents_.swap(other.extents_);
   size_ = other.size_;
   return *this;
 }
 
 ScratchFile::~ScratchFile() {
-  if (!unfinished_.empty()) ::unlink(unfinished_.c_str());
+  if (unfinished_) ::unlink(path_.c_str());
   if (descriptor_ >= 0) ::close(descriptor_);
+  if (shared_) shared_->take_back(extents_);
+}
+
+void ScratchFile::complete() {
+  unfinished_ = false;
+  release_if_scarce();
+}
+
+void ScratchFile::release_if_scarce() {
+  if (!path_.empty() && descriptors_are_scarce(descriptor_)) ::close(std::exchange(descriptor_, -1));
+}
+
+std::pair<uint64_t, size_t> ScratchFile::locate(uint64_t offset, size_t wanted) const {
+  if (!shared_) return {offset, wanted};
+  const uint64_t within = offset % SharedFile::extent_bytes;
+  return {extents_[offset / SharedFile::extent_bytes] + within,
+          std::min<uint64_t>(wanted, SharedFile::extent_bytes - within)};
 }
 
 void ScratchFile::append(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (shared_ && size_ == extents_.size() * SharedFile::extent_bytes) extents_.push_back(shared_->lend());
+    const auto [place, count] = locate(size_, bytes.size());
+    const ssize_t written = TEMP_FAILURE_RETRY(
+        ::pwrite(shared_ ? shared_->descriptor() : descriptor_, bytes.data(), count, static_cast<off_t>(place)));
     if (written < 0) cannot_write(folder_, errno);
     bytes.remove_prefix(written);
     size_ += written;
@@ -69,9 +100,17 @@ void ScratchFile::append(std::string_view bytes) {
 }
 
 void ScratchFile::read(uint64_t offset, std::span<char> bytes) const {
+  if (offset > size_ || bytes.size() > size_ - offset) throw ScratchDamaged(folder_);
+  if (!shared_ && descriptor_ < 0) {
+    // Another file in its place would fail the checksums.
+    const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) throw ScratchDamaged(folder_);
+    return ScratchFile(descriptor, folder_, {}, false).read(offset, bytes);
+  }
   while (!bytes.empty()) {
-    const ssize_t got =
-        TEMP_FAILURE_RETRY(::pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)));
+    const auto [place, count] = locate(offset, bytes.size());
+    const ssize_t got = TEMP_FAILURE_RETRY(
+        ::pread(shared_ ? shared_->descriptor() : descriptor_, bytes.data(), count, static_cast<off_t>(place)));
     if (got <= 0) throw ScratchDamaged(folder_);
     bytes = bytes.subspan(got);
     offset += got;
@@ -88,7 +127,13 @@ ScratchFile Scratch::temporary() const {
     if (descriptor < 0) cannot_write(folder_, errno);
     ::unlink(name.c_str());
   }
-  return {descriptor, folder_, {}};
+  if (!descriptors_are_scarce(descriptor)) return {descriptor, folder_, {}, false};
+  // The first to find them scarce gives its file to all.
+  std::shared_ptr<SharedFile> shared = std::make_shared<SharedFile>(descriptor);
+  const std::lock_guard lock(sharing_->mutex);
+  if (std::shared_ptr<SharedFile> earlier = sharing_->file.lock()) shared = std::move(earlier);
+  sharing_->file = shared;
+  return {shared, folder_};
 }
 
 ScratchFile Scratch::create(const std::string& name) const {
@@ -97,13 +142,15 @@ ScratchFile Scratch::create(const std::string& name) const {
   const Path path = path_of(name);
   const int descriptor = ::open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
   if (descriptor < 0) cannot_write(folder_, errno);
-  return {descriptor, folder_, path};
+  return {descriptor, folder_, path, true};
 }
 
-std::optional<ScratchFile> Scratch::open(const std::string& name) const {
+std::optional<ScratchFile> Scratch::open(const std::string& name, bool outlives_name) const {
   const int descriptor = ::open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return std::nullopt;
-  return ScratchFile(descriptor, folder_, {});
+  ScratchFile file(descriptor, folder_, path_of(name), false);
+  if (!outlives_name) file.release_if_scarce();
+  return file;
 }
 
 void Scratch::remove(const std::string& name) const { ::unlink(path_of(name).c_str()); }

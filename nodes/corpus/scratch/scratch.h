@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "nodes/common/file.h"
 
@@ -17,7 +20,11 @@ class ScratchDamaged : public std::runtime_error {
   explicit ScratchDamaged(const Path& folder);
 };
 
+class SharedFile;
+
 /// A file that is written once, from its start, and then read anywhere, by any thread. Errors name its folder.
+/// Where descriptors are scarce, one with a name is opened for each read once it is complete, and one with none is a
+/// list of extents in a SharedFile.
 class ScratchFile {
  public:
   ScratchFile(ScratchFile&& other) noexcept;
@@ -26,7 +33,7 @@ class ScratchFile {
 
   void append(std::string_view bytes);
   /// Until then, a file with a name is removed when this goes, so that a full disk gets its room back.
-  void complete() { unfinished_.clear(); }
+  void complete();
 
   uint64_t size() const { return size_; }
   /// Throws ScratchDamaged if the bytes are not there.
@@ -35,11 +42,19 @@ class ScratchFile {
 
  private:
   friend class Scratch;
-  ScratchFile(int descriptor, Path folder, Path unfinished);
+  ScratchFile(int descriptor, Path folder, Path path, bool unfinished);
+  ScratchFile(std::shared_ptr<SharedFile> shared, Path folder);
 
-  int descriptor_;
+  void release_if_scarce();
+  /// Where a byte lies in the system's file, and how many of `wanted` lie together from there.
+  std::pair<uint64_t, size_t> locate(uint64_t offset, size_t wanted) const;
+
+  int descriptor_ = -1;  ///< -1 if it has none of its own.
   Path folder_;
-  Path unfinished_;
+  Path path_;  ///< Empty if it has no name.
+  bool unfinished_ = false;
+  std::shared_ptr<SharedFile> shared_;
+  std::vector<uint64_t> extents_;
   uint64_t size_ = 0;
 };
 
@@ -54,7 +69,8 @@ class Scratch {
   ScratchFile temporary() const;
   /// Outlives the process. Takes the place of any other with this name.
   ScratchFile create(const std::string& name) const;
-  std::optional<ScratchFile> open(const std::string& name) const;
+  /// With `outlives_name`, it can still be read once another has taken its place.
+  std::optional<ScratchFile> open(const std::string& name, bool outlives_name = false) const;
   void remove(const std::string& name) const;
   /// Removes the files that have names, and then the folder if that leaves it empty.
   void clear() const;
@@ -70,7 +86,13 @@ class Scratch {
   void make_folder() const;
   Path path_of(const std::string& name) const;
 
+  struct Sharing {
+    std::mutex mutex;
+    std::weak_ptr<SharedFile> file;
+  };
+
   Path folder_;
+  std::shared_ptr<Sharing> sharing_ = std::make_shared<Sharing>();
 };
 
 }  // namespace flowtrain

@@ -48,16 +48,20 @@ void Dealer::deal(const Ranges& ranges, size_t range) {
     pass_over(count.kept);
   } else if (deck_.can_hold(count.stored, bytes)) {
     load_and_deal(deck_);
-  } else if (count.stored <= 2) {
+  } else if (count.stored <= 2 && (count.kept <= 1 || !is_oversize(count.longest, options_.block_bytes))) {
+    const graph::Permit permit = make_way(count.longest);
+    deck_.clear();
     Deck large(Deck::memory_for(count.stored, bytes));  // No split makes a record smaller.
     load_and_deal(large);
   } else {
+    graph::Permit permit = make_way(count.longest);
     deck_.clear();
     options_.scratch.require_room(bytes, "shuffling " + options_.dataset.key());
     RangeWriter writer(options_.scratch.temporary(), keys(epoch()), writer_memory(options_.memory),
                        ranges.range_bits());
     ranges.buckets().read(range, [&](std::string_view records) { writer.add_all(records); });
     const Ranges parts = std::move(writer).finish();
+    permit.reset();
     for (size_t part = 0; part < parts.buckets().size(); ++part) deal(parts, part);
   }
 }
@@ -73,10 +77,17 @@ void Dealer::deal(Deck& deck) {
     }
     const StoredRecord record = StoredRecord::at(cards[card].record);
     if (block_.size() > 0 && block_.bytes() + record.bytes() > options_.block_bytes) send();
+    if (graph::Permit permit = make_way(record.bytes())) block_.permits.push_back(std::move(permit));
     if (block_.size() == 0) block_.text.reserve(options_.block_bytes);
     block_.add(record.text, record.number);
     ++place_;
   }
+}
+
+graph::Permit Dealer::make_way(uint64_t record_bytes) {
+  if (!is_oversize(record_bytes, options_.block_bytes)) return nullptr;
+  if (block_.size() > 0) send();
+  return ports_.permit(record_bytes);
 }
 
 void Dealer::rewind() {

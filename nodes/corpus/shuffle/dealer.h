@@ -40,6 +40,9 @@ class Dealer {
   /// The epoch will be dealt again from its start, and what has been sent is then not wanted.
   void rewind();
 
+  /// Before it takes up a record of this size: if that is huge, sends what is pending and waits for a permit.
+  graph::Permit make_way(uint64_t record_bytes);
+
   /// The block being filled, for accounts to ride on.
   RecordBlock& block() { return block_; }
   void send();

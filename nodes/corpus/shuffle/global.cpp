@@ -1,5 +1,5 @@
 // Past its memory, the global shuffle has two files of ranges: this epoch's, and either the last one's or the next's.
-// The next is built from this one's, on a second thread. That begins only halfway through the epoch, because training
+// The next is built from this one's, by a helper. That begins only halfway through the epoch, because training
 // and its checkpoints lag behind, and until then a resume may well want the last epoch.
 
 #include <fmt/core.h>
@@ -7,17 +7,19 @@
 #include <future>
 
 #include "graph/drawing.h"
+#include "graph/fibers.h"
 #include "nodes/common/checksum.h"
 #include "nodes/common/log.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/shuffle/dealer.h"
+#include "nodes/corpus/tally.h"
 
 namespace flowtrain {
 namespace {
 
 /// What a file of ranges says of itself.
 struct Label {
-  static constexpr uint64_t current_format = 2;
+  static constexpr uint64_t current_format = 3;
 
   uint64_t format = current_format;
   uint64_t identity = 0;
@@ -53,6 +55,7 @@ class GlobalShuffle {
  private:
   void deal_epoch() {
     if (!in_memory_) find_records();
+    options_.has_records();
     if (!std::exchange(accounted_, true)) dealer_.block().add_account_of(pass_);
     if (in_memory_) dealer_.deal();
     for (size_t range = 0; ranges_ && range < ranges_->buckets().size(); ++range) {
@@ -68,6 +71,8 @@ class GlobalShuffle {
   void find_records() {
     const uint64_t epoch = dealer_.epoch();
     if (next_.valid()) {
+      builder_.reset();
+      const graph::Permit permit = dealer_.make_way(ranges_->longest());
       ranges_ = next_.get();
       return;
     }
@@ -80,8 +85,10 @@ class GlobalShuffle {
       return;
     }
     // Any epoch has all the records. One whose name the new file takes can still be read, as it is open.
-    if (std::optional<Ranges> other = open_kept(epoch + 1)) kept = std::move(other);
+    kept = open_kept(epoch + 1);
+    if (!kept) kept = open_kept(epoch, true);
     if (kept) {
+      const graph::Permit permit = dealer_.make_way(kept->longest());
       pass_.account = label_of(*kept).account;
       ranges_ = reshuffle(*kept, epoch);
     } else {
@@ -109,6 +116,7 @@ class GlobalShuffle {
         log_progress();
       }
     }
+    check_same_as_first_pass(options_.dataset, pass_.account);
     in_memory_ = !dealer_.spilled();
     if (!in_memory_) ranges_ = dealer_.finish_ranges(label_for(dealer_.epoch()));
     if (in_memory_ || !options_.identity) passes_.close();
@@ -158,15 +166,20 @@ class GlobalShuffle {
   void begin_next() {
     const uint64_t epoch = dealer_.epoch() + 1;
     if (epoch >= options_.epochs.end) return;
-    next_ = std::async(std::launch::async, [this, epoch] {
+    next_ = std::async(std::launch::deferred, [this, epoch] {
       if (std::optional<Ranges> kept = open_kept(epoch); kept && label_of(*kept).epoch == epoch) return kept;
       return reshuffle(*ranges_, epoch);
     });
+    // Huge records would be in memory beside those that are being dealt, so they wait for the epoch's end.
+    const uint64_t longest = ranges_->longest();
+    if (!is_oversize(longest, options_.block_bytes) || longest < options_.memory / 64)
+      builder_.emplace([this] { next_.wait(); });
   }
 
   void cancel_next() {
     cancelled_ = true;
-    next_ = {};  // Waits for it.
+    builder_.reset();  // Waits for it.
+    next_ = {};
     cancelled_ = false;
   }
 
@@ -197,8 +210,9 @@ class GlobalShuffle {
   }
 
   /// The finished ranges of this data that are in the epoch's place, which may be another epoch's.
-  std::optional<Ranges> open_kept(uint64_t epoch) const {
-    std::optional<ScratchFile> file = options_.identity ? options_.scratch.open(name_for(epoch)) : std::nullopt;
+  std::optional<Ranges> open_kept(uint64_t epoch, bool outlives_name = false) const {
+    std::optional<ScratchFile> file =
+        options_.identity ? options_.scratch.open(name_for(epoch), outlives_name) : std::nullopt;
     std::optional<Buckets> buckets = file ? Buckets::open(std::move(*file)) : std::nullopt;
     if (!buckets) return std::nullopt;
     Ranges ranges(std::move(*buckets));
@@ -229,7 +243,8 @@ class GlobalShuffle {
   bool in_memory_ = false;
   std::optional<Ranges> ranges_;
   std::atomic<bool> cancelled_ = false;
-  std::future<std::optional<Ranges>> next_;
+  std::future<std::optional<Ranges>> next_;  ///< Deferred: whoever first waits for it does the work.
+  std::optional<graph::Helper> builder_;
 };
 
 }  // namespace
@@ -238,6 +253,7 @@ void shuffle_globally(const ShuffleOptions& options, Passes& passes, const Recor
   // The read nodes wait for this, even if the shuffle cannot begin.
   const std::unique_ptr<Passes, void (*)(Passes*)> closer(&passes, [](Passes* open) { open->close(); });
   GlobalShuffle(options, passes, ports).run();
+  options.has_records();
 }
 
 }  // namespace flowtrain

@@ -1,5 +1,6 @@
 #include "nodes/corpus/shuffle/ranges.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "nodes/common/checksum.h"
@@ -11,6 +12,10 @@ namespace flowtrain {
 Ranges::Ranges(Buckets buckets, int shared_bits)
     : buckets_(std::move(buckets)), shared_bits_(shared_bits), counts_(buckets_.size()) {
   buckets_.label().copy(reinterpret_cast<char*>(counts_.data()), bytes_of(counts_).size());
+}
+
+uint64_t Ranges::longest() const {
+  return counts_.empty() ? 0 : std::ranges::max(counts_, {}, &Count::longest).longest;
 }
 
 int Ranges::range_bits() const { return shared_bits_ + std::countr_zero(buckets_.size()); }

@@ -12,6 +12,7 @@ class Ranges {
   struct Count {
     uint64_t stored = 0;  ///< Withdrawals among them.
     uint64_t kept = 0;
+    uint64_t longest = 0;  ///< The bytes of a record, as it is stored.
   };
 
   /// Of a file that a RangeWriter finished, with no bits shared.
@@ -19,6 +20,8 @@ class Ranges {
 
   const Buckets& buckets() const { return buckets_; }
   const Count& count(size_t range) const { return counts_[range]; }
+  /// Of all its ranges.
+  uint64_t longest() const;
   /// How many leading bits the keys of one range share.
   int range_bits() const;
   /// What was given to RangeWriter::finish.
@@ -44,6 +47,8 @@ class RangeWriter {
     record.write_to(writer_.add(range, record.bytes()));
     ++counts_[range].stored;
     counts_[range].kept += record.withdraws ? -1 : 1;
+    if (record.bytes() > counts_[range].longest) counts_[range].longest = record.bytes();
+    if (record.bytes() > 1 << 20) writer_.write_large();
   }
   void add_all(std::string_view records);
 

@@ -4,6 +4,8 @@
 //
 // Both order records by hash(seed, dataset, epoch, record number), whatever their memory.
 
+#include <functional>
+
 #include "nodes/corpus/passes.h"
 #include "nodes/corpus/record_ports.h"
 #include "nodes/corpus/scratch/scratch.h"
@@ -23,6 +25,8 @@ struct ShuffleOptions {
   /// Stands for the files and the settings that the records come from. With it, a global shuffle keeps its scratch for
   /// a later process, and uses what an earlier one kept.
   std::optional<uint64_t> identity;
+  /// A global shuffle calls it once it has its records, or is sure not to need them. It may call it again.
+  std::function<void()> has_records = [] {};
 };
 
 /// Gives each epoch whole in that order. It asks `passes` for one over the files unless scratch has the records, and

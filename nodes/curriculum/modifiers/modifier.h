@@ -86,6 +86,7 @@ class Modifier {
     std::string_view kind;
     size_t needed_fields = 1;
     size_t most_fields = SIZE_MAX;  ///< It removes those after.
+    bool joins_records = false;     ///< So its result depends on where groups end.
   };
 
   explicit Modifier(const Traits& traits) : traits_(traits) {}

@@ -72,7 +72,8 @@ class Noise final : public Modifier {
 
 class Merge final : public Modifier {
  public:
-  Merge(double probability, Range lines) : Modifier({.kind = "merge"}), probability_(probability), lines_(lines) {}
+  Merge(double probability, Range lines)
+      : Modifier({.kind = "merge", .joins_records = true}), probability_(probability), lines_(lines) {}
 
   void apply(Group& group, const Random& random) const override {
     for (size_t first = 0; first < group.records.size(); ++first) {

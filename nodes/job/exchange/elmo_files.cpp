@@ -6,6 +6,7 @@
 #include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/side.h"
 #include "nodes/job/exchange/export.h"
@@ -177,7 +178,7 @@ Outline outline_of_elmo(const Path& folder) {
     throw UsageError(fmt::format("{} has no {}.\n  ELMo's files are options.json and weights.hdf5.", folder.string(),
                                  file.empty() ? "options.json" : "weights.hdf5"));
   }
-  const Json options = Json::parse(read_file(file), nullptr, false);
+  const Json options = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
   if (!options.is_object()) throw std::runtime_error(file.string() + " is cut short, or not JSON.\n  Copy it again.");
   const auto refuse = [&](const std::string& cause) {
     return UsageError(

@@ -7,6 +7,7 @@
 #include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/wording.h"
 #include "nodes/corpus/side.h"
 #include "nodes/job/exchange/hugging_face_tensors.h"
@@ -26,7 +27,7 @@ constexpr const char* fetch_again = "Copy or download it again";
 }
 
 Json read_object(const Path& file) {
-  Json json = Json::parse(read_file(file), nullptr, false);
+  Json json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
   if (!json.is_object()) fail(file, "is cut short, or not JSON");
   return json;
 }

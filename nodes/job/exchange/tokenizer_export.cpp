@@ -6,6 +6,7 @@
 
 #include "nodes/batching/bpe/tokenizer_json.h"
 #include "nodes/batching/pieces/model.h"
+#include "nodes/batching/pieces/splitter.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
 #include "nodes/corpus/utf8.h"
@@ -51,14 +52,16 @@ void check_expressible(const pieces::Model& model, const VocabularyOptions& opti
     if (!found) return;
     throw UsageError(
         fmt::format("{}.file: a tokenizer.json cannot give the ids of a SentencePiece model with {}.\n  Train with a "
-                    "vocabulary that "
-                    "flowtrain learns, or use this model through `flowtrain generate`.",
+                    "vocabulary that flowtrain learns by default, or use this model through `flowtrain generate`.",
                     options.key(), setting));
   };
   const auto has = [&](Piece::Type type) { return std::ranges::count(model.pieces, type, &Piece::type) > 0; };
   refuse_if(model.type == pieces::Model::Type::word, "model_type = word");
   refuse_if(model.space_as_suffix, "treat_whitespace_as_suffix");
-  refuse_if(has(Piece::Type::user_defined), "user_defined_symbols");
+  // Rules would rewrite a symbol there before it is matched.
+  const bool plain_unigram = model.type == pieces::Model::Type::unigram && model.rules.empty();
+  refuse_if(has(Piece::Type::user_defined) && !plain_unigram,
+            "user_defined_symbols, unless it is a unigram model that does not normalize");
   refuse_if(has(Piece::Type::unused), "unused pieces");
 }
 
@@ -98,10 +101,12 @@ Json merges_of(const pieces::Model& model) {
 Json scored_pieces(const pieces::Model& model, const Names& names) {
   // The library would match the names of bytes and of control symbols in the text, were they not the last resort.
   constexpr double never = -1000;
+  const pieces::PieceTable table(model);
   Json scored = Json::array();
   for (size_t id = 0; id < names.size(); ++id) {
-    const bool normal = id < model.pieces.size() && model.pieces[id].type == Piece::Type::normal;
-    scored.push_back(Json::array({names[id], normal ? model.pieces[id].score : never}));
+    const Piece::Type type = id < model.pieces.size() ? model.pieces[id].type : Piece::Type::control;
+    const bool matches = type == Piece::Type::normal || type == Piece::Type::user_defined;
+    scored.push_back(Json::array({names[id], matches ? table.entries[id].score : never}));
   }
   return scored;
 }

@@ -4,9 +4,11 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/file_system.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/log.h"
 #include "nodes/job/opustrainer/takeover.h"
 #include "nodes/job/piping.h"
+#include "nodes/job/revision.h"
 
 namespace flowtrain::opustrainer {
 namespace {
@@ -19,9 +21,10 @@ std::string own_name(const std::map<std::string, std::string>& names, const std:
   return found == names.end() ? plain : found->first;
 }
 
-PipeState read_own_state(const Path& file, const Job& job) {
+PipeState read_own_state(const Path& file, Job& job) {
   PipeState state = read_pipe_state(file, fmt::format("Pass {}", anew));
   if (state.at_beginning()) return {};
+  keep_earlier_defaults(state.fingerprint, job);
   const std::string changes = changes_since(state, job);
   if (changes.empty()) return state;
   throw UsageError(
@@ -62,7 +65,7 @@ int Runner::run(const Path& state_file, bool resume, Interruption& interruption)
   Workspace workspace = temporary_workspace(job_);
   PipeState state;
   if (resume && std::filesystem::exists(state_file)) {
-    if (const std::string text = read_file(state_file); text.starts_with('{')) {
+    if (const std::string text = read_file(state_file, limits::state_bytes); text.starts_with('{')) {
       state = read_own_state(state_file, job_);
     } else if (std::optional<PipeState> theirs = take_over(state_file, translation_, job_, workspace)) {
       state = std::move(*theirs);
@@ -75,7 +78,9 @@ int Runner::run(const Path& state_file, bool resume, Interruption& interruption)
   }
 
   Piping piping(job_, workspace, state, interruption,
-                {.save = [&] { file_system.replace(state_file, to_json(state)); }, .moved = [&] { publish(state); }});
+                {.save = [&] { file_system.replace(state_file, to_json(state)); },
+                 .moved = [&] { publish(state); },
+                 .passes_sigint_on = false});
   if (piping.already_finished()) return say_finished(state_file);
   publish(state);
   if (!state.at_beginning()) log_position();
@@ -97,18 +102,17 @@ void Runner::publish(const PipeState& state) {
 void Runner::log_position() {
   const std::lock_guard lock(mutex_);
   const Stage& stage = job_.plan.stages[position_.stage];
-  std::string lines = "At stage " + own_name(translation_.stages, stage.name);
+  log::info("At stage " + own_name(translation_.stages, stage.name));
   position_.lanes.resize(job_.data.size());
   for (size_t index = 0; index < job_.data.size(); ++index) {
     const Bookmark::Lane& lane = position_.lanes[index];
     // Past the bookmark's lanes, the records are each dataset's by its share.
     const uint64_t line = lane.record + std::llround(stage.shares[index] * static_cast<double>(position_.skip));
     const uint64_t length = lane.length > 0 ? lane.length : UINT64_MAX;
-    lines +=
-        fmt::format("\nDataset {}: overall epochs {:3}.{:010}", own_name(translation_.datasets, job_.data[index].name),
-                    lane.epoch + line / length, line % length);
+    log::info(fmt::format("Dataset {}: overall epochs {:3}.{:010}",
+                          own_name(translation_.datasets, job_.data[index].name), lane.epoch + line / length,
+                          line % length));
   }
-  log::info(lines);
 }
 
 }  // namespace flowtrain::opustrainer

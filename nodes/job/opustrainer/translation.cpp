@@ -84,9 +84,8 @@ Setting translate_modifier(const Setting& entry) {
   }
   const Setting& head = entry.items[0];
   if (std::ranges::count(modifier_names, head.key) == 0) {
-    refuse(head,
-           fmt::format("unknown modifier {}. Did you mean {}?\n  Its name comes before its options, and is one of {}.",
-                       toml_string(head.key), nearest(head.key, modifier_names), listed(modifier_names)));
+    refuse(head, fmt::format("unknown modifier {}.{}\n  Its name comes before its options, and is one of {}.",
+                             toml_string(head.key), did_you_mean(head.key, modifier_names), listed(modifier_names)));
   }
   Setting modifier = made(head, Type::table, "");
   modifier.items = {text(head, "kind", kind_of(head.key)), renamed(head, "probability")};
@@ -240,8 +239,8 @@ class Translator {
   const std::string& dataset_named(const std::string& name, const Setting& line) const {
     if (result_.datasets.contains(name)) return result_.datasets.at(name);
     const Names names = keys_of(*yaml_.find("datasets"));
-    refuse(line, fmt::format("unknown dataset {}. Did you mean {}?\n  The datasets are {}.", toml_string(name),
-                             nearest(name, names), listed(names)));
+    refuse(line, fmt::format("unknown dataset {}.{}\n  The datasets are {}.", toml_string(name),
+                             did_you_mean(name, names), listed(names, 50)));
   }
 
   /// A dataset that is listed again gets the sum.

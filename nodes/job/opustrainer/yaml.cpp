@@ -3,12 +3,17 @@
 #include "nodes/job/opustrainer/yaml.h"
 
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <charconv>
+#include <map>
+#include <sstream>
+#include <utility>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/utf8.h"
 
@@ -18,8 +23,56 @@ namespace {
 using Type = Setting::Type;
 
 /// An alias may hold itself, or stand for ever more copies.
-constexpr int deepest = 64;
 constexpr size_t most_values = 200000;
+constexpr size_t most_text = 16 * limits::yaml_bytes;
+
+/// Goes through a text before any tree is built of it. At some stray characters, such as a comma at the top level,
+/// yaml-cpp gives empty documents without end.
+class Inspector final : public YAML::EventHandler {
+ public:
+  static void inspect(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (Inspector inspector; parser.HandleNextDocument(inspector);) continue;
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(start_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "nothing can begin with this character");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { count(mark); }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { count(mark); }
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {
+    count(mark);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(mark);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(mark);
+  }
+  void OnMapEnd() override { --depth_; }
+
+ private:
+  void count(const YAML::Mark& mark) {
+    if (++values_ > most_values)
+      throw YAML::ParserException(mark, fmt::format("it passes the limit of {} values", most_values));
+  }
+  void open(const YAML::Mark& mark) {
+    count(mark);
+    if (++depth_ > limits::depth)
+      throw YAML::ParserException(mark, fmt::format("it passes the limit of {} levels of nesting", limits::depth));
+  }
+
+  int start_ = -1;
+  int depth_ = 0;
+  size_t values_ = 0;
+};
 
 template <class Number>
 bool reads_as(std::string digits, Number& number) {
@@ -40,9 +93,9 @@ void read_scalar(const YAML::Node& node, Setting& value) {
 }
 
 /// A repeated key keeps its first place and its last value, as in a Python dict.
-void put(Setting& table, Setting item) {
-  const auto found = std::ranges::find(table.items, item.key, &Setting::key);
-  (found != table.items.end() ? *found : table.items.emplace_back()) = std::move(item);
+void put(Setting& table, std::map<std::string, size_t>& places, Setting item) {
+  const auto [place, is_new] = places.emplace(item.key, table.items.size());
+  (is_new ? table.items.emplace_back() : table.items[place->second]) = std::move(item);
 }
 
 class Converter {
@@ -51,7 +104,8 @@ class Converter {
 
   Setting convert(const YAML::Node& node, int depth) {
     Setting value{.type = Type::text, .place = place_of(node), .folder = folder_};
-    if (depth > deepest || ++values_ > most_values) {
+    text_ += node.IsScalar() ? node.Scalar().size() : 0;
+    if (depth > limits::depth || ++values_ > most_values || text_ > most_text) {
       refuse(value, "the file has no end once its aliases are written out.\n  Remove any alias inside its own anchor.");
     }
     if (node.IsScalar()) read_scalar(node, value);
@@ -70,6 +124,7 @@ class Converter {
   void read_map(const YAML::Node& node, int depth, Setting& table) {
     table.type = Type::table;
     std::vector<Setting> own;
+    std::map<std::string, size_t> places;
     for (const auto& entry : node) {
       Setting item = convert(entry.second, depth + 1);
       item.key = convert(entry.first, depth + 1).text;
@@ -82,15 +137,16 @@ class Converter {
       std::vector<Setting> maps = item.type == Type::list ? item.items : std::vector{item};
       for (; !maps.empty(); maps.pop_back()) {
         if (maps.back().type != Type::table) refuse(item, "<< merges maps only.\n  In a list, write `- *ANCHOR`.");
-        for (Setting& merged : maps.back().items) put(table, std::move(merged));
+        for (Setting& merged : maps.back().items) put(table, places, std::move(merged));
       }
     }
-    for (Setting& item : own) put(table, std::move(item));
+    for (Setting& item : own) put(table, places, std::move(item));
   }
 
   std::string name_;
   Path folder_;
   size_t values_ = 0;
+  size_t text_ = 0;
 };
 
 /// For what looks right on a screen, in the line where parsing failed or the one before.
@@ -110,9 +166,10 @@ std::string_view way_out(std::string_view text, int line) {
 Setting read_yaml(const Path& file) {
   std::string text;
   try {
-    text = read_file(file);
+    text = read_file(file, limits::yaml_bytes);
     // YAML ends a line with a lone CR too, and yaml-cpp does not.
     if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+    Inspector::inspect(text);
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() != 1) {
@@ -124,6 +181,8 @@ Setting read_yaml(const Path& file) {
     const int line = error.mark.line + 1;
     throw UsageError(
         fmt::format("{}:{}: this is not YAML: {}.\n  {}", file.string(), line, error.msg, way_out(text, line)));
+  } catch (const FileTooLarge& error) {
+    throw UsageError(error.what());
   } catch (const std::system_error& error) {
     throw UsageError(error.what());
   }

@@ -11,9 +11,13 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <fstream>
+#include <iterator>
 #include <map>
+#include <sstream>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/terminal.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/utf8.h"
 #include "nodes/training/pipe/keeper.h"
@@ -90,7 +94,8 @@ Path find_program(const std::string& name) {
     if (::access(path.c_str(), X_OK) == 0) return path;
     if (!forbidden) forbidden = path;
   }
-  if (forbidden) refuse(name, fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", forbidden->string()));
+  if (forbidden)
+    refuse(name, fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", shell_word(forbidden->string())));
   if (!searched && std::filesystem::is_directory(name, error)) refuse(name, "it is a folder.\n  Name the program.");
   const std::string way_out =
       name.find(' ') != std::string::npos ? "No shell divides the command: give each argument as a word of its own."
@@ -121,7 +126,8 @@ Child::Child(std::vector<std::string> command, bool divert_output) {
     ::waitpid(keeper_, nullptr, 0);
     refuse(command[0], news ? cause_of(news->value, program) : "the process that starts it was killed.");
   }
-  listener_ = std::thread([this, child = news->value] { listen(child); });
+  group_ = news->value;
+  listener_ = std::thread([this] { listen(group_); });
 }
 
 Child::~Child() { kill(); }
@@ -193,6 +199,24 @@ size_t Child::take_back() {
 }
 
 void Child::signal(int number) { ::send(socket_.get(), &number, sizeof(number), MSG_NOSIGNAL); }
+
+bool Child::heeds_only_sigterm() const {
+  // Of the fields that follow the name in /proc/PID/stat.
+  constexpr size_t group = 2;
+  constexpr size_t ignored = 30;
+  constexpr size_t handled = 31;
+  const auto has = [](const std::string& mask, int signal) { return (std::stoull(mask) >> (signal - 1) & 1) != 0; };
+  std::error_code unreadable;
+  for (const auto& process : std::filesystem::directory_iterator("/proc", unreadable)) {
+    std::string line;
+    std::getline(std::ifstream(process.path() / "stat"), line);
+    std::istringstream rest(line.substr(line.rfind(')') + 1));
+    const std::vector<std::string> fields(std::istream_iterator<std::string>(rest), {});
+    if (fields.size() <= handled || fields[group] != std::to_string(group_)) continue;
+    if (has(fields[handled], SIGTERM) && !has(fields[handled], SIGINT) && !has(fields[ignored], SIGINT)) return true;
+  }
+  return false;
+}
 
 void Child::kill() {
   ::shutdown(socket_.get(), SHUT_WR);

@@ -46,6 +46,8 @@ class Child {
 
   /// To its whole group.
   void signal(int number);
+  /// Whether a process of its group handles SIGTERM, and would die of SIGINT, as Marian does.
+  bool heeds_only_sigterm() const;
   /// Kills it and all its descendants, and returns when they are gone.
   void kill();
 
@@ -79,6 +81,7 @@ class Child {
   Descriptor unread_;  ///< Our own way into the pipe's far end.
   Descriptor socket_;
   pid_t keeper_ = 0;
+  pid_t group_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "nodes/common/json.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 #include "nodes/training/sealed_json.h"
 #include "nodes/training/state_json.h"
@@ -49,7 +50,7 @@ PipeState parse_pipe_state(std::string json) try {
 }
 
 PipeState read_pipe_state(const Path& file, const std::string& way_out) {
-  std::string text = read_file(file);
+  std::string text = read_file(file, limits::state_bytes);
   try {
     return parse_pipe_state(std::move(text));
   } catch (const LaterFormat& error) {

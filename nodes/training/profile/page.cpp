@@ -89,6 +89,8 @@ std::string html_text(std::string_view text) {
 std::string to_html(const std::string& title, const RunProfile& profile, const Path& metrics,
                     const std::map<std::string, Account>& accounts) {
   const Verdict verdict = judge(profile);
+  size_t left_out = 0;
+  const graph::Profile shown = graph::busiest_of(profile.graph, left_out);
   std::string html = fmt::format(
       "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" "
       "content=\"width=device-width\">\n"
@@ -97,11 +99,14 @@ std::string to_html(const std::string& title, const RunProfile& profile, const P
   html += fmt::format(
       "<h2>Graph</h2>\n<p class=\"note\">The redder a node, the more of {} it was busy. An edge has its rate, and how "
       "full its buffer was.</p>\n{}",
-      format_duration(profile.graph.seconds),
-      graph_picture(profile.graph, verdict.conclusive ? verdict.bottleneck : ""));
+      format_duration(profile.graph.seconds), graph_picture(shown, verdict.conclusive ? verdict.bottleneck : ""));
   if (const std::string losses = loss_picture(metrics); !losses.empty()) html += "<h2>Loss</h2>\n" + losses;
   if (!profile.devices.empty()) html += "<h2>Devices</h2>\n" + devices_table(profile.devices);
-  return html + "<h2>Data</h2>\n" + accounts_table(accounts) + "<h2>Nodes</h2>\n" + nodes_table(profile.graph) +
+  return html + "<h2>Data</h2>\n" + accounts_table(accounts) + "<h2>Nodes</h2>\n" + nodes_table(shown) +
+         (left_out == 0
+              ? ""
+              : fmt::format("<p class=\"note\">profile.json also has {} less busy nodes of these kinds.</p>\n",
+                            grouped(left_out))) +
          "</html>\n";
 }
 

@@ -6,6 +6,7 @@
 
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
+#include "nodes/common/limits.h"
 #include "nodes/common/version.h"
 #include "nodes/common/wording.h"
 #include "nodes/training/profile/verdict.h"
@@ -167,7 +168,7 @@ std::string describe(const RunProfile& profile) {
 
 RunProfile read_profile(const Path& path) {
   try {
-    const Json json = Json::parse(read_file(path));
+    const Json json = Json::parse(limits::read_json_text(path, limits::state_bytes));
     if (json.value("format", format_version) > format_version) throw LaterFormat(json["format"].dump(), format_version);
     RunProfile profile{.graph = graph_of(json), .job = json.value("job", ""), .live = json.value("live", false)};
     if (json.contains("prepare")) profile.prepare = graph_of(json["prepare"]);

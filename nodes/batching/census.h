@@ -1,0 +1,84 @@
+#pragma once
+
+// What tokenizing and the limits on length make of some records, and what the user must hear of that. A run judges its
+// records as they come, and `check` all of them, by the same rules.
+
+#include <array>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nodes/batching/length_rule.h"
+#include "nodes/batching/vocabulary.h"
+
+namespace flowtrain {
+
+/// Counts how well a vocabulary covers some texts.
+struct Coverage {
+  uint64_t tokens = 0;   ///< Without end tokens.
+  uint64_t unknown = 0;  ///< Of those.
+  uint64_t bytes = 0;
+  Vocabulary::Loss loss;
+  std::vector<std::string> examples;  ///< A few words or characters that it lacks.
+
+  /// A word that ELMo reads by its spelling has a negative id, and counts as unknown.
+  void add(const Vocabulary& vocabulary, std::string_view text, std::span<const int32_t> ids);
+  /// As if the other's texts came `weight` times.
+  void add(const Coverage& other, double weight = 1);
+
+  double unknown_rate() const;
+};
+
+struct Census {
+  std::array<Coverage, 2> sides;  ///< The sources or the prompts, and the targets.
+
+  uint64_t records = 0;
+  uint64_t prompts = 0;  ///< Records that have one.
+  uint64_t dropped = 0;
+  uint64_t cut = 0;
+  uint64_t without_completion = 0;
+  uint64_t long_outputs = 0;  ///< Targets that pass `most_output_tokens`.
+  // Tokens, with end tokens.
+  uint64_t source_tokens = 0;  ///< These two are of what is kept.
+  uint64_t target_tokens = 0;
+  uint64_t scored_tokens = 0;
+  uint64_t lost_tokens = 0;
+
+  void add(const Fit& fit, bool has_prompt);
+  void add(const Census& other, double weight = 1);
+};
+
+/// Gives each warning once.
+class CensusJudge {
+ public:
+  struct Options {
+    double max_unknown = 0.5;
+    bool learned_vocabulary = false;
+    bool bounds_outputs_by_source = false;
+    bool may_join = false;  ///< The model could take its records in blocks.
+  };
+
+  /// `name` is such as "data.news".
+  CensusJudge(std::string name, const Options& options) : name_(std::move(name)), options_(options) {}
+
+  /// For before the first step. Throws if more than `max_unknown` of a side is unknown.
+  void refuse_unknown(const Census& census) const;
+  /// Throws that no record is left, as all of so many were too long.
+  [[noreturn]] void refuse_all_dropped(uint64_t records, const BatchOptions& batch) const;
+  /// Throws if the layout is a stream, and so many tokens, which are all that there are, cannot fill its lanes.
+  void check_lanes(uint64_t tokens, const BatchOptions& batch) const;
+  /// `whole` if the census is of a whole epoch. A part must be large enough to judge by.
+  void warn(const Census& census, const BatchOptions& batch, bool whole);
+
+ private:
+  std::string describe_unknown(const Census& census, size_t side) const;
+  void warn_of_lengths(const Census& census, const BatchOptions& batch, bool whole, bool enough);
+  void warn_once(const char* kind, const std::string& message);
+
+  std::string name_;
+  Options options_;
+  std::set<std::string> warned_;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace flowtrain {
+
+/// A text file that is no corpus, such as what a failed or partial download leaves.
+struct Stray {
+  std::string_view what;     ///< Completes "NAME is ...".
+  std::string_view way_out;  ///< A sentence.
+  bool certain = false;      ///< No corpus looks like it.
+};
+
+/// What is known of a file before it is read.
+struct FileHead {
+  std::string_view name;
+  std::string_view head;  ///< Its first bytes, after any decompression.
+  bool is_all = false;    ///< It has no more than those.
+  bool compressed = false;
+  bool among_others = false;  ///< It came with others, from a folder, a glob or an archive.
+};
+
+std::optional<Stray> find_stray(const FileHead& file);
+
+}  // namespace flowtrain
