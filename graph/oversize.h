@@ -5,6 +5,7 @@
 // permit, which travels with the item and with what is made of it.
 
 #include <atomic>
+#include <cstdint>
 #include <map>
 #include <memory>
 
@@ -19,7 +20,7 @@ using Permit = std::shared_ptr<void>;
 /// is hungry for what the maker sends next. So there is then one such item for each sink, and no deadlock. Thread-safe.
 class Oversize : public std::enable_shared_from_this<Oversize> {
  public:
-  /// Call it once the graph is wired, and before it runs.
+  /// Call it once the graph is wired, and before it runs. Without that, there is always room.
   void watch(Graph& graph, size_t allowance);
 
   /// Null if the allowance has no room.
@@ -39,7 +40,7 @@ class Oversize : public std::enable_shared_from_this<Oversize> {
   void pass_demand_on();
 
   std::vector<Node*> sinks_;
-  size_t allowance_ = 0;
+  size_t allowance_ = SIZE_MAX;
   std::mutex mutex_;
   size_t granted_ = 0;
   std::map<const Node*, Waiter*> waiters_;

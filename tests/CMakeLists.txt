@@ -16,7 +16,7 @@ get_target_property(graph_sources flowtrain_graph SOURCES)
 list(TRANSFORM graph_sources PREPEND ${PROJECT_SOURCE_DIR}/graph/)
 # oneTBB 2021.8's own header casts a task after destroying it, which only the vptr check sees.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
-add_executable(graph_tests graph/stages_test.cpp ${graph_sources})
+add_executable(graph_tests graph/bounds_test.cpp graph/stages_test.cpp ${graph_sources})
 target_compile_options(graph_tests PRIVATE ${sanitizers} -g1)
 target_link_options(graph_tests PRIVATE ${sanitizers})
 target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tbb fmt::fmt Threads::Threads)
@@ -28,6 +28,9 @@ target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
 add_executable(tools_tests ${sources})
 target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
+add_library(bare_disk MODULE support/bare_disk.cpp)
+target_compile_definitions(tools_tests PRIVATE FLOWTRAIN_BARE_DISK="$<TARGET_FILE:bare_disk>")
+add_dependencies(tools_tests bare_disk)
 
 foreach(tests graph_tests nodes_tests tools_tests)
   # The time limit only turns a hang into a failure.

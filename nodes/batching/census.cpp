@@ -183,9 +183,9 @@ void CensusJudge::warn_of_lengths(const Census& census, const BatchOptions& batc
   const bool large = enough && std::max(lost, share(census.dropped, census.records)) > large_loss;
   if (warned_.contains("large") || (!large && census.dropped == 0)) return;
   std::string text = fmt::format(
-      "{}: {} {} of {}{} as too_long for batch.length ({}) or batch.tokens, which loses {:.1f}% of the tokens", name_,
+      "{}: {} {} of {}{} {} batch.length ({}) or batch.tokens, which loses {:.1f}% of the tokens", name_,
       census.dropped > 0 ? "dropped" : "cut", grouped(census.dropped + census.cut), whole ? "" : "the first ",
-      counted(census.records, "record"), batch.length, 100 * lost);
+      counted(census.records, "record"), census.dropped > 0 ? "as too_long for" : "to fit", batch.length, 100 * lost);
   if (large) {
     text += ". That is more than a fifth: ";
     text += options_.may_join && census.prompts == 0

@@ -47,7 +47,7 @@ void FileSystem::replace(const Path& path, std::string_view bytes) {
     write(aside(path), {&bytes, 1});
     sync(aside(path));
     rename(aside(path), path);
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     std::error_code ignored;  // The first failure is the one to pass on.
     std::filesystem::remove(aside(path), ignored);
     throw;
@@ -61,7 +61,7 @@ void FileSystem::replace_link(const Path& path, const Path& target) {
   if (std::filesystem::exists(path) && !std::filesystem::is_symlink(path)) remove(path);
   try {
     make_link(aside(path), target);
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     remove(path);
     throw;
   }

@@ -85,10 +85,9 @@ double Trainer::loss_on(const Batch& batch) {
   return parts_.replicas.score({&tokens, 1}).loss;
 }
 
-void Trainer::check_weights() {
+bool Trainer::ruined() {
   const int64_t step = state_.progress.steps;
-  if (!last_batch_ || std::exchange(checked_step_, step) == step || std::isfinite(loss_on(*last_batch_))) return;
-  throw Diverged(not_finite("loss", step), !updated_);
+  return last_batch_ && std::exchange(checked_step_, step) != step && !std::isfinite(loss_on(*last_batch_));
 }
 
 void Trainer::warn_if_worse_than_at_first() {
@@ -218,6 +217,7 @@ bool Trainer::run_validation(const Ports& ports) {
     return false;
   } catch (const std::exception& error) {
     if (state_.progress.steps == 0) throw;
+    if (ruined()) throw Diverged(error.what(), !updated_);
     save(ports);
     ports.saves.await_reader();
     throw std::runtime_error(fmt::format("the validation of step {} failed, and that step is saved: {}",
@@ -247,7 +247,7 @@ void Trainer::warn_of_still_metric() {
 void Trainer::save(const Ports& ports) {
   ports.saves.await_reader();
   parts_.replicas.machines().gather({});  // No rank comes here whose sums have failed.
-  check_weights();
+  if (ruined()) throw Diverged(not_finite("loss", state_.progress.steps), !updated_);
   // Otherwise the clock moves with steps alone, so that time cannot end a run between two of them.
   if (controller_.finished()) state_.progress.seconds = seconds_;
   SaveRequest request{state_};

@@ -112,8 +112,8 @@ class Trainer {
   void warn_of_still_metric();
   /// The loss of the weights as they are now.
   double loss_on(const Batch& batch);
-  /// Throws unless the weights give a finite loss.
-  void check_weights();
+  /// Whether the weights give a loss that is not finite. Each step's are tried once.
+  bool ruined();
   void warn_if_worse_than_at_first();
   void save(const Ports& ports);
   Scores score(const std::string& role, int64_t step, bool finished) const;

@@ -2,12 +2,17 @@
 
 #include <unistd.h>
 
+#include "nodes/common/errors.h"
+#include "nodes/common/file_system.h"
 #include "nodes/common/json.h"
 #include "nodes/common/quantities.h"
 #include "nodes/corpus/parlai.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/utf8.h"
 #include "nodes/curriculum/modifiers/words.h"
+#include "nodes/job/job.h"
+#include "nodes/job/opustrainer/translation.h"
+#include "nodes/job/saved_model.h"
 #include "nodes/training/pipe/state.h"
 #include "nodes/training/safetensors.h"
 #include "nodes/training/sealed_json.h"
@@ -155,9 +160,11 @@ std::optional<std::vector<std::string>> read_buckets(const Scratch& scratch, std
   return std::nullopt;
 }
 
+Path own_folder() { return std::filesystem::temp_directory_path() / ("flowtrain-fuzz-" + std::to_string(getpid())); }
+
 /// The first bytes say how to damage a file whose entries the rest gives.
 void scratch(std::string_view input) {
-  const Scratch folder(std::filesystem::temp_directory_path() / ("flowtrain-fuzz-" + std::to_string(getpid())));
+  const Scratch folder(own_folder());
   const size_t from_end = take_byte(input) + size_t{256} * take_byte(input);
   const uint8_t length = take_byte(input);
   const std::string_view damage = input.substr(0, length % 32);
@@ -180,12 +187,83 @@ void scratch(std::string_view input) {
   require(read_buckets(folder, content).value_or(written) == written, "damage never passes for data");
 }
 
+/// Files that last as long as this does.
+class Folder {
+ public:
+  Folder() { std::filesystem::create_directories(path_); }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const Path& path() const { return path_; }
+  Path write(const std::string& name, std::string_view content) const {
+    FileSystem().write(path_ / name, {&content, 1});
+    return path_ / name;
+  }
+
+ private:
+  Path path_ = own_folder();
+};
+
+/// A job finds its files, so only one that can name none outside its folder is loaded whole.
+bool stays_in_folder(std::string_view input) {
+  return input.find_first_of("/~\\$") == std::string_view::npos && input.find("..") == std::string_view::npos;
+}
+
+void job(std::string_view input) {
+  const Folder folder;
+  folder.write("a.tsv", "a\tb\n");
+  const JobSource source{folder.write("job.toml", input)};
+  if (!attempt<UsageError>([&] { return read_settings(source); }) || !stays_in_folder(input)) return;
+  const std::optional<Job> loaded = attempt([&] { return load_job(source); });
+  if (!loaded) return;
+  const JobSource resolved{folder.write("job.toml", to_toml(loaded->resolved))};
+  require(attempt([&] { return read_settings(resolved); }).has_value(), "a resolved job reads back");
+}
+
+void yaml(std::string_view input) {
+  const Folder folder;
+  folder.write("a.tsv", "a\tb\n");
+  const opustrainer::Flags flags{.config = folder.write("c.yml", input), .trainer = {"cat"}};
+  const auto translation = attempt<UsageError>([&] { return opustrainer::translate(flags); });
+  if (translation && stays_in_folder(input))
+    attempt([&] { return load_job({.file = flags.config, .content = translation->job}); });
+}
+
+/// A model's folder. The input is its files, in the order below, with a form feed between them. An empty one is absent.
+void model(std::string_view input) {
+  const Folder folder;
+  for (const char* name : {"config.json", "tokenizer.json", "tokenizer_config.json", "generation_config.json",
+                           "model.safetensors.index.json", "options.json"}) {
+    const std::string_view content = input.substr(0, input.find('\f'));
+    input.remove_prefix(std::min(input.size(), content.size() + 1));
+    if (!content.empty()) folder.write(name, content);
+  }
+  folder.write("model.safetensors", input);
+  const std::optional<SavedModel> loaded = attempt([&] { return load_saved_model(folder.path()); });
+  if (!loaded) return;
+  std::vector<int32_t> ids;
+  loaded->vocabularies.target().encode("Any text, é松", ids);
+  require(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < loaded->config.vocabulary; }),
+          "each token has an embedding");
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
-  static const std::map<std::string, Target> all{
-      {"records", records},         {"framing", framing}, {"quantities", quantities}, {"alignments", alignments},
-      {"safetensors", safetensors}, {"state", state},     {"scratch", scratch}};
+  static const std::map<std::string, Target> all{{"records", records},
+                                                 {"framing", framing},
+                                                 {"quantities", quantities},
+                                                 {"alignments", alignments},
+                                                 {"safetensors", safetensors},
+                                                 {"state", state},
+                                                 {"scratch", scratch},
+                                                 {"job", job},
+                                                 {"yaml", yaml},
+                                                 {"model", model}};
   return all;
 }
 

@@ -129,6 +129,22 @@ TEST(Search, ResultsKeepTheirOrderAndIgnoreTheBatching) {
   EXPECT_TRUE(replica.search({}, {}).empty());
 }
 
+TEST(Search, NeverChoosesABannedToken) {
+  Replica replica(make_cpu_backend(1), searched_models(4).front());
+  const std::vector<SearchRequest> requests = random_requests(searched_models(4).front().model, 20, 6);
+  for (SearchOptions search : {SearchOptions{.end_token = tiny_end}, SearchOptions{tiny_end, 3},
+                               SearchOptions{.end_token = tiny_end, .temperature = 1}}) {
+    std::map<int32_t, int> counts;
+    for (const Ids& tokens : replica.search(requests, search)) {
+      for (const int32_t token : tokens) ++counts[token];
+    }
+    ASSERT_FALSE(counts.empty());
+    search.banned_token = std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first;
+    for (const Ids& tokens : replica.search(requests, search))
+      EXPECT_EQ(std::ranges::count(tokens, search.banned_token), 0);
+  }
+}
+
 TEST(Search, MayGoOnPastTheEndToken) {
   const Replica::Options options = searched_models(3)[1];
   Replica replica(make_cpu_backend(1), options);

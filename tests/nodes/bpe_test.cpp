@@ -100,6 +100,22 @@ TEST_F(Bpe, MergesByRankOnManyThreadsWithItsCache) {
   }
 }
 
+TEST_F(Bpe, ALongTextHasTheTokensOfItsParts) {
+  const auto vocabulary = load(byte_level_tokenizer({{" ", " "}, {" ", "a"}, {"\n", " "}, {"a", "b"}}));
+  const std::string part = " ab   a\u3000 b\n  a松";
+  const Ids of_part = ids_of(*vocabulary, part);
+  // Each length of the first word puts the cuts between stretches somewhere else.
+  for (size_t first = 0; first < part.size(); ++first) {
+    std::string text(first, 'c');
+    Ids expected(first, 'c');
+    while (text.size() < 140000) {
+      text += part;
+      expected.insert(expected.end(), of_part.begin(), of_part.end());
+    }
+    EXPECT_TRUE(ids_of(*vocabulary, text) == expected) << first;
+  }
+}
+
 TEST_F(Bpe, TakesBothFormsOfMergesAndTheModelsSettings) {
   Json tokenizer = byte_level_tokenizer({{"b", "c"}, {"a", "b"}, {"ab", "c"}});
   EXPECT_THAT(tokens_of(*load(tokenizer), "abc ab"), ElementsAre("a", "bc", " ", "ab"));

@@ -112,6 +112,8 @@ class FailingFileSystem : public FileSystem {
  public:
   explicit FailingFileSystem(int countdown) : countdown_(countdown) {}
 
+  bool has_failed() const { return countdown_ <= 0; }
+
   void write(const Path& path, std::span<const std::string_view> pieces) override {
     const std::string_view half = pieces[0].substr(0, pieces[0].size() / 2);
     FileSystem::write(path, {&half, 1});
@@ -140,23 +142,34 @@ class FailingFileSystem : public FileSystem {
   std::atomic<int> countdown_;
 };
 
-TEST_F(Saving, AFailureAtAnyOperationFailsTheRunAndItResumesToTheSameModel) {
+TEST_F(Saving, AFailureAtAnyOperationIsAWarningOrFailsTheRunAndItResumesToTheSameModel) {
   write_translation_job(*this);
   const Job job =
       load_job({path("job.toml"), {"train.until=4 steps", "checkpoint.every=2 steps", "checkpoint.keep=1"}});
+  bool reached = false;
   const auto run_failing_at = [&](int operation) {
     FailingFileSystem file_system(operation);
     Interruption interruption;
-    return error_of([&] { run_job(job, false, interruption, file_system); });
+    const std::string error = error_of([&] { run_job(job, false, interruption, file_system); });
+    reached = file_system.has_failed();
+    return error;
   };
   ASSERT_EQ(run_failing_at(0), "");
   const std::string unbroken = read("runs/job/checkpoints/last/model.safetensors");
 
+  int warnings = 0;
   int operation = 1;
   for (;; ++operation) {
     std::filesystem::remove_all(path("runs"));
     const std::string error = run_failing_at(operation);
-    if (error.empty()) break;
+    if (!reached) break;
+    if (error.empty()) {
+      ++warnings;
+      ASSERT_TRUE(mentions(read("runs/job/train.log"), {"warning: going on without", "the disk is full"})) << operation;
+      ASSERT_EQ(report().at("status"), "finished") << operation;
+      ASSERT_EQ(read("runs/job/checkpoints/step-4/model.safetensors"), unbroken) << operation;
+      continue;
+    }
     ASSERT_TRUE(mentions(error, {"the disk is full"}));
     ASSERT_EQ(report().at("status"), "failed") << operation;
     const int newest = newest_step();
@@ -168,7 +181,8 @@ TEST_F(Saving, AFailureAtAnyOperationFailsTheRunAndItResumesToTheSameModel) {
     ASSERT_EQ(read("runs/job/checkpoints/best/model.safetensors"), unbroken) << operation;
     ASSERT_THAT(list("runs/job/checkpoints"), ElementsAre("best", "last", "step-4")) << operation;
   }
-  EXPECT_GT(operation, 40);
+  EXPECT_GT(operation - warnings, 30);
+  EXPECT_GT(warnings, 10);
 }
 
 }  // namespace

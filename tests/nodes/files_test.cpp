@@ -82,12 +82,25 @@ TEST(Compressions, ManyMembersAreReadWhereverThePiecesEnd) {
 TEST(Compressions, AnythingElseAfterAMemberIsAnErrorWithItsOffset) {
   for (const std::string& format : compression_suffixes) {
     const std::string member = packed(format, "a\n");
-    for (const std::string& garbage : {"x"s, "some text after it\n"s, "\0\0\0"s, "junk" + member}) {
+    for (const std::string& garbage : {"x"s, "some text after it\n"s, "\0\0\0x"s, "junk" + member}) {
       EXPECT_TRUE(mentions(error_of([&] { Unpacked::of(member + garbage); }),
                            {"file is corrupt: what follows byte " + std::to_string(member.size())}));
     }
   }
-  EXPECT_TRUE(mentions(error_of([] { Unpacked::of(gzip("a\n") + std::string(600, '\0')); }), {"is not gzip data"}));
+}
+
+TEST(Compressions, ZerosMayPadTheEndWhereTheFormatsOwnToolAllowsIt) {
+  for (const std::string& format : compression_suffixes) {
+    const std::string member = packed(format, "a\n");
+    if (format == "gz" || format == "bz2") {
+      for (const size_t zeros : {1, 3, 600, 70000}) {
+        EXPECT_EQ(Unpacked::of(member + std::string(zeros, '\0'), 512), "a\n");
+        EXPECT_TRUE(mentions(error_of([&] { Unpacked::of(member + std::string(zeros, '\0') + "x"); }), {"is corrupt"}));
+      }
+    } else {
+      EXPECT_TRUE(mentions(error_of([&] { Unpacked::of(member + "\0\0\0"s); }), {"is corrupt"})) << format;
+    }
+  }
 }
 
 class EachFormat : public Corpus, public testing::WithParamInterface<std::string> {

@@ -55,6 +55,13 @@ std::vector<int32_t> ids_of(const Encoder& encoder, const std::string& text) {
   return ids;
 }
 
+/// Of several times what the encoder splits at once.
+std::string long_word() {
+  std::string word = random_text(1, 50000, 50);
+  std::erase(word, ' ');
+  return word;
+}
+
 /// One model, in the library and in our encoder, whose cache stays warm from text to text.
 struct Both {
   explicit Both(const std::string& file) : ours(pieces::parse_model(file)) {
@@ -72,6 +79,7 @@ struct Both {
         ASSERT_EQ(ids_of(ours, first + second), library.EncodeAsIds(first + second)) << first + second;
       }
     }
+    EXPECT_TRUE(ids_of(ours, long_word()) == library.EncodeAsIds(long_word()));
     // So far into a text, a float's rounding is larger than the lead of many a split.
     const std::string long_text = random_text(1, 60000, 20);
     EXPECT_TRUE(ids_of(ours, long_text) == library.EncodeAsIds(long_text));

@@ -1,4 +1,5 @@
 #include "nodes/training/text_scores.h"
+#include "nodes/training/bleu_tokenizers.h"
 
 #include <gtest/gtest.h>
 
@@ -34,6 +35,42 @@ TEST(TextScores, MissingOrdersAndShortOutputsScoreAsInSacreBleu) {
   for (const auto& [output, reference, bleu, chrf] : cases) {
     EXPECT_NEAR(score_of({{output, reference}}).bleu, bleu, 1e-9) << output;
     EXPECT_NEAR(score_of({{output, reference}}).chrf, chrf, 1e-9) << output;
+  }
+}
+
+TEST(TextScores, EachTokenizerAndSeveralReferencesScoreAsInSacreBleu) {
+  const std::vector<std::array<std::string_view, 3>> rows{
+      {"他说：“今天天气很好，3.5度。”", "他说:“今天的天气很好,3.5度。”", "他说今天天气不错"},
+      {" OK, 5€+7%—好的…𠀀𠀁 a-b 1,000. ", "OK，5€ + 7%——好…𠀀𠀁 a-b 1,000.", ""},
+      {"これは日本語の文です。", "これは日本語の文章です。", "これが日本語の文です"},
+      {"the the the cat &amp; dog", "the cat and the dog", "the the cat & dog are here now"}};
+  for (const auto& [tokenizer, with_one, with_two] :
+       {std::tuple(BleuTokenizer::mteval_13a, 19.075221214929137, 41.302393623903484),
+        {BleuTokenizer::chinese, 48.52224280410021, 58.535617001594744},
+        {BleuTokenizer::international, 41.85020408710653, 46.47497992204426},
+        {BleuTokenizer::characters, 60.06249773559952, 66.77908463304952}}) {
+    TextScorer one(tokenizer);
+    TextScorer two(tokenizer);
+    for (const auto& row : rows) {
+      one.add(row[0], row[1]);
+      two.add(row[0], std::span(row).subspan(1));
+    }
+    EXPECT_NEAR(one.score().bleu, with_one, 1e-9);
+    EXPECT_NEAR(two.score().bleu, with_two, 1e-9);
+    EXPECT_NEAR(two.score().chrf, 53.71522890483418, 1e-9);
+  }
+}
+
+TEST(TextScores, TheTargetsScriptChoosesTheTokenizer) {
+  for (const auto& [target, tokenizer] : {std::pair("The word 松 means a pine tree.", BleuTokenizer::mteval_13a),
+                                          {"오늘은 날씨가 아주 좋습니다.", BleuTokenizer::mteval_13a},
+                                          {"NASA 今天发射了新的卫星。", BleuTokenizer::chinese},
+                                          {"今日は天気がとても良いです。", BleuTokenizer::characters},
+                                          {"วันนี้อากาศดีมาก", BleuTokenizer::characters},
+                                          {"", BleuTokenizer::mteval_13a}}) {
+    ScriptCounter counter;
+    counter.add(target);
+    EXPECT_EQ(counter.choice(), tokenizer) << target;
   }
 }
 

@@ -109,10 +109,11 @@ TEST(SentencePiece, ALanguageModelsIsLossless) {
 }
 
 TEST(SentencePiece, ASizeBeyondTheTextShrinksAndOneBelowItsCharactersIsRefused) {
-  EXPECT_LT(learn({.size = 8000}, "one line\n")->size(), 30);
-  EXPECT_LT(learn({.size = 8000}, std::string(9000, 'x') + "\n")->size(), 100);
+  EXPECT_LT(learn({.size = 8000}, "one line\n")->size(), 256 + 30);
+  EXPECT_LT(learn({.size = 8000}, std::string(9000, 'x') + "\n")->size(), 256 + 100);
   EXPECT_TRUE(mentions(error_of([] { learn({.size = 5}, random_lines(50, 1)); }), {"Raise vocab.size"}));
-  EXPECT_TRUE(mentions(error_of([] { learn({.size = 100, .lossy_if_small = false}, random_lines(50, 1)); }), {"256 bytes"}));
+  EXPECT_TRUE(
+      mentions(error_of([] { learn({.size = 100, .lossy_if_small = false}, random_lines(50, 1)); }), {"256 bytes"}));
 }
 
 TEST(SentencePiece, TextWithNothingVisibleIsAnErrorAndNotAnAbort) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,8 +77,9 @@ void Process::signal(int number) const {
 
 Outcome Process::wait() {
   int status = 0;
-  waitpid(std::exchange(id_, 0), &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), captured(out_), log()};
+  rusage usage{};
+  wait4(std::exchange(id_, 0), &status, 0, &usage);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), captured(out_), log(), usage.ru_maxrss << 10};
 }
 
 Sandbox::Sandbox() {

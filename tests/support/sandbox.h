@@ -24,6 +24,7 @@ struct Outcome {
   int status = 0;  ///< The exit status, or minus the signal that killed it.
   std::string out;
   std::string err;
+  int64_t peak_bytes = 0;  ///< Of resident memory. It is at least what the test itself had when it started the program.
 };
 
 /// A running program. It is killed if it still runs when this goes.

@@ -130,13 +130,20 @@ TEST_F(BadInput, AHeldOutPairPastTheLearnedPositionsIsRefusedBeforeTheFirstStep)
 }
 
 TEST_F(BadInput, ALossThatIsNotFiniteNeverReachesACheckpoint) {
-  const Words settings{"optimizer.kind=sgd", "optimizer.clip=0", "optimizer.rate=1e30", "checkpoint.every=1 step"};
+  const Words settings{"optimizer.kind=sgd", "optimizer.clip=0", "optimizer.rate=1e30"};
   // The first step's loss is finite, and its update is what ruins the second's.
   EXPECT_TRUE(fails_with(run(with_settings({"run"}, settings)), 1, {"not finite at step 2", "optimizer.rate"}));
   EXPECT_EQ(report()["status"], "failed");
-  EXPECT_FALSE(exists("runs/job/checkpoints/step-2"));
   EXPECT_TRUE(metrics("train").empty());
   EXPECT_EQ(metrics("skipped").size(), 5);
+
+  // Neither a save nor the run's end passes such weights, though no later step or validation would show them.
+  for (const char* saving : {"checkpoint.every=1 step", "train.until=1 step"}) {
+    const Words command = with_settings({"run", "--restart", "--unset", "valid", "--set", saving}, settings);
+    EXPECT_TRUE(fails_with(run(command), 1, {"loss is not finite at step 1", "optimizer.rate"}));
+    EXPECT_EQ(report()["status"], "failed");
+    EXPECT_FALSE(exists("runs/job/checkpoints"));
+  }
 
   // Where a validation comes before the save, it finds the ruin in time.
   const Words validated = with_settings({"run", "--restart", "--set", "validate.every=1 step"}, settings);

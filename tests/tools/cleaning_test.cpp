@@ -206,7 +206,8 @@ TEST_F(Streams, AnEndThatComesTooSoonIsNoSuccess) {
   const Outcome fed = piped("feed", {"train.until=61 records"});
   EXPECT_TRUE(fails_with(fed, 2, {"second pass over standard input"}));
   EXPECT_EQ(fed.out, read("train.txt"));
-  EXPECT_TRUE(fails_with(piped("run", {"vocab.file=letters.txt", "train.until=999 steps"}), 2, {"second pass"}));
+  EXPECT_TRUE(fails_with(piped("run", {"vocab.file=letters.txt", "vocab.max_unknown=1", "train.until=999 steps"}), 2,
+                         {"second pass"}));
 }
 
 TEST_F(Streams, AGlobalShuffleKeepsTheRecordsForLaterEpochs) {
@@ -228,8 +229,8 @@ TEST_F(Streams, AWindowGoesOnWhileItsWriterIsSilent) {
 }
 
 TEST_F(Streams, StandardInputTrainsButCannotResume) {
-  EXPECT_EQ(piped("run", {"vocab.file=letters.txt", "train.until=2 steps"}).status, 0);
-  EXPECT_TRUE(fails_with(piped("run", {"vocab.file=letters.txt", "train.until=4 steps"}), 2,
+  EXPECT_EQ(piped("run", {"vocab.file=letters.txt", "vocab.max_unknown=1", "train.until=2 steps"}).status, 0);
+  EXPECT_TRUE(fails_with(piped("run", {"vocab.file=letters.txt", "vocab.max_unknown=1", "train.until=4 steps"}), 2,
                          {"standard input cannot resume", "--restart"}));
 }
 

@@ -148,8 +148,13 @@ TEST_F(Devices, AFaultInTheDataOrAGradientEndsAllOfThem) {
   write("words.txt", "ash\n");
   write("train.src", random_lines(3000, 1));
   write("train.tgt", random_lines(2999, 1));
-  const Words late{
-      three, forever, "output=late", "vocab.file=words.txt", "data.pairs.shuffle=none", "node.read.buffer=2 KiB"};
+  const Words late{three,
+                   forever,
+                   "output=late",
+                   "vocab.file=words.txt",
+                   "vocab.max_unknown=1",
+                   "data.pairs.shuffle=none",
+                   "node.read.buffer=2 KiB"};
   EXPECT_TRUE(fails_with(run(command(late)), 1, {"2,999 lines"}));
 }
 
@@ -173,7 +178,8 @@ TEST_F(Devices, RanksWhoseFilesDifferInTheMiddleAreFoundOut) {
   write("train.txt", random_lines(2500, 1) + "a\n" + random_lines(2500, 2));
   write("rank-1/train.txt", random_lines(2500, 1) + "Z\n" + random_lines(2500, 2));
   EXPECT_TRUE(fails_with(launch_both({}).wait(), 2, {"rank 1 (", "the hash of the vocabulary"}));
-  EXPECT_TRUE(fails_with(launch_both({"vocab.file=letters.txt"}).wait(), 1, {"rank 1 (", "has other data"}));
+  EXPECT_TRUE(fails_with(launch_both({"vocab.file=letters.txt", "vocab.max_unknown=1"}).wait(), 1,
+                         {"rank 1 (", "has other data"}));
 }
 
 TEST_F(Devices, ASignalToOneRankSavesAndStopsAll) {
@@ -206,7 +212,7 @@ TEST_F(Devices, AStoppedRankEndsTheRunByName) {
 
 TEST_F(Devices, ARankThatIsSlowIsWaitedForAndTheClockIsShared) {
   use_model({"resources.timeout=2 s", "train.until=0.3 s", "validate.every=0.07 s", "checkpoint.every=0.05 s",
-             "vocab.file=letters.txt", "data.text.shuffle=global"});
+             "vocab.file=letters.txt", "vocab.max_unknown=1", "data.text.shuffle=global"});
   write("letters.txt", "a\ne\n");
   for (const char* name : {"job.toml", "valid.txt", "letters.txt"}) write(std::string("rank-1/") + name, read(name));
   Process writers = spawn(

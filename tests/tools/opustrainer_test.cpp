@@ -56,6 +56,15 @@ class OpusTrainer : public testing::Test, public Sandbox {
   const std::string two_stages = "stages: [one, two]\none: [a 0.5, b 0.5, until b 1]\ntwo: [a 1, until a 2]";
 };
 
+TEST_F(OpusTrainer, CtrlCEndsTheInputAndSparesATrainerThatItWouldKill) {
+  configure("stages: [one]\none: [a 1, until a inf]");
+  // As Marian does, it saves at the end of its input, and has no handler for SIGINT.
+  Process running = start(command({"sh", "-c", "read -r line; : >ready; cat >/dev/null; echo saved"}));
+  running.await([&] { return exists("ready"); });
+  running.signal(SIGINT);
+  EXPECT_EQ(running.wait().out, "saved\n");
+}
+
 TEST_F(OpusTrainer, RerunningAFinishedJobSaysSoAndExitsWithZero) {
   EXPECT_EQ(fed(), numbered("a", 0, 200));
   const Outcome again = run(command({"-n", "echo", "started"}));

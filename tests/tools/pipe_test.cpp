@@ -206,6 +206,15 @@ TEST_F(Pipe, RewindReplaysWhatTheLastTrainerMayHaveBuffered) {
   expect_records("0", 500, 5);
 }
 
+TEST_F(Pipe, CtrlCBecomesSigtermForATrainerThatHandlesOnlyThat) {
+  const Outcome outcome = interrupt(
+      "exec env --default-signal=INT perl -e '$SIG{TERM} = sub { print \"saved\"; exit }; open F, \">ready\"; sleep "
+      "600'",
+      SIGINT, {endless, "pipe.grace=2 s"});
+  EXPECT_EQ(outcome.out, "saved");
+  EXPECT_EQ(outcome.status, 128 + SIGINT);
+}
+
 TEST_F(Pipe, OpensTheStateOfFormatOneAndRefusesADamagedOne) {
   std::filesystem::copy(source_path("tests/fixtures/format-1-pipe"), path("old"),
                         std::filesystem::copy_options::recursive);

@@ -37,9 +37,10 @@ TEST_P(SlowNode, IsTheOneThatTheVerdictNames) {
     source.unsets = {"model", "vocab", "batch", "optimizer", "valid", "train.log_every"};
     source.sets.emplace_back("pipe.command=['wc', '-l']");
   } else {
-    source.sets.insert(source.sets.end(),
-                       {"vocab.file=" + path("letters.txt").string(), "batch={sequences=64, length=16, pool=1}",
-                        "model={kind='gru', dim=2, layers=1}", "validate.samples=0", "validate.max_records=1"});
+    source.sets.insert(
+        source.sets.end(),
+        {"vocab.file=" + path("letters.txt").string(), "vocab.max_unknown=1", "batch={sequences=64, length=16, pool=1}",
+         "model={kind='gru', dim=2, layers=1}", "validate.samples=0", "validate.max_records=1"});
   }
   if (kind == "validate" || kind == "checkpoint") source.sets.push_back(kind + ".every=1 step");
   Job job = load_job(source);

@@ -80,7 +80,7 @@ TEST_F(Recurrent, EvalWritesALogProbabilityForEachLineInOrder) {
 
 TEST_F(Recurrent, AnEspnetDictionaryKeepsItsIds) {
   write("units.txt", "<unk> 1\nash 2\nbirch 3\n");
-  succeed(command(lstm_settings, {"vocab={file='units.txt'}"}));
+  succeed(command(lstm_settings, {"vocab={file='units.txt', max_unknown=1}"}));
   EXPECT_THAT(json("runs/job/checkpoints/last/vocab.json")["tokens"], ElementsAre("</s>", "<unk>", "ash", "birch"));
 }
 
@@ -122,7 +122,7 @@ TEST_F(Recurrent, ElmosOwnFilesTrainOnWithANewSoftmaxAndVocabulary) {
   export_elmo();
   for (const char* name : {"elmo/softmax.safetensors", "elmo/vocab.txt"}) std::filesystem::remove(path(name));
   EXPECT_TRUE(fails_with(run({"eval", "elmo", "--files", "valid.txt"}), 2, {"no softmax"}));
-  const Words settings{"model={from='elmo'}", "vocab={size=9}", "batch={sequences=4}", "output=tuned",
+  const Words settings{"model={from='elmo'}", "vocab={size=9, max_unknown=1}", "batch={sequences=4}", "output=tuned",
                        "optimizer.rate=1e-9"};
   EXPECT_TRUE(mentions(succeed(command(settings)).err, {"with a new softmax", "a vocabulary of 9"}));
   EXPECT_LT(gpu::relative_error(embed("tuned", {"ash"})[0].values, embed("elmo", {"ash"})[0].values), 1e-5);

@@ -133,7 +133,7 @@ TEST_F(Resume, ALaterUntilContinuesFromEveryStepOfAnEpoch) {
 
 TEST_F(Resume, TwoVocabulariesAreKeptAndEachHasItsOwnEmbedding) {
   write("letters.txt", "a\ne\n \n");
-  always_set({"vocab={source={size=40}, target={kind='char', file='letters.txt'}}", "batch.length=32",
+  always_set({"vocab={source={size=40}, target={kind='char', file='letters.txt'}, max_unknown=1}", "batch.length=32",
               "batch.too_long=keep_start", "batch.sortagrad=1"});
   EXPECT_TRUE(mentions(succeed(command({until(3)})).err, {"source vocabulary of 40", "target vocabulary of 5\n"}));
   EXPECT_THAT(list("runs/job/checkpoints/last"), ElementsAre("model.safetensors", "optimizer.safetensors", "state.json",
@@ -300,6 +300,32 @@ TEST_F(Resume, RunsInEachStoredFormatGoOn) {
     EXPECT_EQ(report(name)["data_digest"], digest);
     EXPECT_NEAR(metrics("train", name)[3]["loss"], loss, 1e-4);
   }
+}
+
+/// Each of these jobs would now get other tokens, records or scores, or be refused. Its run began before that.
+TEST_F(Resume, RunsOfEarlierDefaultsKeepThem) {
+  std::filesystem::copy(source_path("tests/fixtures/revision-1"), path(""), std::filesystem::copy_options::recursive);
+  for (const auto& [name, digest, steps, loss] :
+       {std::tuple<std::string, std::string, int, double>("learned", "35c6a91dd01a11a0", 30, 4.10617),
+        {"prompts", "7fcd1dd0acbf512b", 30, 5.52135},
+        {"ends", "5cc1473971ebbc91", 30, 3.49237},
+        {"imported", "a29951ebaf99983f", 30, 3.34962},
+        {"table", "e39800c06790af77", 30, 3.34076},
+        {"chinese", "70a6e1a39e76bf60", 18, 3.49916},
+        {"flawed", "583093d9169fecc0", 30, 3.19306},
+        {"unknown", "932a2fe7188d1f6c", 30, 1.43722}}) {
+    EXPECT_TRUE(mentions(succeed(with_settings({"run", name + ".toml"}, {until(30)})).err, {"resuming from step 3\n"}));
+    EXPECT_EQ(report(name)["steps"], steps) << name;
+    EXPECT_EQ(report(name)["data_digest"], digest) << name;
+    EXPECT_NEAR(metrics("train", name)[3]["loss"], loss, 1e-4) << name;
+  }
+  EXPECT_EQ(report("chinese")["best_step"], 2);
+  // The defaults also outlast a save by this version.
+  std::filesystem::copy(source_path("tests/fixtures/revision-1/flawed"), path("twice"),
+                        std::filesystem::copy_options::recursive);
+  for (const int steps : {10, 30}) succeed(with_settings({"run", "flawed.toml"}, {until(steps), "output=twice"}));
+  EXPECT_EQ(report("twice")["data_digest"], report("flawed")["data_digest"]);
+  EXPECT_EQ(succeed({"run", "piped.toml", "--set", "train.until=2 epochs"}).out, read("piped-rest.txt"));
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ TEST_F(Training, IntervalsCountEpochsTokensAndRecords) {
 
 TEST_F(Training, AGivenVocabularyNeedsAPassAheadOnlyToCountAnEpoch) {
   write("words.txt", "oak\nelm\n");
-  const Words given{"vocab.file=words.txt", "data.pairs.shuffle=none"};
+  const Words given{"vocab={kind='word', file='words.txt', max_unknown=1}", "data.pairs.shuffle=none"};
   train(given);
   EXPECT_FALSE(json("runs/job/profile.json").contains("prepare"));
   EXPECT_NEAR(train({given[0], given[1], "train.until=0.5 epochs"})["records"], 110, 10);
@@ -135,7 +135,13 @@ TEST_F(Training, LosingMoreThanAFifthAsTooLongIsAWarningAndACutLosesNone) {
     return succeed(with_settings({"run", "--restart"}, settings)).err;
   };
   EXPECT_TRUE(mentions(log_of({"batch.length=6"}), {"too_long", "more than a fifth", "keep_start"}));
+  // These are few of the records, but they are the longest.
+  EXPECT_TRUE(mentions(log_of({"batch.length=9"}), {"of the tokens", "more than a fifth"}));
+  for (const char* name : {"train.src", "train.tgt"}) write(name, read(name) + read(name));
+  const std::string short_ones = shell("yes ash elm | head -n 400").out;
+  for (const char* name : {"train.src", "train.tgt"}) write(name, read(name) + short_ones);
   const std::string few = log_of({"batch.length=9"});
+  write_translation_job(*this);
   EXPECT_TRUE(mentions(few, {"too_long"}) && !mentions(few, {"a fifth"}));
   EXPECT_FALSE(
       mentions(log_of({"batch.length=3", "batch.too_long=keep_end", "model.positions=learned"}), {"too_long"}));

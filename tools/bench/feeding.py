@@ -41,6 +41,7 @@ MODEL_TABLES = """
 [vocab]
 kind = "word"
 size = 64
+max_unknown = 1
 
 [batch]
 tokens = 2000

@@ -106,7 +106,10 @@ class Converter {
     Setting value{.type = Type::text, .place = place_of(node), .folder = folder_};
     text_ += node.IsScalar() ? node.Scalar().size() : 0;
     if (depth > limits::depth || ++values_ > most_values || text_ > most_text) {
-      refuse(value, "the file has no end once its aliases are written out.\n  Remove any alias inside its own anchor.");
+      refuse(value,
+             fmt::format("the file has no end once its aliases are written out, or passes the limit of {} values or {} "
+                         "levels.\n  Remove any alias inside its own anchor, and use fewer aliases of aliases.",
+                         most_values, limits::depth));
     }
     if (node.IsScalar()) read_scalar(node, value);
     if (node.IsMap()) read_map(node, depth, value);
