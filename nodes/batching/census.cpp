@@ -121,11 +121,7 @@ std::string CensusJudge::describe_unknown(const Census& census, size_t side) con
         fmt::format(", and hide {:.1f}% of the text", 100 * std::min(1.0, share(coverage.loss.bytes, coverage.bytes)));
   std::vector<std::string> quoted(coverage.examples.size());
   std::ranges::transform(coverage.examples, quoted.begin(), toml_string);
-  return text + (quoted.empty() ? "" : ", as in " + listed(quoted)) +
-         (options_.learned_vocabulary
-              ? ".\n  Raise vocab.size or lower vocab.min_count; a SentencePiece vocabulary with byte_fallback has no "
-                "unknown tokens."
-              : ".\n  Check that this is the right vocabulary, and that the model has this script.");
+  return text + (quoted.empty() ? "" : ", as in " + listed(quoted)) + ".\n  " + options_.against_unknown;
 }
 
 void CensusJudge::refuse_unknown(const Census& census) const {
@@ -182,13 +178,16 @@ void CensusJudge::warn_of_lengths(const Census& census, const BatchOptions& batc
   const double lost = share(census.lost_tokens, census.lost_tokens + census.source_tokens + census.target_tokens);
   const bool large = enough && std::max(lost, share(census.dropped, census.records)) > large_loss;
   if (warned_.contains("large") || (!large && census.dropped == 0)) return;
+  const bool own_limit = !options_.length_limit.empty();
   std::string text = fmt::format(
-      "{}: {} {} of {}{} {} batch.length ({}) or batch.tokens, which loses {:.1f}% of the tokens", name_,
-      census.dropped > 0 ? "dropped" : "cut", grouped(census.dropped + census.cut), whole ? "" : "the first ",
-      counted(census.records, "record"), census.dropped > 0 ? "as too_long for" : "to fit", batch.length, 100 * lost);
+      "{}: {} {} of {}{} {} {}, which loses {:.1f}% of the tokens", name_, census.dropped > 0 ? "dropped" : "cut",
+      grouped(census.dropped + census.cut), whole ? "" : "the first ", counted(census.records, "record"),
+      census.dropped > 0 ? "as too_long for" : "to fit",
+      own_limit ? options_.length_limit : fmt::format("batch.length ({}) or batch.tokens", batch.length), 100 * lost);
   if (large) {
     text += ". That is more than a fifth: ";
-    text += options_.may_join && census.prompts == 0
+    text += own_limit ? "raise that"
+            : options_.may_join && census.prompts == 0
                 ? "set batch.layout = \"blocks\", which takes text of any length, or raise them"
             : census.dropped > 0 ? R"(raise them, or set batch.too_long = "keep_start" or "keep_end")"
                                  : "raise them";

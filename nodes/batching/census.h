@@ -54,7 +54,8 @@ class CensusJudge {
  public:
   struct Options {
     double max_unknown = 0.5;
-    bool learned_vocabulary = false;
+    std::string against_unknown;  ///< The way out of unknown tokens, as a sentence.
+    std::string length_limit;     ///< What a held-out record is cut to, if that is not `batch.length`.
     bool bounds_outputs_by_source = false;
     bool may_join = false;  ///< The model could take its records in blocks.
   };

@@ -47,7 +47,10 @@ std::optional<std::pair<size_t, size_t>> remoteness(const std::string& word, con
   constexpr size_t longest = 256;
   if (std::max(word.size(), name.size()) > longest) return std::nullopt;
   const size_t edits = edit_distance(word, name);
-  if (is_part_of(word, name) || is_part_of(name, word)) return std::pair(std::min<size_t>(edits, 2), edits);
+  // A shared word or stem says more than two edits do, which turn `max_rate` into `min_rate`.
+  const auto stem = static_cast<size_t>(std::ranges::mismatch(word, name).in1 - word.begin());
+  const bool other_ending = stem >= 6 && stem + 1 >= name.size();
+  if (is_part_of(word, name) || is_part_of(name, word) || other_ending) return std::pair(size_t{1}, edits);
   // One edit makes any two short names alike, unless it only adds a letter, as from "G" to "GB".
   const size_t length = std::max(word.size(), name.size());
   const size_t allowed = length >= 12 ? 3 : length >= 6 ? 2 : length >= 3 || word.size() != name.size() ? 1 : 0;

@@ -123,8 +123,9 @@ class Worker final : Unpacker, ByteSource {
     const std::optional<Stray> stray = find_stray(file);
     if (!stray) return;
     if (stray->certain && node_.dataset.fail_on_bad_file) {
-      throw std::runtime_error(fmt::format("{}: {} is {}.\n  {} To read it as it is, set on_bad_file = \"read\".",
-                                           node_.dataset.key(), file.name, stray->what, stray->way_out));
+      throw std::runtime_error(
+          fmt::format("{0}: {1} is {2}.\n  {3} To read it as it is, set {0}.on_bad_file = \"read\".",
+                      node_.dataset.key(), file.name, stray->what, stray->way_out));
     }
     note(log::warning, "stray",
          fmt::format("{} is {}, but is read as a corpus. {}", file.name, stray->what, stray->way_out));

@@ -1,5 +1,7 @@
 #include "nodes/job/batch_wiring.h"
 
+#include <fmt/core.h>
+
 #include "nodes/batching/sentencepiece_vocabulary.h"
 #include "nodes/job/record_wiring.h"
 
@@ -46,10 +48,26 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> 
   return wire(pipeline, input, TrainingTasks(options.start.bookmark), pipeline.job().data, vocabularies, options);
 }
 
+namespace {
+
+std::string against_unknown(const Job& job) {
+  const VocabularyOptions& target = job.vocabularies.back();
+  if (std::ranges::any_of(job.vocabularies, [](const VocabularyOptions& each) { return !each.file.empty(); }))
+    return "Check that this is the right vocabulary, and that the model has this script.";
+  if (target.kind == VocabularyOptions::Kind::sentencepiece)
+    return "Set vocab.byte_fallback = true, with room in vocab.size for its 256 bytes.";
+  const bool modified =
+      std::ranges::any_of(job.plan.stages, [](const Stage& stage) { return !stage.modifiers.empty(); });
+  return fmt::format(
+      "{}Set vocab.kind = \"sentencepiece\", which can spell any text, or loosen any vocab.size or vocab.min_count.",
+      modified ? "The vocabulary is learned before the modifiers, and lacks what they make. " : "");
+}
+
+}  // namespace
+
 CensusJudge::Options advice_for(const Job& job) {
   return {.max_unknown = job.max_unknown,
-          .learned_vocabulary =
-              std::ranges::all_of(job.vocabularies, [](const VocabularyOptions& each) { return each.file.empty(); }),
+          .against_unknown = job.vocabularies.empty() ? "" : against_unknown(job),
           .bounds_outputs_by_source = job.model->has_source() && job.vocabularies.size() == 1,
           .may_join = !job.model->has_source()};
 }
@@ -62,6 +80,7 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
   options.most_kept = job_.scoring.max_length;
   options.advice = advice_for(job_);
+  if (!learned) options.advice.length_limit = fmt::format("validate.max_length ({})", options.most_kept);
   if (!job_.held_out.empty()) pipeline.expect_leases(1 << 20);
   for (const Dataset& dataset : job_.held_out) {
     // They are all kept. A stored byte may be four of text, and each of those a token of four.

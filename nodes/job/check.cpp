@@ -195,6 +195,7 @@ Epoch epoch_of(const Job& job, size_t index, const std::vector<Survey>& data) {
 
 /// Goes through the stages to the first end. `tokens_per_s` is 0 if it is not known.
 void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Training& training) {
+  double exact_epochs = 0;
   std::array<double, 5> done{};  // In the order of Unit.
   for (size_t index = 0; index < job.plan.stages.size(); ++index) {
     const Stage& stage = job.plan.stages[index];
@@ -211,13 +212,18 @@ void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Tr
     }
     if (std::isinf(epochs)) return;
     for (size_t unit = 0; unit < done.size(); ++unit) done.at(unit) += epochs * per_epoch.at(unit);
-    done[1] = std::ceil(done[1]);
+    exact_epochs = std::exchange(done[1], std::ceil(done[1]));
     if (epochs == own) continue;
     if (index + 1 < first_unreachable_stage(job.plan)) warn_of_unreached_stage(job.plan, index + 1, false);
     break;
   }
   training.steps = std::ceil(done.front() - 1e-6);
   if (training.tokens_per_s > 0) training.seconds = done.back();
+  warn_of_unfinished_warmup(job.plan, {.steps = std::llround(std::ceil(done[0] - 1e-6)),
+                                       .tokens = std::llround(done[2]),
+                                       .records = std::llround(done[3]),
+                                       .epochs = exact_epochs,
+                                       .seconds = training.tokens_per_s > 0 ? done[4] : INFINITY});
 }
 
 /// The device is timed on the first stage's mix.

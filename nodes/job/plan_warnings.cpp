@@ -8,6 +8,16 @@
 #include "nodes/common/wording.h"
 
 namespace flowtrain {
+namespace {
+
+void warn_of_long_warmup(const Interval& end, const Interval& warmup) {
+  log::warning(
+      fmt::format("the run ends at {}, so with a warm-up of {} the rate stays below half of optimizer.rate.\n  "
+                  "Shorten optimizer.warmup.",
+                  end.to_string(), warmup.to_string()));
+}
+
+}  // namespace
 
 size_t first_unreachable_stage(const TrainingPlan& plan) {
   Progress least;  // At a stage's start.
@@ -60,11 +70,17 @@ void warn_of_schedule(const TrainingPlan& plan, const RunState& state) {
   }
   for (const Interval& end : ends) {
     if (end.unit != schedule.warmup.unit || 2 * end.amount >= schedule.warmup.amount) continue;
-    return log::warning(
-        fmt::format("the run ends at {}, so with a warm-up of {} the rate stays below half of optimizer.rate.\n  "
-                    "Shorten optimizer.warmup.",
-                    end.to_string(), schedule.warmup.to_string()));
+    return warn_of_long_warmup(end, schedule.warmup);
   }
+}
+
+void warn_of_unfinished_warmup(const TrainingPlan& plan, const Progress& end) {
+  const Interval& warmup = plan.schedule.warmup;
+  const auto was_named = [&](const Interval& each) {
+    return each.unit == warmup.unit && 2 * each.amount < warmup.amount;
+  };
+  if (2 * warmup.measure(end) >= warmup.amount || std::ranges::any_of(plan.ends(), was_named)) return;
+  warn_of_long_warmup({static_cast<double>(end.steps), Interval::Unit::steps}, warmup);
 }
 
 void warn_if_worse_than_origin(const TrainingPlan& plan, const RunState& state) {

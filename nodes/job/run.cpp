@@ -234,6 +234,7 @@ class Run {
     if (!folder_) return {finished};
     log::verbatim("\n" + flowtrain::describe(*profile_));
     if (finished) warn_if_worse_than_origin(job_.plan, state_);
+    if (reason == "until") warn_of_unfinished_warmup(job_.plan, state_.progress);
     // The job has had that warning where its settings show as much.
     if (finished && state_.stages_begun < first_unreachable_stage(job_.plan))
       warn_of_unreached_stage(job_.plan, state_.stages_begun, true);

@@ -46,8 +46,10 @@ std::optional<Path> RunFolder::move_run_aside() {
   return moved;
 }
 
-void RunFolder::remove_reports() {
-  for (const Path& path : {report(), profile(), page(), live_profile()}) file_system_.remove(path);
+void RunFolder::remove_reports() const {
+  for (const Path& path : {report(), profile(), page(), live_profile()}) {
+    if (!std::filesystem::is_directory(path)) file_system_.remove(path);  // A folder of that name is not ours.
+  }
 }
 
 void RunFolder::write_job(const std::string& toml) {
@@ -80,7 +82,7 @@ void RunFolder::write_report(const std::string& json) const {
     file_system_.replace(report(), json);
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::no_space_on_device && error.code().value() != EDQUOT) throw;
-    for (const Path& path : {profile(), page(), live_profile()}) file_system_.remove(path);
+    remove_reports();
     file_system_.replace(report(), json);
   }
 }

@@ -37,7 +37,7 @@ class RunFolder {
   Path live_profile() const { return path_ / live_profile_name; }
   Path page() const { return path_ / "profile.html"; }
   /// Removes what tells how the last start ended.
-  void remove_reports();
+  void remove_reports() const;
 
   static constexpr const char* profile_name = "profile.json";
   static constexpr const char* live_profile_name = ".profile.live.json";

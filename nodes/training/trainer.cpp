@@ -32,7 +32,10 @@ Trainer::Trainer(const TrainingPlan& plan, const Parts& parts)
       state_(parts.state),
       controller_(plan, parts.state),
       seconds_(state_.progress.seconds),
-      saved_step_(state_.progress.steps) {}
+      saved_step_(state_.progress.steps) {
+  // A signal during that validation must leave a report.
+  if (controller_.owes_validation()) parts_.interruption.begin_training();
+}
 
 void Trainer::begin(const Ports& ports) {
   if (!ports.validations) return;
@@ -90,15 +93,19 @@ bool Trainer::ruined() {
   return last_batch_ && std::exchange(checked_step_, step) != step && !std::isfinite(loss_on(*last_batch_));
 }
 
+double Trainer::guessing() const { return std::log(static_cast<double>(parts_.vocabularies.target().size())); }
+
+bool Trainer::began_ruined() const { return !updated_ || first_loss_ > 4 * guessing() + 1; }
+
 void Trainer::warn_if_worse_than_at_first() {
   if (!last_batch_) return;
   // A resumed run has only guessing to compare with.
-  const double guessing = std::log(static_cast<double>(parts_.vocabularies.target().size()));
-  const double before = first_batch_ ? first_loss_ : guessing;
+  const double before = first_batch_ ? first_loss_ : guessing();
   const double after = loss_on(first_batch_ ? *first_batch_ : *last_batch_);
   if (after <= (first_batch_ ? 1.25 * before + 0.1 : 4 * before + 1)) return;
   log::warning(
-      fmt::format("the model has got worse: its loss on a batch that it trained on is {:.4g}, where {} {:.4g}.\n  {}",
+      fmt::format("the model has got worse: its loss on a batch that it trained on is {:.4g}, where {} {:.4g}.\n  {} "
+                  "Then begin anew with --restart.",
                   after, first_batch_ ? "it began with" : "guessing gives", before, steady_it));
 }
 
@@ -163,9 +170,8 @@ void Trainer::settle() {
   const gpu::StepOutcome outcome = pending.outcome();
   if (!std::isfinite(outcome.update.gradient_norm)) return skip(pending);
   Metrics::Step step = pending.step;
-  if (!std::isfinite(outcome.totals.loss)) throw Diverged(not_finite("loss", step.progress.steps), !updated_);
-  updated_ = true;
-  if (step.progress.steps == 1) first_loss_ = outcome.totals.nll / static_cast<double>(step.tokens);
+  if (!std::isfinite(outcome.totals.loss)) throw Diverged(not_finite("loss", step.progress.steps), began_ruined());
+  if (!std::exchange(updated_, true)) first_loss_ = outcome.totals.nll / static_cast<double>(step.tokens);
   state_.skipped_in_a_row = 0;
 
   step.loss = outcome.totals.loss;
@@ -188,9 +194,9 @@ void Trainer::skip(const Pending& pending) {
   if (++state_.skipped_in_a_row < most_skips) return;
   throw Diverged(
       fmt::format(
-          "the gradient is not finite at step {}, nor at the {} after it. The checkpoints are from before that.\n  {}",
+          "the gradient is not finite at step {}, nor at the {} after it. No checkpoint holds those steps.\n  {}",
           number - state_.skipped_in_a_row + 1, counted(state_.skipped_in_a_row - 1, "step"), steady_it),
-      !updated_);
+      began_ruined());
 }
 
 double Trainer::tick(bool training) {
@@ -217,7 +223,7 @@ bool Trainer::run_validation(const Ports& ports) {
     return false;
   } catch (const std::exception& error) {
     if (state_.progress.steps == 0) throw;
-    if (ruined()) throw Diverged(error.what(), !updated_);
+    if (ruined()) throw Diverged(error.what(), began_ruined());
     save(ports);
     ports.saves.await_reader();
     throw std::runtime_error(fmt::format("the validation of step {} failed, and that step is saved: {}",
@@ -247,7 +253,7 @@ void Trainer::warn_of_still_metric() {
 void Trainer::save(const Ports& ports) {
   ports.saves.await_reader();
   parts_.replicas.machines().gather({});  // No rank comes here whose sums have failed.
-  if (ruined()) throw Diverged(not_finite("loss", state_.progress.steps), !updated_);
+  if (ruined()) throw Diverged(not_finite("loss", state_.progress.steps), began_ruined());
   // Otherwise the clock moves with steps alone, so that time cannot end a run between two of them.
   if (controller_.finished()) state_.progress.seconds = seconds_;
   SaveRequest request{state_};

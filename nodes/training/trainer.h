@@ -114,6 +114,10 @@ class Trainer {
   double loss_on(const Batch& batch);
   /// Whether the weights give a loss that is not finite. Each step's are tried once.
   bool ruined();
+  /// Whether the weights that this start began with were already beyond repair.
+  bool began_ruined() const;
+  /// The loss of a model that knows nothing.
+  double guessing() const;
   void warn_if_worse_than_at_first();
   void save(const Ports& ports);
   Scores score(const std::string& role, int64_t step, bool finished) const;
@@ -136,7 +140,7 @@ class Trainer {
   int still_validations_ = 0;  ///< In a row, with a metric of 0.
   std::shared_ptr<const Batch> last_batch_;
   std::shared_ptr<const Batch> first_batch_;  ///< Only if it was the run's first.
-  double first_loss_ = INFINITY;
+  double first_loss_ = INFINITY;              ///< Of this start's first step that changed the weights.
 
   // The validate node's answer.
   std::exception_ptr failure_;

@@ -24,7 +24,8 @@ TEST_F(SideMatters, AHugeHeldOutRecordIsFoundBeforeTheFirstStep) {
   for (const char* command : {"check", "run"})
     EXPECT_TRUE(fails_with(run({command}), 1, {"valid.pairs", "valid.src:21 has 20001 tokens", "validate.max_length"}));
   EXPECT_EQ(report()["steps"], 0);
-  succeed(with_settings({"run"}, {"batch.too_long=keep_start", "validate.max_length=50"}));
+  EXPECT_TRUE(fails_with(run(with_settings({"run"}, {"batch.too_long=keep_start", "validate.max_length=50"})), 0,
+                         {"to fit validate.max_length (50)"}));
 }
 
 TEST_F(SideMatters, ASignalCutsAValidationShortAndTheNextStartMakesUpForIt) {
@@ -35,6 +36,11 @@ TEST_F(SideMatters, ASignalCutsAValidationShortAndTheNextStartMakesUpForIt) {
   first.signal(SIGTERM);
   EXPECT_TRUE(fails_with(first.wait(), 128 + SIGTERM, {"the validation of step 5 is cut short"}));
   EXPECT_EQ(newest_step(), 5);
+  Process second = start(command);
+  second.await_log("valid.pairs: BLEU");
+  second.signal(SIGTERM);
+  EXPECT_EQ(second.wait().status, 128 + SIGTERM);
+  EXPECT_EQ(report()["status"], "interrupted");
   EXPECT_TRUE(metrics("valid").empty());
   succeed(command);
   EXPECT_EQ(report()["best_step"], 5);
@@ -60,12 +66,13 @@ TEST_F(SideMatters, AHangUpSavesUnlessItIsIgnored) {
 TEST_F(SideMatters, TensorBoardTheProfileAndTheLogMayFail) {
   write("runs/job/tensorboard", "a file in the folder's place");
   fs::create_symlink("/dev/full", path("runs/job/train.log"));
-  write("runs/job/.profile.json.partial/file", "a folder in the draft's place");
+  write("runs/job/profile.json/notes", "a folder in the file's place");
   EXPECT_TRUE(
       fails_with(run({"run"}), 0,
                  {"going on without TensorBoard", "going on without the log's file", "going on without the profile"}));
   EXPECT_EQ(report()["status"], "finished");
   EXPECT_EQ(newest_step(), 20);
+  EXPECT_TRUE(exists("runs/job/profile.json/notes"));
 }
 
 TEST_F(SideMatters, ASaveThatFailsLeavesAReportAndNoRemains) {

@@ -68,7 +68,7 @@ TEST_F(Text, UnknownTokensAreCountedAfterTheModifiers) {
   EXPECT_TRUE(mentions(train(shouting("0.2")), {"warning", "tokens are unknown", "as in \""}));
   for (const char* command : {"run", "check"}) {
     const Outcome outcome = run(with_settings({command, "--set", "output=loud"}, shouting("1")));
-    EXPECT_TRUE(fails_with(outcome, 1, {"tokens are unknown", "vocab.max_unknown"}));
+    EXPECT_TRUE(fails_with(outcome, 1, {"tokens are unknown", "before the modifiers", "vocab.max_unknown"}));
   }
   EXPECT_EQ(report("loud")["steps"], 0);
 }
@@ -107,6 +107,8 @@ TEST_F(Text, AnyOfSeveralReferencesMayMatch) {
   train({settings[0], settings[1], "valid.pairs.references=['own.tgt']"});
   EXPECT_NEAR(report()["valid"]["pairs"]["bleu"], 100, 1e-6);
   EXPECT_EQ(report()["valid"]["pairs"]["loss"], loss);
+  EXPECT_TRUE(fails_with(run({"eval", "runs/job", "--reference", "own.tgt"}), 2, {"goes with --source"}));
+  EXPECT_TRUE(fails_with(run({"eval", "runs/job", "--tokenize", "zh", "--no-decode"}), 2, {"decoded text"}));
 }
 
 TEST_F(Text, EscapesInNamesAndSamplesNeverReachTheTerminal) {

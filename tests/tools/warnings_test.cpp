@@ -33,6 +33,15 @@ TEST_F(Warnings, AResumeWithALowerRateFallsBackToSoundWeights) {
   EXPECT_LT(report()["valid"]["pairs"]["loss"], 4);
 }
 
+TEST_F(Warnings, ALowerRateGoesBackPastCheckpointsThatWereRuinedButFinite) {
+  const Words common{"checkpoint={every='1 step', keep=100}", "optimizer={kind='sgd', rate=0.1}"};
+  succeed(with_settings({"run", "--set", "train.until=2 steps"}, common));
+  EXPECT_EQ(run(with_settings({"run"}, {common[0], "optimizer={kind='sgd', rate=300}"})).status, 1);
+  EXPECT_GT(newest_step(), 2);
+  EXPECT_TRUE(mentions(succeed(with_settings({"run"}, common)).err, {"diverged-step-3", "resuming from step 2"}));
+  EXPECT_LT(report()["valid"]["pairs"]["loss"], 4);
+}
+
 TEST_F(Warnings, ACheckpointThatCannotTrainIsSetAsideForAnEarlierOne) {
   succeed(with_settings({"run"}, {"checkpoint.every=10 steps"}));
   // Earlier releases could save such weights, which are finite where their loss is not.
@@ -52,7 +61,7 @@ TEST_F(Warnings, ACheckpointThatCannotTrainIsSetAsideForAnEarlierOne) {
 }
 
 TEST_F(Warnings, AModelThatEndsFarWorseThanItBeganIsNamed) {
-  EXPECT_TRUE(fails_with(run({"run", "--set", "optimizer.rate=5"}), 0, {"the model has got worse"}));
+  EXPECT_TRUE(fails_with(run({"run", "--set", "optimizer.rate=5"}), 0, {"the model has got worse", "--restart"}));
 }
 
 TEST_F(Warnings, AScheduleThatCancelsTheWorkIsNamed) {
@@ -61,6 +70,8 @@ TEST_F(Warnings, AScheduleThatCancelsTheWorkIsNamed) {
   expect_from_both({"optimizer.schedule=cosine", "optimizer.decay_until=10 steps", "output=early"},
                    {"rate to 0 at 10 steps"});
   expect_from_both({"optimizer.warmup=4000 steps", "output=cold"}, {"Shorten optimizer.warmup"});
+  expect_from_both({"optimizer.schedule=inverse_sqrt", "train.until=1 epoch", "output=epoch"},
+                   {"Shorten optimizer.warmup"});
 }
 
 TEST_F(Warnings, AStageThatTheRunNeverReachesIsNamed) {
@@ -174,7 +185,9 @@ TEST_F(Warnings, AFlawInAKeyThatTheJobDoesNotReadCostsNoRecord) {
 
 TEST_F(Warnings, OnlyANearMissIsSuggested) {
   EXPECT_TRUE(fails_with(run({"check", "--set", "optimizer.schedule=cosin"}), 2, {"Did you mean \"cosine\"?"}));
-  EXPECT_TRUE(fails_with(run({"check", "--set", "optimizer.rat=1"}), 2, {"Did you mean rate?"}));
+  for (const char* setting : {"optimizer.rat=1", "optimizer.max_rate=1", "optimizer.learning_rate=1"})
+    EXPECT_TRUE(fails_with(run({"check", "--set", setting}), 2, {"Did you mean rate?"}));
+  EXPECT_TRUE(fails_with(run({"check", "--set", "validation.every=1"}), 2, {"Did you mean validate?"}));
   succeed({"run"});
   for (const Words& command : {Words{"check", "--set", "optimizer.schedule=linear"},
                                {"export", "runs/job", "--to", "gguf", "out"},

@@ -12,6 +12,10 @@ namespace {
 
 /// Files on the command line make a set named test.given, which `--set` can then change.
 LoadedModel::Options options_of(const UseArguments& given) {
+  if (!given.references.empty() && given.source.empty())
+    throw UsageError("--reference goes with --source and --target.\n  Give those too, or set `references` in the job.");
+  if (given.no_decode && (!given.references.empty() || !given.tokenize.empty()))
+    throw UsageError("--reference and --tokenize apply to decoded text.\n  Leave them out, or leave out --no-decode.");
   std::vector<std::string> sets;
   for (const auto& [key, paths] : {std::pair("files", given.files),
                                    {"source", given.source},
