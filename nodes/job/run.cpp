@@ -44,8 +44,10 @@ struct FallBack {};
 /// Only rank 0 has an output folder.
 class Run {
  public:
-  Run(Job job, Interruption& interruption, FileSystem& file_system)
+  /// `fell_back` if the start before this one ended with FallBack.
+  Run(Job job, Interruption& interruption, FileSystem& file_system, bool fell_back)
       : job_(std::move(job)),
+        distrusts_weights_(fell_back),
         interruption_(interruption),
         file_system_(file_system),
         machines_(*job_.devices.machines) {
@@ -64,6 +66,7 @@ class Run {
     try {
       if (folder_) begin_in_folder();
       share_state(machines_, state_);
+      machines_.share_value(distrusts_weights_);
       if (!folder_ && state_.progress.steps > 0) {
         keep_earlier_defaults(state_.fingerprint, job_);
         workspace_ = run_workspace(job_, fingerprint_of(job_));
@@ -142,6 +145,8 @@ class Run {
   }
 
   void begin_in_folder() {
+    distrusts_weights_ = (distrusts_weights_ || reports_divergence(folder_->report())) && resumed_ &&
+                         checkpoints_->steps().front() < state_.progress.steps;
     folder_->remove_reports();
     machines_.listen([report = folder_->report()](const std::string& cause) { report_end(report, cause); });
     folder_->write_job(to_toml(job_.resolved));
@@ -213,7 +218,7 @@ class Run {
       const TextDecoder decoder(replicas, vocabularies_, *job_.model, job_.batch.length);
       HeldOutSets held_out(replicas, decoder, job_.scoring, interruption_.token());
       Trainer trainer(job_.plan, {state_, replicas, vocabularies_, held_out, folder_ ? &*checkpoints_ : nullptr,
-                                  file_system_, folder_ ? &*metrics : nullptr, interruption_});
+                                  file_system_, folder_ ? &*metrics : nullptr, interruption_, distrusts_weights_});
       const auto pipeline =
           wire_training(job_, workspace_,
                         {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts, &replicas});
@@ -284,6 +289,7 @@ class Run {
   }
 
   Job job_;
+  bool distrusts_weights_;
   Interruption& interruption_;
   FileSystem& file_system_;
   gpu::Machines& machines_;
@@ -314,9 +320,9 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
   }
   refuse_impossible_training(job);
   wire_training(job, {}, {});  // Refuses too small a budget before any work.
-  for (;; restart = false) {
+  for (bool fell_back = false;; fell_back = true) {
     try {
-      return Run(job, interruption, file_system).run(restart);
+      return Run(job, interruption, file_system, fell_back).run(restart && !fell_back);
     } catch (const FallBack&) {
       continue;
     }

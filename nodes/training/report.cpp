@@ -69,12 +69,27 @@ std::string to_json(const Report& report) {
   return text_of(json);
 }
 
-bool reports_finish(const Path& path, int64_t step) try {
-  if (!std::filesystem::is_regular_file(path)) return false;
-  Json json = Json::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
-  return json.is_object() && json["status"] == "finished" && json["steps"] == step;
+namespace {
+
+/// Empty if it cannot be read. The run then writes it anew.
+Json read_report(const Path& path) try {
+  if (!std::filesystem::is_regular_file(path)) return Json::object();
+  const Json json = Json::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
+  return json.is_object() ? json : Json::object();
 } catch (const std::runtime_error&) {
-  return false;  // The run then writes it anew.
+  return Json::object();
+}
+
+}  // namespace
+
+bool reports_finish(const Path& path, int64_t step) {
+  Json json = read_report(path);
+  return json["status"] == "finished" && json["steps"] == step;
+}
+
+bool reports_divergence(const Path& path) {
+  const Json error = read_report(path)["error"];
+  return error.is_string() && error.get<std::string>().find("not finite") != std::string::npos;
 }
 
 }  // namespace flowtrain

@@ -25,5 +25,7 @@ std::string to_json(const Report& report);
 
 /// Whether the file is the report of a run that finished at this step.
 bool reports_finish(const Path& path, int64_t step);
+/// Whether the file is the report of a run that failed for a loss, a gradient or a weight that was not finite.
+bool reports_divergence(const Path& path);
 
 }  // namespace flowtrain

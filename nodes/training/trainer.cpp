@@ -33,8 +33,9 @@ Trainer::Trainer(const TrainingPlan& plan, const Parts& parts)
       controller_(plan, parts.state),
       seconds_(state_.progress.seconds),
       saved_step_(state_.progress.steps) {
-  // A signal during that validation must leave a report.
-  if (controller_.owes_validation()) parts_.interruption.begin_training();
+  // This start begins with a validation or a test, and a signal during that must leave a report.
+  if (controller_.owes_validation() || (state_.progress.steps > 0 && controller_.finished()))
+    parts_.interruption.begin_training();
 }
 
 void Trainer::begin(const Ports& ports) {
@@ -172,6 +173,10 @@ void Trainer::settle() {
   Metrics::Step step = pending.step;
   if (!std::isfinite(outcome.totals.loss)) throw Diverged(not_finite("loss", step.progress.steps), began_ruined());
   if (!std::exchange(updated_, true)) first_loss_ = outcome.totals.nll / static_cast<double>(step.tokens);
+  if (parts_.distrusts_weights && began_ruined())
+    throw Diverged(fmt::format("the loss is {:.4g} at step {}, which is far worse than guessing.\n  {}", first_loss_,
+                               step.progress.steps, steady_it),
+                   true);
   state_.skipped_in_a_row = 0;
 
   step.loss = outcome.totals.loss;

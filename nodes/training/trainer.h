@@ -56,6 +56,8 @@ class Trainer {
     FileSystem& file_system;
     Metrics* metrics;
     Interruption& interruption;
+    /// The run has diverged before, and could go back further. So weights far worse than guessing are not trained on.
+    bool distrusts_weights = false;
   };
 
   struct Ports {

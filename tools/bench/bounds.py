@@ -43,7 +43,9 @@ def measure(command: list[str], folder: Path) -> Usage:
     start = time.perf_counter()
     with (folder / "log").open("wb") as log:
         timed = ["/usr/bin/time", "-f", "%M", "-o", "peak", *command]
-        process = subprocess.Popen(timed, cwd=folder, stdout=subprocess.DEVNULL, stderr=log, preexec_fn=limit_open_files)
+        process = subprocess.Popen(
+            timed, cwd=folder, stdout=subprocess.DEVNULL, stderr=log, preexec_fn=limit_open_files
+        )
         while process.poll() is None:
             try:
                 child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
@@ -67,7 +69,8 @@ def random_text(size: int, line_end: str = "\n") -> str:
 def datasets(arguments: argparse.Namespace, folder: Path) -> None:
     for name, size in (("small", 20_000), ("large", 8 * MIB)):
         (folder / f"{name}.xz").write_bytes(lzma.compress(random_text(size).encode()))
-    print("| Datasets | Shuffle | Seconds to train 5 steps | Peak memory, MiB | Threads | Open files |\n|---|---|---|---|---|---|")
+    print("| Datasets | Shuffle | Seconds to train 5 steps | Peak memory, MiB | Threads | Open files |")
+    print("|---|---|---|---|---|---|")
     for count, shuffle in ((200, "global"), (600, "global"), (2000, "global"), (2000, "none")):
         job = ""
         for index in range(count):
@@ -79,7 +82,8 @@ def datasets(arguments: argparse.Namespace, folder: Path) -> None:
         command = [str(arguments.program), "run", "--restart", *as_flags(settings)]
         turns = [measure(command, folder) for _ in range(arguments.rounds)]
         peaks = (max(getattr(turn, name) for turn in turns) for name in ("peak_mib", "threads", "files"))
-        print(f"| {count} | {shuffle} | {median(turn.seconds for turn in turns):.1f} | {' | '.join(map(str, peaks))} |", flush=True)
+        seconds = median(turn.seconds for turn in turns)
+        print(f"| {count} | {shuffle} | {seconds:.1f} | {' | '.join(map(str, peaks))} |", flush=True)
 
 
 def lines(arguments: argparse.Namespace, folder: Path) -> None:
@@ -102,7 +106,10 @@ def lines(arguments: argparse.Namespace, folder: Path) -> None:
         for file, shuffle in (("long.txt", "none"), ("long.jsonl", "none"), ("long.jsonl", "global")):
             data = {"data.long": {"files": file, "shuffle": shuffle}, "resources.memory": "128 MiB"}
             peaks = [
-                measure([str(arguments.program), *words, *as_flags({**settings, **data, "resources.threads": threads})], folder).peak_mib
+                measure(
+                    [str(arguments.program), *words, *as_flags({**settings, **data, "resources.threads": threads})],
+                    folder,
+                ).peak_mib
                 for threads in (1, 4, 16)
             ]
             print(f"| {name} | {file} | {shuffle} | {' | '.join(map(str, peaks))} |", flush=True)
