@@ -7,17 +7,14 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "gpu/plugin_folder.h"
+
 namespace flowtrain::gpu {
 namespace {
 
 namespace fs = std::filesystem;
 
 const char* other_plugin() { return std::getenv("FLOWTRAIN_CUDA_PLUGIN"); }
-
-fs::path& fallback_folder() {
-  static fs::path folder;
-  return folder;
-}
 
 bool has_driver() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
 
@@ -60,15 +57,6 @@ const CudaPlugin& load() {
 }
 
 }  // namespace
-
-fs::path plugin_folder() {
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
-  const bool inside = folder.filename() == "flowtrain" && folder.parent_path().filename() == "lib";
-  const fs::path beside = inside ? folder : folder.parent_path() / "lib" / "flowtrain";
-  return fallback_folder().empty() || fs::exists(beside) ? beside : fallback_folder();
-}
-
-void also_seek_plugins_in(const fs::path& folder) { fallback_folder() = folder; }
 
 bool may_have_gpu() { return other_plugin() != nullptr || has_driver() || has_nvidia_card(); }
 

@@ -1,15 +1,8 @@
 #pragma once
 
-#include <filesystem>
-
 #include "gpu/cuda/plugin.h"
 
 namespace flowtrain::gpu {
-
-/// lib/flowtrain, beside the folder of the running program. It holds the plugins and flowtrain-probe.
-std::filesystem::path plugin_folder();
-/// For a program that has no such folder. Not thread-safe.
-void also_seek_plugins_in(const std::filesystem::path& folder);
 
 /// Whether the machine shows any sign of an NVIDIA GPU, usable or not. Cheap.
 bool may_have_gpu();

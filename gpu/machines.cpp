@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "gpu/cuda_loader.h"
+#include "gpu/plugin_folder.h"
 
 namespace flowtrain::gpu {
 namespace {

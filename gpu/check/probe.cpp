@@ -12,7 +12,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "gpu/cuda_loader.h"
+#include "gpu/plugin_folder.h"
 
 namespace flowtrain::gpu {
 namespace {

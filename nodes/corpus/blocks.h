@@ -13,6 +13,8 @@
 #include <string_view>
 #include <vector>
 
+#include "nodes/corpus/utf8.h"
+
 namespace flowtrain {
 
 enum class Drop : std::uint8_t {
@@ -173,7 +175,5 @@ void for_each_part(std::string_view text, char separator, const Visit& visit) {
   }
   visit(text);
 }
-
-inline bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
 
 }  // namespace flowtrain

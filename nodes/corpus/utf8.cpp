@@ -4,7 +4,8 @@
 #include <simdjson.h>
 #include <unicode/unistr.h>
 
-#include "nodes/corpus/blocks.h"
+#include <algorithm>
+#include <array>
 
 namespace flowtrain {
 

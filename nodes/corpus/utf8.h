@@ -22,6 +22,8 @@ std::string toml_string(std::string_view text);
 
 inline bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
+inline bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
 /// One that text seldom holds: not white space, nor the escape that begins a colour.
 inline bool is_control(char byte) {
   return is_ascii(byte) && byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1b;

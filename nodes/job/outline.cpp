@@ -6,8 +6,8 @@
 #include "nodes/common/errors.h"
 #include "nodes/job/exchange/elmo_files.h"
 #include "nodes/job/exchange/hugging_face_import.h"
-#include "nodes/job/revision.h"
 #include "nodes/training/checkpoints.h"
+#include "nodes/training/saved_revision.h"
 
 namespace flowtrain {
 namespace {

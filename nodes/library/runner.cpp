@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "gpu/cuda_loader.h"
+#include "gpu/plugin_folder.h"
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
