@@ -18,7 +18,7 @@ add_subdirectory(graph)
 add_subdirectory(gpu)
 add_subdirectory(nodes)
 add_subdirectory(tools/flowtrain)
-add_subdirectory(tools/bench)
+add_subdirectory(tools/bench/programs)
 include(tools/cmake/layers.cmake)
 include(tools/cmake/install.cmake)
 

@@ -21,11 +21,11 @@ target_compile_options(graph_tests PRIVATE ${sanitizers} -g1)
 target_link_options(graph_tests PRIVATE ${sanitizers})
 target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tbb fmt::fmt Threads::Threads)
 
-file(GLOB sources CONFIGURE_DEPENDS nodes/*.cpp fuzz/targets.cpp)
+file(GLOB sources CONFIGURE_DEPENDS nodes/*/*.cpp fuzz/replay_test.cpp fuzz/targets.cpp gpu/host_memory_test.cpp)
 add_executable(nodes_tests ${sources})
 target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
 
-file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp tools/*/*.cpp)
 add_executable(tools_tests ${sources})
 target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
 add_library(bare_disk MODULE support/bare_disk.cpp)

@@ -52,8 +52,10 @@ fails cmp -s {library,modifier}/checkpoints/last/model.safetensors
 says "the sum is 333833500" examples/own_graph
 
 says "libtbb-dev" fails cmake -G Ninja -S "$source" -B lacking -DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON
-mkdir -p tree/nodes/corpus
-echo '#include "nodes/common/log.h"' >tree/nodes/corpus/read.cpp
+mkdir -p tree/nodes/corpus/source tree/gpu/ops
+echo '#include "nodes/common/log.h"' >tree/nodes/corpus/source/read.cpp
 cmake -DROOT="$work/tree" -P "$source/tools/cmake/layers.cmake"
-echo '#include "nodes/job/job.h"' >>tree/nodes/corpus/read.cpp
-says "nodes/corpus/read.cpp" fails cmake -DROOT="$work/tree" -P "$source/tools/cmake/layers.cmake"
+echo '#include "nodes/job/job.h"' >>tree/nodes/corpus/source/read.cpp
+says "nodes/corpus/source/read.cpp" fails cmake -DROOT="$work/tree" -P "$source/tools/cmake/layers.cmake"
+echo '#include "gpu/models/model.h"' >tree/gpu/ops/linear.cpp
+says "gpu/ops/linear.cpp" fails cmake -DROOT="$work/tree" -P "$source/tools/cmake/layers.cmake"

@@ -1,6 +1,6 @@
 # The CUDA back end and cuDNN's attention, as two plugins in lib/flowtrain.
 
-set(host_sources cuda_backend.cpp fused_attention.cpp nccl_exchange.cpp plugin.cpp products.cpp transfers.cpp)
+set(host_sources cuda_backend.cpp fused_attention.cpp nccl_collective.cpp plugin.cpp products.cpp transfers.cpp)
 set(kernel_sources
   attention.cu column_sums.cu elementwise.cu embed.cu heads.cu norm.cu optimizer.cu ragged.cu recurrent.cu
   search.cu spelling.cu xent.cu)

@@ -8,7 +8,7 @@
 
 #include "gpu/cuda/cuda_backend.h"
 #include "gpu/cuda/fused_attention.h"
-#include "gpu/cuda/nccl_exchange.h"
+#include "gpu/cuda/nccl_collective.h"
 
 namespace flowtrain::gpu::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "gpu/backend.h"
-#include "gpu/exchange.h"
+#include "gpu/collective/collective.h"
 
 namespace flowtrain::gpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gpu/kernel_args.h"
-#include "gpu/parameters.h"
+#include "gpu/tape/parameters.h"
 
 namespace flowtrain::gpu {
 

@@ -3,7 +3,7 @@
 // The fused ops that models are written in. Each runs forward at once and, in training, records its backward.
 // Every result must be used by a later op, except where a comment says otherwise.
 
-#include "gpu/step.h"
+#include "gpu/tape/tape.h"
 #include "gpu/token_batch.h"
 
 namespace flowtrain::gpu {

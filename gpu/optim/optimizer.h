@@ -3,7 +3,7 @@
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
 #include "gpu/optim/config.h"
-#include "gpu/parameters.h"
+#include "gpu/tape/parameters.h"
 
 namespace flowtrain::gpu {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gpu/kernel_args.h"
-#include "gpu/search.h"
+#include "gpu/search/request.h"
 
 namespace flowtrain::gpu {
 

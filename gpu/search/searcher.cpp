@@ -8,7 +8,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "gpu/carry.h"
+#include "gpu/models/carry.h"
 #include "gpu/search/beams.h"
 
 namespace flowtrain::gpu {

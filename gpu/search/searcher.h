@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gpu/models/model.h"
-#include "gpu/search.h"
+#include "gpu/search/request.h"
 
 namespace flowtrain::gpu {
 

@@ -4,9 +4,9 @@
 
 #include <stdexcept>
 
-#include "nodes/common/checksum.h"
+#include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 namespace {

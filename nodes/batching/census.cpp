@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "nodes/batching/listed_vocabulary.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/vocabulary/listed_vocabulary.h"
 
 namespace flowtrain {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "nodes/batching/length_rule.h"
-#include "nodes/batching/vocabulary.h"
+#include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {
 

@@ -1,7 +1,7 @@
 #include "nodes/batching/spellings.h"
 
 #include "gpu/models/config.h"
-#include "nodes/batching/listed_vocabulary.h"
+#include "nodes/vocabulary/listed_vocabulary.h"
 
 namespace flowtrain {
 namespace {

@@ -6,8 +6,8 @@
 #include <deque>
 
 #include "gpu/token_batch.h"
-#include "nodes/batching/vocabulary.h"
-#include "nodes/batching/word_index.h"
+#include "nodes/vocabulary/vocabulary.h"
+#include "nodes/vocabulary/word_index.h"
 
 namespace flowtrain {
 

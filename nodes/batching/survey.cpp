@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "nodes/corpus/filter.h"
+#include "nodes/corpus/clean/filter.h"
 
 namespace flowtrain {
 namespace {

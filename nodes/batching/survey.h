@@ -4,9 +4,9 @@
 
 #include "nodes/batching/batch.h"
 #include "nodes/batching/tokenize.h"
-#include "nodes/batching/vocabularies.h"
-#include "nodes/corpus/held_out.h"
+#include "nodes/corpus/clean/held_out.h"
 #include "nodes/curriculum/stage.h"
+#include "nodes/vocabulary/vocabularies.h"
 
 namespace flowtrain {
 

@@ -4,8 +4,8 @@
 #include "graph/stages.h"
 #include "nodes/batching/census.h"
 #include "nodes/batching/spellings.h"
-#include "nodes/batching/vocabularies.h"
 #include "nodes/curriculum/seeker.h"
+#include "nodes/vocabulary/vocabularies.h"
 
 namespace flowtrain {
 

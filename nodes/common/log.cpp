@@ -12,7 +12,7 @@
 #include <optional>
 #include <utility>
 
-#include "nodes/common/terminal.h"
+#include "nodes/common/text/terminal.h"
 
 namespace flowtrain::log {
 namespace {

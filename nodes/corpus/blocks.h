@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
 
 namespace flowtrain {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "nodes/corpus/side.h"
+#include "nodes/corpus/source/side.h"
 
 namespace flowtrain {
 

@@ -7,7 +7,7 @@
 namespace flowtrain {
 
 /// A place in a job's stream of mixed and modified records, from which the stream goes on exactly. As first made, it is
-/// the beginning. Checkpoints store it: see nodes/training/state_json.h.
+/// the beginning. Checkpoints store it: see nodes/store/state_json.h.
 ///
 /// An epoch of the stream is one pass over its stage's leading dataset, or what a stage's end leaves of one.
 struct Bookmark {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 
 namespace flowtrain {

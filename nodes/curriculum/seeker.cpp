@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 

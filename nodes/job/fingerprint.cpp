@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "nodes/common/checksum.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/io/checksum.h"
+#include "nodes/common/text/wording.h"
 #include "nodes/job/revision.h"
 
 namespace flowtrain {

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "nodes/common/log.h"
-#include "nodes/corpus/files.h"
-#include "nodes/corpus/utf8.h"
-#include "nodes/job/tables.h"
-#include "nodes/training/run_folder.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/corpus/source/find.h"
+#include "nodes/job/tables/tables.h"
+#include "nodes/store/run_folder.h"
 
 namespace flowtrain {
 

@@ -6,13 +6,13 @@
 #include "gpu/models/config.h"
 #include "gpu/optim/config.h"
 #include "nodes/batching/batch.h"
-#include "nodes/batching/vocabulary.h"
+#include "nodes/corpus/clean/own_node.h"
 #include "nodes/corpus/dataset.h"
-#include "nodes/corpus/own_node.h"
-#include "nodes/job/outline.h"
-#include "nodes/job/section.h"
+#include "nodes/formats/outline.h"
+#include "nodes/job/settings/section.h"
+#include "nodes/replicas/devices.h"
 #include "nodes/training/controller.h"
-#include "nodes/training/devices.h"
+#include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {
 

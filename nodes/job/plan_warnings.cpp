@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 namespace {

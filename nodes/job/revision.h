@@ -4,7 +4,7 @@
 // that it began under, and a resume puts those back. docs/formats.md lists what each revision corrects.
 
 #include "nodes/job/job.h"
-#include "nodes/training/saved_revision.h"
+#include "nodes/store/saved_revision.h"
 
 namespace flowtrain {
 

@@ -1,9 +1,9 @@
-#include "nodes/job/saved_model.h"
+#include "nodes/formats/saved_model.h"
 
-#include "nodes/job/exchange/elmo_files.h"
-#include "nodes/job/exchange/hugging_face_import.h"
-#include "nodes/job/tables.h"
-#include "nodes/training/checkpoints.h"
+#include "nodes/formats/elmo/files.h"
+#include "nodes/formats/hugging_face/import.h"
+#include "nodes/job/tables/tables.h"
+#include "nodes/store/checkpoints.h"
 
 namespace flowtrain {
 namespace {

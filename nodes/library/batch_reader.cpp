@@ -1,13 +1,13 @@
 #include <condition_variable>
 #include <thread>
 
+#include "nodes/commands/inspect/trial.h"
 #include "nodes/common/errors.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/revision.h"
-#include "nodes/job/trial.h"
-#include "nodes/job/wiring.h"
 #include "nodes/library/open_batches.h"
+#include "nodes/wiring/wiring.h"
 
 namespace flowtrain {
 namespace {

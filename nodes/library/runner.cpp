@@ -6,13 +6,13 @@
 
 #include "gpu/plugin_folder.h"
 #include "graph/drawing.h"
+#include "nodes/commands/train/run.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 #include "nodes/curriculum/modifiers/modifier.h"
-#include "nodes/job/run.h"
-#include "nodes/job/wiring.h"
 #include "nodes/library/open_batches.h"
+#include "nodes/wiring/wiring.h"
 
 namespace flowtrain {
 namespace {

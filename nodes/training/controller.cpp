@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "nodes/common/checksum.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/io/checksum.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 namespace {

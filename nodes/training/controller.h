@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "nodes/curriculum/stage.h"
-#include "nodes/training/run_state.h"
+#include "nodes/store/run_state.h"
 #include "nodes/training/schedule.h"
 
 namespace flowtrain {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "nodes/training/interval.h"
+#include "nodes/common/interval.h"
 
 namespace flowtrain {
 

@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 #include "graph/ports.h"
-#include "nodes/training/replicas.h"
+#include "nodes/replicas/replicas.h"
 
 namespace flowtrain {
 

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "nodes/common/checksum.h"
+#include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 namespace {

@@ -4,11 +4,11 @@
 
 #include "graph/graph.h"
 #include "graph/ports.h"
-#include "nodes/training/checkpoints.h"
+#include "nodes/common/interruption.h"
+#include "nodes/inference/held_out_sets.h"
+#include "nodes/store/checkpoints.h"
+#include "nodes/store/metrics.h"
 #include "nodes/training/controller.h"
-#include "nodes/training/held_out_sets.h"
-#include "nodes/training/interruption.h"
-#include "nodes/training/metrics.h"
 #include "nodes/training/train_nodes.h"
 
 namespace flowtrain {

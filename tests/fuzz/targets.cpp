@@ -3,19 +3,19 @@
 #include <unistd.h>
 
 #include "nodes/common/errors.h"
-#include "nodes/common/file_system.h"
+#include "nodes/common/io/file_system.h"
 #include "nodes/common/json.h"
-#include "nodes/common/quantities.h"
-#include "nodes/corpus/parlai.h"
+#include "nodes/common/text/quantities.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/corpus/parse/parlai.h"
 #include "nodes/corpus/scratch/buckets.h"
-#include "nodes/corpus/utf8.h"
 #include "nodes/curriculum/modifiers/words.h"
+#include "nodes/formats/saved_model.h"
 #include "nodes/job/job.h"
-#include "nodes/job/opustrainer/translation.h"
-#include "nodes/job/saved_model.h"
-#include "nodes/training/pipe/state.h"
-#include "nodes/training/safetensors.h"
-#include "nodes/training/sealed_json.h"
+#include "nodes/job/opustrainer/to_job.h"
+#include "nodes/pipe/state.h"
+#include "nodes/store/safetensors.h"
+#include "nodes/store/sealed_json.h"
 #include "tests/support/unpacked.h"
 
 namespace flowtrain::fuzz {

@@ -9,7 +9,7 @@
 #include <set>
 #include "gpu/check/compare.h"
 #include "gpu/cpu/cpu_backend.h"
-#include "gpu/cuda_loader.h"
+#include "gpu/devices/cuda_loader.h"
 #include "tests/gpu/tiny_model.h"
 
 namespace flowtrain::gpu {

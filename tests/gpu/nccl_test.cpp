@@ -4,8 +4,8 @@
 
 #include "gpu/check/compare.h"
 #include "gpu/cpu/cpu_backend.h"
-#include "gpu/cuda_loader.h"
-#include "nodes/training/side_by_side.h"
+#include "gpu/devices/cuda_loader.h"
+#include "nodes/replicas/side_by_side.h"
 #include "tests/gpu/tiny_model.h"
 
 namespace flowtrain::gpu {

@@ -1,4 +1,4 @@
-#include "gpu/replica.h"
+#include "gpu/replica/replica.h"
 
 #include <gtest/gtest.h>
 

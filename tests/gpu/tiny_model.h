@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/replica.h"
+#include "gpu/replica/replica.h"
 
 namespace flowtrain::gpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/batching/bpe/tokenizer_json.h"
+#include "nodes/vocabulary/bpe/tokenizer_json.h"
 #include "tests/support/sandbox.h"
 
 namespace flowtrain::test {

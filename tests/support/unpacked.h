@@ -1,7 +1,7 @@
 #pragma once
 
-#include "nodes/corpus/files/chunker.h"
-#include "nodes/corpus/files/unpack.h"
+#include "nodes/corpus/unpack/chunker.h"
+#include "nodes/corpus/unpack/unpack.h"
 
 namespace flowtrain::test {
 

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "nodes/corpus/gzip.h"
+#include "nodes/common/io/gzip.h"
 #include "tests/support/corpora.h"
 #include "tests/support/packing.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "nodes/common/file.h"
+#include "nodes/common/io/file.h"
 #include "tests/support/packing.h"
 #include "tests/support/sandbox.h"
 

@@ -1,8 +1,8 @@
-#include "nodes/job/average.h"
+#include "nodes/commands/use/average.h"
 
 #include <fmt/core.h>
 
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/use.h"
 

@@ -1,4 +1,4 @@
-#include "nodes/job/check.h"
+#include "nodes/commands/inspect/check.h"
 
 #include "nodes/common/log.h"
 #include "tools/flowtrain/commands.h"

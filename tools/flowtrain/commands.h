@@ -4,9 +4,9 @@
 
 #include <unistd.h>
 
-#include "nodes/common/terminal.h"
-#include "nodes/job/opustrainer/translation.h"
-#include "nodes/job/setting.h"
+#include "nodes/common/text/terminal.h"
+#include "nodes/job/opustrainer/to_job.h"
+#include "nodes/job/settings/setting.h"
 
 namespace flowtrain {
 

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "gpu/cpu/cpu_backend.h"
-#include "gpu/cuda_loader.h"
-#include "gpu/devices.h"
+#include "gpu/devices/cuda_loader.h"
+#include "gpu/devices/open.h"
 #include "graph/drawing.h"
 #include "tools/flowtrain/commands.h"
 

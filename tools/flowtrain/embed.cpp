@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "nodes/commands/use/loaded_model.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/file_system.h"
-#include "nodes/job/exchange/hdf5.h"
-#include "nodes/job/loaded_model.h"
+#include "nodes/common/io/file_system.h"
+#include "nodes/formats/elmo/hdf5.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/input_lines.h"
 #include "tools/flowtrain/use.h"

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "nodes/commands/use/loaded_model.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/wording.h"
-#include "nodes/job/loaded_model.h"
-#include "nodes/training/report_json.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/store/report_json.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/use.h"
 

@@ -1,9 +1,9 @@
-#include "nodes/job/exchange/export.h"
+#include "nodes/formats/export.h"
 
 #include <fmt/core.h>
 
 #include "nodes/common/errors.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <system_error>
 
-#include "nodes/job/feeder.h"
-#include "nodes/training/report.h"
+#include "nodes/commands/feed/feeder.h"
+#include "nodes/store/report.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "graph/drawing.h"
+#include "nodes/commands/train/profiles.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/wording.h"
-#include "nodes/job/profiles.h"
-#include "nodes/job/wiring.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/wiring/wiring.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {

@@ -7,8 +7,8 @@
 
 #include "gpu/random.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/file_system.h"
-#include "nodes/corpus/gzip.h"
+#include "nodes/common/io/file_system.h"
+#include "nodes/common/io/gzip.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "nodes/common/file.h"
+#include "nodes/common/io/file.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/text/wording.h"
 
 namespace flowtrain {
 

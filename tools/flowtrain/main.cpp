@@ -6,9 +6,9 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
-#include "nodes/corpus/utf8.h"
-#include "nodes/training/scores.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/scoring/scores.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/help_files.h"
 #include "tools/flowtrain/use.h"

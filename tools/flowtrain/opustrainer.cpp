@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
+#include "nodes/commands/opustrainer/runner.h"
 #include "nodes/common/errors.h"
-#include "nodes/job/opustrainer/runner.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/signal_watcher.h"
 

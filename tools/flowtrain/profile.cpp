@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "nodes/commands/inspect/trial.h"
+#include "nodes/commands/train/profiles.h"
 #include "nodes/common/errors.h"
-#include "nodes/common/limits.h"
-#include "nodes/common/wording.h"
-#include "nodes/job/profiles.h"
-#include "nodes/job/trial.h"
+#include "nodes/common/io/limits.h"
+#include "nodes/common/text/wording.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {

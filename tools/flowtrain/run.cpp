@@ -1,6 +1,6 @@
-#include "nodes/job/run.h"
+#include "nodes/commands/train/run.h"
 
-#include "nodes/job/pipe_run.h"
+#include "nodes/commands/feed/pipe_run.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/signal_watcher.h"
 

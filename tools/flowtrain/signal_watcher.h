@@ -7,8 +7,8 @@
 #include <functional>
 #include <thread>
 
+#include "nodes/common/interruption.h"
 #include "nodes/common/log.h"
-#include "nodes/training/interruption.h"
 
 namespace flowtrain {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "nodes/job/setting.h"
+#include "nodes/job/settings/setting.h"
 
 namespace flowtrain {
 

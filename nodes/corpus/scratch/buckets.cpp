@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstring>
 
-#include "nodes/common/checksum.h"
+#include "nodes/common/io/checksum.h"
 
 namespace flowtrain {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "graph/drawing.h"
-#include "nodes/common/disk.h"
+#include "nodes/common/io/disk.h"
 #include "nodes/corpus/scratch/shared_file.h"
 
 namespace flowtrain {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nodes/common/file.h"
+#include "nodes/common/io/file.h"
 
 namespace flowtrain {
 

@@ -8,9 +8,9 @@
 
 #include "graph/drawing.h"
 #include "graph/fibers.h"
-#include "nodes/common/checksum.h"
+#include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
-#include "nodes/common/wording.h"
+#include "nodes/common/text/wording.h"
 #include "nodes/corpus/shuffle/dealer.h"
 #include "nodes/corpus/tally.h"
 

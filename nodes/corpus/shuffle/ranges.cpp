@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "nodes/common/checksum.h"
+#include "nodes/common/io/checksum.h"
 
 namespace flowtrain {
 

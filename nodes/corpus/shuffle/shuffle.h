@@ -6,9 +6,9 @@
 
 #include <functional>
 
-#include "nodes/corpus/passes.h"
 #include "nodes/corpus/record_ports.h"
 #include "nodes/corpus/scratch/scratch.h"
+#include "nodes/corpus/source/pass_gate.h"
 
 namespace flowtrain {
 

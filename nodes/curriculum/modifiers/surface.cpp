@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/curriculum/modifiers/kinds.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 

@@ -6,7 +6,7 @@
 
 #include <stdexcept>
 
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/curriculum/modifiers/words.h"
 
 namespace flowtrain::modifiers {

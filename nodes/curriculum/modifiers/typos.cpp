@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "nodes/corpus/utf8.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/curriculum/modifiers/kinds.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 

@@ -2,8 +2,8 @@
 
 #include <charconv>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/blocks.h"
-#include "nodes/corpus/utf8.h"
 
 namespace flowtrain::modifiers {
 namespace {

@@ -13,9 +13,9 @@
 #include <utility>
 
 #include "nodes/common/errors.h"
-#include "nodes/common/limits.h"
+#include "nodes/common/io/limits.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/blocks.h"
-#include "nodes/corpus/utf8.h"
 
 namespace flowtrain::opustrainer {
 namespace {

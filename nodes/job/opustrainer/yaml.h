@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/job/setting.h"
+#include "nodes/job/settings/setting.h"
 
 namespace flowtrain::opustrainer {
 

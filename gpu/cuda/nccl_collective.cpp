@@ -1,0 +1,277 @@
+#include "gpu/cuda/nccl_collective.h"
+
+#include "gpu/collective/deadline.h"
+#include "gpu/cuda/handles.h"
+
+#if __has_include(<nccl.h>)
+
+#include <dlfcn.h>
+#include <nccl.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace flowtrain::gpu::cuda {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+class Library {
+ public:
+  Library() {
+    // The other algorithms do not always sum in one order. The user's own choice stands.
+    setenv("NCCL_ALGO", "Ring", 0);
+    setenv("NCCL_NVLS_ENABLE", "0", 0);
+  }
+
+  void check(ncclResult_t status, const char* call) const {
+    if (status == ncclSuccess || status == ncclInProgress) return;
+    throw std::runtime_error(std::string(call) + " failed: " + error_string(status) + ". " + last_error(nullptr));
+  }
+
+ private:
+  static void* open() {
+    const char* named = std::getenv("FLOWTRAIN_NCCL_LIBRARY");
+    void* library = dlopen(named != nullptr ? named : "libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) throw std::runtime_error(dlerror());
+    return library;
+  }
+
+  template <class Function>
+  Function* find(const char* name) const {
+    void* found = dlsym(handle_, name);
+    if (found == nullptr) throw std::runtime_error(std::string("this NCCL is too old: it lacks ") + name);
+    return reinterpret_cast<Function*>(found);
+  }
+
+  void* handle_ = open();
+
+ public:
+#define FLOWTRAIN_NCCL(member, name) decltype(name)* const member = find<decltype(name)>(#name)
+  FLOWTRAIN_NCCL(version, ncclGetVersion);
+  FLOWTRAIN_NCCL(unique_id, ncclGetUniqueId);
+  FLOWTRAIN_NCCL(init_rank, ncclCommInitRankConfig);
+  FLOWTRAIN_NCCL(async_error, ncclCommGetAsyncError);
+  FLOWTRAIN_NCCL(count, ncclCommCount);
+  FLOWTRAIN_NCCL(all_reduce, ncclAllReduce);
+  FLOWTRAIN_NCCL(abort, ncclCommAbort);
+  FLOWTRAIN_NCCL(error_string, ncclGetErrorString);
+  FLOWTRAIN_NCCL(last_error, ncclGetLastError);
+#undef FLOWTRAIN_NCCL
+};
+
+const Library& nccl() {
+  static const Library library;
+  return library;
+}
+
+/// How often the threads of this process that share an id have come to a meeting, all told.
+std::shared_ptr<std::atomic<int64_t>> arrivals_for(const std::string& id) {
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<std::atomic<int64_t>>> all;
+  const std::lock_guard lock(mutex);
+  return all.try_emplace(id, std::make_shared<std::atomic<int64_t>>(0)).first->second;
+}
+
+/// Sums on a stream of its own, beside the backward pass. No call into NCCL blocks, so a thread that watches can always
+/// abort, which is the only thing that ends a sum whose partner never comes.
+class NcclExchange final : public Exchange {
+ public:
+  NcclExchange(const Placement& placement, const NcclOptions& options)
+      : placement_(placement),
+        patience_(options.patience),
+        ranks_here_(options.ranks_here),
+        arrivals_(arrivals_for(options.id)) {
+    select_device();
+    stream_ = make_stream();
+    ready_ = make_event();
+    summed_ = make_event();
+    ncclUniqueId id;
+    std::memcpy(&id, options.id.data(), sizeof(id));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    try {
+      await("ncclCommInitRankConfig", nccl().init_rank(&communicator_, options.ranks, id, options.rank, &config));
+      // Up to 2.26, NCCL keeps a pointer into this thread's own storage until the communicator is first used, and this
+      // thread may have ended by the first sum.
+      int ranks = 0;
+      nccl().check(nccl().count(communicator_, &ranks), "ncclCommCount");
+    } catch (...) {
+      abort();
+      throw;
+    }
+    watchdog_ = std::jthread([this](const std::stop_token& done) { watch(done); });
+  }
+
+  // To finalize instead would wait for every other rank, and there may be none left.
+  ~NcclExchange() override {
+    watchdog_ = {};
+    abort();
+  }
+
+  void start(const Tensor& values) override {
+    const std::lock_guard lock(mutex_);
+    throw_failure();
+    try {
+      queue_sum(values);
+    } catch (...) {
+      fail();  // A sum that is on its way would wait for ever.
+      throw;
+    }
+  }
+
+  void finish() override {
+    const std::lock_guard lock(mutex_);
+    select_device();
+    cuda::check(cudaStreamWaitEvent(placement_.stream, summed_.get(), 0), "cudaStreamWaitEvent");
+  }
+
+  void check() override {
+    const std::lock_guard lock(mutex_);
+    throw_failure();
+  }
+
+  void abandon() override { abandoned_ = true; }
+
+ private:
+  void select_device() const { cuda::check(cudaSetDevice(placement_.device), "cudaSetDevice"); }
+
+  void queue_sum(const Tensor& values) {
+    // A launch may block in CUDA, with the watchdog locked out. The three waits below each have their own limit.
+    const std::jthread timer = deadline(3 * patience_.count() + 60, "a sum over the GPUs did not start");
+    select_device();
+    cuda::check(cudaEventRecord(ready_.get(), placement_.stream), "cudaEventRecord");
+    cuda::check(cudaStreamWaitEvent(stream_.get(), ready_.get(), 0), "cudaStreamWaitEvent");
+    meet();
+    await("ncclAllReduce", nccl().all_reduce(values.data, values.data, values.cols,
+                                             values.type == DType::f64 ? ncclFloat64 : ncclFloat32, ncclSum,
+                                             communicator_, stream_.get()));
+    meet();
+    cuda::check(cudaEventRecord(summed_.get(), stream_.get()), "cudaEventRecord");
+    started_ = Clock::now();
+  }
+
+  void fail() {
+    failure_ = std::current_exception();
+    abort();
+  }
+
+  void throw_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  void expect_time_left(Clock::time_point since, const char* what) const {
+    if (Clock::now() - since < patience_) return;
+    throw std::runtime_error("cuda:" + std::to_string(placement_.device) + ": " + what +
+                             " did not finish within resources.timeout, as some GPU or link of the run has stopped");
+  }
+
+  ncclResult_t state() const {
+    ncclResult_t state = ncclSuccess;
+    nccl().check(nccl().async_error(communicator_, &state), "ncclCommGetAsyncError");
+    return state;
+  }
+
+  /// Allocating, freeing and loading a kernel may wait for every GPU of the process, and hold a lock that a launch
+  /// needs. So no thread may do those between another's launch of a sum and its own.
+  void meet() {
+    due_ += ranks_here_;
+    ++*arrivals_;
+    for (const Clock::time_point start = Clock::now(); *arrivals_ < due_; std::this_thread::yield()) {
+      if (abandoned_) throw Abandoned();
+      expect_time_left(start, "a step");
+    }
+  }
+
+  /// Until NCCL has queued what the call asked for.
+  void await(const char* call, ncclResult_t status) const {
+    nccl().check(status, call);
+    for (const Clock::time_point start = Clock::now(); (status = state()) == ncclInProgress;
+         std::this_thread::yield()) {
+      if (abandoned_) throw Abandoned();
+      expect_time_left(start, call);
+    }
+    nccl().check(status, call);
+  }
+
+  void watch(const std::stop_token& done) {
+    std::unique_lock lock(mutex_);
+    try {
+      for (std::condition_variable_any sleeper; !done.stop_requested() && !failure_;
+           sleeper.wait_for(lock, done, std::chrono::milliseconds(200), [] { return false; })) {
+        if (abandoned_) throw Abandoned();
+        nccl().check(state(), "a sum over the GPUs");
+        if (!started_ || Clock::now() - *started_ < patience_) continue;
+        const std::jthread timer = deadline(patience_.count(), "a GPU whose sum is late did not answer");
+        select_device();
+        if (cudaEventQuery(summed_.get()) == cudaErrorNotReady) expect_time_left(*started_, "a sum over the GPUs");
+        started_.reset();
+      }
+    } catch (...) {
+      fail();
+    }
+  }
+
+  void abort() {
+    if (communicator_ == nullptr) return;
+    const std::jthread timer = deadline(std::max(patience_.count(), 60.0), "NCCL did not end");
+    cudaSetDevice(placement_.device);
+    nccl().abort(std::exchange(communicator_, nullptr));
+  }
+
+  Placement placement_;
+  std::chrono::duration<double> patience_;
+  int ranks_here_;
+  std::shared_ptr<std::atomic<int64_t>> arrivals_;
+  int64_t due_ = 0;
+  Stream stream_;
+  Event ready_;
+  Event summed_;
+  std::atomic<bool> abandoned_ = false;
+  std::mutex mutex_;  // Over what follows, and each call into NCCL.
+  ncclComm_t communicator_ = nullptr;
+  std::optional<Clock::time_point> started_;  // The newest sum, unless it is known to be done.
+  std::exception_ptr failure_;
+  std::jthread watchdog_;
+};
+
+}  // namespace
+
+std::string nccl_version() {
+  int version = 0;
+  nccl().check(nccl().version(&version), "ncclGetVersion");
+  return std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." +
+         std::to_string(version % 100);
+}
+
+std::string new_nccl_id() {
+  ncclUniqueId id;
+  nccl().check(nccl().unique_id(&id), "ncclGetUniqueId");
+  return {id.internal, sizeof(id.internal)};
+}
+
+std::unique_ptr<Exchange> join_nccl(const Placement& placement, const NcclOptions& options) {
+  return std::make_unique<NcclExchange>(placement, options);
+}
+
+}  // namespace flowtrain::gpu::cuda
+
+#else
+
+namespace flowtrain::gpu::cuda {
+
+std::string nccl_version() { throw std::runtime_error("this flowtrain was built without nccl.h"); }
+std::string new_nccl_id() { return nccl_version(); }
+std::unique_ptr<Exchange> join_nccl(const Placement& /*placement*/, const NcclOptions& /*options*/) {
+  nccl_version();
+  return nullptr;
+}
+
+}  // namespace flowtrain::gpu::cuda
+
+#endif

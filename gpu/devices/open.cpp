@@ -1,0 +1,113 @@
+#include "gpu/devices/open.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "gpu/cpu/cpu_backend.h"
+#include "gpu/devices/cuda_loader.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+constexpr int oldest_capability = 75;
+
+std::vector<std::string> checks_for(const OpenOptions& options, DType type) {
+  std::vector<std::string> checks = options.plain_kernels ? std::vector<std::string>{} : fast_paths_for(type);
+  std::erase_if(checks, [&](const std::string& name) {
+    const JobShapes& job = options.shapes;
+    const bool unused =
+        name == "cudnn" && (job.length < CudaOptions{}.cudnn_min_length || job.attention_dropout || job.recurrent());
+    return unused || std::ranges::count(options.turned_off, name) > 0;
+  });
+
+  return checks;
+}
+
+DType type_for(int index, const OpenOptions& options) {
+  const GpuInfo gpu = usable_gpu(index);
+  const DType type = options.type.value_or(best_type(gpu));
+  if (type == DType::bf16 && best_type(gpu) != DType::bf16) {
+    throw std::runtime_error(fmt::format("the {} is sm_{}, and bf16 needs sm_80", gpu.name, gpu.capability));
+  }
+
+  return type;
+}
+
+}  // namespace
+
+std::optional<Device> Device::parse(std::string_view name) {
+  if (name == "cpu") return Device{};
+  constexpr std::string_view prefix = "cuda:";
+  if (!name.starts_with(prefix)) return std::nullopt;
+  int index = -1;
+  std::from_chars(name.data() + prefix.size(), name.data() + name.size(), index);
+  if (index < 0 || Device{index}.name() != name) return std::nullopt;
+  return Device{index};
+}
+
+std::string Device::name() const { return gpu ? fmt::format("cuda:{}", *gpu) : "cpu"; }
+
+AutomaticChoice choose_devices() {
+  if (!may_have_gpu()) return {};
+  try {
+    const std::vector<GpuInfo> gpus = cuda_plugin().gpus();
+    if (gpus.empty()) return {};
+    AutomaticChoice choice{.devices = {}};
+    for (int index = 0; index < std::ssize(gpus); ++index) {
+      if (gpus[index].capability >= oldest_capability) choice.devices.push_back({index});
+    }
+    if (choice.devices.empty()) usable_gpu(0);  // It says why not.
+    return choice;
+  } catch (const std::runtime_error& error) {
+    return {.unusable = error.what()};
+  }
+}
+
+GpuInfo usable_gpu(int index) {
+  const std::vector<GpuInfo> gpus = cuda_plugin().gpus();
+  if (gpus.empty()) throw std::runtime_error("the NVIDIA driver shows no GPU");
+  if (index >= std::ssize(gpus)) {
+    throw std::runtime_error(fmt::format("there is no such GPU: the last is cuda:{}", gpus.size() - 1));
+  }
+  const GpuInfo& gpu = gpus[index];
+  if (gpu.capability < oldest_capability) {
+    throw std::runtime_error(fmt::format("the GPU is too old: the {} is sm_{}, and flowtrain needs sm_{}", gpu.name,
+                                         gpu.capability, oldest_capability));
+  }
+  return gpu;
+}
+
+DType best_type(const GpuInfo& gpu) { return gpu.capability >= 80 ? DType::bf16 : DType::f32; }
+
+std::vector<std::string> fast_paths_for(DType type) {
+  std::vector<std::string> names;
+  for (const FastPath& path : fast_paths) {
+    if (path.flag != &FastPaths::cudnn || type == DType::bf16) names.emplace_back(path.name);
+  }
+  return names;
+}
+
+std::vector<Verdict> check_device(const OpenOptions& options) {
+  if (!options.device.gpu) return {};
+  ProbeRequest request{*options.device.gpu, type_for(*options.device.gpu, options), options.shapes};
+  request.checks = checks_for(options, request.type);
+  request.checks.emplace(request.checks.begin(), plain_check);
+  const std::vector<Verdict> verdicts = run_probe(request);
+  if (!verdicts.front().passed) {
+    throw std::runtime_error("its plain kernels failed their check against the CPU: " + verdicts.front().detail);
+  }
+  return {verdicts.begin() + 1, verdicts.end()};
+}
+
+std::unique_ptr<Backend> open_device(const OpenOptions& options) {
+  if (!options.device.gpu) return make_cpu_backend(options.threads, options.type.value_or(DType::f32));
+  CudaOptions chosen{
+      .device = *options.device.gpu, .type = type_for(*options.device.gpu, options), .notice = options.notice};
+  for (const std::string& name : checks_for(options, chosen.type))
+    chosen.fast.*std::ranges::find(fast_paths, name, &FastPath::name)->flag = true;
+  return cuda_plugin().open(chosen);
+}
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,50 @@
+#pragma once
+
+// Chooses a device and opens it. A GPU is checked first, and keeps only the fast paths that pass.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gpu/devices/probe.h"
+
+namespace flowtrain::gpu {
+
+struct Device {
+  std::optional<int> gpu;  ///< None for the CPU.
+
+  /// "cpu" or "cuda:N"; none for anything else.
+  static std::optional<Device> parse(std::string_view name);
+  std::string name() const;
+};
+
+struct AutomaticChoice {
+  std::vector<Device> devices{Device{}};
+  std::string unusable;  ///< Why a GPU that the machine seems to have was passed over, or empty.
+};
+
+/// The usable GPUs, or else the CPU. It starts no work on either.
+AutomaticChoice choose_devices();
+
+/// Throws, naming the cause, unless this GPU exists and is new enough.
+GpuInfo usable_gpu(int index);
+DType best_type(const GpuInfo& gpu);
+/// The fast paths that there are for a type.
+std::vector<std::string> fast_paths_for(DType type);
+
+struct OpenOptions {
+  Device device;
+  int threads = 1;
+  std::optional<DType> type;  ///< None for the device's best.
+  JobShapes shapes;
+  bool plain_kernels = false;
+  std::vector<std::string> turned_off;  ///< Fast paths that are not to be tried.
+  std::function<void(const std::string&)> notice;
+};
+
+/// A verdict for each fast path that it could use. Throws when the device cannot be had, or its plain path is wrong.
+std::vector<Verdict> check_device(const OpenOptions& options);
+/// With each of those fast paths that is not turned off.
+std::unique_ptr<Backend> open_device(const OpenOptions& options);
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+// From batches on the host to what a model reads on its device.
+
+#include "gpu/models/carry.h"
+
+namespace flowtrain::gpu {
+
+/// How many tokens a share has on its longer side.
+int64_t tokens_in(const TokenBatch& batch, Share share);
+
+/// It has no targets if the share is all prompt. A stream's lanes keep their state in `carry`.
+Pass pass_over(Step& step, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry);
+
+/// ELMo's pass over sentences of these words, to which it adds their start and end. Each direction has a row for
+/// each of them all, and reads the sentences in order. With a `carry` they are one sequence, and go on from the last.
+Pass pass_to_embed(Step& step, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
+                   Carry* carry);
+
+/// The batch that takes the most memory, of those with `tokens` a side in sequences of up to `length`.
+TokenBatch worst_batch(const ModelConfig& config, int64_t tokens, int64_t length);
+
+}  // namespace flowtrain::gpu

@@ -1,0 +1,231 @@
+#include "gpu/replica/replica.h"
+
+#include <algorithm>
+
+#include "gpu/floats.h"
+#include "gpu/models/inputs.h"
+#include "gpu/ops/sampled_xent.h"
+#include "gpu/search/searcher.h"
+
+namespace flowtrain::gpu {
+namespace {
+
+/// Allocates the parameters and, if they are to train, gives them their first values and an optimizer.
+std::optional<Optimizer> start(Backend& backend, Parameters& parameters, const Replica::Options& options) {
+  parameters.allocate(backend, options.trains);
+  if (!options.trains) return std::nullopt;
+  parameters.initialize(options.model.init, options.seed);
+  return Optimizer(backend, parameters, options.optimizer);
+}
+
+/// Forward and backward. Masked scores do not count.
+double attention_flops(const ModelConfig& model, const TokenBatch& batch, Share share) {
+  if (model.recurrent()) return 0;
+  int64_t scores = 0;
+  for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
+    const int64_t source = model.has_source() ? batch.source.length(sequence) : 0;
+    const int64_t target = batch.target.length(sequence);
+    scores += model.layers * source * source + model.decoder_depth() * (target * (target + 1) / 2 + source * target);
+  }
+  return 12.0 * static_cast<double>(scores) * static_cast<double>(model.dim);
+}
+
+/// Puts each sequence's log-probability in `sums`, as the mean over the directions.
+void add_sequences(const std::vector<float>& losses, const TokenBatch& batch, Share share, int64_t directions,
+                   std::vector<double>& sums) {
+  sums.resize(share.last);
+  auto next = losses.begin();
+  for (int64_t direction = 0; direction < directions; ++direction) {
+    for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
+      const auto first = next;
+      next += batch.target.length(sequence) - (batch.unscored.empty() ? 0 : batch.unscored[sequence]);
+      sums[sequence] -= std::accumulate(first, next, 0.0) / static_cast<double>(directions);
+    }
+  }
+}
+
+}  // namespace
+
+Replica::Replica(std::unique_ptr<Backend> backend, const Options& options)
+    : backend_(std::move(backend)),
+      options_(options),
+      model_(make_model(options.model, parameters_)),
+      optimizer_(start(*backend_, parameters_, options)),
+      totals_(*backend_, DType::f64, sizeof(LossTotals) / sizeof(double)),
+      arena_(*backend_),
+      carried_(*backend_, options_.model),
+      held_out_carried_(*backend_, options_.model) {}
+
+void Replica::choose_weights(bool training) {
+  if (optimizer_) {
+    parameters_.read_from(training ? parameters_.masters() : optimizer_->result());
+  } else if (training) {
+    throw std::logic_error("this replica was made without an optimizer, and cannot train");
+  }
+}
+
+bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
+  const TokenBatch worst = worst_batch(options_.model, tokens, length);
+  bool fits = true;
+  try {
+    run_pass(worst, {0, worst.target.count()}, options_.trains ? training(0, {}) : Manner{});
+    arena_.reset();
+    micro_tokens_ = tokens;
+  } catch (const OutOfMemory&) {
+    arena_.clear();
+    fits = false;
+  }
+  end_step();
+  return fits;
+}
+
+Replica::Manner Replica::training(int64_t step, std::optional<float> dropout) const {
+  Manner manner{{.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout}};
+  const ModelConfig& model = options_.model;
+  if (model.negatives > 0) {
+    manner.negatives =
+        std::make_shared<Negatives>(model.negatives, model.vocabulary, Random(options_.seed, "negatives").fork(step));
+  }
+  return manner;
+}
+
+void Replica::accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout) {
+  Manner manner = training(step, dropout);
+  manner.step.stopwatch = &stopwatch_;
+  if (!std::exchange(in_step_, true)) stopwatch_.begin_step();
+  attention_flops_ += attention_flops(options_.model, batch, share);
+  run_passes(batch, share, manner);
+}
+
+std::function<StepOutcome()> Replica::update(double rate) {
+  if (!optimizer_) throw std::logic_error("this replica was made without an optimizer, and cannot update");
+  if (buckets_) {
+    parameters_.complete_gradients();
+    buckets_->finish(totals_.tensor());
+    stopwatch_.lap("exchange", Phase::exchange);
+  }
+  optimizer_->update(rate);
+  stopwatch_.lap("optimizer", Phase::optimizer);
+  if (std::exchange(in_step_, false)) stopwatch_.end_step(std::exchange(attention_flops_, 0));
+  return [status = backend_->download_later(optimizer_->status()), totals = end_step()] {
+    StepOutcome outcome{totals()};
+    status(&outcome.update);
+
+    return outcome;
+  };
+}
+
+LossTotals Replica::evaluate(const TokenBatch& batch, Share share) {
+  run_passes(batch, share, {});
+  return end_step()();
+}
+
+std::vector<double> Replica::log_probabilities(const TokenBatch& batch) {
+  std::vector<double> sums;
+  run_passes(batch, {0, batch.target.count()}, {.log_probabilities = &sums});
+  end_step();
+  return sums;
+}
+
+std::vector<std::vector<float>> Replica::embed(const PackedTokens& sentences, const Lexicon& words, bool carry_state) {
+  choose_weights(false);
+  Step step(*backend_, arena_, {});
+  const Pass pass = pass_to_embed(step, options_.model, sentences, words, carry_state ? &held_out_carried_ : nullptr);
+  const std::vector<Value> outputs = model_->layer_outputs(step, pass);
+  const int64_t layers = std::ssize(outputs) / 2;
+  const int64_t dim = options_.model.output_dim();
+  std::vector<std::vector<float>> vectors(sentences.count());
+  for (int64_t index = 0; index < std::ssize(outputs); ++index) {
+    const std::vector<float> rows = download_floats(*backend_, outputs[index]->data);
+    const int64_t direction = index / layers;
+    for (int64_t sentence = 0; sentence < sentences.count(); ++sentence) {
+      const int64_t length = sentences.length(sentence);
+      const int64_t first_row = sentences.offsets[sentence] + 2 * sentence + 1;
+      vectors[sentence].resize(layers * length * 2 * dim);
+      for (int64_t word = 0; word < length; ++word) {
+        std::copy_n(&rows[(first_row + (direction == 0 ? word : length - 1 - word)) * dim], dim,
+                    &vectors[sentence][((index % layers * length + word) * 2 + direction) * dim]);
+      }
+    }
+  }
+  return vectors;
+}
+
+std::vector<std::vector<int32_t>> Replica::search(std::span<const SearchRequest> requests,
+                                                  const SearchOptions& options) {
+  choose_weights(false);
+  // Training's arena may hold all that the device has.
+  const int64_t held = arena_.capacity();
+  arena_.clear();
+  std::vector<std::vector<int32_t>> results = Searcher(*backend_, *model_, options_.model, options).run(requests);
+  arena_.resize(held);
+  return results;
+}
+
+std::function<LossTotals()> Replica::end_step() {
+  Backend::Download download = backend_->download_later(totals_.tensor());
+  backend_->zero(totals_.tensor());
+  parameters_.forget_gradients();
+  return [download = std::move(download), directions = static_cast<double>(options_.model.directions())] {
+    LossTotals sums;
+    download(&sums);
+    return LossTotals{sums.loss / directions, sums.nll / directions, sums.correct / directions};
+  };
+}
+
+void Replica::run_passes(const TokenBatch& batch, Share share, const Manner& manner) {
+  // Even with no share of its own, a device takes part in saving the lanes.
+  if (batch.lanes > 0 && manner.step.training) carried_.states(batch.lanes);
+  const auto size = [&](Share part) { return tokens_in(batch, part); };
+  while (share.first < share.last) {
+    // Aim at even passes: a sliver at the end would run its matrix products slowly.
+    const int64_t aim = even_piece(size(share), micro_tokens_);
+    Share part{share.first, share.first + 1};
+    while (part.last < share.last && size(part) < aim && size({part.first, part.last + 1}) <= micro_tokens_)
+      ++part.last;
+    run_pass(batch, part, manner, part.last == share.last);
+    share.first = part.last;
+  }
+}
+
+void Replica::run_pass(const TokenBatch& batch, Share share, const Manner& manner, bool last) {
+  const bool trains = manner.step.training;
+  choose_weights(trains);
+  Step step(*backend_, arena_, manner.step);
+  Pass pass = pass_over(step, options_.model, batch, share, trains ? carried_ : held_out_carried_);
+  if (pass.targets.empty()) return;
+  pass.negatives = manner.negatives.get();
+  const int64_t divisor = options_.normalize_by_sequences ? batch.target.count() : batch.target_tokens();
+  Loss loss{.targets = step.upload(pass.targets),
+            .smoothing = trains ? options_.label_smoothing : 0,
+            .scale = 1 / static_cast<float>(divisor * options_.model.directions()),
+            .totals = totals_.tensor()};
+  if (manner.log_probabilities != nullptr) loss.row_losses = arena_.take(DType::f32, 1, loss.targets.cols);
+  model_->score(step, pass, loss);
+  step.backward([&](const Parameter& parameter) {
+    if (last && buckets_) buckets_->complete(parameter);
+  });
+  if (loss.row_losses)
+    add_sequences(download_floats(*backend_, loss.row_losses), batch, share, options_.model.directions(),
+                  *manner.log_probabilities);
+}
+
+Snapshot Replica::snapshot() const {
+  return optimizer_ ? optimizer_->save() : Snapshot{.weights = parameters_.download(parameters_.masters())};
+}
+
+void Replica::restore(const Snapshot& snapshot) {
+  carried_.restore(snapshot.optimizer);
+  if (optimizer_) {
+    optimizer_->restore(snapshot);
+  } else {
+    parameters_.load(snapshot.weights);
+  }
+}
+
+void Replica::load_weights(const std::vector<HostTensor>& weights) {
+  parameters_.load(weights);
+  if (optimizer_) optimizer_->restart_average();
+}
+
+}  // namespace flowtrain::gpu

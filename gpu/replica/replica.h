@@ -1,0 +1,122 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "gpu/collective/gradient_buckets.h"
+#include "gpu/models/carry.h"
+#include "gpu/optim/optimizer.h"
+#include "gpu/search/request.h"
+#include "gpu/tape/arena.h"
+#include "gpu/token_batch.h"
+
+namespace flowtrain::gpu {
+
+struct StepOutcome {
+  LossTotals totals;
+  UpdateStatus update;
+};
+
+/// One copy of the model and its optimizer, on one device. One thread at a time may use it.
+class Replica {
+ public:
+  struct Options {
+    ModelConfig model;
+    OptimizerConfig optimizer;
+    float label_smoothing = 0;
+    uint64_t seed = 0;
+    /// Divides the loss by the whole batch's sequences, not by its scored tokens.
+    bool normalize_by_sequences = false;
+    /// False leaves out gradients and the optimizer. The weights are then zeros until `load_weights`.
+    bool trains = true;
+  };
+
+  /// Starts from the first weights that the seed gives.
+  Replica(std::unique_ptr<Backend> backend, const Options& options);
+
+  /// Sizes the arena with the worst micro-batch of `tokens` tokens a side, in sequences of `length`, and makes that
+  /// the most that one pass takes. Returns false when it does not fit. Call it before the first step.
+  /// A replica that does not train sizes it for `evaluate`.
+  bool try_micro_tokens(int64_t tokens, int64_t length);
+
+  /// From now on, `update` sums the gradient and the totals over all devices. A step is then one `accumulate`, whose
+  /// share may be empty, and an `update`.
+  void connect(std::unique_ptr<Exchange> exchange, int64_t bucket_bytes = Buckets::usual_bytes) {
+    buckets_.emplace(parameters_, std::move(exchange), bucket_bytes);
+    arena_.set_budget(backend_->activation_budget());  // The exchange has taken some.
+  }
+  /// As Exchange::check.
+  void check_sums() const {
+    if (buckets_) buckets_->exchange().check();
+  }
+  /// As Exchange::abandon.
+  void abandon() const {
+    if (buckets_) buckets_->exchange().abandon();
+  }
+
+  /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's scored tokens or sequences.
+  /// The step's number keys the dropout, whose rate is the model's unless one is given.
+  void accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout = {});
+  /// Applies what was accumulated. The result waits for the device, so call it as late as you can.
+  std::function<StepOutcome()> update(double rate);
+  /// Scores a share with no dropout and no smoothing. Not between `accumulate` and `update`.
+  LossTotals evaluate(const TokenBatch& batch, Share share);
+  /// Likewise, of each sequence's scored targets. ELMo's scores are all the mean of its two directions.
+  std::vector<double> log_probabilities(const TokenBatch& batch);
+  /// ELMo's vectors for each sentence: [the words' own and each layer's, words, forward and then backward channels].
+  /// With `carry_state`, each sentence begins with the state that the one before it left, over all calls.
+  std::vector<std::vector<float>> embed(const PackedTokens& sentences, const Lexicon& words, bool carry_state);
+  /// The new tokens of each request, in order, without the end token. Takes any number of requests, and batches them
+  /// to fit the device. The caller keeps within learned positions: the decoder reads the prompt's length plus
+  /// `most_tokens`. Not between `accumulate` and `update`.
+  std::vector<std::vector<int32_t>> search(std::span<const SearchRequest> requests, const SearchOptions& options);
+
+  /// With `ema`, the weights are the average, which `evaluate` and `search` also use, and the optimizer's tensors
+  /// include the trained weights, as `trained.NAME`.
+  Snapshot snapshot() const;
+  /// What a stream's lanes carry, as tensors that `restore` takes among the optimizer's.
+  std::vector<HostTensor> carried() const { return carried_.save(); }
+  /// Takes a snapshot that was made with or without `ema`.
+  void restore(const Snapshot& snapshot);
+  /// Sets the weights and their average. Throws, naming the tensor, when one is missing or has another shape.
+  void load_weights(const std::vector<HostTensor>& weights);
+
+  Backend& backend() const { return *backend_; }
+  Parameters& parameters() { return parameters_; }
+  int64_t activation_bytes() const { return arena_.capacity(); }
+  Stopwatch& stopwatch() { return stopwatch_; }
+
+ private:
+  /// How passes run, and what they give beside the totals.
+  struct Manner {
+    Step::Options step;
+    std::shared_ptr<const Negatives> negatives;
+    std::vector<double>* log_probabilities = nullptr;
+  };
+
+  Manner training(int64_t step, std::optional<float> dropout) const;
+  /// Has ops read the weights to train, or else those to evaluate.
+  void choose_weights(bool training);
+  void run_passes(const TokenBatch& batch, Share share, const Manner& manner);
+  void run_pass(const TokenBatch& batch, Share share, const Manner& manner, bool last = false);
+  /// Queues a download of the loss totals, and starts the next step afresh.
+  std::function<LossTotals()> end_step();
+
+  std::unique_ptr<Backend> backend_;
+  Options options_;
+  Parameters parameters_;
+  std::unique_ptr<Model> model_;
+  std::optional<Optimizer> optimizer_;  // Unless it does not train.
+  Buffer totals_;
+  Arena arena_;
+  Carry carried_;
+  Carry held_out_carried_;
+  Stopwatch stopwatch_{*backend_};
+  bool in_step_ = false;
+  double attention_flops_ = 0;  // Of the step under way.
+  int64_t micro_tokens_ = INT32_MAX;
+  std::optional<Buckets> buckets_;  // Last, so that a sum that hangs ends before memory is freed.
+};
+
+}  // namespace flowtrain::gpu

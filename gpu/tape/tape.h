@@ -1,0 +1,87 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "gpu/backend.h"
+#include "gpu/tape/arena.h"
+#include "gpu/tape/parameters.h"
+#include "gpu/tape/stopwatch.h"
+
+namespace flowtrain::gpu {
+
+/// An op's result, [tokens, channels], which lives as long as its Step.
+struct Result {
+  Tensor data;
+  Tensor gradient;        ///< Left out until something writes it.
+  int64_t first_row = 0;  ///< The place of row 0 in the global batch.
+};
+using Value = Result*;
+
+/// One pass of a model over one micro-batch: an eager tape. Ops run their kernels at once and, in training, leave
+/// their backward here. Starting a Step ends the one before it on the same arena.
+class Step {
+ public:
+  struct Options {
+    bool training = false;
+    Random dropout;                     ///< The same for all micro-batches of one optimizer step.
+    std::optional<float> dropout_rate;  ///< In place of ModelConfig::dropout.
+    Stopwatch* stopwatch = nullptr;
+  };
+
+  /// What an op leaves on the tape.
+  struct Entry {
+    std::vector<Parameter*> parameters;  ///< Those whose gradients it writes. Nulls are ignored.
+    std::vector<Value> results;          ///< Freed after its backward.
+    std::function<void()> backward;
+  };
+
+  Step(Backend& backend, Arena& arena, const Options& options);
+
+  Backend& backend() const { return backend_; }
+  Arena& arena() const { return arena_; }
+  bool training() const { return options_.training; }
+  float dropout_rate(float configured) const { return options_.dropout_rate.value_or(configured); }
+
+  Value result(int64_t rows, int64_t cols, int64_t first_row);
+  /// A result with the rows of `like`.
+  Value result(Value like, int64_t cols) { return result(like->data.rows, cols, like->first_row); }
+  /// Outside training, lets later ops reuse the memory of every result but these.
+  void release_all_but(std::initializer_list<Value> kept);
+  /// i32 [1, size]
+  Tensor upload(std::span<const int32_t> values);
+  /// f32 [1, size]
+  Tensor upload(std::span<const float> values);
+  /// A fresh mask for the rows of `x`, told from the pass's other masks by the order of the calls. Outside training
+  /// it drops nothing.
+  Dropout dropout(float rate, Value x);
+
+  /// Where to put a gradient, and whether to add to it.
+  Gradient gradient_for(Value value);
+  static Gradient gradient_for(Parameter& parameter);
+  /// For a kernel that can only add: zeros, unless something has written it.
+  Tensor gradient_to_add_to(Parameter& parameter) const;
+
+  /// `op` is a literal, under which the profile counts the time since the op before.
+  void record(std::string_view op, Entry entry);
+  /// For an op that makes its gradients at once, or a part that is no op.
+  void lap(std::string_view op, Phase phase) const {
+    if (options_.stopwatch != nullptr) options_.stopwatch->lap(op, phase);
+  }
+  /// Runs the tape in reverse. `completed` hears of each parameter once the last write to its gradient is queued.
+  void backward(const std::function<void(Parameter&)>& completed = {});
+
+ private:
+  Backend& backend_;
+  Arena& arena_;
+  Options options_;
+  uint64_t masks_ = 0;
+  std::deque<Result> results_;
+  std::vector<Value> held_;  // Those that were not released.
+  std::vector<std::pair<std::string_view, Entry>> tape_;
+};
+
+}  // namespace flowtrain::gpu

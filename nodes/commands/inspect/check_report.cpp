@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+
+#include "graph/drawing.h"
+#include "nodes/commands/inspect/check.h"
+#include "nodes/common/json.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/corpus/tally.h"
+#include "nodes/store/report_json.h"
+
+namespace flowtrain {
+namespace {
+
+using graph::format_bytes;
+
+const char* field_name(const Survey& survey, size_t field) {
+  return survey.fields().size() == 1 ? "text" : field == 0 ? "source" : "target";
+}
+
+std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey) {
+  std::string text = fmt::format("{}: {}; {} of text\n", dataset.key(), describe(survey.accounts.account),
+                                 format_bytes(survey.text_bytes));
+  for (size_t index = 0; index < survey.fields().size(); ++index) {
+    const Lengths& lengths = survey.fields()[index].lengths;
+    text +=
+        fmt::format("  {}: {}; mean {:.1f}, median {}, 99% within {}, longest {}", field_name(survey, index),
+                    counted(lengths.total(), job.model ? "token" : "word"), lengths.mean(),
+                    grouped(lengths.percentile(0.5)), grouped(lengths.percentile(0.99)), grouped(lengths.longest()));
+    text += job.model ? fmt::format("; {:.2f}% unknown\n", 100 * survey.fields()[index].coverage.unknown_rate()) : "\n";
+  }
+  if (!dataset.held_out() && survey.census.lost_tokens > 0) {
+    text += fmt::format("  too_long for batch.length ({}) or batch.tokens: {}, which loses {}\n", job.batch.length,
+                        counted(survey.census.dropped + survey.census.cut, "record"),
+                        counted(survey.census.lost_tokens, "token"));
+  }
+  for (size_t set = 0; set < survey.overlap.size(); ++set) {
+    text += fmt::format("  overlap with {}: {}{}\n", job.held_out[set].key(), counted(survey.overlap[set], "record"),
+                        survey.overlap[set] > 0 ? ", which exclude_held_out = true would drop" : "");
+  }
+  return text;
+}
+
+std::string text_of(const Findings::Training& training) {
+  std::string text = fmt::format("steps: about {} an epoch", grouped(std::llround(training.steps_an_epoch)));
+  if (training.steps) text += fmt::format(", and {} in all", grouped(std::llround(*training.steps)));
+  if (!training.steps && training.tokens_per_s > 0) return text + "\nexpected time: the job has no end\n";
+  if (!training.seconds) return fmt::format("{}\nexpected time: not known here: {}\n", text, training.device);
+  return fmt::format("{}\nexpected time: about {} of training on this machine's {}, at {} tokens/s\n", text,
+                     format_duration(*training.seconds), training.device, grouped(std::llround(training.tokens_per_s)));
+}
+
+Json json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
+  Json json = json_of(survey.accounts.account);
+  json["bytes"] = survey.text_bytes;
+  for (size_t index = 0; index < survey.fields().size(); ++index) {
+    const Lengths& lengths = survey.fields()[index].lengths;
+    Json& field = json["lengths"][field_name(survey, index)];
+    field = {{"unit", job.model ? "tokens" : "words"}, {"total", lengths.total()},        {"mean", lengths.mean()},
+             {"median", lengths.percentile(0.5)},      {"p99", lengths.percentile(0.99)}, {"max", lengths.longest()}};
+    if (job.model) json["unknown_rate"][field_name(survey, index)] = survey.fields()[index].coverage.unknown_rate();
+  }
+  if (dataset.held_out()) return json;
+  if (job.model) json["too_long"] = survey.census.dropped + survey.census.cut;
+  if (job.model) json["too_long_tokens"] = survey.census.lost_tokens;
+  json["overlap"] = Json::object();
+  for (size_t set = 0; set < survey.overlap.size(); ++set)
+    json["overlap"][job.held_out[set].key()] = survey.overlap[set];
+  return json;
+}
+
+}  // namespace
+
+std::string to_text(const Job& job, const Findings& findings) {
+  std::string text;
+  for (size_t index = 0; index < job.data.size(); ++index) text += text_of(job, job.data[index], findings.data[index]);
+  for (size_t set = 0; set < job.held_out.size(); ++set)
+    text += text_of(job, job.held_out[set], findings.held_out[set]);
+  text += fmt::format("memory: {} is set; the job needs at least {}, and about {} to use no scratch\n",
+                      format_bytes(job.memory), format_bytes(findings.memory.least),
+                      format_bytes(findings.memory.without_scratch));
+  const Findings::Room& room = findings.scratch;
+  text += room.needed == 0
+              ? "scratch: none\n"
+              : fmt::format("scratch: about {} in {}, which has {}{} free\n", format_bytes(room.needed),
+                            room.folder.string(), room.needed > room.free ? "only " : "", format_bytes(room.free));
+  text += fmt::format("input: one pass over the training data took {}\n", format_duration(findings.pass_seconds));
+  return findings.training ? text + text_of(*findings.training) : text;
+}
+
+std::string to_json(const Job& job, const Findings& findings) {
+  Json json = {{"format", 1}, {"data", Json::object()}, {"valid", Json::object()}, {"test", Json::object()}};
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
+  }
+  for (size_t set = 0; set < job.held_out.size(); ++set) {
+    const Dataset& dataset = job.held_out[set];
+    json[dataset.role][dataset.name] = json_of(job, dataset, findings.held_out[set]);
+  }
+  json["memory"] = {{"budget_bytes", job.memory},
+                    {"least_bytes", findings.memory.least},
+                    {"without_scratch_bytes", findings.memory.without_scratch}};
+  json["scratch"] = {{"folder", findings.scratch.folder.string()},
+                     {"needed_bytes", findings.scratch.needed},
+                     {"free_bytes", findings.scratch.free}};
+  Json& expected = json["expected"] = {{"pass_seconds", findings.pass_seconds}};
+  if (const std::optional<Findings::Training>& training = findings.training) {
+    expected["steps_per_epoch"] = std::llround(training->steps_an_epoch);
+    if (training->steps) expected["steps"] = std::llround(*training->steps);
+    if (training->seconds) {
+      expected.update(
+          {{"device", training->device}, {"tokens_per_s", training->tokens_per_s}, {"seconds", *training->seconds}});
+    }
+  }
+  return text_of(json);
+}
+
+}  // namespace flowtrain

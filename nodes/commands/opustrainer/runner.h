@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+
+#include "nodes/common/interruption.h"
+#include "nodes/job/job.h"
+#include "nodes/job/opustrainer/to_job.h"
+#include "nodes/pipe/state.h"
+
+namespace flowtrain::opustrainer {
+
+/// A start of `flowtrain opustrainer`: the translated job's `[pipe]`, with a state file in place of an output folder.
+class Runner {
+ public:
+  /// `sets` change the translated job, as `--set` does any. Throws UsageError.
+  Runner(const Flags& flags, const std::vector<std::string>& sets);
+
+  /// The job file that does the same under `flowtrain run`.
+  std::string to_toml() const;
+  /// Gives the exit status. Without `resume`, it ignores and overwrites the state file.
+  int run(const Path& state_file, bool resume, Interruption& interruption);
+  /// Logs the stage, and each dataset's epoch and line. Thread-safe.
+  void log_position();
+
+ private:
+  void publish(const PipeState& state);
+
+  Translation translation_;
+  Job job_;
+  std::mutex mutex_;
+  Bookmark position_;
+};
+
+}  // namespace flowtrain::opustrainer

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "nodes/formats/saved_model.h"
+#include "nodes/job/job.h"
+#include "nodes/replicas/replicas.h"
+#include "nodes/vocabulary/vocabularies.h"
+
+namespace flowtrain {
+
+/// Throws what `make_replicas` would on any machine: for settings that do not suit the vocabularies, or a `model.from`
+/// that cannot be read.
+void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes);
+
+/// The job's model on its devices, with its first weights, or before the first step those of `model.from`. It keeps to
+/// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there.
+Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
+
+/// A model that cannot train, which takes the saved weights. The job's must be whole, with its vocabularies' sizes.
+Replicas make_replicas_to_use(const Job& job, SavedModel& saved);
+
+}  // namespace flowtrain

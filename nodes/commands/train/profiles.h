@@ -1,0 +1,19 @@
+#pragma once
+
+#include "nodes/job/job.h"
+#include "nodes/profile/run_profile.h"
+#include "nodes/store/run_folder.h"
+
+namespace flowtrain {
+
+/// For RunProfile::job: a hash of the model's kind and sizes, and of the batches' layout.
+std::string signature_of(const Job& job);
+
+/// profile.json and profile.html. A failure is a warning.
+void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
+                   const std::vector<Account>& accounts);
+
+/// Lets `flowtrain profile RUN` see the graph while it runs. `complete` adds what the graph does not know.
+void show_live(graph::Graph& graph, const RunFolder& folder, std::function<RunProfile(graph::Profile)> complete);
+
+}  // namespace flowtrain

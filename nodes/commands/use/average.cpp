@@ -1,0 +1,124 @@
+#include "nodes/commands/use/average.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/io/limits.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/formats/saved_model.h"
+#include "nodes/store/checkpoints.h"
+
+namespace flowtrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<Path> newest_of(const std::vector<Path>& runs, int64_t count, FileSystem& file_system) {
+  std::vector<Path> folders;
+  for (const Path& run : runs) {
+    const Checkpoints checkpoints(file_system, run / "checkpoints", 0);
+    const std::vector<int64_t> steps = checkpoints.steps();
+    if (std::ssize(steps) < count) {
+      throw UsageError(
+          fmt::format("--last {}: {} has {}.\n  Name a run's output folder, and no more than its checkpoint.keep.",
+                      count, run.string(), counted(steps.size(), "checkpoint")));
+    }
+    for (const int64_t step : std::span(steps).last(count)) folders.push_back(checkpoints.path_of(step));
+  }
+  return folders;
+}
+
+/// What does not show in the tensors' shapes, and yet gives them their meaning.
+Fingerprint shape_of(const SavedModel& model) {
+  if (model.fingerprint.empty()) {
+    throw UsageError(
+        fmt::format("{} is not a flowtrain checkpoint.\n  Only those can be averaged.", model.folder.string()));
+  }
+  Fingerprint shape = model.fingerprint;
+  std::erase_if(shape, [](const auto& entry) {
+    const std::string& key = entry.first;
+    return !key.starts_with("model.") || key.ends_with("dropout") || key == "model.init" || key == "model.negatives" ||
+           key.starts_with("model.from");
+  });
+  return shape;
+}
+
+void check_alike(const SavedModel& first, const SavedModel& other) {
+  const auto refuse = [&](const std::string& what) {
+    throw UsageError(
+        fmt::format("{} and {} differ in {}.\n  Average checkpoints of one model, such as those of one run.",
+                    first.folder.string(), other.folder.string(), what));
+  };
+  Fingerprint one = shape_of(first);
+  Fingerprint two = shape_of(other);
+  Fingerprint both = one;
+  both.insert(two.begin(), two.end());
+  for (const auto& entry : both) {
+    if (one[entry.first] != two[entry.first]) refuse(entry.first);
+  }
+  if (first.vocabularies.files() != other.vocabularies.files()) refuse("their vocabularies");
+  const auto same = [](const gpu::HostTensor& a, const gpu::HostTensor& b) {
+    return a.name == b.name && a.shape == b.shape;
+  };
+  if (!std::ranges::equal(first.weights, other.weights, same)) refuse("the shapes of their weights");
+}
+
+/// Makes each of `folders` the checkpoint that it stands for.
+SavedModel mean_of(std::vector<Path>& folders) {
+  SavedModel mean = load_saved_model(folders.front());
+  shape_of(mean);
+  std::vector<std::vector<double>> sums;
+  sums.reserve(mean.weights.size());
+  for (const gpu::HostTensor& tensor : mean.weights) sums.emplace_back(tensor.values.begin(), tensor.values.end());
+  folders.front() = mean.folder;
+  for (Path& folder : std::span(folders).subspan(1)) {
+    const SavedModel other = load_saved_model(folder);
+    check_alike(mean, other);
+    for (size_t tensor = 0; tensor < sums.size(); ++tensor) {
+      std::ranges::transform(sums[tensor], other.weights[tensor].values, sums[tensor].begin(), std::plus());
+    }
+    folder = other.folder;
+  }
+  for (size_t tensor = 0; tensor < sums.size(); ++tensor) {
+    std::ranges::transform(sums[tensor], mean.weights[tensor].values.begin(),
+                           [&](double sum) { return static_cast<float>(sum / static_cast<double>(folders.size())); });
+  }
+
+  return mean;
+}
+
+}  // namespace
+
+std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t last, const Path& output,
+                                      FileSystem& file_system) {
+  Path target = fs::weakly_canonical(fs::absolute(output));
+  if (!target.has_filename()) target = target.parent_path();
+  const bool exists = fs::exists(target);
+  if (exists && !(fs::is_directory(target) && fs::is_empty(target))) {
+    throw UsageError(
+        fmt::format("--output {}: it exists, and is not an empty folder.\n  Name a new one.", output.string()));
+  }
+  std::vector<Path> folders;
+  SavedModel mean;
+  read_beside_live_runs(runs, [&] {
+    folders = last > 0 ? newest_of(runs, last, file_system) : runs;
+    mean = mean_of(folders);
+  });
+
+  // No step and no score is its own.
+  const RunState state{.fingerprint = mean.fingerprint};
+  std::map<std::string, std::string> files = mean.vocabularies.files();
+  if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
+  // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.
+  const Path made = exists ? target / ".average" : target;
+  write_checkpoint(file_system, made, state, {.weights = std::move(mean.weights)}, files);
+  if (!exists) return folders;
+  const Checkpoint written(made);
+  for (const auto& file : written.state().checksums) file_system.rename(made / file.first, target / file.first);
+  file_system.rename(made / "state.json", target / "state.json");
+  file_system.remove(made);
+  file_system.sync(target);
+  return folders;
+}
+
+}  // namespace flowtrain

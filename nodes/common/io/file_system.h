@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include "nodes/common/io/file.h"
+
+namespace flowtrain {
+
+/// Every change that a save makes on disk. Tests override these to fail one. Failures throw, with the path.
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+
+  virtual void make_folder(const Path& path);
+  /// Creates or empties the file, then writes the pieces end to end.
+  virtual void write(const Path& path, std::span<const std::string_view> pieces);
+  /// Of a file's content, or a folder's entries.
+  virtual void sync(const Path& path);
+  virtual void rename(const Path& from, const Path& to);
+  virtual void make_link(const Path& path, const Path& target);
+  /// With all that it holds. It need not exist.
+  virtual void remove(const Path& path);
+
+  /// Writes aside, syncs and renames, so that the file is at all times the old one or the new one.
+  void replace(const Path& path, std::string_view bytes);
+  /// Where the link cannot be made, it throws with nothing left at `path`, rather than with what is outdated.
+  void replace_link(const Path& path, const Path& target);
+};
+
+/// The hidden name under which `path` is made, or taken apart.
+Path aside(const Path& path);
+
+}  // namespace flowtrain

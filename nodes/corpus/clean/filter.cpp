@@ -1,0 +1,42 @@
+#include "nodes/corpus/clean/filter.h"
+
+namespace flowtrain {
+namespace {
+
+std::optional<Drop> check_lengths(const Dataset::Filter& filter, std::string_view record) {
+  const Texts texts(record);
+  const size_t first = count_words(texts[0]);
+  const size_t second = texts.size() > 1 ? count_words(texts[1]) : first;
+  const auto [fewer, more] = std::minmax(first, second);
+  if (fewer < filter.min_words) return Drop::too_few_words;
+  if (more > filter.max_words) return Drop::too_many_words;
+  if (more > fewer && static_cast<double>(more) / static_cast<double>(fewer) > filter.max_ratio)
+    return Drop::word_ratio;
+  return std::nullopt;
+}
+
+}  // namespace
+
+size_t count_words(std::string_view text) {
+  if (text.empty()) return 0;
+  const auto space = [](unsigned char byte) { return (byte == ' ') | (static_cast<unsigned char>(byte - '\t') < 5); };
+  uint32_t count = 1 - space(text[0]);
+#pragma omp simd reduction(+ : count)
+  for (size_t i = 1; i < text.size(); ++i) count += space(text[i - 1]) & (space(text[i]) ^ 1);
+  return count;
+}
+
+RecordBlock filter_records(const Dataset& dataset, const HeldOutData& held_out, RecordBlock block) {
+  const HeldOutSplit* split = held_out.split_of(dataset.name);
+  block.drop_if([&](size_t /*record*/, std::string_view text) -> std::optional<Drop> {
+    if (const std::optional<Drop> fault = dataset.filter ? check_lengths(*dataset.filter, text) : std::nullopt) {
+      return fault;
+    }
+    if (split != nullptr && split->holds(text)) return Drop::held_out;
+    if (dataset.exclude_held_out && held_out.fields.shares_a_field(text)) return Drop::overlap;
+    return std::nullopt;
+  });
+  return block;
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,111 @@
+#include "nodes/corpus/parse/json_fields.h"
+
+#include <simdjson.h>
+
+#include "nodes/common/text/utf8.h"
+#include "nodes/corpus/source/chunk.h"
+
+namespace flowtrain {
+namespace {
+
+static_assert(Bytes::spare >= simdjson::SIMDJSON_PADDING);
+
+/// As RFC 6901 spells it.
+std::string pointer_to(std::string_view key) {
+  std::string pointer = "/";
+  for (const char letter : key) {
+    pointer += letter == '.' ? "/" : letter == '/' ? "~1" : letter == '~' ? "~0" : std::string(1, letter);
+  }
+  return pointer;
+}
+
+/// The string, bracket, mark or bare word that `line` begins with.
+std::string_view first_token(std::string_view line) {
+  if (line[0] != '"') return line.substr(0, std::clamp<size_t>(line.find_first_of("\"{}[],: \t"), 1, line.size()));
+  size_t length = 1;
+  while (length < line.size() && line[length] != '"') length += line[length] == '\\' ? 2 : 1;
+  return line.substr(0, length + 1);
+}
+
+/// The line with 0 for each number that simdjson has no type for: a long integer, or Python's NaN and Infinity.
+void zero_odd_numbers(std::string_view line, std::string& out) {
+  for (std::string_view token; !line.empty(); line.remove_prefix(token.size())) {
+    token = first_token(line);
+    const std::string_view number = token.substr(token[0] == '-' ? 1 : 0);
+    const bool long_integer = number.size() > 18 && number.find_first_not_of("0123456789") == std::string_view::npos;
+    out += long_integer || number == "NaN" || number == "Infinity" ? "0" : token;
+  }
+}
+
+/// The line with its structure and its sound strings. A flawed string becomes null, or as a key one that is empty.
+/// Every bare word becomes 0, and so does what is nested deeper than any key of a job leads.
+void blank_flaws(std::string_view line, simdjson::dom::parser& parser, std::string& out) {
+  constexpr int deepest = 256;
+  int depth = 0;
+  for (std::string_view token; !line.empty(); line.remove_prefix(token.size())) {
+    token = first_token(line);
+    const bool opens = token == "{" || token == "[";
+    depth += opens ? 1 : 0;
+    const bool too_deep = depth > deepest;
+    depth -= token == "}" || token == "]" ? 1 : 0;
+    if (too_deep) {
+      out += opens && depth == deepest + 1 ? "0" : "";
+    } else if (token[0] != '"') {
+      out += std::string_view("{}[],: \t\r").find(token) != std::string_view::npos ? token : "0";
+    } else if (parser.parse(token.data(), token.size(), false).error() == simdjson::SUCCESS) {
+      out += token;
+    } else {
+      const size_t next = line.find_first_not_of(" \t", token.size());
+      out += next != std::string_view::npos && line[next] == ':' ? "\"\"" : "null";
+    }
+  }
+}
+
+}  // namespace
+
+struct JsonFields::State {
+  explicit State(const std::vector<std::string>& wanted) : keys(wanted) {}
+
+  const std::vector<std::string>& keys;
+  std::vector<std::string> pointers;
+  simdjson::dom::parser parser;
+  std::string mended;
+  bool mends = true;
+};
+
+JsonFields::JsonFields(const std::vector<std::string>& keys, bool mends) : state_(std::make_unique<State>(keys)) {
+  state_->mends = mends;
+  for (const std::string& key : keys) state_->pointers.push_back(pointer_to(key));
+}
+
+JsonFields::~JsonFields() = default;
+
+std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::string_view>& fields) {
+  State& state = *state_;
+  simdjson::dom::object object;
+  simdjson::error_code error = state.parser.parse(line.data(), line.size(), false).get(object);
+  const auto parse_mended = [&](const auto& mend) {
+    if (error == simdjson::SUCCESS || error == simdjson::MEMALLOC) return false;
+    state.mended.clear();
+    state.mended.reserve(line.size() + simdjson::SIMDJSON_PADDING);
+    mend();
+    state.mended.reserve(state.mended.size() + simdjson::SIMDJSON_PADDING);
+    error = state.parser.parse(state.mended).get(object);
+    return true;
+  };
+  parse_mended([&] { zero_odd_numbers(line, state.mended); });
+  const bool flawed = state.mends && parse_mended([&] { blank_flaws(line, state.parser, state.mended); });
+  if (error == simdjson::MEMALLOC) throw std::bad_alloc();
+  const auto flaw = [&] { return is_utf8(line) ? Drop::bad_json : Drop::bad_utf8; };
+  if (error != simdjson::SUCCESS) return flaw();
+
+  fields.resize(state.keys.size());
+  for (size_t field = 0; field < fields.size(); ++field) {
+    if (object.at_key(state.keys[field]).get(fields[field]) == simdjson::SUCCESS) continue;
+    if (object.at_pointer(state.pointers[field]).get(fields[field]) != simdjson::SUCCESS)
+      return flawed ? flaw() : Drop::missing_field;
+  }
+  return std::nullopt;
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "nodes/corpus/parse/parse.h"
+
+namespace flowtrain {
+
+/// The parse node for ParlAI's text format. Each line becomes a pair: the episode's turns up to the line's `text`,
+/// joined by LF, and the first of its `labels`. An episode ends with `episode_done`, or with its shard.
+class DialogueParser {
+ public:
+  /// Of the turns before a line, its history has the latest that fit in this. Without a bound, the records of a file
+  /// that never ends an episode would grow with the square of its length.
+  static constexpr size_t longest_history = 16 << 10;
+
+  /// `dataset` must outlive it.
+  DialogueParser(const Dataset& dataset, size_t block_bytes);
+
+  std::optional<size_t> wanted() const { return cutter_.wanted(); }
+  void push(size_t side, Chunk chunk) { cutter_.push(side, std::move(chunk)); }
+  void finish(size_t side) { cutter_.finish(side); }
+  /// Records repeat their history, so one chunk may make many blocks.
+  std::optional<RecordBlock> pull();
+
+ private:
+  struct Example;
+
+  void parse_row(RecordBlock& block);
+  std::optional<Drop> add_pair(const Example& example, RecordBlock& block);
+  void add_turn(std::string_view escaped);
+  void forget_old_turns(size_t bytes_to_keep);
+
+  const Dataset& dataset_;
+  size_t block_bytes_;
+  LineCutter cutter_;
+  std::optional<Lines> lines_;
+  size_t row_ = 0;
+  std::string history_;            ///< Each turn ends with LF.
+  std::deque<size_t> turn_bytes_;  ///< A turn may hold an LF of its own.
+  bool warned_of_false_ = false;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,147 @@
+#include "nodes/corpus/parse/parse.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "nodes/common/text/utf8.h"
+#include "nodes/corpus/hash_set.h"
+#include "nodes/corpus/parse/json_fields.h"
+
+namespace flowtrain {
+namespace {
+
+std::string_view cause_of(Drop reason, Dataset::Format format) {
+  if (reason == Drop::bad_utf8) return "is not valid UTF-8";
+  if (reason == Drop::bad_json) return "is not one JSON object";
+  if (reason == Drop::empty) return "has a field with no text";
+  if (format == Dataset::Format::parlai) {
+    return reason == Drop::extra_field ? "has a column with no key, or a repeated one" : "lacks `text:` or `labels:`";
+  }
+  if (reason == Drop::extra_field) return "has too many columns";
+  return format == Dataset::Format::jsonl ? "has no string under a key of `fields`" : "has too few columns";
+}
+
+class Parser {
+ public:
+  Parser(const Dataset& dataset, Lines& lines) : dataset_(dataset), lines_(lines) {
+    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys, dataset.mends_json);
+    // Checking it whole is many times faster than line by line. simdjson checks for itself.
+    all_utf8_ = json_ || std::ranges::all_of(lines.sides, [](const Lines::Run& run) { return is_utf8(run.text()); });
+  }
+
+  RecordBlock parse() && {
+    block_ = {.epoch = lines_.epoch, .ends_epoch = lines_.ends_epoch, .permits = lines_.permits()};
+    block_.account = {.read = lines_.count, .whole = lines_.ends_epoch, .share = lines_.share};
+    size_t bytes = 0;
+    for (const Lines::Run& run : lines_.sides) bytes += run.text().size();
+    block_.text.reserve(bytes - lines_.count);
+    block_.ends.reserve(lines_.count);
+    block_.numbers.reserve(lines_.count);
+    for (size_t row = 0; row < lines_.count; ++row) {
+      std::optional<Fault> fault = find_fields(row);
+      if (!fault) fault = check_fields();
+      if (fault) {
+        drop_line(dataset_, lines_, row, *fault, block_);
+      } else {
+        keep(row);
+      }
+    }
+    block_.trim();
+    return std::move(block_);
+  }
+
+ private:
+  std::optional<Fault> find_fields(size_t row) {
+    fields_.clear();
+    if (dataset_.format == Dataset::Format::text) {
+      for (const Lines::Run& run : lines_.sides) fields_.push_back(without_crs(run.line(row)));
+      return std::nullopt;
+    }
+    const std::string_view line = without_crs(lines_.sides[0].line(row));
+    if ((json_ || !dataset_.keep_empty) && std::ranges::all_of(line, is_ascii_space)) return Fault{Drop::empty};
+    if (!json_) return split_columns(line);
+    const std::optional<Drop> reason = json_->read(line, fields_);
+    return reason ? std::optional(Fault{*reason}) : std::nullopt;
+  }
+
+  std::optional<Fault> split_columns(std::string_view line) {
+    std::vector<std::string_view>& columns = dataset_.columns.empty() ? fields_ : columns_;
+    columns.clear();
+    for_each_part(line, '\t', [&](std::string_view column) { columns.emplace_back(column.data(), column.size()); });
+    if (dataset_.columns.empty()) {
+      if (dataset_.column_count == 0 || fields_.size() == dataset_.column_count) return std::nullopt;
+      if (dataset_.may_have_prompt && fields_.size() == 2) return std::nullopt;
+      return Fault{fields_.size() < dataset_.column_count ? Drop::missing_field : Drop::extra_field};
+    }
+    for (const size_t column : dataset_.columns) {
+      if (column >= columns_.size()) return Fault{Drop::missing_field};
+      fields_.push_back(columns_[column]);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Fault> check_fields() const {
+    for (size_t field = 0; field < fields_.size(); ++field) {
+      const size_t side = std::min(field, lines_.sides.size() - 1);
+      if (!all_utf8_ && !is_utf8(fields_[field])) return Fault{Drop::bad_utf8, side};
+      const bool may_be_empty = dataset_.keep_empty || field + dataset_.references >= fields_.size();
+      if (!may_be_empty && has_no_text(fields_[field])) return Fault{Drop::empty, side};
+    }
+    return std::nullopt;
+  }
+
+  void keep(size_t row) {
+    // The JSON parser has its own copy, and a huge line must not be there three times.
+    if (json_ && row + 1 == lines_.count) lines_.sides.clear();
+    block_.text += fields_[0];
+    for (size_t field = 1; field < fields_.size(); ++field) (block_.text += field_separator) += fields_[field];
+    block_.end_record(lines_.first_record + row);
+  }
+
+  const Dataset& dataset_;
+  Lines& lines_;
+  std::optional<JsonFields> json_;
+  bool all_utf8_ = false;
+  std::vector<std::string_view> columns_;
+  std::vector<std::string_view> fields_;
+  RecordBlock block_;
+};
+
+}  // namespace
+
+std::string_view without_crs(std::string_view line) {
+  // Text that was converted to CRLF twice has two.
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
+bool has_no_text(std::string_view text) {
+  if (text.empty()) return true;
+  const bool plainly_text = is_ascii(text[0]) && text[0] > ' ';  // That settles most.
+  return !plainly_text && is_blank(text);
+}
+
+void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {
+  const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
+  const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
+  if (dataset.fail_on_bad_record && !std::ranges::all_of(lines.sides, blank)) {
+    throw std::runtime_error(fmt::format(
+        "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset.key(),
+        lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset.format), reason));
+  }
+  block.account.drop(fault.reason);
+  if (block.examples.size() == RecordBlock::most_examples) return;
+  block.examples.push_back(fmt::format("{} ({})", lines.sides[fault.side].place_of(row), reason));
+}
+
+RecordBlock parse_lines(const Dataset& dataset, Lines lines) { return Parser(dataset, lines).parse(); }
+
+uint64_t digest_of(const RecordBlock& block) {
+  uint64_t sum = 0;
+  for (size_t record = 0; record < block.size(); ++record)
+    sum += TextHash::of(block[record], block.numbers[record]).low;
+  return sum;
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "nodes/corpus/parse/lines.h"
+
+namespace flowtrain {
+
+/// The parallel half of the parse node: makes a record of each line, or of each row of the sides' lines, or counts
+/// why not. A CR before the LF is part of the line's end. With `fail_on_bad_record` it throws at the first that is bad
+/// and not wholly blank.
+RecordBlock parse_lines(const Dataset& dataset, Lines lines);
+
+/// Why a row makes no record.
+struct Fault {
+  Drop reason;
+  size_t side = 0;
+};
+
+/// Counts a bad row in `block`, and names the first few. With `fail_on_bad_record` it throws, unless the row is blank.
+void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block);
+
+std::string_view without_crs(std::string_view line);
+/// Whether valid UTF-8 is empty or all white space.
+bool has_no_text(std::string_view text);
+
+/// For Account::digest. Checkpoints store the sum over a pass, so it never changes.
+uint64_t digest_of(const RecordBlock& block);
+
+}  // namespace flowtrain

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "nodes/corpus/source/side.h"
+
+namespace flowtrain {
+
+/// Looks into a side's files before the job begins, with a bounded amount of work however large or many they are. What
+/// it does not reach, or finds damaged, is left for the reading.
+class FileSurvey {
+ public:
+  /// Fills in what the inputs hold, and takes out each archive in which its pattern selects nothing. Throws UsageError,
+  /// with what the first one holds, if that leaves none.
+  void look_into(std::vector<Input>& inputs);
+
+  /// A name for each format that the names seen so far stand for, in the order in which they came.
+  const std::vector<std::string>& examples() const { return examples_; }
+
+ private:
+  class Probe;
+
+  /// Returns why the input holds no text, if that is so.
+  std::string look_into(Input& input);
+  void note_name(const std::string& name);
+
+  uint64_t work_ = 0;
+  size_t opened_ = 0;
+  std::vector<std::string> examples_;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/ports.h"
+#include "nodes/corpus/source/chunk.h"
+#include "nodes/corpus/source/side.h"
+
+namespace flowtrain {
+
+/// Makes one pass over the side's files, in chunks of up to the pool's size. It blocks, so it needs a thread of its
+/// own. Returns false once the outlet wants no more, even from a wait for a silent stream.
+///
+/// A file that is known to be an archive gives one empty piece: only its reader knows which parts of it are needed.
+/// Throws if a file's size is not what it was in the first pass.
+bool read_side(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet);
+
+}  // namespace flowtrain

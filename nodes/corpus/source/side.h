@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nodes/common/io/file.h"
+#include "nodes/corpus/source/file_cache.h"
+
+namespace flowtrain {
+
+/// A file or a stream that a job names, and what is known of it before it is read.
+struct Input {
+  Input(const Path& file) : path(file) {}
+  Input(Input archive_file, std::string pattern) : Input(std::move(archive_file)) { members = std::move(pattern); }
+  static Input standard_input();
+
+  /// As messages show it, without `members` and with.
+  std::string file_name() const;
+  std::string name() const { return members.empty() ? file_name() : file_name() + '/' + members; }
+
+  std::string path;
+  std::string members;        ///< The pattern for an archive's inside. Empty for all of it, and for other files.
+  uint64_t size = 0;          ///< When it was found.
+  uint64_t window_bytes = 0;  ///< The memory that decoding it takes.
+  size_t shards = 1;          ///< How many texts it holds, or 0 if only reading it will tell.
+  bool stream = false;        ///< It can be read only once.
+  bool archive = false;       ///< One that is not known to be may still turn out so.
+};
+
+/// Files that are read one after another. A dataset has one side, or several whose lines go together.
+struct Side {
+  std::string name;  ///< "source" or "target"; empty for the only side.
+  std::vector<Input> files;
+  std::vector<std::string> hidden;  ///< The files on disk that were passed over.
+  std::string named_format;         ///< If their names chose the format, which the members of archives must then share.
+  std::shared_ptr<Recollection> recollection = std::make_shared<Recollection>();
+
+  /// As messages show them.
+  std::vector<std::string> file_names() const;
+  /// Such as "a.txt:12", for the record with this number.
+  std::string place_of(uint64_t record) const;
+  /// The name of the first file that can be read only once: a FIFO, or `standard_input`. Empty if there is none.
+  std::string stream() const;
+  /// One line that tells these files from others, by names, sizes and a hash of their ends. Checkpoints store it.
+  /// A stream goes by its name, and is not read.
+  std::string describe() const;
+  /// Changes whenever one of the files is written to. It reads none of them.
+  uint64_t stamp() const;
+  /// What the files take on disk.
+  uint64_t stored_bytes() const;
+  /// How many texts the files hold, or 0 if only reading them will tell.
+  size_t shards() const;
+
+  static constexpr std::string_view standard_input = "standard input";
+};
+
+/// As Side::describe, of one regular file.
+std::string describe_file(const Path& path);
+
+}  // namespace flowtrain

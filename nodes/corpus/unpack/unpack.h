@@ -1,0 +1,50 @@
+#pragma once
+
+#include "nodes/corpus/source/file_cache.h"
+#include "nodes/corpus/unpack/listing.h"
+
+namespace flowtrain {
+
+/// Finds the texts in a file, through its compressions and archives, and gives them to `text` in natural order.
+///
+/// An archive is listed first, and then read. A member that comes before its turn waits in a Spool, unless it is so
+/// large that reading the archive again is cheaper. Where the archive can be read only once, all members wait.
+class Unpacker : public Overseer {
+ public:
+  /// Reads a regular file. `members` is the pattern for its inside. Throws LateUsageError if that selects no text.
+  void unpack_file(const Path& path, const std::string& members);
+  /// The same of a file that can be read only once.
+  void unpack_stream(Layers& layers, const std::string& members);
+
+ protected:
+  /// Both must outlive it.
+  Unpacker(Recollection& recollection, const Path& scratch) : recollection_(recollection), scratch_(scratch) {}
+
+  /// It must read all of the content.
+  virtual void text(Layers& layers, bool in_archive) = 0;
+  virtual void listed(const std::string& archive, const Listing& listing) = 0;
+  /// In place of any `text`, for an archive that is named whole.
+  virtual void empty_archive(const std::string& name) = 0;
+  /// This share of the file is done, about.
+  virtual void advanced(double share) = 0;
+
+ private:
+  class Walk;
+
+  /// A file, or a copy of a nested one.
+  struct Stored {
+    const File& file;
+    std::string name;
+    int depth = 0;
+  };
+
+  bool read_stored(const Stored& stored, const std::string& members);
+  bool read_once(Layers& layers, const std::string& members, bool in_archive);
+  void refuse_no_match(const std::string& name, const std::string& members);
+
+  Recollection& recollection_;
+  const Path& scratch_;
+  std::string no_match_;  ///< The error of the innermost archive that gave no text, since this file began.
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "nodes/common/io/file_system.h"
+#include "nodes/formats/saved_model.h"
+
+namespace flowtrain {
+
+struct ExportedFile {
+  std::string name;
+  std::string content;
+  std::vector<gpu::HostTensor> tensors{};  ///< Their values follow the content.
+};
+
+/// The weights come last.
+using Export = std::vector<ExportedFile>;
+
+// Each throws UsageError, with the setting that prevents it, for a model that the format cannot express.
+Export export_ctranslate2(const SavedModel& model);
+Export export_hugging_face(SavedModel model);
+Export export_elmo(const SavedModel& model);
+
+/// Throws UsageError unless `folder` is empty or absent.
+void check_free(const Path& folder);
+
+/// Writes and syncs every file, or leaves none. Even after a kill, the weights are there only with all the rest.
+void write_export(const Export& files, const Path& folder, FileSystem& file_system);
+
+}  // namespace flowtrain

@@ -1,0 +1,22 @@
+#pragma once
+
+// A folder that `transformers` saved, of GPT-2's or Llama's shape, as a RUN.
+
+#include <array>
+
+#include "nodes/formats/outline.h"
+#include "nodes/formats/saved_model.h"
+
+namespace flowtrain {
+
+/// By kind, the file in which an export keeps a vocabulary that flowtrain cannot take back from its tokenizer.json.
+inline constexpr std::array own_vocabulary_files{"flowtrain_pieces.spm", "flowtrain_words.json",
+                                                 "flowtrain_characters.json"};
+
+/// Throws UsageError, with the key of config.json, for a model that flowtrain cannot express.
+Outline outline_of_hugging_face(const Path& folder);
+
+/// Reads the vocabulary and the weights into `model`, which has all else that the outline gives.
+void load_hugging_face(SavedModel& model);
+
+}  // namespace flowtrain

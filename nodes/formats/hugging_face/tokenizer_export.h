@@ -1,0 +1,19 @@
+#pragma once
+
+// A vocabulary as other tools take it.
+
+#include "nodes/formats/export.h"
+
+namespace flowtrain {
+
+/// The name of each token, by id, as the vocabulary's own library gives it.
+std::vector<std::string> token_names(const Vocabulary& vocabulary, const VocabularyOptions& options);
+
+/// A tokenizer.json that gives the vocabulary's ids. Its special tokens put the end token before a text, as a language
+/// model reads it. Throws UsageError for a SentencePiece model that the `tokenizers` library cannot follow.
+std::string tokenizer_json(const Vocabulary& vocabulary, const VocabularyOptions& options);
+
+/// The tokenizer_config.json that goes with it.
+std::string tokenizer_config_json(const Vocabulary& vocabulary, const VocabularyOptions& options, int64_t length);
+
+}  // namespace flowtrain

@@ -1,0 +1,102 @@
+#include "nodes/formats/outline.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/errors.h"
+#include "nodes/common/io/checksum.h"
+#include "nodes/formats/elmo/files.h"
+#include "nodes/formats/hugging_face/import.h"
+#include "nodes/store/checkpoints.h"
+#include "nodes/store/saved_revision.h"
+
+namespace flowtrain {
+namespace {
+
+bool has(const Path& folder, const Path& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder / name, ignored);
+}
+
+bool is_checkpoint(const Path& folder) { return has(folder, "state.json") || has(folder, "optimizer.safetensors"); }
+
+Path job_file_of(const Path& checkpoint) {
+  // An average has no run around it, and keeps the job itself.
+  const bool in_run = checkpoint.parent_path().filename() == "checkpoints" && !has(checkpoint, "job.toml");
+  const Path output = in_run ? checkpoint.parent_path().parent_path() : checkpoint;
+  for (const char* name : {"job.resolved.toml", "job.toml"}) {
+    if (has(output, name)) return output / name;
+  }
+  return {};
+}
+
+VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
+  using Kind = VocabularyOptions::Kind;
+  if (value == R"("word")") return Kind::word;
+  if (value == R"("char")") return Kind::character;
+  return value == R"("bpe")" ? Kind::bpe : Kind::sentencepiece;
+}
+
+Outline outline_of_checkpoint(const Path& folder) {
+  const StoredState state = Checkpoint(folder).state();
+  Outline outline{.folder = folder, .job_file = job_file_of(folder), .fingerprint = state.run.fingerprint};
+  for (const auto& [key, value] : with_earlier_defaults(state.run.fingerprint)) {
+    if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) outline.keys[key] = value;
+  }
+  for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
+    VocabularyOptions options{.side = side};
+    const auto kind = outline.keys.find(options.key() + ".kind");
+    if (kind == outline.keys.end()) continue;
+    options.kind = vocabulary_kind(kind->second);
+    for (const auto& [name, sum] : state.checksums) {
+      if (Path(name).stem() == options.key()) options.file = folder / name;
+    }
+    outline.vocabularies.push_back(options);
+  }
+  for (const auto& [name, sum] : state.checksums) {
+    if (name == "model.safetensors") outline.weights_hash = to_hex(sum);
+  }
+  return outline;
+}
+
+}  // namespace
+
+Path linked_checkpoint(const Path& output, const std::string& link) {
+  const Path folder = output / "checkpoints";
+  if (is_checkpoint(folder / link)) return folder / link;
+  FileSystem file_system;
+  const Checkpoints checkpoints(file_system, folder, 0);
+  const std::optional<Checkpoint> newest = checkpoints.newest_readable();
+  // The error for one that cannot be read says the most.
+  if (!newest) return checkpoints.steps().empty() ? Path() : checkpoints.path_of(checkpoints.steps().back());
+  const int64_t best = newest->state().run.best_step;
+  return link == "last" || best == 0 ? newest->folder() : checkpoints.path_of(best);
+}
+
+Outline read_outline(const Path& run) {
+  const auto refuse = [&](const char* cause, const char* way_out) {
+    return UsageError(fmt::format("{} {}.\n  {}.", run.string(), cause, way_out));
+  };
+  const char* name_one =
+      "Name a run's output folder, one checkpoint's folder, or a folder of Hugging Face or ELMo files";
+  const Path named = run.has_filename() ? run : run.parent_path();
+  const bool names_link =
+      (named.filename() == "best" || named.filename() == "last") && named.parent_path().filename() == "checkpoints";
+  const Path linked = names_link ? linked_checkpoint(named.parent_path().parent_path(), named.filename())
+                                 : linked_checkpoint(run, "best");
+  for (const Path& folder : {linked, run}) {
+    if (!folder.empty() && is_checkpoint(folder)) return outline_of_checkpoint(std::filesystem::canonical(folder));
+  }
+  if (!has(run, ".")) throw refuse(has({}, run) ? "is a file" : "does not exist", name_one);
+  if (has(run, "config.json") && has(run, "model.bin")) {
+    throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);
+  }
+  if (has(run, "config.json")) return outline_of_hugging_face(std::filesystem::canonical(run));
+  if (has_elmo_files(run)) return outline_of_elmo(std::filesystem::canonical(run));
+  if (!linked.empty()) throw refuse("has lost its best checkpoint", "Name another folder in its checkpoints/");
+  if (has(run, "checkpoints/pipe.json"))
+    throw refuse("is the run of a [pipe], whose trainer keeps the model", name_one);
+  if (has(run, "train.log") || has(run, "checkpoints")) throw refuse("has no checkpoint yet", "Let the run save one");
+  throw refuse("holds no model", name_one);
+}
+
+}  // namespace flowtrain

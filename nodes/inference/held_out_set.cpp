@@ -1,0 +1,66 @@
+#include "nodes/inference/held_out_set.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "nodes/common/log.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/scoring/bleu_tokenizers.h"
+#include "nodes/scoring/text_scores.h"
+
+namespace flowtrain {
+
+HeldOutSet::HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease)
+    : dataset(inlet.dataset), records(inlet.records) {
+  constexpr size_t per_record = 48;  // A string, and what its allocation wastes.
+  while (std::optional<Batch> batch = inlet.batches.next()) {
+    lease.grow(batch->bytes());
+    batches.push_back(std::move(batch->tokens));
+  }
+  inlet.end_turn();
+  for (const std::string& record : *records) {
+    lease.grow(per_record + record.size());
+    if (!options.decodes || Texts(record).size() > 1) continue;
+    throw std::runtime_error(
+        fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "
+                    "validate.metric = \"loss\", or give the set prompts and completions.",
+                    dataset->key()));
+  }
+  if (options.decodes) choose_tokenizer(options);
+}
+
+std::vector<std::string_view> HeldOutSet::references_of(std::string_view record) const {
+  std::vector<std::string_view> fields;
+  for_each_part(record, field_separator, [&](std::string_view field) { fields.push_back(field); });
+  // An alignment may lie between the target and the others.
+  fields.erase(fields.begin() + 2, fields.end() - static_cast<ptrdiff_t>(dataset->references));
+  fields.erase(fields.begin());
+  return fields;
+}
+
+void HeldOutSet::choose_tokenizer(const ScoringOptions& options) {
+  const auto name_of = [](BleuTokenizer one) { return bleu_tokenizer_names[static_cast<size_t>(one)]; };
+  const auto splits_at_spaces = [](BleuTokenizer one) {
+    return one == BleuTokenizer::mteval_13a || one == BleuTokenizer::international;
+  };
+  ScriptCounter scripts;
+  for (const std::string& record : *records) scripts.add(Texts(record)[1]);
+  tokenizer = options.tokenizer.value_or(scripts.choice());
+  log::info(fmt::format("{}: BLEU has sacreBLEU's tokenizer {}{}, and {}", dataset->key(), name_of(tokenizer),
+                        options.tokenizer ? "" : ", chosen by the targets",
+                        counted(1 + dataset->references, "reference")));
+  if (splits_at_spaces(tokenizer) && !splits_at_spaces(scripts.choice())) {
+    log::warning(
+        fmt::format("{}: the targets have no spaces between their words, so BLEU with {} stays near 0.\n  Set "
+                    "validate.tokenize = \"{}\".",
+                    dataset->key(), name_of(tokenizer), name_of(scripts.choice())));
+  } else if (std::ranges::none_of(
+                 *records, [&](const std::string& record) { return has_four_words(tokenizer, Texts(record)[1]); })) {
+    log::warning(fmt::format(
+        "{}: no target has four words, so BLEU is 0 even for perfect outputs.\n  Go by chrf or exact_match.",
+        dataset->key()));
+  }
+}
+
+}  // namespace flowtrain

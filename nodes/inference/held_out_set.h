@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/ports.h"
+#include "nodes/batching/batch.h"
+#include "nodes/common/memory_budget.h"
+#include "nodes/corpus/dataset.h"
+#include "nodes/scoring/scores.h"
+
+namespace flowtrain {
+
+/// A held-out set, on its way to the node that scores it.
+struct HeldOutInlet {
+  const Dataset* dataset;
+  graph::Inlet<Batch> batches;
+  /// Its records' text, as far as that is needed. It is whole once the batches have ended.
+  std::shared_ptr<const std::vector<std::string>> records;
+  std::function<void()> end_turn;  ///< Lets a later set be read.
+};
+
+/// A validation or test set in memory.
+struct HeldOutSet {
+  /// Reads it to its end, and adds what it takes to the lease. Where outputs are to be compared, it chooses BLEU's
+  /// tokenizer and logs that, and throws if the set has no targets.
+  HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease);
+
+  /// A record's target, and then its further references.
+  std::vector<std::string_view> references_of(std::string_view record) const;
+
+  const Dataset* dataset;
+  std::vector<gpu::TokenBatch> batches;
+  std::shared_ptr<const std::vector<std::string>> records;
+  BleuTokenizer tokenizer = BleuTokenizer::mteval_13a;
+
+ private:
+  void choose_tokenizer(const ScoringOptions& options);
+};
+
+}  // namespace flowtrain

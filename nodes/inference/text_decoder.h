@@ -1,0 +1,57 @@
+#pragma once
+
+#include "nodes/batching/tokenize.h"
+#include "nodes/replicas/replicas.h"
+
+namespace flowtrain {
+
+/// Text in, text out: translates sources, or completes prompts.
+class TextDecoder {
+ public:
+  struct Options {
+    gpu::SearchOptions search;  ///< Its end token and its banned token are filled in.
+    /// The most new tokens. 0 for the trained length, or less for a source that is too short to need that.
+    int64_t most_tokens = 0;
+    bool echo = false;  ///< An output begins with its prompt.
+    bool allow_unknown = false;
+  };
+
+  struct Output {
+    std::string text;   ///< An end token inside it is a line break.
+    int64_t cut = 0;    ///< How many tokens of the input were left out for its length.
+    int64_t limit = 0;  ///< The limit on its tokens, if it reached that before it ended.
+  };
+
+  /// `length` is the longest sequence that the model was trained on. The first two must outlive it.
+  TextDecoder(Replicas& replicas, const Vocabularies& vocabularies, const gpu::ModelConfig& model, int64_t length)
+      : replicas_(replicas),
+        vocabularies_(vocabularies),
+        model_(model),
+        length_(model.recurrent() ? std::max(length, BatchOptions{}.length) : length) {}
+
+  bool translates() const { return model_.has_source(); }
+  int64_t length() const { return length_; }
+  /// Of each record's target, as a sequence of its own, in nats. Its end token counts.
+  std::vector<double> log_probabilities(std::span<const std::string> records) const;
+
+  /// One output for each input, which is valid UTF-8. A source that is too long loses its end, and a prompt its start.
+  /// A source of no tokens gives no text. Random draws go by an input's place, counted from `first_number`.
+  std::vector<Output> decode(std::span<const std::string_view> inputs, Options options,
+                             uint64_t first_number = 0) const;
+
+ private:
+  gpu::SearchRequest request_for(std::string_view input, const Options& options, int64_t& cut) const;
+  std::string text_of(std::span<const int32_t> tokens) const;
+
+  Replicas& replicas_;
+  const Vocabularies& vocabularies_;
+  gpu::ModelConfig model_;
+  int64_t length_;
+};
+
+Reading reading_of(const gpu::ModelConfig& model);
+
+/// With a space for each line break.
+std::string on_one_line(std::string text);
+
+}  // namespace flowtrain

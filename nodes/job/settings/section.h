@@ -1,0 +1,101 @@
+#pragma once
+
+#include <set>
+
+#include "nodes/common/interval.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/job/settings/setting.h"
+
+namespace flowtrain {
+
+using Names = std::vector<std::string>;
+
+/// A key as the job runs with it.
+struct ResolvedKey {
+  std::string table;  ///< Dotted; empty at the top.
+  std::string key;
+  std::string value;   ///< In TOML.
+  std::string header;  ///< The line that opens its table in a job file.
+};
+
+/// What may be written in some place.
+struct Choices {
+  Names known;
+};
+
+/// The numbers that a key takes.
+struct Bounds {
+  double least = 0;
+  double most = 1e30;
+  bool open_below = false;
+  bool open_above = false;
+};
+
+/// Reads one table of a job by type, and notes each value that it gives, default or not.
+/// Whatever is wrong is a UsageError with its place.
+class Section {
+ public:
+  /// Refuses unknown keys at once, so that a misspelt key is not reported as a missing one.
+  Section(const Setting& table, std::string name, const Choices& keys, std::vector<ResolvedKey>& resolved);
+
+  /// The table under `key`, which is empty if the job has none.
+  Section table(const std::string& key, const Choices& keys);
+  /// The tables under `key`, whose names the user chooses.
+  std::vector<Section> tables(const std::string& key, const Choices& keys);
+  /// The tables in the list under `key`, as `[[key]]` writes them. Each goes by its `name`, or else by its number
+  /// from 1.
+  std::vector<Section> list(const std::string& key, const Choices& keys);
+  const std::string& last_name() const { return table_.key; }
+
+  bool has(const std::string& key) const { return table_.find(key) != nullptr; }
+  bool flag(const std::string& key, bool fallback);
+  int64_t integer(const std::string& key, int64_t fallback, int64_t least = 1, int64_t most = 1 << 30);
+  double real(const std::string& key, double fallback, const Bounds& bounds = {});
+  std::string text(const std::string& key, const std::string& fallback);
+  /// An index into the known choices.
+  size_t choice(const std::string& key, const std::string& fallback, const Choices& choices);
+  uint64_t size(const std::string& key, uint64_t fallback);
+  Interval interval(const std::string& key, const std::string& fallback, bool may_be_zero = false);
+  /// An interval of time, of a second or more.
+  double seconds(const std::string& key, const std::string& fallback);
+  /// One or a list.
+  std::vector<Interval> intervals(const std::string& key, const std::string& fallback);
+  /// Absolute.
+  Path path(const std::string& key, const Path& fallback);
+  /// The same, of a folder that need not exist yet.
+  Path folder(const std::string& key, const Path& fallback);
+
+  /// For a key of another shape: the value, or none. The caller then notes what it made of it.
+  const Setting* take(const std::string& key);
+  /// The items of a list that is not empty, or the value alone.
+  std::vector<const Setting*> one_or_more(const std::string& key);
+  void note(const std::string& key, std::string value);
+  void note_list(const std::string& key, const Names& values);
+  std::string text_of(const std::string& key, const Setting& value) const;
+  int64_t integer_of(const std::string& key, const Setting& value, int64_t least, int64_t most) const;
+  double real_of(const std::string& key, const Setting& value, const Bounds& bounds) const;
+  size_t choice_of(const std::string& key, const std::string& value, const Choices& choices) const;
+
+  /// Refuses each key that nothing has read, as not applying `where`, such as "to a language model".
+  void refuse_unread(const std::string& where) const;
+  /// At the key's place, or the table's if the key is absent or empty.
+  [[noreturn]] void fail(const std::string& key, const std::string& cause) const;
+
+ private:
+  Section child(const Setting* table, const std::string& key, const Choices& keys) const;
+  Interval interval_of(const std::string& key, const Setting& value, bool may_be_zero) const;
+  [[noreturn]] void wrong_type(const std::string& key, const Setting& value, const std::string& wanted) const;
+  std::string dotted(const std::string& key) const;
+
+  Setting table_;
+  std::string name_;
+  std::string path_;  ///< The name, less those of the lists' items.
+  std::string header_;
+  std::vector<ResolvedKey>* resolved_;
+  std::set<std::string> read_;
+};
+
+/// The job file that says exactly this.
+std::string to_toml(const std::vector<ResolvedKey>& keys);
+
+}  // namespace flowtrain

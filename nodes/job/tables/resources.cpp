@@ -1,0 +1,83 @@
+#include <fmt/core.h>
+
+#include "gpu/host_memory.h"
+#include "graph/cores.h"
+#include "graph/drawing.h"
+#include "nodes/common/log.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/job/tables/tables.h"
+
+namespace flowtrain {
+namespace {
+
+constexpr int most_threads = 1024;
+
+void read_devices(Section& table, DeviceOptions& devices) {
+  const Setting* value = table.take("devices");
+  if (value == nullptr || value->text == "auto") {
+    table.note("devices", "\"auto\"");
+    return;
+  }
+  Names noted;
+  for (const Setting* item : table.one_or_more("devices")) {
+    const std::string name = toml_string(table.text_of("devices", *item));
+    const std::optional<gpu::Device> device = gpu::Device::parse(item->text);
+    if (!device)
+      table.fail("devices", name + R"( is no device. Choose "auto", ["cpu"], or GPUs as ["cuda:0", "cuda:1"].)");
+    if (device->gpu && std::ranges::count(noted, name) > 0)
+      table.fail("devices", name + " is there twice.\n  Name each GPU once.");
+    if (!noted.empty() && device->gpu.has_value() != devices.devices.front().gpu.has_value()) {
+      table.fail("devices", "the GPUs would wait for the CPU at every step.\n  Name only one kind.");
+    }
+    devices.devices.push_back(*device);
+    noted.push_back(name);
+  }
+  table.note_list("devices", noted);
+}
+
+void read_nodes(Section& top, Job& job) {
+  const Names parallel{"decompress", "parse", "filter", "modify", "tokenize"};
+  const Names unbuffered{"train", "validate", "checkpoint", "pipe"};
+  const Choices kinds{{"read", "decompress", "parse", "filter", "dedup", "shuffle", "mix", "modify", "tokenize",
+                       "batch", "train", "validate", "checkpoint", "pipe"}};
+  Section nodes = top.table("node", kinds);
+  for (const std::string& kind : kinds.known) {
+    Section table = nodes.table(kind, {{"workers", "buffer"}});
+    NodeOptions& options = job.nodes[kind];
+    if (table.has("workers")) options.workers = static_cast<int>(table.integer("workers", 0, 1, most_threads));
+    if (options.workers > 1 && std::ranges::count(parallel, kind) == 0) {
+      table.fail("workers",
+                 "this node works in order, on one thread.\n  Only " + listed(parallel) + " take more workers.");
+    }
+    if (table.has("buffer") && std::ranges::count(unbuffered, kind) == 0) options.buffer = table.size("buffer", 0);
+    table.refuse_unread("to a node that sends no data on");
+  }
+}
+
+}  // namespace
+
+void read_resources(Section& top, Job& job) {
+  Section table = top.table("resources", {{"devices", "threads", "kernels", "memory", "scratch", "timeout"}});
+  read_devices(table, job.devices);
+  job.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
+  job.threads = job.devices.threads =
+      static_cast<int>(table.integer("threads", std::min(graph::usable_cores(), most_threads), 1, most_threads));
+  job.chose_threads = table.has("threads");
+  job.devices.timeout = table.seconds("timeout", "5 min");
+  const auto allowed = static_cast<uint64_t>(gpu::host_memory().total);
+  job.memory = table.size("memory", std::min(uint64_t{2} << 30, allowed / 4 * 3 >> 20 << 20));
+  if (job.memory > allowed) {
+    log::warning("resources.memory is " + graph::format_bytes(job.memory) + ", but this process may have only " +
+                 graph::format_bytes(allowed) +
+                 ", so a large corpus would get it killed.\n  Lower resources.memory, or ask for more memory.");
+  }
+  if (table.has("scratch")) job.scratch = table.folder("scratch", {});
+  Section profile = top.table("profile", {{"stall", "trace"}});
+  if (profile.has("stall")) job.stall_seconds = profile.seconds("stall", "");
+  if (profile.has("trace")) job.trace = profile.path("trace", {});
+  if (!job.trace.empty() && std::filesystem::is_directory(job.trace))
+    profile.fail("trace", "it is a folder.\n  Name a file.");
+  read_nodes(top, job);
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "nodes/common/io/file.h"
+
+namespace flowtrain {
+
+/// The program that a command's first word names, by PATH if it has no slash. Throws UsageError with why there is none.
+Path find_program(const std::string& name);
+
+/// An outside program that reads what we write, in a process group of its own, with our standard output and error.
+/// Neither it nor any descendant outlives this object, or this process, however that ends. For one thread at a time.
+class Child {
+ public:
+  /// How it ended.
+  struct Exit {
+    int code = 0;
+    int signal = 0;  ///< The one that killed it, or 0.
+
+    /// As a shell gives it.
+    int status() const { return signal != 0 ? 128 + signal : code; }
+    /// Such as "exited with status 3".
+    std::string describe() const;
+  };
+
+  /// No shell sees `command`. Throws UsageError with the reason if it cannot be started.
+  /// With `divert_output`, its standard output goes to our standard error.
+  Child(std::vector<std::string> command, bool divert_output);
+  ~Child();
+
+  /// Writes what the pipe has room for within `seconds`, and returns how much that was.
+  size_t write(std::string_view bytes, double seconds);
+  /// How many of the bytes written are still in the pipe.
+  size_t unread() const;
+  /// Empties the pipe, and returns how many bytes that took out of it.
+  size_t take_back();
+  void close_input() { input_.reset(); }
+
+  /// To its whole group.
+  void signal(int number);
+  /// Whether a process of its group handles SIGTERM, and would die of SIGINT, as Marian does.
+  bool heeds_only_sigterm() const;
+  /// Kills it and all its descendants, and returns when they are gone.
+  void kill();
+
+  /// Requested when the program itself has ended. Thread-safe.
+  std::stop_token ended() const { return ended_.get_token(); }
+  /// None if it still runs after `seconds`.
+  std::optional<Exit> await_exit(double seconds);
+  /// Returns whether it and all its descendants were gone within `seconds`.
+  bool await_descendants(double seconds);
+
+ private:
+  /// Owns a file descriptor.
+  class Descriptor {
+   public:
+    Descriptor() = default;
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor() { reset(); }
+
+    int get() const { return number_; }
+    void reset(int number = -1);
+
+   private:
+    int number_ = -1;
+  };
+
+  void start_keeper(const Path& program, std::vector<std::string>& command, bool divert_output);
+  void listen(pid_t child);
+
+  Descriptor input_;
+  Descriptor unread_;  ///< Our own way into the pipe's far end.
+  Descriptor socket_;
+  pid_t keeper_ = 0;
+  pid_t group_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<Exit> exit_;
+  bool all_gone_ = false;
+  std::stop_source ended_;
+  std::thread listener_;
+};
+
+}  // namespace flowtrain

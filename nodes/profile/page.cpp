@@ -1,0 +1,113 @@
+#include "nodes/profile/page.h"
+
+#include <fmt/core.h>
+
+#include "graph/drawing.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/profile/verdict.h"
+
+namespace flowtrain {
+namespace {
+
+constexpr const char* style = R"(
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2024; background: #fff; margin: 2em auto; padding: 0 1.5em; max-width: 1500px }
+h1 { font-size: 1.5em } h2 { font-size: 1.15em; margin-top: 2em }
+.verdict { white-space: pre-line; border-left: 4px solid #d1452b; background: #fdf3f0; padding: .7em 1em }
+.note { color: #60666d } svg { max-width: 100%; height: auto; font-size: 12px }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25em 1em .25em 0; border-bottom: 1px solid #e3e5e8; text-align: left }
+)";
+
+using Row = std::vector<std::string>;
+
+/// The first row is the head.
+std::string table(const std::vector<Row>& rows) {
+  std::string html = "<table>\n";
+  for (const Row& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row)
+      html += fmt::format("<{0}>{1}</{0}>", &row == rows.data() ? "th" : "td", html_text(cell));
+    html += "</tr>\n";
+  }
+  return html + "</table>\n";
+}
+
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string devices_table(const std::vector<DeviceProfile>& devices) {
+  const auto shares = [](const auto& named, size_t most) {
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < std::min(most, named.size()); ++i)
+      parts.push_back(named[i].first + " " + percent(named[i].second));
+    return listed(parts);
+  };
+  std::vector<Row> rows{{"Device", "GFLOP/s", "Peak memory", "Free", "Time", "Heaviest ops"}};
+  for (const DeviceProfile& device : devices) {
+    rows.push_back({device.name, fmt::format("{:.1f}", device.flops_per_s / 1e9),
+                    graph::format_bytes(device.peak_bytes), graph::format_bytes(device.free_bytes),
+                    shares(device.phases, SIZE_MAX), shares(device.ops, 4)});
+  }
+  return table(rows);
+}
+
+std::string accounts_table(const std::map<std::string, Account>& accounts) {
+  std::vector<Row> rows{{"Dataset", "Read", "Kept", "Dropped"}};
+  for (const auto& [name, account] : accounts) {
+    std::vector<std::string> drops;
+    for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+      if (account.dropped[reason] > 0)
+        drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
+    }
+    rows.push_back({name, grouped(account.read) + (account.whole ? "" : " so far"), grouped(account.kept()),
+                    drops.empty() ? "none" : listed(drops)});
+  }
+  return table(rows);
+}
+
+std::string nodes_table(const graph::Profile& profile) {
+  std::vector<Row> rows{{"Node", "Workers", "Items", "Bytes", "Busy", "Starved", "Blocked", "Busy after the start-up"}};
+  for (const graph::NodeProfile& node : profile.nodes) {
+    rows.push_back({node.name, std::to_string(node.workers), grouped(node.items), graph::format_bytes(node.bytes),
+                    percent(node.whole.busy), percent(node.whole.starved), percent(node.whole.blocked),
+                    percent(node.steady.busy)});
+  }
+  return table(rows);
+}
+
+}  // namespace
+
+std::string html_text(std::string_view text) {
+  std::string safe;
+  for (const char letter : repair_utf8(std::string(text))) {
+    safe += std::string_view("&<>\"'").find(letter) == std::string_view::npos ? std::string(1, letter)
+                                                                              : fmt::format("&#{};", int{letter});
+  }
+  return safe;
+}
+
+std::string to_html(const std::string& title, const RunProfile& profile, const Path& metrics,
+                    const std::map<std::string, Account>& accounts) {
+  const Verdict verdict = judge(profile);
+  size_t left_out = 0;
+  const graph::Profile shown = graph::busiest_of(profile.graph, left_out);
+  std::string html = fmt::format(
+      "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" "
+      "content=\"width=device-width\">\n"
+      "<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n<p class=\"verdict\">{2}</p>\n",
+      html_text(title), style, html_text(describe(verdict, profile.graph)));
+  html += fmt::format(
+      "<h2>Graph</h2>\n<p class=\"note\">The redder a node, the more of {} it was busy. An edge has its rate, and how "
+      "full its buffer was.</p>\n{}",
+      format_duration(profile.graph.seconds), graph_picture(shown, verdict.conclusive ? verdict.bottleneck : ""));
+  if (const std::string losses = loss_picture(metrics); !losses.empty()) html += "<h2>Loss</h2>\n" + losses;
+  if (!profile.devices.empty()) html += "<h2>Devices</h2>\n" + devices_table(profile.devices);
+  return html + "<h2>Data</h2>\n" + accounts_table(accounts) + "<h2>Nodes</h2>\n" + nodes_table(shown) +
+         (left_out == 0
+              ? ""
+              : fmt::format("<p class=\"note\">profile.json also has {} less busy nodes of these kinds.</p>\n",
+                            grouped(left_out))) +
+         "</html>\n";
+}
+
+}  // namespace flowtrain

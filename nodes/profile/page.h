@@ -1,0 +1,20 @@
+#pragma once
+
+#include "nodes/corpus/blocks.h"
+#include "nodes/profile/run_profile.h"
+
+namespace flowtrain {
+
+/// One HTML page that needs no other file and no script: the verdict, the graph, the losses that `metrics` holds, and
+/// the accounts.
+std::string to_html(const std::string& title, const RunProfile& profile, const Path& metrics,
+                    const std::map<std::string, Account>& accounts);
+
+/// Safe inside an element, and inside an attribute's quotes.
+std::string html_text(std::string_view text);
+/// An SVG element. The nodes go from left to right, with a row for each source.
+std::string graph_picture(const graph::Profile& profile, const std::string& bottleneck);
+/// An SVG element, or nothing if the file has no losses.
+std::string loss_picture(const Path& metrics);
+
+}  // namespace flowtrain

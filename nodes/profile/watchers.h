@@ -1,0 +1,20 @@
+#pragma once
+
+// What looks on while a graph runs. Add them before it does.
+
+#include "graph/graph.h"
+#include "nodes/common/io/file.h"
+
+namespace flowtrain {
+
+/// Logs which node waits for what, once the one that sets the pace has had no item for so long, and after twice as
+/// long again each time.
+void log_stalls(graph::Graph& graph, double seconds);
+
+/// At the graph's end, writes when each node was busy, as the JSON that Perfetto and Chrome's tracer open.
+void write_trace(graph::Graph& graph, const Path& file);
+
+/// Keeps `text` in a file, fresh every second, until the graph ends.
+void keep_live_file(graph::Graph& graph, const Path& file, std::function<std::string()> text);
+
+}  // namespace flowtrain

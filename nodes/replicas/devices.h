@@ -1,0 +1,51 @@
+#pragma once
+
+// The job's devices, with what the log and the checkpoints say of them.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gpu/collective/machines.h"
+#include "gpu/devices/open.h"
+
+namespace flowtrain {
+
+/// What the job says about where and how to compute.
+struct DeviceOptions {
+  std::vector<gpu::Device> devices;     ///< This process's: CPUs alone, or distinct GPUs. None for "auto".
+  std::optional<gpu::DType> precision;  ///< Likewise.
+  bool plain_kernels = false;
+  int threads = 1;       ///< Which CPU devices divide.
+  double timeout = 300;  ///< In seconds.
+  gpu::Machines* machines = &gpu::one_machine();
+};
+
+/// With "auto" decided. Neither of these starts a device, since `flowtrain graph` calls them too.
+std::vector<gpu::Device> devices_of(const DeviceOptions& options);
+/// What follows the colon in each train node's name.
+std::vector<std::string> device_labels(const DeviceOptions& options);
+
+/// Logs what "auto" chose, and throws if a device cannot be had. It is quick, so call it before any long work.
+void require_devices(const DeviceOptions& options);
+
+/// A back end for each device. `choices` comes from the checkpoint, or is empty at the first start; what is left in
+/// it goes into the next checkpoint. A fast path that was off stays off, so that a resume is exact. One that fails on
+/// any device of any machine is off on all.
+std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& options, const gpu::JobShapes& shapes,
+                                                         std::vector<std::string>& choices);
+
+/// Where this process's devices stand among all of the run's.
+struct Seats {
+  int64_t first = 0;
+  int64_t total = 1;
+};
+Seats seats_of(const DeviceOptions& options);
+
+/// An exchange for each back end: NCCL for GPUs, as a fast path, and else host memory.
+std::vector<std::unique_ptr<gpu::Exchange>> make_exchanges(const DeviceOptions& options,
+                                                           std::span<gpu::Backend* const> backends,
+                                                           std::vector<std::string>& choices);
+
+}  // namespace flowtrain

@@ -1,0 +1,227 @@
+#include "nodes/replicas/replicas.h"
+
+#include <fmt/core.h>
+#include <tbb/global_control.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <stdexcept>
+
+#include "nodes/common/io/checksum.h"
+#include "nodes/common/text/wording.h"
+#include "nodes/replicas/side_by_side.h"
+
+namespace flowtrain {
+namespace {
+
+void share_tensors(gpu::Machines& machines, std::vector<gpu::HostTensor>& tensors) {
+  size_t count = tensors.size();
+  machines.share_value(count);
+  tensors.resize(count);
+  for (gpu::HostTensor& tensor : tensors) {
+    machines.share(tensor.name);
+    machines.share(tensor.shape);
+    machines.share(tensor.values);
+  }
+}
+
+/// Gives every rank the results that only one of them has.
+void merge_results(gpu::Machines& machines, std::vector<std::vector<int32_t>>& results) {
+  std::vector<int32_t> own;
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (results[index].empty()) continue;
+    own.insert(own.end(), {static_cast<int32_t>(index), static_cast<int32_t>(results[index].size())});
+    own.insert(own.end(), results[index].begin(), results[index].end());
+  }
+  for (const std::string& bytes : machines.gather(std::string(bytes_of(own)))) {
+    std::vector<int32_t> theirs(bytes.size() / sizeof(int32_t));
+    std::ranges::copy(bytes, reinterpret_cast<char*>(theirs.data()));
+    for (auto next = theirs.begin(); next != theirs.end(); next += 2 + next[1])
+      results.at(next[0]).assign(next + 2, next + 2 + next[1]);
+  }
+}
+
+}  // namespace
+
+Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
+                   std::vector<std::string>& choices)
+    : machines_(devices.machines), seats_(seats_of(devices)), optimizer_(options.optimizer) {
+  std::vector<std::unique_ptr<gpu::Backend>> opened = make_backends(devices, shapes, choices);
+  std::vector<gpu::Backend*> backends(opened.size());
+  replicas_.resize(opened.size());
+  // First values are drawn on oneTBB's threads.
+  const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, devices.threads);
+  side_by_side(opened.size(), [&](size_t device) {
+    backends[device] = opened[device].get();
+    replicas_[device] = std::make_unique<gpu::Replica>(std::move(opened[device]), options);
+  });
+  if (!options.trains || seats_.total == 1) return;
+  // Before the passes are fitted, since NCCL takes memory of its own.
+  std::vector<std::unique_ptr<gpu::Exchange>> exchanges = make_exchanges(devices, backends, choices);
+  on_each([&](size_t device, gpu::Replica& replica) { replica.connect(std::move(exchanges[device])); });
+}
+
+// One GPU's end of a sum may wait for the others' to end too.
+Replicas::~Replicas() {
+  if (!replicas_.empty()) side_by_side(replicas_.size(), [&](size_t device) { replicas_[device].reset(); });
+}
+
+void Replicas::on_each(const std::function<void(size_t, gpu::Replica&)>& work) const {
+  side_by_side(replicas_.size(), [&](size_t device) { work(device, *replicas_[device]); });
+}
+
+void Replicas::on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const {
+  std::exception_ptr failure;
+  std::array<double, 2> ranks{};  // Those that were interrupted, and those that failed.
+  try {
+    on_each(work);
+  } catch (const gpu::Interrupted&) {
+    ranks[0] = 1;
+  } catch (...) {
+    ranks[1] = 1;
+    failure = std::current_exception();
+  }
+  machines_->sum(std::span<double>(ranks));
+  if (failure) std::rethrow_exception(failure);
+  if (ranks[1] > 0) throw std::runtime_error("scoring has failed on another rank.\n  Its own message has the cause.");
+  if (ranks[0] > 0) throw gpu::Interrupted();
+}
+
+gpu::Share Replicas::share_of(const gpu::TokenBatch& batch, size_t device) const {
+  return gpu::share_of(batch, seats_.first + static_cast<int64_t>(device), seats_.total);
+}
+
+int64_t Replicas::fit_micro_tokens(int64_t most, int64_t length) {
+  for (int64_t tokens = most;; tokens = std::max(length, (tokens + 1) / 2)) {
+    std::atomic<int> failed = 0;
+    on_each(
+        [&](size_t /*device*/, gpu::Replica& replica) { failed += replica.try_micro_tokens(tokens, length) ? 0 : 1; });
+    double anywhere = failed;
+    machines_->sum(std::span(&anywhere, 1));
+    if (anywhere == 0) return tokens;
+    if (tokens > length) continue;
+    throw std::runtime_error(
+        fmt::format("the device has no room for one sequence of {}.\n  Lower batch.length, or make the model smaller.",
+                    counted(length, "token")));
+  }
+}
+
+std::function<gpu::StepOutcome()> Replicas::train_on(size_t device, const gpu::TokenBatch& batch,
+                                                     const StepOrder& order) try {
+  replicas_[device]->accumulate(batch, share_of(batch, device), order.step, order.dropout);
+  return [this, wait = replicas_[device]->update(order.rate)] {
+    const gpu::StepOutcome outcome = wait();
+    // A sum that one GPU gave up leaves wrong values on the others, and no error.
+    for (const auto& replica : replicas_) replica->check_sums();
+    return outcome;
+  };
+} catch (...) {
+  abandon();
+  throw;
+}
+
+void Replicas::abandon() const {
+  for (const auto& replica : replicas_) replica->abandon();
+}
+
+std::function<gpu::StepOutcome()> Replicas::train(const gpu::TokenBatch& batch, const StepOrder& order) {
+  std::vector<std::function<gpu::StepOutcome()>> outcomes(replicas_.size());
+  side_by_side(replicas_.size(), [&](size_t device) { outcomes[device] = train_on(device, batch, order); });
+  return outcomes.front();
+}
+
+Score Replicas::score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt) {
+  std::vector<gpu::LossTotals> each(replicas_.size());
+  on_each_together([&](size_t device, gpu::Replica& replica) {
+    for (const gpu::TokenBatch& batch : batches) {
+      if (interrupt.stop_requested()) throw gpu::Interrupted();
+      each[device] += replica.evaluate(batch, share_of(batch, device));
+    }
+  });
+  std::array<double, 2> sums{};
+  for (const gpu::LossTotals& totals : each) sums = {sums[0] + totals.nll, sums[1] + totals.correct};
+  machines_->sum(std::span<double>(sums));
+  double tokens = 0;
+  for (const gpu::TokenBatch& batch : batches) tokens += static_cast<double>(batch.target_tokens());
+  return {.loss = sums[0] / tokens, .accuracy = sums[1] / tokens};
+}
+
+std::vector<std::vector<int32_t>> Replicas::search(std::span<const gpu::SearchRequest> requests,
+                                                   const gpu::SearchOptions& options) {
+  std::vector<std::vector<int32_t>> results(requests.size());
+  on_each_together([&](size_t device, gpu::Replica& replica) {
+    std::vector<gpu::SearchRequest> own;
+    size_t place = seats_.first + device;
+    for (size_t index = place; index < requests.size(); index += seats_.total) own.push_back(requests[index]);
+    for (std::vector<int32_t>& found : replica.search(own, options))
+      results[std::exchange(place, place + seats_.total)] = std::move(found);
+  });
+  merge_results(*machines_, results);
+  return results;
+}
+
+std::vector<gpu::HostTensor> Replicas::carried() const {
+  std::vector<gpu::HostTensor> all;
+  for (size_t device = 0; device < replicas_.size(); ++device) {
+    const std::vector<gpu::HostTensor> own = replicas_[device]->carried();
+    for (size_t index = 0; index < own.size(); ++index) {
+      const auto& [name, shape, values] = own[index];
+      if (device == 0) all.push_back({name, shape, std::vector<float>(values.size())});
+      const gpu::Share lanes = gpu::lanes_of(shape[0], seats_.first + static_cast<int64_t>(device), seats_.total);
+      std::copy(values.begin() + lanes.first * shape[1], values.begin() + lanes.last * shape[1],
+                all[index].values.begin() + lanes.first * shape[1]);
+    }
+  }
+  for (gpu::HostTensor& tensor : all) machines_->sum(std::span(tensor.values));
+  return all;
+}
+
+gpu::Snapshot Replicas::snapshot() const {
+  std::vector<gpu::HostTensor> lanes = carried();
+  if (!machines_->leads()) return {};
+  gpu::Snapshot snapshot = replicas_.front()->snapshot();
+  std::ranges::move(lanes, std::back_inserter(snapshot.optimizer));
+  return snapshot;
+}
+
+void Replicas::restore(gpu::Snapshot snapshot) {
+  share_tensors(*machines_, snapshot.weights);
+  share_tensors(*machines_, snapshot.optimizer);
+  machines_->share_value(snapshot.updates);
+  on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.restore(snapshot); });
+}
+
+void Replicas::load_weights(std::vector<gpu::HostTensor> weights) {
+  share_tensors(*machines_, weights);
+  on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.load_weights(weights); });
+}
+
+std::vector<gpu::DeviceLoad> Replicas::loads() const {
+  std::vector<gpu::DeviceLoad> all;
+  all.reserve(replicas_.size());
+  for (const auto& replica : replicas_) all.push_back(replica->stopwatch().read());
+  return all;
+}
+
+void Replicas::settle_loads() const {
+  for (const auto& replica : replicas_) replica->stopwatch().settle();
+}
+
+uint64_t Replicas::snapshot_bytes() {
+  using Kind = gpu::OptimizerConfig::Kind;
+  const int moments = optimizer_.kind == Kind::sgd ? 0 : optimizer_.kind == Kind::adagrad ? 1 : 2;
+  return first().parameters().count() * sizeof(float) * (1 + moments + (optimizer_.ema > 0 ? 1 : 0));
+}
+
+std::string Replicas::description() {
+  std::vector<std::string> devices;
+  devices.reserve(replicas_.size());
+  for (const auto& replica : replicas_) devices.push_back(replica->backend().description());
+  const std::string others =
+      machines_->count() == 1 ? ""
+                              : fmt::format(", of {} on {} ranks", counted(seats_.total, "device"), machines_->count());
+  return fmt::format("{} on {}{}", counted(first().parameters().count(), "parameter"), listed(devices), others);
+}
+
+}  // namespace flowtrain

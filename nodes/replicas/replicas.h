@@ -1,0 +1,82 @@
+#pragma once
+
+#include "gpu/replica/replica.h"
+#include "nodes/batching/batch.h"
+#include "nodes/replicas/devices.h"
+#include "nodes/scoring/scores.h"
+
+namespace flowtrain {
+
+/// What every device needs to know of a step, beside its batch.
+struct StepOrder {
+  int64_t step = 0;
+  double rate = 0;
+  std::optional<float> dropout;
+
+  size_t bytes() const { return sizeof(*this); }
+};
+
+/// The copies of the model that work together: here, one for each of this process's devices. Every rank must make the
+/// same calls. One thread at a time may use it, but for `train_on` and `abandon`.
+class Replicas {
+ public:
+  /// `choices` is as for `make_backends`.
+  Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
+           std::vector<std::string>& choices);
+  Replicas(Replicas&&) = default;
+  ~Replicas();
+
+  /// Over all machines.
+  int64_t devices() const { return seats_.total; }
+  gpu::Machines& machines() const { return *machines_; }
+
+  /// Sets the most tokens a side that one pass takes: `most`, halved until the activations fit. Returns it.
+  int64_t fit_micro_tokens(int64_t most, int64_t length);
+
+  /// Queues one device's part of an optimizer step. Each device needs a thread for it. The result is the whole step's,
+  /// and waits for the devices; call it between steps. Throws gpu::Abandoned if another device fails.
+  std::function<gpu::StepOutcome()> train_on(size_t device, const gpu::TokenBatch& batch, const StepOrder& order);
+  /// Says that some device will not come to its next step.
+  void abandon() const;
+  /// A step on all the devices.
+  std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, const StepOrder& order);
+
+  // These share their work among all devices. If one rank fails, or is interrupted, all throw: the latter
+  // gpu::Interrupted.
+  Score score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt = {});
+  std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests,
+                                           const gpu::SearchOptions& options);
+  /// For work that is not shared.
+  gpu::Replica& first() { return *replicas_.front(); }
+
+  /// Only rank 0 gets it.
+  gpu::Snapshot snapshot() const;
+  /// Both take rank 0's.
+  void restore(gpu::Snapshot snapshot);
+  void load_weights(std::vector<gpu::HostTensor> weights);
+
+  /// Of each device here. Any thread may call it.
+  std::vector<gpu::DeviceLoad> loads() const;
+  /// Makes that whole, once training has ended well.
+  void settle_loads() const;
+
+  /// About what a snapshot takes.
+  uint64_t snapshot_bytes();
+  /// For the log: the model's size and the devices.
+  std::string description();
+
+ private:
+  void on_each(const std::function<void(size_t, gpu::Replica&)>& work) const;
+  /// The same, but every rank throws if any does, so that they stay in step.
+  void on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const;
+  gpu::Share share_of(const gpu::TokenBatch& batch, size_t device) const;
+  /// Each lane's state, from the device that trains it.
+  std::vector<gpu::HostTensor> carried() const;
+
+  gpu::Machines* machines_;
+  Seats seats_;
+  std::vector<std::unique_ptr<gpu::Replica>> replicas_;
+  gpu::OptimizerConfig optimizer_;
+};
+
+}  // namespace flowtrain

@@ -1,0 +1,95 @@
+#include "nodes/store/report.h"
+
+#include "nodes/common/io/checksum.h"
+
+#include "nodes/common/io/limits.h"
+#include "nodes/store/report_json.h"
+
+namespace flowtrain {
+namespace {
+
+constexpr int format_version = 1;
+
+double ratio(double amount, double seconds) { return seconds > 0 ? amount / seconds : 0; }
+
+}  // namespace
+
+std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+Json json_of(const Scores& scores) {
+  Json json = Json::object();
+  for (const auto& [name, score] : scores) {
+    for (const auto& [figure, value] : score.figures()) json[name][std::string(figure)] = value;
+  }
+  return json;
+}
+
+Json json_of(const Account& account) {
+  Json json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", Json::object()}};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    if (account.dropped[reason] > 0) json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
+  }
+  if (!account.whole) json["partial"] = true;
+  return json;
+}
+
+std::string to_json(const Report& report) {
+  Json json = {{"format", format_version}, {"status", report.status}};
+  if (!report.reason.empty()) json["reason"] = report.reason;
+  if (!report.error.empty()) json["error"] = report.error;
+  const RunState* run = report.run;
+  if (run != nullptr) {
+    json["steps"] = run->progress.steps;
+    json["epochs"] = run->progress.epochs;
+    json["tokens"] = run->progress.tokens;
+    json["records"] = run->progress.records;
+    json["seconds"] = run->progress.seconds;
+    json["tokens_per_s"] = ratio(static_cast<double>(run->progress.tokens), run->train_seconds);
+    json["data_digest"] = to_hex(run->data_digest);
+  }
+  if (report.fed) {
+    json["records"] = report.fed->records;
+    json["seconds"] = report.fed->seconds;
+    json["records_per_s"] = ratio(static_cast<double>(report.fed->records), report.fed->seconds);
+  }
+  json["data"] = Json::object();
+  for (const auto& [name, account] : report.data) json["data"][name] = json_of(account);
+  json["dropped_later"] = Json::object();
+  for (const auto& [reason, count] : report.dropped_later) {
+    if (count > 0) json["dropped_later"][reason] = count;
+  }
+  if (run != nullptr) {
+    if (run->too_long_tokens > 0) json["too_long_tokens"] = run->too_long_tokens;
+    json["skipped_steps"] = run->skipped_steps;
+    json["best_step"] = run->best_step != 0 ? run->best_step : run->progress.steps;
+    json["valid"] = json_of(run->best_scores);
+    json["test"] = json_of(report.test);
+    if (!report.bleu_tokenizers.empty()) json["tokenize"] = report.bleu_tokenizers;
+  }
+  return text_of(json);
+}
+
+namespace {
+
+/// Empty if it cannot be read. The run then writes it anew.
+Json read_report(const Path& path) try {
+  if (!std::filesystem::is_regular_file(path)) return Json::object();
+  const Json json = Json::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
+  return json.is_object() ? json : Json::object();
+} catch (const std::runtime_error&) {
+  return Json::object();
+}
+
+}  // namespace
+
+bool reports_finish(const Path& path, int64_t step) {
+  Json json = read_report(path);
+  return json["status"] == "finished" && json["steps"] == step;
+}
+
+bool reports_divergence(const Path& path) {
+  const Json error = read_report(path)["error"];
+  return error.is_string() && error.get<std::string>().find("not finite") != std::string::npos;
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,145 @@
+#include "nodes/store/run_state.h"
+
+#include <charconv>
+#include <stdexcept>
+
+#include "nodes/common/io/checksum.h"
+#include "nodes/common/json.h"
+#include "nodes/store/sealed_json.h"
+#include "nodes/store/state_json.h"
+
+namespace flowtrain {
+
+using Json = nlohmann::json;
+
+// These member names are the stored format. A field that is added later must have a default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, tokens, records, epochs, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long, bookmark)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bookmark::Lane, epoch, record, start_epoch, start_record, taken, length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextScore, exact_match, bleu, chrf)
+
+template <class T>
+static Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class T>
+static std::optional<T> optional_at(const Json& json, const char* key) {
+  return json.contains(key) && !json.at(key).is_null() ? std::optional(json.at(key).get<T>()) : std::nullopt;
+}
+
+static void to_json(Json& json, const Score& score) {
+  json = {{"loss", score.loss}, {"accuracy", score.accuracy}, {"text", or_null(score.text)}};
+}
+
+static void from_json(const Json& json, Score& score) {
+  score = {json.at("loss"), json.at("accuracy"), optional_at<TextScore>(json, "text")};
+}
+
+static void to_json(Json& json, const RunState::Trend& trend) {
+  json = {{"best_cost", or_null(trend.best_cost)},
+          {"last_cost", or_null(trend.last_cost)},
+          {"stalls", trend.stalls},
+          {"plateau", trend.plateau},
+          {"decays", trend.decays}};
+}
+
+static void from_json(const Json& json, RunState::Trend& trend) {
+  trend = {optional_at<double>(json, "best_cost"), optional_at<double>(json, "last_cost"), json.at("stalls"),
+           json.at("plateau"), json.at("decays")};
+}
+
+static void to_json(Json& json, const Interval& interval) { json = interval.to_string(); }
+
+static void from_json(const Json& json, Interval& interval) try {
+  interval = Interval::parse(json.get<std::string>());
+} catch (const std::invalid_argument&) {
+  throw std::runtime_error("is damaged: " + json.dump() + " is not an interval");
+}
+
+void to_json(Json& json, const Account& account) {
+  json = {{"read", account.read}, {"whole", account.whole}, {"digest", account.digest}};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
+  }
+}
+
+void from_json(const Json& json, Account& account) {
+  account = {.read = json.at("read"), .whole = json.at("whole"), .digest = json.value("digest", uint64_t{0})};
+  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
+    account.dropped[reason] = json.at("dropped").value(std::string(drop_names[reason]), uint64_t{0});
+  }
+}
+
+void to_json(Json& json, const Bookmark& bookmark) {
+  json = {{"stage", bookmark.stage}, {"epoch", bookmark.epoch},     {"position", bookmark.position},
+          {"lanes", bookmark.lanes}, {"records", bookmark.records}, {"bad_alignments", bookmark.bad_alignments},
+          {"skip", bookmark.skip}};
+}
+
+void from_json(const Json& json, Bookmark& bookmark) {
+  bookmark = {.stage = json.at("stage"),
+              .epoch = json.at("epoch"),
+              .position = json.at("position"),
+              .lanes = json.at("lanes"),
+              .records = json.at("records"),
+              .bad_alignments = json.at("bad_alignments"),
+              .skip = json.at("skip")};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress, train_seconds, cursor, accounts,
+                                                too_long, bad_alignments, stages_begun, horizon, warmup_end,
+                                                micro_tokens, devices, device_choices, validated_step, best_step,
+                                                best_scores, valid_sets, test_sets, trend, skipped_steps,
+                                                skipped_in_a_row, metrics_bytes, events_bytes, unlogged_loss,
+                                                unlogged_tokens, too_long_tokens, owes_validation, origin_scores)
+
+namespace {
+
+constexpr int format_version = 2;
+
+/// Format 1 has one dataset, no stages and no modifiers.
+void upgrade_from_1(Json& state) {
+  const uint64_t epoch = state.at("cursor").at("epoch");
+  const uint64_t record = state.at("cursor").at("record");
+  state["cursor"]["bookmark"] =
+      Bookmark{.epoch = epoch, .position = record, .lanes = {{.epoch = epoch, .record = record}}};
+  state["accounts"] = Json::array({state.at("account")});
+  state["stages_begun"] = 1;
+}
+
+uint64_t from_hex(const Json& json) {
+  const auto& digits = json.get_ref<const std::string&>();
+  const char* end = digits.data() + digits.size();
+  uint64_t number = 0;
+  const auto [rest, failure] = std::from_chars(digits.data(), end, number, 16);
+  if (failure != std::errc() || rest != end) throw std::runtime_error("is damaged: a checksum is not hexadecimal");
+  return number;
+}
+
+}  // namespace
+
+std::string to_json(const StoredState& state) {
+  Json json = state.run;
+  json["step"] = state.run.progress.steps;
+  json["updates"] = state.updates;
+  json["data_digest"] = to_hex(state.run.data_digest);
+  json["files"] = Json::object();
+  for (const auto& [name, sum] : state.checksums) json["files"][name] = to_hex(sum);
+  return seal(std::move(json), format_version);
+}
+
+StoredState parse_state(std::string json) {
+  try {
+    Json tree = unseal(std::move(json), format_version);
+    if (tree.at("format") == 1) upgrade_from_1(tree);
+    StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};
+    state.run.data_digest = from_hex(tree.at("data_digest"));
+    for (const auto& [name, sum] : tree.at("files").items()) state.checksums[name] = from_hex(sum);
+    return state;
+  } catch (const Json::exception& error) {
+    throw std::runtime_error(std::string("is damaged: ") + error.what());
+  }
+}
+
+}  // namespace flowtrain

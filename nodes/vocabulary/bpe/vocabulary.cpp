@@ -1,0 +1,165 @@
+#include "nodes/vocabulary/bpe/vocabulary.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/io/limits.h"
+#include "nodes/common/json.h"
+#include "nodes/common/text/utf8.h"
+#include "nodes/common/version.h"
+#include "nodes/vocabulary/bpe/tokenizer_json.h"
+
+namespace flowtrain {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int format_version = 1;
+
+class BpeVocabulary final : public Vocabulary {
+ public:
+  BpeVocabulary(bpe::Model model, int32_t end, std::string file)
+      : model_(std::move(model)), end_(end), encoder_(model_, end), file_(std::move(file)) {}
+
+  int32_t size() const override { return static_cast<int32_t>(model_.tokens.size()); }
+  int32_t end_token() const override { return end_; }
+  int32_t unknown_token() const override { return -1; }
+
+  void encode(std::string_view text, std::vector<int32_t>& ids) const override { encoder_.encode(text, false, ids); }
+  void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const override {
+    encoder_.encode(text, true, ids);
+  }
+
+  std::string decode(std::span<const int32_t> ids) const override {
+    std::string bytes;
+    for (const int32_t id : ids) {
+      if (id != end_) bytes += model_.tokens.at(id);
+    }
+    return repair_utf8(std::move(bytes));
+  }
+
+  std::string file_extension() const override { return ".bpe"; }
+  std::string file_content() const override { return file_; }
+
+ private:
+  bpe::Model model_;
+  int32_t end_;
+  bpe::Encoder encoder_;
+  std::string file_;
+};
+
+/// Empty if there is no such file.
+Json json_beside(const Path& tokenizer, const char* name) {
+  const Path file = tokenizer.parent_path() / name;
+  if (!std::filesystem::exists(file)) return Json::object();
+  Json json;
+  try {
+    json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("needs the file beside it: {}", error.what()));
+  }
+  if (json.is_object()) return json;
+  throw std::runtime_error(fmt::format("has a damaged {} beside it.\n  Copy or download that again.", name));
+}
+
+/// What an export hands on of the tokenizer's settings, and the name of its end token.
+Json settings_beside(const Path& tokenizer) {
+  const Json all = json_beside(tokenizer, "tokenizer_config.json");
+  Json kept = Json::object();
+  for (const char* key : {"bos_token", "eos_token", "pad_token", "chat_template"}) {
+    const Json value = all.value(key, Json());
+    if (!value.is_null()) kept[key] = value.is_object() ? value.value("content", Json()) : value;
+  }
+  const Path chat_template = tokenizer.parent_path() / "chat_template.jinja";
+  if (std::filesystem::exists(chat_template))
+    kept["chat_template"] = repair_utf8(read_file(chat_template, limits::settings_bytes));
+  return kept;
+}
+
+/// Text needs every token of one byte.
+bool can_end(const bpe::Model& model, const Json& id) {
+  return id.is_number_integer() && id >= 0 && id < model.tokens.size() && model.tokens[id.get<size_t>()].size() > 1;
+}
+
+/// Past the last if there is none.
+int64_t id_named(const bpe::Model& model, const std::string& text) {
+  return std::ranges::find(model.tokens, text) - model.tokens.begin();
+}
+
+/// Null if the files name none.
+Json usual_end(const bpe::Model& model, const Json& config, const Json& settings) {
+  Json listed = config.value("eos_token_id", Json::array());
+  if (!listed.is_array()) listed = Json::array({listed});
+  const Json name = settings.value("eos_token", Json());
+  const Json named = name.is_string() ? Json(id_named(model, name)) : Json();
+  // Of the several that a chat model lists, the tokenizer names the one that ends a turn.
+  const bool named_is_listed = std::find(listed.begin(), listed.end(), named) != listed.end();
+  listed.insert(named_is_listed ? listed.begin() : listed.end(), named);
+  for (const char* text : {"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"})
+    listed.push_back(id_named(model, text));
+  for (const Json& id : listed) {
+    if (can_end(model, id)) return id;
+  }
+  return nullptr;
+}
+
+/// The content of a vocab.bpe. `model` gains an end token if it has none.
+Json to_stored(Json tokenizer, bpe::Model& model, const VocabularyOptions& options) {
+  const Json settings = settings_beside(options.file);
+  Json end = usual_end(model, json_beside(options.file, "config.json"), settings);
+  if (end.is_null() && options.end_token.empty()) {
+    const auto id = static_cast<int32_t>(model.tokens.size());
+    tokenizer["added_tokens"].push_back(bpe::special_token(id, "<|endoftext|>"));
+    model = bpe::read_model(tokenizer);
+    end = id;
+  }
+  return {{"format", format_version},
+          {"end_token", end},
+          {"size", std::max<int64_t>(std::ssize(model.tokens), options.size)},
+          {"settings", settings},
+          {"tokenizer", std::move(tokenizer)}};
+}
+
+std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& options) {
+  const bool stored = json.contains("format") && json.contains("tokenizer");
+  if (stored && json["format"] > format_version) {
+    throw LaterFormat(json["format"].dump(), format_version);
+  }
+  bpe::Model model = bpe::read_model(stored ? json["tokenizer"] : json);
+  if (!stored) json = to_stored(std::move(json), model, options);
+  if (!options.end_token.empty()) {
+    json["end_token"] = id_named(model, options.end_token);
+    if (!can_end(model, json["end_token"])) {
+      throw std::runtime_error(
+          fmt::format("has no token {} that could end a record.\n  Set {}.end_token to one of its added_tokens.",
+                      toml_string(options.end_token), options.key()));
+    }
+  }
+  const Json& size = json.at("size");
+  if (!can_end(model, json.at("end_token")) || size < model.tokens.size() || size > bpe::most_tokens) {
+    throw std::runtime_error(
+        "is damaged: its end token or its size does not fit its tokens.\n  Restore it from a copy.");
+  }
+  model.tokens.resize(size.get<size_t>());
+  return std::make_unique<BpeVocabulary>(std::move(model), json["end_token"], json.dump() + "\n");
+}
+
+}  // namespace
+
+std::unique_ptr<Vocabulary> parse_bpe(std::string_view content, const VocabularyOptions& options) {
+  try {
+    limits::check_json_depth(content);
+    return from_json(Json::parse(content), options);
+  } catch (const Json::parse_error& error) {
+    throw std::runtime_error(
+        error.byte > content.size()
+            ? "is cut short.\n  Copy or download it again."
+            : fmt::format("is not JSON from byte {} on.\n  Name a tokenizer.json, or download it again.", error.byte));
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    throw std::runtime_error(
+        fmt::format("is not a whole tokenizer: {}.\n  Name a tokenizer.json that the tokenizers library saved.",
+                    cause.substr(cause.find(' ') + 1)));
+  }
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "nodes/vocabulary/sentencepiece/normalizer.h"
+#include "nodes/vocabulary/sentencepiece/splitter.h"
+#include "nodes/vocabulary/sentencepiece/word_cache.h"
+
+namespace flowtrain::pieces {
+
+/// Gives the ids that the SentencePiece library gives, without the offsets and strings that take most of its time.
+/// It normalises a text, cuts it at the spaces that no piece reaches across, and splits each word or recalls its split.
+/// Thread-safe, with no lock.
+class Encoder {
+ public:
+  /// Unigram and BPE models, but for settings that `spm_train` never writes.
+  static bool supports(const Model& model);
+
+  explicit Encoder(const Model& model);
+
+  /// Appends the ids of valid UTF-8.
+  void encode(std::string_view text, std::vector<int32_t>& ids) const;
+
+ private:
+  /// What a word's ids depend on, of the words before it.
+  struct Sentence {
+    float score = 0;
+    bool after_unknown = false;
+  };
+
+  size_t first_word_length(std::string_view text) const;
+  /// Of a word that is too long to split whole: a start of it that no piece reaches out of, or else all.
+  size_t first_stretch_length(std::string_view word) const;
+  /// Appends as many of `pieces` as cover the word, with unknown characters as bytes, or else a run of them as one id.
+  void append(std::string_view word, const int32_t* pieces, Sentence& sentence, std::vector<int32_t>& ids) const;
+
+  Normalizer normalizer_;
+  PieceTable table_;
+  std::unique_ptr<Splitter> splitter_;
+  std::vector<int32_t> byte_ids_;  ///< Empty without byte fallback.
+  bool space_ends_word_;
+  /// Which bytes some piece has just before a space, or just after one where spaces end words.
+  std::array<bool, 256> joins_space_{};
+  mutable WordCache cache_;
+};
+
+}  // namespace flowtrain::pieces

@@ -1,0 +1,38 @@
+#include "nodes/vocabulary/vocabulary.h"
+
+#include "nodes/common/io/limits.h"
+#include "nodes/vocabulary/bpe/vocabulary.h"
+#include "nodes/vocabulary/listed_learner.h"
+#include "nodes/vocabulary/listed_vocabulary.h"
+#include "nodes/vocabulary/sentencepiece/learner.h"
+#include "nodes/vocabulary/sentencepiece/vocabulary.h"
+
+namespace flowtrain {
+
+std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file) {
+  return load_vocabulary({.kind = kind, .file = file});
+}
+
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options) {
+  using Kind = VocabularyOptions::Kind;
+  const std::string content = read_file(options.file, limits::vocabulary_bytes);
+  try {
+    if (options.kind == Kind::bpe) return parse_bpe(content, options);
+    return options.kind == Kind::sentencepiece ? parse_sentencepiece(content)
+                                               : parse_listed(options.kind, content, options.elmo);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(options.file.string() + " " + error.what());
+  }
+}
+
+std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {
+  return options.kind == VocabularyOptions::Kind::sentencepiece ? make_sentencepiece_learner(options, budget)
+                                                                : make_listed_learner(options, budget);
+}
+
+LearningMemory learner_memory(const VocabularyOptions& options) {
+  return options.kind == VocabularyOptions::Kind::sentencepiece ? sentencepiece_learner_memory(options)
+                                                                : listed_learner_memory(options);
+}
+
+}  // namespace flowtrain

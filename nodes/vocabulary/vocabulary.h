@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nodes/common/io/file.h"
+#include "nodes/common/memory_budget.h"
+#include "nodes/corpus/blocks.h"
+
+namespace flowtrain {
+
+/// The fields of a record that a vocabulary is for.
+enum class VocabularySide : std::uint8_t { both, source, target };
+
+/// Calls `visit` with each of those fields.
+template <class Visit>
+void for_each_field(std::string_view record, VocabularySide side, const Visit& visit) {
+  const Texts texts(record);
+  if (texts.size() > 1 && side != VocabularySide::target) visit(texts[0]);
+  if (side != VocabularySide::source) visit(texts[texts.size() - 1]);
+}
+
+/// The job's `[vocab]`, `[vocab.source]` or `[vocab.target]`.
+struct VocabularyOptions {
+  enum class Kind : std::uint8_t { sentencepiece, word, character, bpe };
+
+  Kind kind = Kind::sentencepiece;
+  Path file;  ///< Empty to learn it from the training data.
+  /// The most tokens to learn, the unknown and end tokens among them; 0 for all. For `bpe`, the rows of a model that
+  /// has more than its tokenizer has tokens.
+  int64_t size = 0;
+  int64_t min_count = 1;
+  // For SentencePiece. Unless the job says otherwise, no text is rewritten and none is unknown.
+  std::optional<bool> nfkc;           ///< Applies NFKC, and squeezes white space.
+  std::optional<bool> byte_fallback;  ///< Spells a character that it lacks as bytes.
+  /// Where `size` has no room for the bytes, those two default to NFKC and no bytes. Otherwise that is an error.
+  bool lossy_if_small = true;
+  bool split_digits = false;
+  std::vector<std::string> symbols;      ///< Each is always one token.
+  uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
+  VocabularySide side = VocabularySide::both;
+  std::string end_token;  ///< For `bpe`. Empty leaves it to the file, and the files beside it.
+  bool elmo = false;      ///< For words: the special tokens are ELMo's, `<S>`, `</S>` and `<UNK>`.
+
+  /// Its table in the job file, and the stem of its file in a checkpoint.
+  std::string key() const {
+    return side == VocabularySide::both ? "vocab" : side == VocabularySide::source ? "vocab.source" : "vocab.target";
+  }
+};
+
+/// Turns text into token ids. Thread-safe.
+class Vocabulary {
+ public:
+  virtual ~Vocabulary() = default;
+
+  virtual int32_t size() const = 0;
+  /// It ends every record, and is what a model reads before the first. No text is encoded as it.
+  virtual int32_t end_token() const = 0;
+  /// What ELMo predicts before a record, reading backwards.
+  virtual int32_t start_token() const { return end_token(); }
+  /// It stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
+  /// -1 where no text is lacking.
+  virtual int32_t unknown_token() const = 0;
+  /// Appends the ids of valid UTF-8.
+  virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
+  /// The same, but where the end token has a spelling, that is encoded as it. A chat's prompt ends its turns so.
+  virtual void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const { encode(text, ids); }
+  /// What the unknown token hides of a text. The token's own spelling, as a prepared corpus has it, hides nothing.
+  struct Loss {
+    uint64_t tokens = 0;
+    uint64_t bytes = 0;  ///< Of the text. 0 unless one token may stand for a whole run of characters.
+  };
+  /// Of a text whose `ids` hold so many unknown tokens.
+  virtual Loss loss_of(std::string_view /*text*/, std::span<const int32_t> /*ids*/, uint64_t unknown) const {
+    return {unknown};
+  }
+
+  /// The text of ids below `size()`, always valid UTF-8. Words are joined by spaces, and the end token gives nothing.
+  virtual std::string decode(std::span<const int32_t> ids) const = 0;
+
+  /// What a checkpoint keeps, and `load_vocabulary` reads.
+  virtual std::string file_extension() const = 0;
+  virtual std::string file_content() const = 0;
+};
+
+/// Learns a vocabulary from one pass over the training data. The order of the records does not matter, nor
+/// how they are cut into blocks.
+class VocabularyLearner {
+ public:
+  virtual ~VocabularyLearner() = default;
+
+  virtual void add(const RecordBlock& block) = 0;
+  virtual std::unique_ptr<Vocabulary> finish() = 0;
+};
+
+/// The most bytes that learning takes, at any corpus size.
+struct LearningMemory {
+  uint64_t reading = 0;  ///< While blocks are added.
+  uint64_t peak = 0;     ///< While it finishes.
+};
+
+std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file);
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options);
+std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget);
+LearningMemory learner_memory(const VocabularyOptions& options);
+
+}  // namespace flowtrain

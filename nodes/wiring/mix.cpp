@@ -1,0 +1,35 @@
+#include "nodes/wiring/mix.h"
+
+#include "nodes/vocabulary/sentencepiece/vocabulary.h"
+#include "nodes/wiring/records.h"
+
+namespace flowtrain {
+
+graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspace, Mixer::Options options) {
+  const Job& job = pipeline.job();
+  const std::vector<Stage>& stages = job.plan.stages;
+  options.start.lanes.resize(job.data.size());
+  options.block_bytes = pipeline.mixed_block_bytes();
+  // With the end known, no dataset works ahead of it.
+  const uint64_t end = std::isinf(options.epochs) ? UINT64_MAX : static_cast<uint64_t>(std::ceil(options.epochs));
+  std::vector<graph::Stream<RecordBlock>> inputs;
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    const Bookmark::Lane& lane = options.start.lanes[index];
+    const Epochs epochs{lane.epoch, epochs_needed(stages, options.start, index, end)};
+    inputs.push_back(wire_ordered_records(pipeline, workspace, job.data[index], epochs, lane.record));
+  }
+
+  const auto mixed =
+      graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
+  if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers)) return mixed;
+  if (!job.modifier_files.empty()) {
+    pipeline.reserve(job.modifier_files.size() * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
+  }
+  graph::NodeSpec modifier = pipeline.spec("modify");
+  modifier.workers = pipeline.parallel_spec("modify", job.data.front()).workers;
+  return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {
+    return modify_block(stages, seed, std::move(block));
+  });
+}
+
+}  // namespace flowtrain

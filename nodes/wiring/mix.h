@@ -1,0 +1,13 @@
+#pragma once
+
+#include "nodes/curriculum/mixer.h"
+#include "nodes/wiring/pipeline.h"
+#include "nodes/wiring/workspace.h"
+
+namespace flowtrain {
+
+/// Each dataset's ordered records > mix > modify. The last is left out if the job has no modifier. Read the blocks
+/// through a Seeker. The workspace must outlive the pipeline.
+graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspace, Mixer::Options options);
+
+}  // namespace flowtrain

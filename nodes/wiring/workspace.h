@@ -1,0 +1,28 @@
+#pragma once
+
+#include "nodes/corpus/clean/held_out.h"
+#include "nodes/corpus/scratch/scratch.h"
+#include "nodes/job/job.h"
+
+namespace flowtrain {
+
+/// What the graphs of one command share. As first made, it serves a graph that is only drawn.
+struct Workspace {
+  Scratch scratch{Path()};
+  /// Where scratch outlives the process: a hash of all that shapes the records there.
+  std::optional<uint64_t> identity;
+  HeldOutData held_out;
+  bool knows_held_out = false;
+};
+
+/// For a command that keeps no state.
+Workspace temporary_workspace(const Job& job);
+Path run_scratch_folder(const Job& job);
+/// For `run`, whose scratch lasts until the job has finished.
+Workspace run_workspace(const Job& job, const Fingerprint& fingerprint);
+
+/// Fills in `held_out`, once. That reads the held-out sets if they are to be excluded, and the training data for
+/// `hold_out` unless scratch has the result.
+void find_held_out(const Job& job, Workspace& workspace);
+
+}  // namespace flowtrain
