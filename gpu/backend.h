@@ -110,10 +110,10 @@ class Backend {
 };
 
 /// A dense tensor that owns its memory, and starts as zeros.
-class Buffer {
+class DeviceBuffer {
  public:
-  Buffer() = default;
-  Buffer(Backend& backend, DType type, int64_t elements)
+  DeviceBuffer() = default;
+  DeviceBuffer(Backend& backend, DType type, int64_t elements)
       : memory_(backend.allocate(elements * size_of(type))), tensor_{memory_.get(), type, 1, elements, elements} {
     backend.zero(tensor_);
   }

@@ -77,12 +77,12 @@ class Failure {
   std::exception_ptr error_;
 };
 
-class Runner {
+class NodeRunner {
  public:
-  Runner(Node& node, Failure& failure) : node_(node), failure_(failure) {}
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
-  virtual ~Runner() = default;
+  NodeRunner(Node& node, Failure& failure) : node_(node), failure_(failure) {}
+  NodeRunner(const NodeRunner&) = delete;
+  NodeRunner& operator=(const NodeRunner&) = delete;
+  virtual ~NodeRunner() = default;
 
   virtual flow::receiver<Signal>& receiver() = 0;
   virtual flow::sender<Signal>& sender() = 0;
@@ -109,10 +109,10 @@ class Runner {
 };
 
 /// Runs a node's body where it may block: on its own thread, or given a pool, on a fiber.
-class ThreadRunner final : public Runner {
+class ThreadRunner final : public NodeRunner {
  public:
   ThreadRunner(flow::graph& graph, Node& node, Failure& failure, FiberPool* fibers)
-      : Runner(node, failure),
+      : NodeRunner(node, failure),
         fibers_(fibers),
         async_(graph, flow::serial, [this](Signal, Async::gateway_type&) { start(); }) {}
 
@@ -147,10 +147,10 @@ class ThreadRunner final : public Runner {
 };
 
 /// Runs a stage: its serial part in a multifunction_node, and its parallel work in a function_node.
-class StageRunner final : public Runner {
+class StageRunner final : public NodeRunner {
  public:
   StageRunner(flow::graph& graph, Node& node, Failure& failure)
-      : Runner(node, failure),
+      : NodeRunner(node, failure),
         logic_(node.stage),
         output_(node.outputs.front().buffer),
         // Twice the workers, so that one slow item does not idle the rest.
@@ -280,11 +280,11 @@ class StageRunner final : public Runner {
   flow::function_node<Slot*, Signal> parallel_;
 };
 
-using Runners = std::map<const Node*, std::unique_ptr<Runner>>;
+using Runners = std::map<const Node*, std::unique_ptr<NodeRunner>>;
 
 void connect(Edge& edge, const Runners& runners) {
-  Runner& from = *runners.at(&edge.from);
-  Runner& to = *runners.at(edge.to);
+  NodeRunner& from = *runners.at(&edge.from);
+  NodeRunner& to = *runners.at(edge.to);
   // A thread waits on the buffer itself, and needs no signal.
   if (!edge.to->body) flow::make_edge(from.sender(), to.receiver());
   if (!edge.from.body) flow::make_edge(to.sender(), from.receiver());

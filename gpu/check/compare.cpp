@@ -27,7 +27,7 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
   for (const float size : {0.01F, 1.0F, INFINITY, 0.1F}) {
     for (Parameter* parameter : all) {
       const Random random = Random(statuses.size(), "gradient").fork(parameter->name);
-      upload_floats(backend, Step::gradient_for(*parameter).tensor,
+      upload_floats(backend, Tape::gradient_for(*parameter).tensor,
                     random_floats(random, parameter->rows * parameter->cols, size));
     }
     optimizer.update(0.5);
@@ -49,19 +49,19 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
 
 CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nudge& nudge) {
   Arena arena(backend);
-  Step step(backend, arena, {.training = true, .dropout = Random(1, "dropout")});
-  Operands operands(step, nudge);
+  Tape tape(backend, arena, {.training = true, .dropout = Random(1, "dropout")});
+  Operands operands(tape, nudge);
   CaseResult result;
-  for (Value value : op_case.run(step, operands)) {
+  for (Value value : op_case.run(tape, operands)) {
     const std::vector<float> weights =
         random_floats(Random(result.outputs.size(), "weighting"), value->data.rows * value->data.cols);
-    upload_floats(backend, step.gradient_for(value).tensor, weights);
+    upload_floats(backend, tape.gradient_for(value).tensor, weights);
     const HostTensor& output = result.outputs.emplace_back(HostTensor{"output " + std::to_string(result.outputs.size()),
                                                                       {value->data.rows, value->data.cols},
                                                                       download_floats(backend, value->data)});
     for (size_t i = 0; i < weights.size(); ++i) result.objective += static_cast<double>(weights[i]) * output.values[i];
   }
-  step.backward();
+  tape.backward();
   result.gradients = operands.gradients();
   std::ranges::copy(operands.reports(), std::back_inserter(result.outputs));
 

@@ -28,27 +28,27 @@ Results repeated(Uses uses, const Op& op) {
 OpCase embed_case(const Lengths& lengths, int64_t vocabulary, int64_t dim, bool learned, Uses uses = once) {
   return {"embed",
           fmt::format("{} tokens of {} x {}, {}", total(lengths), vocabulary, dim, learned ? "learned" : "sinusoids"),
-          [=](Step& step, Operands& make) {
+          [=](Tape& tape, Operands& make) {
             Parameter& table = make.matrix(vocabulary, dim);
             Parameter* positions = learned ? &make.matrix(std::ranges::max(lengths) + 1, dim) : nullptr;
             const Tokens tokens = make.tokens(lengths, vocabulary);
-            return repeated(uses, [&] { return embed(step, tokens, table, {.scale = 3, .positions = positions}); });
+            return repeated(uses, [&] { return embed(tape, tokens, table, {.scale = 3, .positions = positions}); });
           }};
 }
 
 OpCase embed_tokens_case(int64_t rows, int64_t vocabulary, int64_t dim) {
   return {"embed", fmt::format("{} tokens of {} x {}, no positions", rows, vocabulary, dim),
-          [=](Step& step, Operands& make) {
+          [=](Tape& tape, Operands& make) {
             Parameter& table = make.matrix(vocabulary, dim);
             const Tokens tokens = make.tokens({static_cast<int32_t>(rows)}, vocabulary);
-            return repeated(twice, [&] { return embed(step, tokens, table, {.tokens_only = true}); });
+            return repeated(twice, [&] { return embed(tape, tokens, table, {.tokens_only = true}); });
           }};
 }
 
 OpCase take_rows_case(int64_t rows, int64_t dim, const std::vector<int32_t>& taken) {
-  return {"take_rows", fmt::format("{} of {} x {}", taken.size(), rows, dim), [=](Step& step, Operands& make) {
+  return {"take_rows", fmt::format("{} of {} x {}", taken.size(), rows, dim), [=](Tape& tape, Operands& make) {
             Value x = make.value(rows, dim);
-            return Results{take_rows(step, x, step.upload(taken))};
+            return Results{take_rows(tape, x, tape.upload(taken))};
           }};
 }
 
@@ -57,7 +57,7 @@ enum Bias : std::uint8_t { with_bias, no_bias };
 OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation, Uses uses = once,
                    Bias has = with_bias) {
   constexpr std::array names{"plain", "relu", "gelu", "swiglu"};
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     // Near ReLU's kink, rounding would decide a whole term of the gradient. On these grids the products are multiples
     // of 1/32, and the bias keeps each sum 1/64 away from it. With no bias, they are odd multiples of 1/128 and sums
     // are exact, so that back ends agree even on the kink. An odd number of them never falls on it.
@@ -66,7 +66,7 @@ OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation,
     Value x = make.value(rows, in, {unit / 2, odd / 4});
     Parameter& weight = make.matrix(out, in, {unit / 16, odd / 32});
     Parameter* bias = has == with_bias ? &make.vector(out, {unit / 32, unit / 64}) : nullptr;
-    return repeated(uses, [&] { return linear(step, x, weight, bias, activation); });
+    return repeated(uses, [&] { return linear(tape, x, weight, bias, activation); });
   };
   return {"linear",
           fmt::format("{} x {} to {}, {}{}", rows, in, out, names.at(static_cast<size_t>(activation)),
@@ -77,14 +77,14 @@ OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation,
 OpCase logits_case(int64_t rows, int64_t dim, int64_t vocabulary, Bias has = no_bias) {
   return {"linear",
           fmt::format("{} x {} to {} logits{}", rows, dim, vocabulary, has == with_bias ? ", with a bias" : ""),
-          [=](Step& step, Operands& make) {
-            const DType type = step.backend().compute_type();
+          [=](Tape& tape, Operands& make) {
+            const DType type = tape.backend().compute_type();
             Result x{make.constant(rows, dim, type)};
             const Tensor padded = make.constant(round_up(vocabulary, padded_rows), dim, type);
             const Parameter weight{.rows = vocabulary, .cols = dim, .weight = padded.row_range(0, vocabulary)};
             const Parameter bias{.weight = make.constant(1, padded.rows, type)};
             make.report("the logits",
-                        download_floats(step.backend(), logits(step, &x, weight, has == with_bias ? &bias : nullptr)));
+                        download_floats(tape.backend(), logits(tape, &x, weight, has == with_bias ? &bias : nullptr)));
             return Results{};
           }};
 }
@@ -102,21 +102,21 @@ struct SumShape {
 };
 
 OpCase dropout_add_case(const SumShape& shape, Uses uses = once) {
-  return {"dropout_add", shape.name(), [=](Step& step, Operands& make) {
+  return {"dropout_add", shape.name(), [=](Tape& tape, Operands& make) {
             const Sum sum = shape.make(make);
-            return repeated(uses, [&] { return dropout_add(step, sum); });
+            return repeated(uses, [&] { return dropout_add(tape, sum); });
           }};
 }
 
 /// Without a bias, an RMS norm.
 OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once, Bias has = with_bias) {
-  return {"add_norm", shape.name() + (has == no_bias ? ", rms" : ""), [=](Step& step, Operands& make) {
+  return {"add_norm", shape.name() + (has == no_bias ? ", rms" : ""), [=](Tape& tape, Operands& make) {
             const Sum sum = shape.make(make);
             Parameter& gain = make.vector(shape.dim);
             Parameter* bias = has == with_bias ? &make.vector(shape.dim) : nullptr;
             Results results;
             for (int use = 0; use < uses; ++use) {
-              const Normed out = add_norm(step, sum, gain, bias, has == with_bias ? 1e-5F : 0.1F);
+              const Normed out = add_norm(tape, sum, gain, bias, has == with_bias ? 1e-5F : 0.1F);
               results.push_back(out.normed);
               if (sum_is_used) results.push_back(out.sum);
             }
@@ -127,11 +127,11 @@ OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once, 
 /// One more head follows, which must stay as it is.
 OpCase rotate_case(const std::vector<int32_t>& positions, int64_t heads, int64_t head_dim) {
   return {"rotate", fmt::format("{} rows, {} heads of {}", positions.size(), heads, head_dim),
-          [=](Step& step, Operands& make) {
+          [=](Tape& tape, Operands& make) {
             std::vector<float> frequencies(head_dim / 2);
             for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = 1 / static_cast<float>(1 + i * i);
             Value x = make.value(std::ssize(positions), (heads + 1) * head_dim);
-            rotate(step, x, heads * head_dim, step.upload(positions), step.upload(frequencies));
+            rotate(tape, x, heads * head_dim, tape.upload(positions), tape.upload(frequencies));
             return Results{x};
           }};
 }
@@ -156,12 +156,12 @@ OpCase attention_case(const AttentionShape& shape) {
   const std::string name = fmt::format("{} {} queries in {} sequences, {}, dropout {}{}", total(shape.queries),
                                        shape.keys.empty() ? "self" : "cross", shape.queries.size(), shape.heads_name(),
                                        shape.dropout, shape.causal ? ", causal" : "");
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     const bool self = shape.keys.empty();
     Value q = make.value(total(shape.queries), shape.dim() + (self ? 2 * shape.kv_dim() : 0));
     Value kv = self ? q : make.value(total(shape.keys), 2 * shape.kv_dim());
     const Sequences queries = make.sequences(shape.queries);
-    return Results{attention(step, q, kv,
+    return Results{attention(tape, q, kv,
                              {.queries = queries,
                               .keys = self ? queries : make.sequences(shape.keys),
                               .heads = shape.heads,
@@ -176,7 +176,7 @@ OpCase attention_case(const AttentionShape& shape) {
 /// brings a new key, as in self-attention.
 OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
   const int64_t queries = std::ssize(shape.keys);
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     const int64_t old_slots = total(shape.keys);
     std::vector<int32_t> runs;
     std::vector<int32_t> lists;
@@ -189,14 +189,14 @@ OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
                                : static_cast<int32_t>((7 * i + query) % std::max<int64_t>(1, old_slots + queries)));
       }
     }
-    const DType type = step.backend().compute_type();
+    const DType type = tape.backend().compute_type();
     const KeyCache cache{.layers = {make.constant(old_slots + queries, 2 * shape.kv_dim(), type)},
-                         .new_slots = step.upload(new_slots),
-                         .seen = {.runs = step.upload(runs),
-                                  .listed = listed > 0 ? step.upload(lists).slice(0, queries, listed) : Tensor{},
+                         .new_slots = tape.upload(new_slots),
+                         .seen = {.runs = tape.upload(runs),
+                                  .listed = listed > 0 ? tape.upload(lists).slice(0, queries, listed) : Tensor{},
                                   .longest = std::ranges::max(shape.keys) + listed}};
     Result q{make.constant(queries, shape.dim() + (listed > 0 ? 2 * shape.kv_dim() : 0), type)};
-    return Results{attention(step, &q, listed > 0 ? &q : nullptr,
+    return Results{attention(tape, &q, listed > 0 ? &q : nullptr,
                              {.heads = shape.heads, .kv_heads = shape.kv_heads, .cache = &cache})};
   };
   return {"cached_attention", fmt::format("{} queries, {}, {} listed", queries, shape.heads_name(), listed), run};
@@ -204,11 +204,11 @@ OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
 
 /// The logits have bf16's few digits, so a large vocabulary has many ties.
 OpCase top_tokens_case(int64_t rows, int64_t vocabulary, int64_t count) {
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     std::vector<Candidate> candidates(rows * count);
-    const Tensor found = step.arena().take(DType::i32, 1, 2 * rows * count);
-    step.backend().top_tokens({make.constant(rows, vocabulary, DType::f32), count, found});
-    step.backend().download(candidates.data(), found);
+    const Tensor found = tape.arena().take(DType::i32, 1, 2 * rows * count);
+    tape.backend().top_tokens({make.constant(rows, vocabulary, DType::f32), count, found});
+    tape.backend().download(candidates.data(), found);
     std::vector<float> tokens;
     std::vector<float> log_probabilities;
     for (const Candidate& candidate : candidates) {
@@ -226,13 +226,13 @@ OpCase linear_xent_case(int64_t rows, int64_t dim, int64_t vocabulary, float smo
   return {"linear_xent",
           fmt::format("{} x {} to {}, smoothing {}{}", rows, dim, vocabulary, smoothing,
                       has == with_bias ? ", with a bias" : ""),
-          [=](Step& step, Operands& make) {
+          [=](Tape& tape, Operands& make) {
             Value x = make.value(rows, dim);
             Parameter& weight = make.matrix(vocabulary, dim);
             Loss loss = make.loss(rows, vocabulary, smoothing);
-            loss.row_losses = step.arena().take(DType::f32, 1, rows);
-            linear_xent(step, x, weight, loss, has == with_bias ? &make.vector(vocabulary) : nullptr);
-            make.report("the rows' losses", download_floats(step.backend(), loss.row_losses));
+            loss.row_losses = tape.arena().take(DType::f32, 1, rows);
+            linear_xent(tape, x, weight, loss, has == with_bias ? &make.vector(vocabulary) : nullptr);
+            make.report("the rows' losses", download_floats(tape.backend(), loss.row_losses));
             return Results{};
           }};
 }

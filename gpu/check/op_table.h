@@ -14,7 +14,7 @@ struct OpCase {
   std::string op;
   std::string variant;
   /// Makes the inputs, runs the op, and gives the results that get a gradient.
-  std::function<std::vector<Value>(Step&, Operands&)> run;
+  std::function<std::vector<Value>(Tape&, Operands&)> run;
 
   std::string name() const { return op + ", " + variant; }
 };

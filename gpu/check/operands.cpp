@@ -33,8 +33,8 @@ std::vector<float> Operands::next_values(int64_t count, float scale, Grid grid) 
 
 Value Operands::value(int64_t rows, int64_t cols, Grid grid) {
   constexpr int64_t first_row = 1000;  // As in a later micro-batch.
-  Value value = step_.result(rows, cols, first_row);
-  upload_floats(step_.backend(), value->data, next_values(rows * cols, 2, grid));
+  Value value = tape_.result(rows, cols, first_row);
+  upload_floats(tape_.backend(), value->data, next_values(rows * cols, 2, grid));
   inputs_.push_back({.value = value});
   return value;
 }
@@ -48,24 +48,24 @@ Parameter& Operands::vector(int64_t size, Grid grid) {
 }
 
 Parameter& Operands::load(Parameter& declared, float scale, Grid grid) {
-  parameters_.back().allocate(step_.backend());
-  upload_floats(step_.backend(), declared.weight, next_values(declared.rows * declared.cols, scale, grid));
+  parameters_.back().allocate(tape_.backend());
+  upload_floats(tape_.backend(), declared.weight, next_values(declared.rows * declared.cols, scale, grid));
   // A first write must assign, not add to what an earlier step left.
-  upload_floats(step_.backend(), declared.gradient, std::vector<float>(declared.rows * declared.cols, NAN));
+  upload_floats(tape_.backend(), declared.gradient, std::vector<float>(declared.rows * declared.cols, NAN));
   inputs_.push_back({.parameter = &declared});
   return declared;
 }
 
 Tensor Operands::constant(int64_t rows, int64_t cols, DType type) {
-  const Tensor tensor = step_.arena().take(type, rows, cols);
-  upload_floats(step_.backend(), tensor, random_floats(root.fork("constant").fork(constants_++), rows * cols, 2));
+  const Tensor tensor = tape_.arena().take(type, rows, cols);
+  upload_floats(tape_.backend(), tensor, random_floats(root.fork("constant").fork(constants_++), rows * cols, 2));
   return tensor;
 }
 
 Sequences Operands::sequences(const std::vector<int32_t>& lengths) {
   std::vector<int32_t> offsets(lengths.size() + 1);
   std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
-  return {step_.upload(offsets), std::ranges::max(lengths)};
+  return {tape_.upload(offsets), std::ranges::max(lengths)};
 }
 
 Tensor Operands::ids(int64_t count, int64_t vocabulary) {
@@ -73,7 +73,7 @@ Tensor Operands::ids(int64_t count, int64_t vocabulary) {
   const Random random = root.fork("ids").fork(count);
   for (int64_t i = 0; i < count; ++i) ids[i] = static_cast<int32_t>(std::pow(random.uniform(i), 3) * vocabulary);
   ids.back() = static_cast<int32_t>(vocabulary - 1);
-  return step_.upload(ids);
+  return tape_.upload(ids);
 }
 
 Tokens Operands::tokens(const std::vector<int32_t>& lengths, int64_t vocabulary) {
@@ -81,11 +81,11 @@ Tokens Operands::tokens(const std::vector<int32_t>& lengths, int64_t vocabulary)
   for (const int32_t length : lengths) {
     for (int32_t position = 0; position < length; ++position) positions.push_back(position);
   }
-  return {ids(std::ssize(positions), vocabulary), step_.upload(positions), sequences(lengths)};
+  return {ids(std::ssize(positions), vocabulary), tape_.upload(positions), sequences(lengths)};
 }
 
 Loss Operands::loss(int64_t rows, int64_t vocabulary, float smoothing) {
-  totals_ = Buffer(step_.backend(), DType::f64, sizeof(LossTotals) / sizeof(double));
+  totals_ = DeviceBuffer(tape_.backend(), DType::f64, sizeof(LossTotals) / sizeof(double));
   return {.targets = ids(rows, vocabulary), .smoothing = smoothing, .scale = loss_scale, .totals = totals_.tensor()};
 }
 
@@ -95,14 +95,14 @@ std::vector<HostTensor> Operands::gradients() const {
     const Tensor& gradient = input.value != nullptr ? input.value->gradient : input.parameter->gradient;
     gradients.push_back({"the gradient of input " + std::to_string(gradients.size()),
                          {gradient.rows, gradient.cols},
-                         download_floats(step_.backend(), gradient)});
+                         download_floats(tape_.backend(), gradient)});
   }
   return gradients;
 }
 
 LossTotals Operands::totals() const {
   LossTotals totals;
-  if (totals_.tensor()) step_.backend().download(&totals, totals_.tensor());
+  if (totals_.tensor()) tape_.backend().download(&totals, totals_.tensor());
   return totals;
 }
 

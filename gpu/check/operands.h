@@ -19,7 +19,7 @@ class Operands {
   /// May change the values of the input with that number, before they are uploaded.
   using Nudge = std::function<void(size_t input, std::vector<float>& values)>;
 
-  Operands(Step& step, Nudge nudge) : step_(step), nudge_(std::move(nudge)) {}
+  Operands(Tape& tape, Nudge nudge) : tape_(tape), nudge_(std::move(nudge)) {}
 
   /// Rounds an input's values to `offset` plus a multiple of `step`, unless that is 0.
   struct Grid {
@@ -61,13 +61,13 @@ class Operands {
   Parameter& load(Parameter& declared, float scale, Grid grid);
   Tensor ids(int64_t count, int64_t vocabulary);
 
-  Step& step_;
+  Tape& tape_;
   Nudge nudge_;
   std::vector<Input> inputs_;
   std::vector<HostTensor> reports_;
   uint64_t constants_ = 0;
   std::deque<Parameters> parameters_;
-  Buffer totals_;
+  DeviceBuffer totals_;
 };
 
 }  // namespace flowtrain::gpu

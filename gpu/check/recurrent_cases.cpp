@@ -23,7 +23,7 @@ struct LayerShape {
 };
 
 OpCase layer_case(const std::string& op, const LayerShape& shape) {
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     const bool is_gru = op == "gru";
     const int64_t gates = (is_gru ? 3 : 4) * shape.dim;
     const int64_t hidden = shape.projection != 0 ? shape.projection : shape.dim;
@@ -39,16 +39,16 @@ OpCase layer_case(const std::string& op, const LayerShape& shape) {
       slots.from.push_back(count - sequence);
       slots.to.push_back(sequence);
     }
-    const Timeline timeline(step, offsets, slots);
-    const RecurrentState state{make.constant(count + 1, hidden, step.backend().compute_type()),
+    const Timeline timeline(tape, offsets, slots);
+    const RecurrentState state{make.constant(count + 1, hidden, tape.backend().compute_type()),
                                make.constant(count + 1, shape.dim, DType::f32)};
     Results results;
     for (int use = 0; use < shape.uses; ++use) {
-      results.push_back(is_gru ? gru(step, x, weights, timeline, state)
-                               : lstm(step, x, weights, timeline, state, shape.options));
+      results.push_back(is_gru ? gru(tape, x, weights, timeline, state)
+                               : lstm(tape, x, weights, timeline, state, shape.options));
     }
-    make.report("the hidden state", download_floats(step.backend(), state.hidden));
-    make.report("the cell", download_floats(step.backend(), state.cell));
+    make.report("the hidden state", download_floats(tape.backend(), state.hidden));
+    make.report("the cell", download_floats(tape.backend(), state.cell));
     return results;
   };
   return {op,
@@ -61,7 +61,7 @@ OpCase layer_case(const std::string& op, const LayerShape& shape) {
 /// On these grids, sums are exact on every device. So all agree on which window responds most, and on ReLU's kink.
 OpCase char_cnn_case(const std::vector<int32_t>& lengths, int64_t dim,
                      const std::vector<SpellingConfig::Filter>& filters, bool tanh) {
-  const auto run = [=](Step& step, Operands& make) {
+  const auto run = [=](Tape& tape, Operands& make) {
     constexpr int32_t padding = 12;
     CharCnn network{
         .table = &make.matrix(padding + 1, dim, {1.0F / 128}), .length = 7, .padding = padding, .tanh = tanh};
@@ -74,7 +74,7 @@ OpCase char_cnn_case(const std::vector<int32_t>& lengths, int64_t dim,
         words.ids.push_back(static_cast<int32_t>(Random(1, "spelling").below(words.ids.size(), padding)));
       words.end_sequence();
     }
-    return Results{char_cnn(step, words, network)};
+    return Results{char_cnn(tape, words, network)};
   };
   return {"char_cnn",
           fmt::format("{} words, {} filters over {}, {}, pooled", lengths.size(), filters.size(), dim,
@@ -83,36 +83,36 @@ OpCase char_cnn_case(const std::vector<int32_t>& lengths, int64_t dim,
 }
 
 OpCase gate_case(int64_t rows, int64_t dim) {
-  return {"gate", fmt::format("{} x {}", rows, dim), [=](Step& step, Operands& make) {
+  return {"gate", fmt::format("{} x {}", rows, dim), [=](Tape& tape, Operands& make) {
             Value x = make.value(rows, dim);
             Results results;
             for (int use = 0; use < 2; ++use) {
               Value open = make.value(rows, dim);
-              results.push_back(gate(step, open, make.value(rows, dim), x));
+              results.push_back(gate(tape, open, make.value(rows, dim), x));
             }
             return results;
           }};
 }
 
 OpCase look_up_case(int32_t rows, int64_t words, int64_t dim) {
-  return {"look_up", fmt::format("{} of {} x {}", rows, words, dim), [=](Step& step, Operands& make) {
+  return {"look_up", fmt::format("{} of {} x {}", rows, words, dim), [=](Tape& tape, Operands& make) {
             Value x = make.value(words, dim);
-            return Results{look_up(step, x, make.tokens({rows}, words)),
-                           look_up(step, x, make.tokens({rows / 2}, words))};
+            return Results{look_up(tape, x, make.tokens({rows}, words)),
+                           look_up(tape, x, make.tokens({rows / 2}, words))};
           }};
 }
 
 OpCase sampled_xent_case(int64_t rows, int64_t dim, int64_t vocabulary, int64_t count) {
   return {"sampled_xent", fmt::format("{} x {} to {} of {}", rows, dim, count, vocabulary),
-          [=](Step& step, Operands& make) {
+          [=](Tape& tape, Operands& make) {
             Value x = make.value(rows, dim);
             Parameter& weight = make.matrix(vocabulary, dim);
             Parameter& bias = make.vector(vocabulary);
             const Loss loss = make.loss(rows, vocabulary, 0);
             std::vector<int32_t> targets(rows);
-            step.backend().download(targets.data(), loss.targets);
+            tape.backend().download(targets.data(), loss.targets);
             for (const uint64_t seed : {1, 2}) {
-              sampled_xent(step, x, weight, bias, loss, targets,
+              sampled_xent(tape, x, weight, bias, loss, targets,
                            Negatives(count, vocabulary, Random(seed, "negatives")));
             }
             return Results{};

@@ -13,12 +13,12 @@ class Abandoned : public std::runtime_error {
 };
 
 /// One device's end of the sums over all devices of a run. Each must make the same calls, on a thread of its own.
-class Exchange {
+class Collective {
  public:
-  Exchange() = default;
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  virtual ~Exchange() = default;
+  Collective() = default;
+  Collective(const Collective&) = delete;
+  Collective& operator=(const Collective&) = delete;
+  virtual ~Collective() = default;
 
   /// Begins to replace a row of f32 or f64, as the queued work leaves it, by its sum. Nothing may use it until
   /// `finish`.

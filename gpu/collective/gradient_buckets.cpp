@@ -6,8 +6,9 @@
 
 namespace flowtrain::gpu {
 
-Buckets::Buckets(const Parameters& parameters, std::unique_ptr<Exchange> exchange, int64_t least_bytes)
-    : exchange_(std::move(exchange)) {
+GradientBuckets::GradientBuckets(const Parameters& parameters, std::unique_ptr<Collective> collective,
+                                 int64_t least_bytes)
+    : collective_(std::move(collective)) {
   const Tensor& all = parameters.gradients();
   int64_t end = parameters.matrices_end();
   int count = 0;
@@ -22,17 +23,17 @@ Buckets::Buckets(const Parameters& parameters, std::unique_ptr<Exchange> exchang
   if (end < all.cols) buckets_.push_back({end, all.col_range(end, all.cols - end), -1});
 }
 
-void Buckets::complete(const Parameter& parameter) {
+void GradientBuckets::complete(const Parameter& parameter) {
   if (parameter.kind != Parameter::Kind::matrix) return;
   ++std::ranges::find_if(buckets_, [&](const Bucket& bucket) { return bucket.offset <= parameter.offset; })->completed;
   while (started_ < buckets_.size() && buckets_[started_].completed == buckets_[started_].parameters)
-    exchange_->start(buckets_[started_++].gradient);
+    collective_->start(buckets_[started_++].gradient);
 }
 
-void Buckets::finish(const Tensor& totals) {
-  while (started_ < buckets_.size()) exchange_->start(buckets_[started_++].gradient);
-  exchange_->start(totals);
-  exchange_->finish();
+void GradientBuckets::finish(const Tensor& totals) {
+  while (started_ < buckets_.size()) collective_->start(buckets_[started_++].gradient);
+  collective_->start(totals);
+  collective_->finish();
   started_ = 0;
   for (Bucket& bucket : buckets_) bucket.completed = 0;
 }

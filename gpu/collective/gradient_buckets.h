@@ -5,21 +5,21 @@
 
 namespace flowtrain::gpu {
 
-/// Hands the gradient to an exchange in fixed pieces and a fixed order, each as soon as it is complete. The last
+/// Hands the gradient to a collective in fixed pieces and a fixed order, each as soon as it is complete. The last
 /// matrices come first, as they do in a backward pass, and the vectors last.
-class Buckets {
+class GradientBuckets {
  public:
   static constexpr int64_t usual_bytes = 25 << 20;
 
   /// The parameters must be allocated, and outlive it.
-  Buckets(const Parameters& parameters, std::unique_ptr<Exchange> exchange, int64_t least_bytes);
+  GradientBuckets(const Parameters& parameters, std::unique_ptr<Collective> collective, int64_t least_bytes);
 
   /// Nothing more will be added to its gradient in this step.
   void complete(const Parameter& parameter);
   /// Sums what is left of the gradient, and the totals.
   void finish(const Tensor& totals);
 
-  Exchange& exchange() const { return *exchange_; }
+  Collective& collective() const { return *collective_; }
 
  private:
   struct Bucket {
@@ -29,7 +29,7 @@ class Buckets {
     int completed = 0;
   };
 
-  std::unique_ptr<Exchange> exchange_;
+  std::unique_ptr<Collective> collective_;
   std::vector<Bucket> buckets_;
   size_t started_ = 0;
 };

@@ -102,9 +102,9 @@ class Meeting {
   bool abandoned_ = false;
 };
 
-class HostExchange final : public Exchange {
+class HostCollective final : public Collective {
  public:
-  HostExchange(Backend& backend, size_t device, std::shared_ptr<Meeting> meeting)
+  HostCollective(Backend& backend, size_t device, std::shared_ptr<Meeting> meeting)
       : backend_(backend), device_(device), meeting_(std::move(meeting)) {}
 
   void start(const Tensor& values) override {
@@ -138,12 +138,12 @@ class HostExchange final : public Exchange {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Exchange>> make_host_exchanges(std::span<Backend* const> backends, Machines& machines) {
+std::vector<std::unique_ptr<Collective>> make_host_collectives(std::span<Backend* const> backends, Machines& machines) {
   const auto meeting = std::make_shared<Meeting>(backends.size(), machines);
-  std::vector<std::unique_ptr<Exchange>> exchanges;
+  std::vector<std::unique_ptr<Collective>> collectives;
   for (Backend* backend : backends)
-    exchanges.push_back(std::make_unique<HostExchange>(*backend, exchanges.size(), meeting));
-  return exchanges;
+    collectives.push_back(std::make_unique<HostCollective>(*backend, collectives.size(), meeting));
+  return collectives;
 }
 
 }  // namespace flowtrain::gpu

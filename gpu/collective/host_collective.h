@@ -6,8 +6,8 @@
 
 namespace flowtrain::gpu {
 
-/// An exchange for each of this process's devices. They sum in host memory, in the order of the devices, and then over
+/// A collective for each of this process's devices. They sum in host memory, in the order of the devices, and then over
 /// the machines. What they are given must outlive them.
-std::vector<std::unique_ptr<Exchange>> make_host_exchanges(std::span<Backend* const> backends, Machines& machines);
+std::vector<std::unique_ptr<Collective>> make_host_collectives(std::span<Backend* const> backends, Machines& machines);
 
 }  // namespace flowtrain::gpu

@@ -14,11 +14,11 @@ namespace flowtrain::gpu::cuda {
 namespace {
 
 /// Shows an op on Nsight's timeline.
-struct Range {
-  explicit Range(const char* name) { nvtxRangePushA(name); }
-  ~Range() { nvtxRangePop(); }
-  Range(const Range&) = delete;
-  Range& operator=(const Range&) = delete;
+struct NvtxRange {
+  explicit NvtxRange(const char* name) { nvtxRangePushA(name); }
+  ~NvtxRange() { nvtxRangePop(); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
 };
 
 Stream first_stream(int device) {
@@ -252,7 +252,7 @@ class CudaBackend final : public Backend {
   /// Every call goes through here, from whichever thread, so that an error names its op and shapes.
   template <class Queued>
   void run(const char* op, std::initializer_list<const Tensor*> tensors, const Queued& queued) {
-    const Range range(op);
+    const NvtxRange range(op);
     try {
       check(cudaSetDevice(options_.device), "cudaSetDevice");
       queued();

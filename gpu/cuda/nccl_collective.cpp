@@ -80,9 +80,9 @@ std::shared_ptr<std::atomic<int64_t>> arrivals_for(const std::string& id) {
 
 /// Sums on a stream of its own, beside the backward pass. No call into NCCL blocks, so a thread that watches can always
 /// abort, which is the only thing that ends a sum whose partner never comes.
-class NcclExchange final : public Exchange {
+class NcclCollective final : public Collective {
  public:
-  NcclExchange(const Placement& placement, const NcclOptions& options)
+  NcclCollective(const Placement& placement, const NcclOptions& options)
       : placement_(placement),
         patience_(options.patience),
         ranks_here_(options.ranks_here),
@@ -109,7 +109,7 @@ class NcclExchange final : public Exchange {
   }
 
   // To finalize instead would wait for every other rank, and there may be none left.
-  ~NcclExchange() override {
+  ~NcclCollective() override {
     watchdog_ = {};
     abort();
   }
@@ -255,8 +255,8 @@ std::string new_nccl_id() {
   return {id.internal, sizeof(id.internal)};
 }
 
-std::unique_ptr<Exchange> join_nccl(const Placement& placement, const NcclOptions& options) {
-  return std::make_unique<NcclExchange>(placement, options);
+std::unique_ptr<Collective> join_nccl(const Placement& placement, const NcclOptions& options) {
+  return std::make_unique<NcclCollective>(placement, options);
 }
 
 }  // namespace flowtrain::gpu::cuda
@@ -267,7 +267,7 @@ namespace flowtrain::gpu::cuda {
 
 std::string nccl_version() { throw std::runtime_error("this flowtrain was built without nccl.h"); }
 std::string new_nccl_id() { return nccl_version(); }
-std::unique_ptr<Exchange> join_nccl(const Placement& /*placement*/, const NcclOptions& /*options*/) {
+std::unique_ptr<Collective> join_nccl(const Placement& /*placement*/, const NcclOptions& /*options*/) {
   nccl_version();
   return nullptr;
 }

@@ -9,6 +9,6 @@ namespace flowtrain::gpu::cuda {
 
 std::string nccl_version();
 std::string new_nccl_id();
-std::unique_ptr<Exchange> join_nccl(const Placement& placement, const NcclOptions& options);
+std::unique_ptr<Collective> join_nccl(const Placement& placement, const NcclOptions& options);
 
 }  // namespace flowtrain::gpu::cuda

@@ -72,7 +72,7 @@ class Plugin final : public CudaPlugin {
 
   void load_nccl() const override { nccl_version(); }
   std::string new_nccl_id() const override { return cuda::new_nccl_id(); }
-  std::unique_ptr<Exchange> join_nccl(Backend& backend, const NcclOptions& options) const override {
+  std::unique_ptr<Collective> join_nccl(Backend& backend, const NcclOptions& options) const override {
     return cuda::join_nccl(place_of(backend), options);
   }
 };

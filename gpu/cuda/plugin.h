@@ -61,7 +61,7 @@ class CudaPlugin {
   /// One GPU's process makes it, and all join with it.
   virtual std::string new_nccl_id() const = 0;
   /// Waits for all the others to join. The back end must be this plugin's, and outlive the result.
-  virtual std::unique_ptr<Exchange> join_nccl(Backend& backend, const NcclOptions& options) const = 0;
+  virtual std::unique_ptr<Collective> join_nccl(Backend& backend, const NcclOptions& options) const = 0;
 };
 
 }  // namespace flowtrain::gpu

@@ -89,12 +89,12 @@ std::vector<std::string> fast_paths_for(DType type) {
   return names;
 }
 
-std::vector<Verdict> check_device(const OpenOptions& options) {
+std::vector<CheckResult> check_device(const OpenOptions& options) {
   if (!options.device.gpu) return {};
   ProbeRequest request{*options.device.gpu, type_for(*options.device.gpu, options), options.shapes};
   request.checks = checks_for(options, request.type);
   request.checks.emplace(request.checks.begin(), plain_check);
-  const std::vector<Verdict> verdicts = run_probe(request);
+  const std::vector<CheckResult> verdicts = run_probe(request);
   if (!verdicts.front().passed) {
     throw std::runtime_error("its plain kernels failed their check against the CPU: " + verdicts.front().detail);
   }

@@ -43,7 +43,7 @@ struct OpenOptions {
 };
 
 /// A verdict for each fast path that it could use. Throws when the device cannot be had, or its plain path is wrong.
-std::vector<Verdict> check_device(const OpenOptions& options);
+std::vector<CheckResult> check_device(const OpenOptions& options);
 /// With each of those fast paths that is not turned off.
 std::unique_ptr<Backend> open_device(const OpenOptions& options);
 

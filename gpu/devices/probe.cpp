@@ -32,9 +32,9 @@ int time_limit() {
 }
 
 /// A process whose output and errors we read. It does not outlive this object.
-class Child {
+class ProbeProcess {
  public:
-  explicit Child(std::vector<std::string> arguments) {
+  explicit ProbeProcess(std::vector<std::string> arguments) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
     output_ = ends[0];
@@ -51,9 +51,9 @@ class Child {
     close(output_);
     throw std::system_error(error, std::generic_category(), "cannot start " + arguments[0]);
   }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() {
+  ProbeProcess(const ProbeProcess&) = delete;
+  ProbeProcess& operator=(const ProbeProcess&) = delete;
+  ~ProbeProcess() {
     end();
     close(output_);
   }
@@ -92,7 +92,7 @@ class Child {
   std::string unread_;
 };
 
-Verdict await_verdict(Child& child, const std::string& check, int seconds) {
+CheckResult await_verdict(ProbeProcess& child, const std::string& check, int seconds) {
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(seconds);
   std::string last_words;
   while (const std::optional<std::string> line = child.next_line(deadline)) {
@@ -132,14 +132,14 @@ ProbeRequest ProbeRequest::from_arguments(const std::vector<std::string>& argume
   return request;
 }
 
-std::vector<Verdict> run_probe(ProbeRequest request) {
+std::vector<CheckResult> run_probe(ProbeRequest request) {
   const int seconds = time_limit();
-  std::vector<Verdict> verdicts;
+  std::vector<CheckResult> verdicts;
   while (!request.checks.empty()) {
     if (!verdicts.empty() && verdicts.back().check == plain_check) break;  // The twins are wrong.
     std::vector<std::string> arguments = request.to_arguments();
     arguments.insert(arguments.begin(), plugin_folder() / "flowtrain-probe");
-    Child child(std::move(arguments));
+    ProbeProcess child(std::move(arguments));
     do {
       verdicts.push_back(await_verdict(child, request.checks.front(), seconds));
       request.checks.erase(request.checks.begin());

@@ -41,7 +41,7 @@ struct ProbeRequest {
 constexpr std::string_view passed_mark = "@passed ";
 constexpr std::string_view failed_mark = "@failed ";
 
-struct Verdict {
+struct CheckResult {
   std::string check;
   bool passed = false;
   std::string detail;
@@ -49,6 +49,6 @@ struct Verdict {
 
 /// A verdict for each check, in order. A check that errs, crashes, differs or outlasts its time limit fails alone,
 /// except that nothing follows a failed `plain_check`. The limit is FLOWTRAIN_CHECK_SECONDS, or two minutes.
-std::vector<Verdict> run_probe(ProbeRequest request);
+std::vector<CheckResult> run_probe(ProbeRequest request);
 
 }  // namespace flowtrain::gpu

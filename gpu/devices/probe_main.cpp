@@ -16,7 +16,7 @@
 namespace flowtrain::gpu {
 namespace {
 
-struct Tally {
+struct CaseCounts {
   int cases = 0;
   double largest_error = 0;
 
@@ -26,9 +26,9 @@ struct Tally {
   }
 };
 
-Tally check_plain(const ProbeRequest& request) {
+CaseCounts check_plain(const ProbeRequest& request) {
   const auto cpu = make_cpu_backend(1);
-  Tally tally;
+  CaseCounts tally;
   for (const DType type : {DType::f32, DType::bf16}) {
     const auto gpu = cuda_plugin().open({.device = request.device, .type = type});
     for (const Comparison& comparison : all_comparisons()) {
@@ -39,13 +39,13 @@ Tally check_plain(const ProbeRequest& request) {
   return tally;
 }
 
-Tally check_fast(const ProbeRequest& request, const FastPath& path) {
+CaseCounts check_fast(const ProbeRequest& request, const FastPath& path) {
   CudaOptions options{.device = request.device, .type = request.type};
   if (!request.shapes) options.cudnn_min_length = 1;
   const auto twin = cuda_plugin().open(options);
   options.fast.*path.flag = true;
   const auto fast = cuda_plugin().open(options);
-  Tally tally;
+  CaseCounts tally;
   for (const Comparison& comparison : comparisons(request.shapes ? cases_for(*request.shapes) : op_table())) {
     if (std::ranges::count(path.ops, comparison.op) > 0) tally.add(compare(comparison, *fast, *twin));
   }
@@ -55,7 +55,7 @@ Tally check_fast(const ProbeRequest& request, const FastPath& path) {
 void run_checks(const ProbeRequest& request) {
   for (const std::string& check : request.checks) {
     const auto* path = std::ranges::find(fast_paths, check, &FastPath::name);
-    const Tally tally = path == fast_paths.end() ? check_plain(request) : check_fast(request, *path);
+    const CaseCounts tally = path == fast_paths.end() ? check_plain(request) : check_fast(request, *path);
     fmt::print("\n{}{} cases, largest relative error {:.1e}\n", passed_mark, tally.cases, tally.largest_error);
     std::fflush(stdout);
   }

@@ -20,9 +20,9 @@ class Highway {
         gate_bias_((scope / "gate").bias(dim, -2)),
         transform_(scope / "transform", dim, dim) {}
 
-  Value forward(Step& step, Value x) const {
-    Value open = linear(step, x, gate_, &gate_bias_);
-    return gate(step, open, transform_.forward(step, x, Activation::relu), x);
+  Value forward(Tape& tape, Value x) const {
+    Value open = linear(tape, x, gate_, &gate_bias_);
+    return gate(tape, open, transform_.forward(tape, x, Activation::relu), x);
   }
 
  private:
@@ -50,10 +50,10 @@ class WordEncoder {
   }
 
   /// [words, output_dim]
-  Value forward(Step& step, const PackedTokens& words) const {
-    Value x = char_cnn(step, words, cnn_);  // [words, channels]
-    for (const Highway& highway : highways_) x = highway.forward(step, x);
-    return projection_ ? projection_->forward(step, x) : x;
+  Value forward(Tape& tape, const PackedTokens& words) const {
+    Value x = char_cnn(tape, words, cnn_);  // [words, channels]
+    for (const Highway& highway : highways_) x = highway.forward(tape, x);
+    return projection_ ? projection_->forward(tape, x) : x;
   }
 
  private:
@@ -70,39 +70,39 @@ class Elmo final : public Model {
         output_((scope / "output").weight(config.vocabulary, config.output_dim())),
         output_bias_((scope / "output").bias(config.vocabulary)) {}
 
-  void score(Step& step, const Pass& pass, const Loss& loss) const override {
-    Value words = encoder_.forward(step, pass.words);
+  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
+    Value words = encoder_.forward(tape, pass.words);
     const int64_t rows = pass.timeline.rows();
     for (const int64_t direction : {0, 1}) {
-      Value x = stacks_[direction].dropped(step, read(step, words, pass, direction).back());
+      Value x = stacks_[direction].dropped(tape, read(tape, words, pass, direction).back());
       Loss own = loss;
       own.targets = loss.targets.col_range(direction * rows, rows);
       if (loss.row_losses) own.row_losses = loss.row_losses.col_range(direction * rows, rows);
       if (pass.negatives == nullptr) {
-        linear_xent(step, x, output_, own, &output_bias_);
+        linear_xent(tape, x, output_, own, &output_bias_);
       } else {
-        sampled_xent(step, x, output_, output_bias_, own, std::span(pass.targets).subspan(direction * rows, rows),
+        sampled_xent(tape, x, output_, output_bias_, own, std::span(pass.targets).subspan(direction * rows, rows),
                      *pass.negatives);
       }
     }
   }
 
-  Tensor predict(Step& /*step*/, const Pass& /*pass*/) const override {
+  Tensor predict(Tape& /*tape*/, const Pass& /*pass*/) const override {
     throw std::invalid_argument("search: ELMo does not write text");
   }
 
-  std::vector<Value> layer_outputs(Step& step, const Pass& pass) const override {
-    Value words = encoder_.forward(step, pass.words);
-    std::vector<Value> outputs = read(step, words, pass, 0);
-    for (Value output : read(step, words, pass, 1)) outputs.push_back(output);
+  std::vector<Value> layer_outputs(Tape& tape, const Pass& pass) const override {
+    Value words = encoder_.forward(tape, pass.words);
+    std::vector<Value> outputs = read(tape, words, pass, 0);
+    for (Value output : read(tape, words, pass, 1)) outputs.push_back(output);
     return outputs;
   }
 
  private:
   /// One direction's input, and each layer's output.
-  std::vector<Value> read(Step& step, Value words, const Pass& pass, int64_t direction) const {
-    Value x = look_up(step, words, direction == 0 ? pass.input : pass.backward_input);
-    std::vector<Value> outputs = stacks_[direction].forward(step, x, pass);
+  std::vector<Value> read(Tape& tape, Value words, const Pass& pass, int64_t direction) const {
+    Value x = look_up(tape, words, direction == 0 ? pass.input : pass.backward_input);
+    std::vector<Value> outputs = stacks_[direction].forward(tape, x, pass);
     outputs.insert(outputs.begin(), x);
     return outputs;
   }

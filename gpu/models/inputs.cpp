@@ -22,7 +22,7 @@ std::vector<int32_t> decoder_input(const TokenBatch& batch, Share share) {
   return input;
 }
 
-void score_completions(Step& step, const TokenBatch& batch, Share share, Pass& pass) {
+void score_completions(Tape& tape, const TokenBatch& batch, Share share, Pass& pass) {
   const std::vector<int32_t>& offsets = batch.target.offsets;
   std::vector<int32_t> rows;
   for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
@@ -31,7 +31,7 @@ void score_completions(Step& step, const TokenBatch& batch, Share share, Pass& p
       pass.targets.push_back(batch.target.ids[at]);
     }
   }
-  if (!rows.empty()) pass.rows = step.upload(rows);
+  if (!rows.empty()) pass.rows = tape.upload(rows);
 }
 
 /// Spells out each word that a pass reads, once.
@@ -70,7 +70,7 @@ class Speller {
 };
 
 /// Between two sentences, the forward direction predicts an end and reads a start, and the backward one the reverse.
-void read_both_ways(Step& step, const ModelConfig& config, const TokenBatch& batch, Share share, Pass& pass) {
+void read_both_ways(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Pass& pass) {
   std::vector<int32_t> forward = decoder_input(batch, share);
   std::ranges::replace(forward, Lexicon::sentence_end, Lexicon::sentence_start);
   const auto forward_targets = std::ssize(pass.targets);
@@ -92,8 +92,8 @@ void read_both_ways(Step& step, const ModelConfig& config, const TokenBatch& bat
 
   Speller speller(config.spelling, batch.words, pass.words);
   const int64_t first_row = batch.target.offsets[share.first];
-  pass.input = {.ids = step.upload(speller.renumber(forward)), .first_row = first_row};
-  pass.backward_input = {.ids = step.upload(speller.renumber(backward)), .first_row = first_row};
+  pass.input = {.ids = tape.upload(speller.renumber(forward)), .first_row = first_row};
+  pass.backward_input = {.ids = tape.upload(speller.renumber(backward)), .first_row = first_row};
 }
 
 }  // namespace
@@ -102,18 +102,18 @@ int64_t tokens_in(const TokenBatch& batch, Share share) {
   return std::max(std::ssize(ids_in(batch.source, share)), std::ssize(ids_in(batch.target, share)));
 }
 
-Pass pass_over(Step& step, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry) {
+Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry) {
   Pass pass;
   if (batch.unscored.empty()) {
     pass.targets.assign(ids_in(batch.target, share).begin(), ids_in(batch.target, share).end());
   } else {
-    score_completions(step, batch, share, pass);
+    score_completions(tape, batch, share, pass);
   }
-  if (config.has_source()) pass.source = upload_tokens(step, ids_in(batch.source, share), batch.source, share);
+  if (config.has_source()) pass.source = upload_tokens(tape, ids_in(batch.source, share), batch.source, share);
   if (config.is_elmo()) {
-    read_both_ways(step, config, batch, share, pass);
+    read_both_ways(tape, config, batch, share, pass);
   } else {
-    pass.input = upload_tokens(step, decoder_input(batch, share), batch.target, share);
+    pass.input = upload_tokens(tape, decoder_input(batch, share), batch.target, share);
   }
   if (!config.recurrent()) return pass;
 
@@ -125,11 +125,11 @@ Pass pass_over(Step& step, const ModelConfig& config, const TokenBatch& batch, S
     if (batch.continues) slots.from = slots.to;
   }
   pass.timeline =
-      Timeline(step, std::span(batch.target.offsets).subspan(share.first, share.last - share.first + 1), slots);
+      Timeline(tape, std::span(batch.target.offsets).subspan(share.first, share.last - share.first + 1), slots);
   return pass;
 }
 
-Pass pass_to_embed(Step& step, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
+Pass pass_to_embed(Tape& tape, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
                    Carry* carry) {
   PackedTokens forward;
   std::vector<int32_t> backward;
@@ -140,11 +140,11 @@ Pass pass_to_embed(Step& step, const ModelConfig& config, const PackedTokens& se
     backward.insert(backward.end(), forward.ids.rbegin(), forward.ids.rbegin() + sentences.length(sentence) + 2);
     if (carry == nullptr || sentence + 1 == sentences.count()) forward.end_sequence();
   }
-  Pass pass{.timeline = Timeline(step, forward.offsets, carry != nullptr ? Slots{{0}, {0}} : Slots{})};
+  Pass pass{.timeline = Timeline(tape, forward.offsets, carry != nullptr ? Slots{{0}, {0}} : Slots{})};
   if (carry != nullptr) pass.states = carry->states(1);
   Speller speller(config.spelling, words, pass.words);
-  pass.input.ids = step.upload(speller.renumber(forward.ids));
-  pass.backward_input.ids = step.upload(speller.renumber(backward));
+  pass.input.ids = tape.upload(speller.renumber(forward.ids));
+  pass.backward_input.ids = tape.upload(speller.renumber(backward));
   return pass;
 }
 

@@ -10,11 +10,11 @@ namespace flowtrain::gpu {
 int64_t tokens_in(const TokenBatch& batch, Share share);
 
 /// It has no targets if the share is all prompt. A stream's lanes keep their state in `carry`.
-Pass pass_over(Step& step, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry);
+Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry);
 
 /// ELMo's pass over sentences of these words, to which it adds their start and end. Each direction has a row for
 /// each of them all, and reads the sentences in order. With a `carry` they are one sequence, and go on from the last.
-Pass pass_to_embed(Step& step, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
+Pass pass_to_embed(Tape& tape, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
                    Carry* carry);
 
 /// The batch that takes the most memory, of those with `tokens` a side in sequences of up to `length`.

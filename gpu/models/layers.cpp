@@ -30,8 +30,8 @@ Parameter* bias_if(bool wanted, const Scope& scope, int64_t size) { return wante
 Linear::Linear(const Scope& scope, int64_t in, int64_t out)
     : weight_(scope.weight(out, in)), bias_(bias_if(scope.config.bias, scope, out)) {}
 
-Value Linear::forward(Step& step, Value x, Activation activation) const {
-  return linear(step, x, weight_, bias_, activation);
+Value Linear::forward(Tape& tape, Value x, Activation activation) const {
+  return linear(tape, x, weight_, bias_, activation);
 }
 
 Norm::Norm(const Scope& scope)
@@ -39,25 +39,25 @@ Norm::Norm(const Scope& scope)
       bias_(bias_if(scope.config.norm_kind == ModelConfig::NormKind::layer, scope, scope.config.dim)),
       epsilon_(scope.config.norm_epsilon) {}
 
-Normed Norm::forward(Step& step, const Sum& sum) const { return add_norm(step, sum, gain_, bias_, epsilon_); }
+Normed Norm::forward(Tape& tape, const Sum& sum) const { return add_norm(tape, sum, gain_, bias_, epsilon_); }
 
-Residual::Residual(Step& step, const ModelConfig& config, Value embedded)
-    : step_(step),
+Residual::Residual(Tape& tape, const ModelConfig& config, Value embedded)
+    : tape_(tape),
       pre_norm_(config.norm == ModelConfig::Norm::pre),
-      stream_{.x = embedded, .dropout = step.dropout_rate(config.dropout)} {
-  if (!pre_norm_) stream_.base = dropout_add(step_, stream_);
+      stream_{.x = embedded, .dropout = tape.dropout_rate(config.dropout)} {
+  if (!pre_norm_) stream_.base = dropout_add(tape_, stream_);
 }
 
 Value Residual::enter(const Norm& norm) {
   if (!pre_norm_) return stream_.base;
-  const Normed result = norm.forward(step_, stream_);
+  const Normed result = norm.forward(tape_, stream_);
   stream_.base = result.sum;
   return result.normed;
 }
 
 void Residual::leave(Value output, const Norm& norm) {
   stream_.x = output;
-  if (!pre_norm_) stream_.base = norm.forward(step_, stream_).normed;
+  if (!pre_norm_) stream_.base = norm.forward(tape_, stream_).normed;
 }
 
 Value Residual::finish(const Norm* final_norm) { return final_norm != nullptr ? enter(*final_norm) : stream_.base; }
@@ -85,12 +85,12 @@ SelfAttention::SelfAttention(const Scope& scope, size_t layer, bool causal)
       qkv_(scope / "qkv", scope.config.dim, scope.config.dim + 2 * scope.config.kv_dim()),
       out_(scope / "out", scope.config.dim, scope.config.dim) {}
 
-void SelfAttention::forward(Step& step, Residual& x, const Context& context) const {
+void SelfAttention::forward(Tape& tape, Residual& x, const Context& context) const {
   const Tokens& tokens = context.tokens;
-  Value qkv = qkv_.forward(step, x.enter(norm_));  // [tokens, dim + 2 * kv_dim]
-  if (context.frequencies) rotate(step, qkv, query_and_key_dim_, tokens.positions, context.frequencies);
-  Value mixed = attention(step, qkv, qkv, between(options_, tokens.sequences, tokens.sequences, context.cache));
-  x.leave(out_.forward(step, mixed), norm_);
+  Value qkv = qkv_.forward(tape, x.enter(norm_));  // [tokens, dim + 2 * kv_dim]
+  if (context.frequencies) rotate(tape, qkv, query_and_key_dim_, tokens.positions, context.frequencies);
+  Value mixed = attention(tape, qkv, qkv, between(options_, tokens.sequences, tokens.sequences, context.cache));
+  x.leave(out_.forward(tape, mixed), norm_);
 }
 
 CrossAttention::CrossAttention(const Scope& scope, size_t layer)
@@ -100,11 +100,11 @@ CrossAttention::CrossAttention(const Scope& scope, size_t layer)
       kv_(scope / "kv", scope.config.dim, 2 * scope.config.kv_dim()),
       out_(scope / "out", scope.config.dim, scope.config.dim) {}
 
-void CrossAttention::forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const {
-  Value q = q_.forward(step, x.enter(norm_));                                        // [target tokens, dim]
-  Value kv = source.states != nullptr ? kv_.forward(step, source.states) : nullptr;  // [source tokens, 2 * kv_dim]
-  Value mixed = attention(step, q, kv, between(options_, sequences, source.sequences, source.cache));
-  x.leave(out_.forward(step, mixed), norm_);
+void CrossAttention::forward(Tape& tape, Residual& x, const Sequences& sequences, const Memory& source) const {
+  Value q = q_.forward(tape, x.enter(norm_));                                        // [target tokens, dim]
+  Value kv = source.states != nullptr ? kv_.forward(tape, source.states) : nullptr;  // [source tokens, 2 * kv_dim]
+  Value mixed = attention(tape, q, kv, between(options_, sequences, source.sequences, source.cache));
+  x.leave(out_.forward(tape, mixed), norm_);
 }
 
 FeedForward::FeedForward(const Scope& scope)
@@ -113,9 +113,9 @@ FeedForward::FeedForward(const Scope& scope)
       up_(scope / "up", scope.config.dim, (activation_ == Activation::swiglu ? 2 : 1) * scope.config.ffn),
       down_(scope / "down", scope.config.ffn, scope.config.dim) {}
 
-void FeedForward::forward(Step& step, Residual& x) const {
-  Value hidden = up_.forward(step, x.enter(norm_), activation_);  // [tokens, ffn]
-  x.leave(down_.forward(step, hidden), norm_);
+void FeedForward::forward(Tape& tape, Residual& x) const {
+  Value hidden = up_.forward(tape, x.enter(norm_), activation_);  // [tokens, ffn]
+  x.leave(down_.forward(tape, hidden), norm_);
 }
 
 }  // namespace flowtrain::gpu

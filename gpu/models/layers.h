@@ -24,7 +24,7 @@ struct Scope {
 class Linear {
  public:
   Linear(const Scope& scope, int64_t in, int64_t out);
-  Value forward(Step& step, Value x, Activation activation = Activation::none) const;
+  Value forward(Tape& tape, Value x, Activation activation = Activation::none) const;
 
  private:
   Parameter& weight_;
@@ -34,7 +34,7 @@ class Linear {
 class Norm {
  public:
   explicit Norm(const Scope& scope);
-  Normed forward(Step& step, const Sum& sum) const;
+  Normed forward(Tape& tape, const Sum& sum) const;
 
  private:
   Parameter& gain_;
@@ -46,7 +46,7 @@ class Norm {
 /// It holds back each addition until the norm that follows it, so that the two are one op.
 class Residual {
  public:
-  Residual(Step& step, const ModelConfig& config, Value embedded);
+  Residual(Tape& tape, const ModelConfig& config, Value embedded);
 
   /// A sublayer's input.
   Value enter(const Norm& norm);
@@ -55,10 +55,10 @@ class Residual {
   /// The stack's output. Only a pre-norm stack has a final norm.
   Value finish(const Norm* final_norm);
   /// Outside training, frees every result but the stream and `other`.
-  void release_all_but(Value other) const { step_.release_all_but({stream_.x, stream_.base, other}); }
+  void release_all_but(Value other) const { tape_.release_all_but({stream_.x, stream_.base, other}); }
 
  private:
-  Step& step_;
+  Tape& tape_;
   bool pre_norm_;
   Sum stream_;  // Post-norm: `base` alone is the stream.
 };
@@ -83,7 +83,7 @@ struct Context {
 class SelfAttention {
  public:
   SelfAttention(const Scope& scope, size_t layer, bool causal);
-  void forward(Step& step, Residual& x, const Context& context) const;
+  void forward(Tape& tape, Residual& x, const Context& context) const;
 
  private:
   int64_t query_and_key_dim_;
@@ -96,7 +96,7 @@ class SelfAttention {
 class CrossAttention {
  public:
   CrossAttention(const Scope& scope, size_t layer);
-  void forward(Step& step, Residual& x, const Sequences& sequences, const Memory& source) const;
+  void forward(Tape& tape, Residual& x, const Sequences& sequences, const Memory& source) const;
 
  private:
   AttentionOptions options_;
@@ -109,7 +109,7 @@ class CrossAttention {
 class FeedForward {
  public:
   explicit FeedForward(const Scope& scope);
-  void forward(Step& step, Residual& x) const;
+  void forward(Tape& tape, Residual& x) const;
 
  private:
   Activation activation_;

@@ -34,11 +34,11 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  virtual void score(Step& step, const Pass& pass, const Loss& loss) const = 0;
+  virtual void score(Tape& tape, const Pass& pass, const Loss& loss) const = 0;
   /// f32 [rows, vocabulary]. Not in training.
-  virtual Tensor predict(Step& step, const Pass& pass) const = 0;
+  virtual Tensor predict(Tape& tape, const Pass& pass) const = 0;
   /// ELMo's: for each direction, the words' vectors and then each layer's output. Not in training.
-  virtual std::vector<Value> layer_outputs(Step& /*step*/, const Pass& /*pass*/) const { return {}; }
+  virtual std::vector<Value> layer_outputs(Tape& /*tape*/, const Pass& /*pass*/) const { return {}; }
 };
 
 struct Scope;

@@ -18,20 +18,20 @@ class RecurrentModel final : public Model {
         output_(config.tie_embeddings ? embedding_ : (scope / "output").weight(config.vocabulary, config.output_dim())),
         output_bias_((scope / "output").bias(config.vocabulary)) {}
 
-  void score(Step& step, const Pass& pass, const Loss& loss) const override {
-    linear_xent(step, states(step, pass), output_, loss, &output_bias_);
+  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
+    linear_xent(tape, states(tape, pass), output_, loss, &output_bias_);
   }
 
-  Tensor predict(Step& step, const Pass& pass) const override {
-    return logits(step, states(step, pass), output_, &output_bias_);
+  Tensor predict(Tape& tape, const Pass& pass) const override {
+    return logits(tape, states(tape, pass), output_, &output_bias_);
   }
 
  private:
-  Value states(Step& step, const Pass& pass) const {
-    Value x = embed(step, pass.input, embedding_, {.tokens_only = true});  // [tokens, embedding_dim]
-    x = stack_.dropped(step, stack_.forward(step, x, pass).back());
-    if (pass.rows) x = take_rows(step, x, pass.rows);
-    return projection_ != nullptr ? linear(step, x, *projection_, nullptr) : x;
+  Value states(Tape& tape, const Pass& pass) const {
+    Value x = embed(tape, pass.input, embedding_, {.tokens_only = true});  // [tokens, embedding_dim]
+    x = stack_.dropped(tape, stack_.forward(tape, x, pass).back());
+    if (pass.rows) x = take_rows(tape, x, pass.rows);
+    return projection_ != nullptr ? linear(tape, x, *projection_, nullptr) : x;
   }
 
   Parameter& embedding_;

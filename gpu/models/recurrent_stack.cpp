@@ -19,20 +19,20 @@ RecurrentStack::RecurrentStack(const Scope& scope, int64_t input_dim, int64_t di
   }
 }
 
-Value RecurrentStack::dropped(Step& step, Value x) const {
-  const float rate = step.dropout_rate(config_.dropout);
-  return step.training() && rate > 0 ? dropout_add(step, {.x = x, .dropout = rate}) : x;
+Value RecurrentStack::dropped(Tape& tape, Value x) const {
+  const float rate = tape.dropout_rate(config_.dropout);
+  return tape.training() && rate > 0 ? dropout_add(tape, {.x = x, .dropout = rate}) : x;
 }
 
-std::vector<Value> RecurrentStack::forward(Step& step, Value x, const Pass& pass) const {
+std::vector<Value> RecurrentStack::forward(Tape& tape, Value x, const Pass& pass) const {
   const LstmOptions options{config_.is_elmo() ? 1.0F : 0.0F, config_.cell_clip, config_.projection_clip};
   std::vector<Value> outputs;
   for (const RecurrentWeights& layer : layers_) {
     const RecurrentState state = pass.states.empty() ? RecurrentState{} : pass.states[first_state_ + outputs.size()];
-    Value input = dropped(step, x);
-    x = config_.kind == ModelConfig::Kind::gru ? gru(step, input, layer, pass.timeline, state)
-                                               : lstm(step, input, layer, pass.timeline, state, options);
-    if (config_.skip_connections && !outputs.empty()) x = dropout_add(step, {.x = x, .base = input});
+    Value input = dropped(tape, x);
+    x = config_.kind == ModelConfig::Kind::gru ? gru(tape, input, layer, pass.timeline, state)
+                                               : lstm(tape, input, layer, pass.timeline, state, options);
+    if (config_.skip_connections && !outputs.empty()) x = dropout_add(tape, {.x = x, .base = input});
     outputs.push_back(x);
   }
   return outputs;

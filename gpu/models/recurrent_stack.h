@@ -12,8 +12,8 @@ class RecurrentStack {
   RecurrentStack(const Scope& scope, int64_t input_dim, int64_t direction = 0);
 
   /// Each layer's output.
-  std::vector<Value> forward(Step& step, Value x, const Pass& pass) const;
-  Value dropped(Step& step, Value x) const;
+  std::vector<Value> forward(Tape& tape, Value x, const Pass& pass) const;
+  Value dropped(Tape& tape, Value x) const;
 
  private:
   ModelConfig config_;

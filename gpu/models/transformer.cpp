@@ -24,10 +24,10 @@ class Layer {
                                           : std::nullopt),
         feed_forward_(scope / "feed_forward") {}
 
-  void forward(Step& step, Residual& x, const Context& context, const Memory& source) const {
-    self_attention_.forward(step, x, context);
-    if (cross_attention_) cross_attention_->forward(step, x, context.tokens.sequences, source);
-    feed_forward_.forward(step, x);
+  void forward(Tape& tape, Residual& x, const Context& context, const Memory& source) const {
+    self_attention_.forward(tape, x, context);
+    if (cross_attention_) cross_attention_->forward(tape, x, context.tokens.sequences, source);
+    feed_forward_.forward(tape, x);
   }
 
  private:
@@ -55,11 +55,11 @@ class Stack {
   }
 
   /// [tokens, dim]
-  Value forward(Step& step, const Tokens& tokens, const Memory& source = {}, const KeyCache* cache = nullptr) const {
-    const Context context{tokens, frequencies_.empty() ? Tensor{} : step.upload(frequencies_), cache};
-    Residual x(step, config_, embed(step, tokens, embedding_, embed_options_));
+  Value forward(Tape& tape, const Tokens& tokens, const Memory& source = {}, const KeyCache* cache = nullptr) const {
+    const Context context{tokens, frequencies_.empty() ? Tensor{} : tape.upload(frequencies_), cache};
+    Residual x(tape, config_, embed(tape, tokens, embedding_, embed_options_));
     for (const Layer& layer : layers_) {
-      layer.forward(step, x, context, source);
+      layer.forward(tape, x, context, source);
       x.release_all_but(source.states);
     }
     return x.finish(final_norm_ ? &*final_norm_ : nullptr);
@@ -93,18 +93,18 @@ class Transformer final : public Model {
     output_ = config.tie_embeddings ? embedding : table("output.weight", config.vocabulary);
   }
 
-  void score(Step& step, const Pass& pass, const Loss& loss) const override {
-    linear_xent(step, states(step, pass), *output_, loss);
+  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
+    linear_xent(tape, states(tape, pass), *output_, loss);
   }
 
-  Tensor predict(Step& step, const Pass& pass) const override { return logits(step, states(step, pass), *output_); }
+  Tensor predict(Tape& tape, const Pass& pass) const override { return logits(tape, states(tape, pass), *output_); }
 
  private:
-  Value states(Step& step, const Pass& pass) const {
+  Value states(Tape& tape, const Pass& pass) const {
     Memory source{.sequences = pass.source.sequences, .cache = pass.source_cache};
-    if (encoder_ && pass.source.ids) source.states = encoder_->forward(step, pass.source);
-    Value all = decoder_->forward(step, pass.input, source, pass.cache);
-    return pass.rows ? take_rows(step, all, pass.rows) : all;
+    if (encoder_ && pass.source.ids) source.states = encoder_->forward(tape, pass.source);
+    Value all = decoder_->forward(tape, pass.input, source, pass.cache);
+    return pass.rows ? take_rows(tape, all, pass.rows) : all;
   }
 
   std::optional<Stack> encoder_;

@@ -29,10 +29,10 @@ Columns columns_of(Value q, Value kv, const AttentionOptions& options) {
   return columns;
 }
 
-Value attend_to_cache(Step& step, Value q, const Columns& columns, const AttentionOptions& options) {
+Value attend_to_cache(Tape& tape, Value q, const Columns& columns, const AttentionOptions& options) {
   const Tensor& cached = options.cache->layers[options.layer];
-  Value out = step.result(q, columns.dim);
-  step.backend().cached_attention({.q = q->data.col_range(0, columns.dim),
+  Value out = tape.result(q, columns.dim);
+  tape.backend().cached_attention({.q = q->data.col_range(0, columns.dim),
                                    .k = cached.col_range(0, columns.kv_dim),
                                    .v = cached.col_range(columns.kv_dim, columns.kv_dim),
                                    .keys = options.cache->seen,
@@ -41,18 +41,18 @@ Value attend_to_cache(Step& step, Value q, const Columns& columns, const Attenti
   return out;
 }
 
-Value attend(Step& step, Value q, Value kv, const Columns& columns, const AttentionOptions& options) {
+Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const AttentionOptions& options) {
   expect_shape("attention: the key offsets", options.keys.offsets, 1, options.queries.offsets.cols);
   const int64_t dim = columns.dim;
   const int64_t head_dim = dim / options.heads;
   // The kernels want a head of keys for each head of queries.
-  Value repeated = columns.kv_dim == dim ? nullptr : step.result(kv, 2 * dim);
+  Value repeated = columns.kv_dim == dim ? nullptr : tape.result(kv, 2 * dim);
   if (repeated != nullptr) {
-    step.backend().repeat_heads({columns.keys_and_values(kv->data), repeated->data, head_dim});
+    tape.backend().repeat_heads({columns.keys_and_values(kv->data), repeated->data, head_dim});
   }
   const Tensor keys = repeated != nullptr ? repeated->data : columns.keys_and_values(kv->data);
 
-  Value out = step.result(q, dim);
+  Value out = tape.result(q, dim);
   const AttentionArgs args{.q = q->data.col_range(0, dim),
                            .k = keys.col_range(0, dim),
                            .v = keys.col_range(dim, dim),
@@ -60,54 +60,54 @@ Value attend(Step& step, Value q, Value kv, const Columns& columns, const Attent
                            .keys = options.keys,
                            .heads = options.heads,
                            .causal = options.causal,
-                           .dropout = step.dropout(options.dropout, q),
+                           .dropout = tape.dropout(options.dropout, q),
                            .out = out->data,
-                           .log_sum_exp = step.arena().take(DType::f32, 1, q->data.rows * options.heads)};
-  step.backend().attention(args);
+                           .log_sum_exp = tape.arena().take(DType::f32, 1, q->data.rows * options.heads)};
+  tape.backend().attention(args);
 
-  const auto backward = [=, &step] {
+  const auto backward = [=, &tape] {
     if (q->gradient || kv->gradient) throw std::logic_error("attention: another op uses its inputs");
-    const Tensor d_q = step.gradient_for(q).tensor;
-    const Tensor d_kv = columns.keys_and_values(step.gradient_for(kv).tensor);
-    const Tensor d_keys = repeated != nullptr ? step.gradient_for(repeated).tensor : d_kv;
-    step.backend().attention_backward({.forward = args,
+    const Tensor d_q = tape.gradient_for(q).tensor;
+    const Tensor d_kv = columns.keys_and_values(tape.gradient_for(kv).tensor);
+    const Tensor d_keys = repeated != nullptr ? tape.gradient_for(repeated).tensor : d_kv;
+    tape.backend().attention_backward({.forward = args,
                                        .d_out = out->gradient,
                                        .d_q = d_q.col_range(0, dim),
                                        .d_k = d_keys.col_range(0, dim),
                                        .d_v = d_keys.col_range(dim, dim)});
-    if (repeated != nullptr) step.backend().sum_heads({d_kv, d_keys, head_dim});
+    if (repeated != nullptr) tape.backend().sum_heads({d_kv, d_keys, head_dim});
   };
-  step.record("attention", {{}, repeated != nullptr ? std::vector{out, repeated} : std::vector{out}, backward});
+  tape.record("attention", {{}, repeated != nullptr ? std::vector{out, repeated} : std::vector{out}, backward});
   return out;
 }
 
 }  // namespace
 
-void rotate(Step& step, Value x, int64_t cols, const Tensor& positions, const Tensor& frequencies) {
+void rotate(Tape& tape, Value x, int64_t cols, const Tensor& positions, const Tensor& frequencies) {
   expect_shape("rotate: the positions", positions, 1, x->data.rows);
   if (cols > x->data.cols || cols % (2 * frequencies.cols) != 0) {
     throw std::invalid_argument(
         fmt::format("rotate: {} of {} channels are not whole heads of {}", cols, x->data.cols, 2 * frequencies.cols));
   }
-  step.backend().rotate({x->data.col_range(0, cols), positions, frequencies});
-  const auto backward = [=, &step] {
-    step.backend().rotate(
+  tape.backend().rotate({x->data.col_range(0, cols), positions, frequencies});
+  const auto backward = [=, &tape] {
+    tape.backend().rotate(
         {.x = x->gradient.col_range(0, cols), .positions = positions, .frequencies = frequencies, .reverse = true});
   };
-  step.record("rotate", {.backward = backward});
+  tape.record("rotate", {.backward = backward});
 }
 
-Value attention(Step& step, Value q, Value kv, const AttentionOptions& options) {
+Value attention(Tape& tape, Value q, Value kv, const AttentionOptions& options) {
   const Columns columns = columns_of(q, kv, options);
   const KeyCache* cache = options.cache;
   if (cache != nullptr && kv != nullptr) {
     expect_shape("attention: the new slots", cache->new_slots, 1, kv->data.rows);
-    step.backend().copy_rows(
+    tape.backend().copy_rows(
         {.from = columns.keys_and_values(kv->data), .to = cache->layers[options.layer], .to_rows = cache->new_slots});
   }
-  if (cache != nullptr && cache->seen.runs) return attend_to_cache(step, q, columns, options);
+  if (cache != nullptr && cache->seen.runs) return attend_to_cache(tape, q, columns, options);
   if (kv == nullptr) throw std::invalid_argument("attention: there are no keys, new or cached");
-  return attend(step, q, kv, columns, options);
+  return attend(tape, q, kv, columns, options);
 }
 
 }  // namespace flowtrain::gpu

@@ -16,8 +16,8 @@ constexpr int64_t table_copies = 64;
 
 class Convolution {
  public:
-  Convolution(Step& step, const PackedTokens& words, const CharCnn& network)
-      : step_(step), backend_(step.backend()), network_(network), dim_(network.table->cols) {
+  Convolution(Tape& tape, const PackedTokens& words, const CharCnn& network)
+      : tape_(tape), backend_(tape.backend()), network_(network), dim_(network.table->cols) {
     int64_t channels = 0;
     for (const CharCnn::Filter& filter : network.filters) {
       widest_ = std::max(widest_, filter.weight->cols / dim_);
@@ -34,13 +34,13 @@ class Convolution {
       }
       offsets_.push_back(offsets_.back() + static_cast<int32_t>(windows));
     }
-    characters_ = step.upload(characters);
+    characters_ = tape.upload(characters);
     for (size_t at = 0; at < characters.size(); ++at)
       characters[at] += static_cast<int32_t>(at % table_copies * network.table->rows);
-    if (step.training()) copied_characters_ = step.upload(characters);
-    device_offsets_ = step.upload(offsets_);
-    out_ = step.result(words.count(), channels, 0);
-    places_ = step.arena().take(DType::f32, words.count(), channels);
+    if (tape.training()) copied_characters_ = tape.upload(characters);
+    device_offsets_ = tape.upload(offsets_);
+    out_ = tape.result(words.count(), channels, 0);
+    places_ = tape.arena().take(DType::f32, words.count(), channels);
   }
 
   Value forward() const {
@@ -55,7 +55,7 @@ class Convolution {
         backend_.pool(args);
       });
     });
-    step_.arena().recycle(products);
+    tape_.arena().recycle(products);
     return out_;
   }
 
@@ -63,7 +63,7 @@ class Convolution {
     const Tensor products = room(backend_.compute_type(), most_channels_);
     const Tensor sums = room(DType::f32, widest_ * dim_);
     const int64_t table_size = network_.table->rows * dim_;
-    const Tensor d_copies = step_.arena().take(DType::f32, 1, table_copies * table_size);
+    const Tensor d_copies = tape_.arena().take(DType::f32, 1, table_copies * table_size);
     backend_.zero(d_copies);
     for_each_chunk([&](Share words, const Tensor& windows) {
       const Tensor d_windows = sums.slice(0, windows.rows, windows.cols);
@@ -73,11 +73,11 @@ class Convolution {
         const Tensor d_out = out_->gradient.row_range(words.first, args.out.rows).col_range(channel, weight.rows);
         const Tensor d_products = products.slice(0, windows.rows, weight.rows);
         backend_.pool_backward({args, d_out, d_products});
-        backend_.bias_activation_backward({.d_out = d_out, .d_bias = Step::gradient_for(*filter.bias)});
+        backend_.bias_activation_backward({.d_out = d_out, .d_bias = Tape::gradient_for(*filter.bias)});
         backend_.matmul({.a = d_products,
                          .transpose_a = true,
                          .b = windows.col_range(0, weight.cols),
-                         .out = Step::gradient_for(weight)});
+                         .out = Tape::gradient_for(weight)});
         backend_.matmul({.a = d_products, .b = weight.weight, .out = {d_windows.col_range(0, weight.cols), true}});
       });
       const Tensor ids = copied_characters_.col_range(offsets_[words.first] * widest_, windows.rows * widest_);
@@ -85,16 +85,16 @@ class Convolution {
                                .d_out = sums.slice(0, ids.cols, dim_),
                                .d_table = d_copies.slice(0, table_copies * network_.table->rows, dim_)});
     });
-    const Gradient d_table = Step::gradient_for(*network_.table);
+    const Gradient d_table = Tape::gradient_for(*network_.table);
     backend_.bias_activation_backward({.d_out = d_copies.slice(0, table_copies, table_size),
                                        .d_bias = {d_table.tensor.slice(0, 1, table_size), d_table.add}});
-    for (const Tensor& tensor : {products, sums, d_copies}) step_.arena().recycle(tensor);
+    for (const Tensor& tensor : {products, sums, d_copies}) tape_.arena().recycle(tensor);
   }
 
  private:
   /// For a chunk's windows, with so many columns each.
   Tensor room(DType type, int64_t cols) const {
-    return step_.arena().take(type, 1, std::min<int64_t>(offsets_.back(), most_windows) * cols);
+    return tape_.arena().take(type, 1, std::min<int64_t>(offsets_.back(), most_windows) * cols);
   }
 
   /// Calls `visit` with some words, and the vectors of their windows' characters, a window to a row.
@@ -109,7 +109,7 @@ class Convolution {
           {.from = network_.table->weight, .from_rows = characters, .to = vectors.slice(0, characters.cols, dim_)});
       visit(words, vectors.slice(0, windows, widest_ * dim_));
     }
-    step_.arena().recycle(vectors);
+    tape_.arena().recycle(vectors);
   }
 
   /// Calls `visit` with each filter, its first channel, and how to pool it for these words.
@@ -130,7 +130,7 @@ class Convolution {
     }
   }
 
-  Step& step_;
+  Tape& tape_;
   Backend& backend_;
   CharCnn network_;
   int64_t dim_;
@@ -146,13 +146,13 @@ class Convolution {
 
 }  // namespace
 
-Value char_cnn(Step& step, const PackedTokens& words, const CharCnn& network) {
-  const auto convolution = std::make_shared<Convolution>(step, words, network);
+Value char_cnn(Tape& tape, const PackedTokens& words, const CharCnn& network) {
+  const auto convolution = std::make_shared<Convolution>(tape, words, network);
   Value out = convolution->forward();
   std::vector parameters{network.table};
   for (const CharCnn::Filter& filter : network.filters)
     parameters.insert(parameters.end(), {filter.weight, filter.bias});
-  step.record("char_cnn", {parameters, {out}, [convolution] { convolution->backward(); }});
+  tape.record("char_cnn", {parameters, {out}, [convolution] { convolution->backward(); }});
   return out;
 }
 

@@ -6,14 +6,14 @@
 namespace flowtrain::gpu {
 namespace {
 
-void scatter(Step& step, const Tensor& ids, Value out, float scale, Parameter& table) {
-  step.backend().embed_backward(
-      {.ids = ids, .d_out = out->gradient, .scale = scale, .d_table = step.gradient_to_add_to(table)});
+void scatter(Tape& tape, const Tensor& ids, Value out, float scale, Parameter& table) {
+  tape.backend().embed_backward(
+      {.ids = ids, .d_out = out->gradient, .scale = scale, .d_table = tape.gradient_to_add_to(table)});
 }
 
 }  // namespace
 
-Tokens upload_tokens(Step& step, std::span<const int32_t> ids, const PackedTokens& side, Share share) {
+Tokens upload_tokens(Tape& tape, std::span<const int32_t> ids, const PackedTokens& side, Share share) {
   std::vector<int32_t> offsets{0};
   std::vector<int32_t> positions;
   positions.reserve(ids.size());
@@ -23,13 +23,13 @@ Tokens upload_tokens(Step& step, std::span<const int32_t> ids, const PackedToken
     offsets.push_back(static_cast<int32_t>(positions.size()));
     longest = std::max(longest, side.length(sequence));
   }
-  return {.ids = step.upload(ids),
-          .positions = step.upload(positions),
-          .sequences = {step.upload(offsets), longest},
+  return {.ids = tape.upload(ids),
+          .positions = tape.upload(positions),
+          .sequences = {tape.upload(offsets), longest},
           .first_row = side.offsets[share.first]};
 }
 
-Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptions& options) {
+Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptions& options) {
   Parameter* positions = options.positions;
   if (positions != nullptr) {
     if (tokens.sequences.longest > positions->rows) {
@@ -39,11 +39,11 @@ Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptio
     expect_shape("embed: the position table", positions->weight, positions->rows, table.cols);
   }
 
-  Value out = step.result(tokens.ids.cols, table.cols, tokens.first_row);
+  Value out = tape.result(tokens.ids.cols, table.cols, tokens.first_row);
   if (options.tokens_only) {
-    step.backend().copy_rows({.from = table.weight, .from_rows = tokens.ids, .to = out->data});
+    tape.backend().copy_rows({.from = table.weight, .from_rows = tokens.ids, .to = out->data});
   } else {
-    step.backend().embed({.ids = tokens.ids,
+    tape.backend().embed({.ids = tokens.ids,
                           .table = table.weight,
                           .scale = options.scale,
                           .positions = tokens.positions,
@@ -52,43 +52,43 @@ Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptio
                           .out = out->data});
   }
 
-  const auto backward = [=, &step, &table] {
-    scatter(step, tokens.ids, out, options.tokens_only ? 1 : options.scale, table);
-    if (positions != nullptr) scatter(step, tokens.positions, out, 1, *positions);
+  const auto backward = [=, &tape, &table] {
+    scatter(tape, tokens.ids, out, options.tokens_only ? 1 : options.scale, table);
+    if (positions != nullptr) scatter(tape, tokens.positions, out, 1, *positions);
   };
-  step.record("embed", {{&table, positions}, {out}, backward});
+  tape.record("embed", {{&table, positions}, {out}, backward});
   return out;
 }
 
-Value take_rows(Step& step, Value x, const Tensor& rows) {
-  Value out = step.result(rows.cols, x->data.cols, x->first_row);
-  step.backend().copy_rows({.from = x->data, .from_rows = rows, .to = out->data});
+Value take_rows(Tape& tape, Value x, const Tensor& rows) {
+  Value out = tape.result(rows.cols, x->data.cols, x->first_row);
+  tape.backend().copy_rows({.from = x->data, .from_rows = rows, .to = out->data});
 
-  const auto backward = [=, &step] {
-    const Gradient d_x = step.gradient_for(x);
+  const auto backward = [=, &tape] {
+    const Gradient d_x = tape.gradient_for(x);
     if (d_x.add) throw std::logic_error("take_rows: another op uses its input");
-    step.backend().zero(d_x.tensor);
-    step.backend().copy_rows({.from = out->gradient, .to = d_x.tensor, .to_rows = rows});
+    tape.backend().zero(d_x.tensor);
+    tape.backend().copy_rows({.from = out->gradient, .to = d_x.tensor, .to_rows = rows});
   };
-  step.record("take_rows", {{}, {out}, backward});
+  tape.record("take_rows", {{}, {out}, backward});
   return out;
 }
 
-Value look_up(Step& step, Value x, const Tokens& rows) {
-  Value out = step.result(rows.ids.cols, x->data.cols, rows.first_row);
-  step.backend().copy_rows({.from = x->data, .from_rows = rows.ids, .to = out->data});
+Value look_up(Tape& tape, Value x, const Tokens& rows) {
+  Value out = tape.result(rows.ids.cols, x->data.cols, rows.first_row);
+  tape.backend().copy_rows({.from = x->data, .from_rows = rows.ids, .to = out->data});
 
-  const auto backward = [=, &step] {
-    Backend& backend = step.backend();
-    const Tensor sums = step.arena().take(DType::f32, x->data.rows, x->data.cols);
+  const auto backward = [=, &tape] {
+    Backend& backend = tape.backend();
+    const Tensor sums = tape.arena().take(DType::f32, x->data.rows, x->data.cols);
     backend.zero(sums);
     backend.embed_backward({.ids = rows.ids, .d_out = out->gradient, .d_table = sums});
-    const Gradient d_x = step.gradient_for(x);
-    const Tensor converted = d_x.add ? step.arena().take(x->data.type, sums.rows, sums.cols) : d_x.tensor;
+    const Gradient d_x = tape.gradient_for(x);
+    const Tensor converted = d_x.add ? tape.arena().take(x->data.type, sums.rows, sums.cols) : d_x.tensor;
     backend.convert(converted, sums);
     if (d_x.add) backend.dropout_add({.x = converted, .base = d_x.tensor, .out = d_x.tensor});
   };
-  step.record("look_up", {{}, {out}, backward});
+  tape.record("look_up", {{}, {out}, backward});
   return out;
 }
 

@@ -5,12 +5,12 @@
 
 namespace flowtrain::gpu {
 
-void linear_xent(Step& step, Value x, Parameter& weight, const Loss& loss, Parameter* bias) {
+void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Parameter* bias) {
   const int64_t rows = x->data.rows;
   expect_shape("linear_xent: the input", x->data, rows, weight.cols);
   expect_shape("linear_xent: the targets", loss.targets, 1, rows);
 
-  Backend& backend = step.backend();
+  Backend& backend = tape.backend();
   // The padding's weights are zeros, so its logits are too, and already hold their own gradient.
   const int64_t columns = backend.logit_columns(weight.rows);
   const Tensor table = weight.weight.row_range(0, columns);
@@ -18,8 +18,8 @@ void linear_xent(Step& step, Value x, Parameter& weight, const Loss& loss, Param
 
   const int64_t most = backend.logit_rows(weight.rows);
   const int64_t chunk_rows = even_piece(rows, most);
-  const Tensor chunk = step.arena().take(backend.compute_type(), std::min(rows, most), columns);
-  const Gradient d_x = step.training() ? step.gradient_for(x) : Gradient{};
+  const Tensor chunk = tape.arena().take(backend.compute_type(), std::min(rows, most), columns);
+  const Gradient d_x = tape.training() ? tape.gradient_for(x) : Gradient{};
 
   for (int64_t first = 0; first < rows; first += chunk_rows) {
     const int64_t count = std::min(chunk_rows, rows - first);
@@ -29,23 +29,23 @@ void linear_xent(Step& step, Value x, Parameter& weight, const Loss& loss, Param
     backend.xent({.logits = logits.col_range(0, weight.rows),
                   .targets = loss.targets.col_range(first, count),
                   .smoothing = loss.smoothing,
-                  .gradient_scale = step.training() ? loss.scale : 0,
+                  .gradient_scale = tape.training() ? loss.scale : 0,
                   .totals = loss.totals,
                   .row_losses = loss.row_losses ? loss.row_losses.col_range(first, count) : Tensor{}});
-    if (!step.training()) continue;
-    step.lap("linear_xent", Phase::forward);
+    if (!tape.training()) continue;
+    tape.lap("linear_xent", Phase::forward);
     if (bias != nullptr) {
-      const Gradient d_bias = Step::gradient_for(*bias);
+      const Gradient d_bias = Tape::gradient_for(*bias);
       backend.bias_activation_backward({.d_out = logits, .d_bias = {d_bias.tensor.col_range(0, columns), d_bias.add}});
     }
     backend.matmul({.a = logits, .b = table, .out = {d_x.tensor.row_range(first, count), d_x.add}});
-    const Gradient d_table = Step::gradient_for(weight);
+    const Gradient d_table = Tape::gradient_for(weight);
     backend.matmul(
         {.a = logits, .transpose_a = true, .b = input, .out = {d_table.tensor.row_range(0, columns), d_table.add}});
-    step.lap("linear_xent", Phase::backward);
+    tape.lap("linear_xent", Phase::backward);
   }
-  step.arena().recycle(chunk);
-  step.record("linear_xent", {.parameters = {&weight, bias}});
+  tape.arena().recycle(chunk);
+  tape.record("linear_xent", {.parameters = {&weight, bias}});
 }
 
 }  // namespace flowtrain::gpu

@@ -17,7 +17,7 @@ struct Tokens {
 };
 
 /// Uploads `ids`, which divide into sequences as that share of `side` does.
-Tokens upload_tokens(Step& step, std::span<const int32_t> ids, const PackedTokens& side, Share share);
+Tokens upload_tokens(Tape& tape, std::span<const int32_t> ids, const PackedTokens& side, Share share);
 
 struct EmbedOptions {
   float scale = 1;                 ///< For the token's vector, not its position's.
@@ -25,18 +25,18 @@ struct EmbedOptions {
   bool tokens_only = false;        ///< Leaves out the positions and the scale.
 };
 /// [rows, dim], from `table`: [vocabulary, dim].
-Value embed(Step& step, const Tokens& tokens, Parameter& table, const EmbedOptions& options);
+Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptions& options);
 
 /// Those rows of `x`, from an i32 [1, count] with none twice. No other op may use `x`.
-Value take_rows(Step& step, Value x, const Tensor& rows);
+Value take_rows(Tape& tape, Value x, const Tensor& rows);
 /// The same, where a row may come many times, and other ops may use `x`.
-Value look_up(Step& step, Value x, const Tokens& rows);
+Value look_up(Tape& tape, Value x, const Tokens& rows);
 
 /// activation(x · weightᵀ + bias), with `weight`: [out, in]. The bias is optional.
 /// SwiGLU gives out / 2 columns: the first half of the product gates the second.
-Value linear(Step& step, Value x, Parameter& weight, Parameter* bias, Activation activation = Activation::none);
+Value linear(Tape& tape, Value x, Parameter& weight, Parameter* bias, Activation activation = Activation::none);
 /// x · weightᵀ + bias, in f32 on every device. It has no backward.
-Tensor logits(Step& step, Value x, const Parameter& weight, const Parameter* bias = nullptr);
+Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias = nullptr);
 
 /// What `dropout_add` and `add_norm` compute first: base + dropout(x).
 struct Sum {
@@ -44,18 +44,18 @@ struct Sum {
   Value base = nullptr;  ///< Optional.
   float dropout = 0;
 };
-Value dropout_add(Step& step, const Sum& sum);
+Value dropout_add(Tape& tape, const Sum& sum);
 
 struct Normed {
   Value sum = nullptr;  ///< May go unused.
   Value normed = nullptr;
 };
 /// The sum, and its layer norm; or, without a bias, its RMS norm.
-Normed add_norm(Step& step, const Sum& sum, Parameter& gain, Parameter* bias, float epsilon);
+Normed add_norm(Tape& tape, const Sum& sum, Parameter& gain, Parameter* bias, float epsilon);
 
 /// Gives the first `cols` columns of `x` their rotary positions, in place, as RotateArgs defines them.
 /// No earlier op may use `x`, or need its values for its backward.
-void rotate(Step& step, Value x, int64_t cols, const Tensor& positions, const Tensor& frequencies);
+void rotate(Tape& tape, Value x, int64_t cols, const Tensor& positions, const Tensor& frequencies);
 
 /// Where a search keeps the keys and values of one kind of attention, and what the current pass does with them.
 struct KeyCache {
@@ -76,7 +76,7 @@ struct AttentionOptions {
 };
 /// `q` is [query rows, dim] and `kv` is [key rows, 2 * key channels]; or both are one value with all those columns.
 /// No other op may use them. `kv` is null where the cache has all the keys.
-Value attention(Step& step, Value q, Value kv, const AttentionOptions& options);
+Value attention(Tape& tape, Value q, Value kv, const AttentionOptions& options);
 
 struct Loss {
   Tensor targets;  ///< i32 [1, rows]
@@ -87,6 +87,6 @@ struct Loss {
 };
 /// The cross-entropy of softmax(x · weightᵀ + bias). It holds only a chunk of the logits at a time, so it makes its
 /// gradients at once, and no later op may use `x`.
-void linear_xent(Step& step, Value x, Parameter& weight, const Loss& loss, Parameter* bias = nullptr);
+void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Parameter* bias = nullptr);
 
 }  // namespace flowtrain::gpu

@@ -12,8 +12,8 @@ namespace {
 /// What an LSTM and a GRU share: the moves into the order of time and back, and the products over all of time.
 class Unrolled {
  public:
-  Unrolled(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state)
-      : step_(step), backend_(step.backend()), x_(x), weights_(weights), time_(timeline), state_(state) {
+  Unrolled(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state)
+      : tape_(tape), backend_(tape.backend()), x_(x), weights_(weights), time_(timeline), state_(state) {
     expect_shape("a recurrent layer: the input", x->data, timeline.rows(), weights.input->cols);
     input_ = in_time(x->data);
     gates_ = take(time_.rows(), weights.input->rows);
@@ -26,20 +26,20 @@ class Unrolled {
   virtual ~Unrolled() = default;
 
   static Value run(std::string_view op, const std::shared_ptr<Unrolled>& layer) {
-    Step& step = layer->step_;
+    Tape& tape = layer->tape_;
     const RecurrentWeights& weights = layer->weights_;
     layer->forward();
     layer->keep(layer->hidden_, layer->state_.hidden);
-    Value out = step.result(layer->x_, layer->hidden_.cols);
-    step.backend().copy_rows(
+    Value out = tape.result(layer->x_, layer->hidden_.cols);
+    tape.backend().copy_rows(
         {.from = layer->time_.timed(layer->hidden_), .to = out->data, .to_rows = layer->time_.order});
-    if (!step.training()) layer->release();
+    if (!tape.training()) layer->release();
     const auto backward = [=] {
       layer->backward(layer->in_time(out->gradient));
       layer->back_to_input();
       layer->release();
     };
-    step.record(op, {{weights.input, weights.bias, weights.recurrent, weights.recurrent_bias, weights.projection},
+    tape.record(op, {{weights.input, weights.bias, weights.recurrent, weights.recurrent_bias, weights.projection},
                      {out},
                      backward});
     return out;
@@ -52,7 +52,7 @@ class Unrolled {
   virtual void backward(const Tensor& d_hidden) = 0;
 
   Tensor take(DType type, int64_t rows, int64_t cols) {
-    return taken_.emplace_back(step_.arena().take(type, rows, cols));
+    return taken_.emplace_back(tape_.arena().take(type, rows, cols));
   }
   Tensor take(int64_t rows, int64_t cols) { return take(backend_.compute_type(), rows, cols); }
 
@@ -93,8 +93,8 @@ class Unrolled {
 
   /// The gradients of a matrix and its bias, from that of their product with `input`.
   void back_to_weights(const Tensor& d_product, const Tensor& input, Parameter& matrix, Parameter* bias) {
-    if (bias != nullptr) backend_.bias_activation_backward({.d_out = d_product, .d_bias = Step::gradient_for(*bias)});
-    backend_.matmul({.a = d_product, .transpose_a = true, .b = input, .out = Step::gradient_for(matrix)});
+    if (bias != nullptr) backend_.bias_activation_backward({.d_out = d_product, .d_bias = Tape::gradient_for(*bias)});
+    backend_.matmul({.a = d_product, .transpose_a = true, .b = input, .out = Tape::gradient_for(matrix)});
   }
 
   /// What each row started from.
@@ -111,7 +111,7 @@ class Unrolled {
   }
 
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
-  Step& step_;
+  Tape& tape_;
   Backend& backend_;
   Value x_;
   RecurrentWeights weights_;
@@ -130,14 +130,14 @@ class Unrolled {
 
   void back_to_input() {
     back_to_weights(gates_, input_, *weights_.input, weights_.bias);
-    const Gradient d_x = step_.gradient_for(x_);
+    const Gradient d_x = tape_.gradient_for(x_);
     if (d_x.add) backend_.copy_rows({.from = d_x.tensor, .from_rows = time_.order, .to = input_});
     backend_.matmul({.a = gates_, .b = weights_.input->weight, .out = {input_, d_x.add}});
     backend_.copy_rows({.from = input_, .to = d_x.tensor, .to_rows = time_.order});
   }
 
   void release() {
-    for (const Tensor& tensor : taken_) step_.arena().recycle(tensor);
+    for (const Tensor& tensor : taken_) tape_.arena().recycle(tensor);
   }
 
   std::vector<Tensor> taken_;
@@ -146,9 +146,9 @@ class Unrolled {
 
 class Lstm final : public Unrolled {
  public:
-  Lstm(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
+  Lstm(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
        const LstmOptions& options)
-      : Unrolled(step, x, weights, timeline, state),
+      : Unrolled(tape, x, weights, timeline, state),
         options_(options),
         cell_(history(DType::f32, gates_.cols / 4, state.cell)),
         unprojected_(weights.projection != nullptr ? take(timeline.rows(), cell_.cols) : timeline.timed(hidden_)) {
@@ -244,13 +244,13 @@ class Gru final : public Unrolled {
 
 }  // namespace
 
-Value lstm(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
+Value lstm(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
            const LstmOptions& options) {
-  return Unrolled::run("lstm", std::make_shared<Lstm>(step, x, weights, timeline, state, options));
+  return Unrolled::run("lstm", std::make_shared<Lstm>(tape, x, weights, timeline, state, options));
 }
 
-Value gru(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state) {
-  return Unrolled::run("gru", std::make_shared<Gru>(step, x, weights, timeline, state));
+Value gru(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state) {
+  return Unrolled::run("gru", std::make_shared<Gru>(tape, x, weights, timeline, state));
 }
 
 }  // namespace flowtrain::gpu

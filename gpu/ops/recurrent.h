@@ -25,7 +25,7 @@ class Timeline {
  public:
   Timeline() = default;
   /// `offsets` divide the rows into sequences, and need not start at 0.
-  Timeline(Step& step, std::span<const int32_t> offsets, const Slots& slots = {});
+  Timeline(Tape& tape, std::span<const int32_t> offsets, const Slots& slots = {});
 
   int64_t steps() const { return std::ssize(starts_) - 1; }
   int64_t sequences() const { return starts_[1]; }
@@ -70,8 +70,8 @@ struct LstmOptions {
 };
 
 // One layer, along each sequence. No gradient goes back into `state`, which may be left out if no slot is named.
-Value lstm(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
+Value lstm(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
            const LstmOptions& options);
-Value gru(Step& step, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state);
+Value gru(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state);
 
 }  // namespace flowtrain::gpu

@@ -11,10 +11,10 @@ namespace {
 /// A dense vector, with an element to a row.
 Tensor as_column(const Tensor& vector) { return vector.slice(0, vector.cols, 1); }
 
-Tensor corrections_of(Step& step, std::span<const int32_t> tokens, const Negatives& negatives) {
+Tensor corrections_of(Tape& tape, std::span<const int32_t> tokens, const Negatives& negatives) {
   std::vector<float> corrections(tokens.size());
   std::ranges::transform(tokens, corrections.begin(), [&](int32_t token) { return negatives.correction(token); });
-  return step.upload(corrections);
+  return tape.upload(corrections);
 }
 
 }  // namespace
@@ -42,25 +42,25 @@ float Negatives::correction(int32_t token) const {
   return static_cast<float>(std::log(-std::expm1(draws_ * std::log1p(-probability))));
 }
 
-void sampled_xent(Step& step, Value x, Parameter& weight, Parameter& bias, const Loss& loss,
+void sampled_xent(Tape& tape, Value x, Parameter& weight, Parameter& bias, const Loss& loss,
                   std::span<const int32_t> targets, const Negatives& negatives) {
   const int64_t rows = x->data.rows;
   const int64_t dim = weight.cols;
   expect_shape("sampled_xent: the input", x->data, std::ssize(targets), dim);
 
-  Backend& backend = step.backend();
-  Arena& arena = step.arena();
+  Backend& backend = tape.backend();
+  Arena& arena = tape.arena();
   const DType type = backend.compute_type();
-  const Tensor ids = step.upload(negatives.tokens());
+  const Tensor ids = tape.upload(negatives.tokens());
   const Tensor table = arena.take(type, ids.cols, dim);
   const Tensor biases = arena.take(type, 1, ids.cols);
   backend.copy_rows({.from = weight.weight, .from_rows = ids, .to = table});
   backend.copy_rows({.from = as_column(bias.weight), .from_rows = ids, .to = as_column(biases)});
   std::vector<int32_t> places(targets.size());
   std::ranges::transform(targets, places.begin(), [&](int32_t token) { return negatives.place_of(token); });
-  const Tensor hits = step.upload(places);
-  const Tensor corrections = corrections_of(step, negatives.tokens(), negatives);
-  const Tensor target_corrections = corrections_of(step, targets, negatives);
+  const Tensor hits = tape.upload(places);
+  const Tensor corrections = corrections_of(tape, negatives.tokens(), negatives);
+  const Tensor target_corrections = corrections_of(tape, targets, negatives);
 
   const int64_t most = backend.logit_rows(ids.cols);
   const int64_t chunk_rows = even_piece(rows, most);
@@ -69,7 +69,7 @@ void sampled_xent(Step& step, Value x, Parameter& weight, Parameter& bias, const
   const Tensor d_biases = arena.take(DType::f32, 1, ids.cols);
   const Tensor d_target_rows = arena.take(type, rows, dim);
   const Tensor d_target_bias = arena.take(DType::f32, 1, rows);
-  const Gradient d_x = step.gradient_for(x);
+  const Gradient d_x = tape.gradient_for(x);
   for (int64_t first = 0; first < rows; first += chunk_rows) {
     const int64_t count = std::min(chunk_rows, rows - first);
     const Tensor input = x->data.row_range(first, count);
@@ -89,21 +89,21 @@ void sampled_xent(Step& step, Value x, Parameter& weight, Parameter& bias, const
                           .d_target_rows = d_target_rows.row_range(first, count),
                           .d_target_bias = d_target_bias.col_range(first, count),
                           .totals = loss.totals});
-    step.lap("sampled_xent", Phase::forward);
+    tape.lap("sampled_xent", Phase::forward);
     backend.matmul({.a = logits, .b = table, .out = {d_input, true}});
     backend.matmul({.a = logits, .transpose_a = true, .b = input, .out = {d_table, first > 0}});
     backend.bias_activation_backward({.d_out = logits, .d_bias = {d_biases, first > 0}});
-    step.lap("sampled_xent", Phase::backward);
+    tape.lap("sampled_xent", Phase::backward);
   }
 
-  const Tensor d_weight = step.gradient_to_add_to(weight);
-  const Tensor d_bias = as_column(step.gradient_to_add_to(bias));
+  const Tensor d_weight = tape.gradient_to_add_to(weight);
+  const Tensor d_bias = as_column(tape.gradient_to_add_to(bias));
   backend.embed_backward({.ids = ids, .d_out = d_table, .d_table = d_weight});
   backend.embed_backward({.ids = loss.targets, .d_out = d_target_rows, .d_table = d_weight});
   backend.embed_backward({.ids = ids, .d_out = as_column(d_biases), .d_table = d_bias});
   backend.embed_backward({.ids = loss.targets, .d_out = as_column(d_target_bias), .d_table = d_bias});
   for (const Tensor& tensor : {table, chunk, d_table, d_target_rows}) arena.recycle(tensor);
-  step.record("sampled_xent", {.parameters = {&weight, &bias}});
+  tape.record("sampled_xent", {.parameters = {&weight, &bias}});
 }
 
 }  // namespace flowtrain::gpu

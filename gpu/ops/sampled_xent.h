@@ -28,7 +28,7 @@ class Negatives {
 
 /// As `linear_xent`, over each row's target and the negatives. For training only. `targets` are the loss's, on the
 /// host.
-void sampled_xent(Step& step, Value x, Parameter& weight, Parameter& bias, const Loss& loss,
+void sampled_xent(Tape& tape, Value x, Parameter& weight, Parameter& bias, const Loss& loss,
                   std::span<const int32_t> targets, const Negatives& negatives);
 
 }  // namespace flowtrain::gpu

@@ -20,9 +20,9 @@ struct CharCnn {
 };
 
 /// [words, all the filters' counts]: activation(bias + each filter's largest response along the word).
-Value char_cnn(Step& step, const PackedTokens& words, const CharCnn& network);
+Value char_cnn(Tape& tape, const PackedTokens& words, const CharCnn& network);
 
 /// As GateArgs. No other op may use `open` or `transformed`.
-Value gate(Step& step, Value open, Value transformed, Value x);
+Value gate(Tape& tape, Value open, Value transformed, Value x);
 
 }  // namespace flowtrain::gpu

@@ -5,7 +5,7 @@
 
 namespace flowtrain::gpu {
 
-Timeline::Timeline(Step& step, std::span<const int32_t> offsets, const Slots& slots) : starts_{0} {
+Timeline::Timeline(Tape& tape, std::span<const int32_t> offsets, const Slots& slots) : starts_{0} {
   const auto count = static_cast<int32_t>(offsets.size() - 1);
   const auto length = [&](int32_t sequence) { return offsets[sequence + 1] - offsets[sequence]; };
   std::vector<int32_t> ranking(count);
@@ -28,13 +28,13 @@ Timeline::Timeline(Step& step, std::span<const int32_t> offsets, const Slots& sl
     if (given.empty()) return Tensor{};
     std::vector<int32_t> sorted(count);
     std::ranges::transform(ranking, sorted.begin(), [&](int32_t sequence) { return given[sequence]; });
-    return step.upload(sorted);
+    return tape.upload(sorted);
   };
-  order = step.upload(rows);
-  if (length(ranking.front()) != length(ranking.back())) previous = step.upload(previous_rows);
+  order = tape.upload(rows);
+  if (length(ranking.front()) != length(ranking.back())) previous = tape.upload(previous_rows);
   from = ranked(slots.from);
   to = ranked(slots.to);
-  if (to) last = step.upload(newest);
+  if (to) last = tape.upload(newest);
 }
 
 }  // namespace flowtrain::gpu

@@ -25,13 +25,13 @@ Optimizer::Optimizer(Backend& backend, Parameters& parameters, const OptimizerCo
       status_(backend, DType::f64, sizeof(UpdateStatus) / sizeof(double)) {
   const int64_t size = parameters.masters().cols;
   for (const std::string& prefix : state_prefixes(config.kind)) {
-    states_.push_back({prefix, Buffer(backend, DType::f32, size)});
+    states_.push_back({prefix, DeviceBuffer(backend, DType::f32, size)});
   }
   if (config.kind == Kind::adagrad) {
     const std::vector<float> sums(size, static_cast<float>(config.initial_accumulator));
     backend.upload(states_[0].values.tensor(), sums.data());
   }
-  if (config.ema > 0) average_ = Buffer(backend, DType::f32, size);
+  if (config.ema > 0) average_ = DeviceBuffer(backend, DType::f32, size);
   restart_average();
 }
 

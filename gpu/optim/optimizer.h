@@ -31,7 +31,7 @@ class Optimizer {
   /// A number for each weight, which a snapshot holds under this prefix.
   struct State {
     std::string prefix;
-    Buffer values;
+    DeviceBuffer values;
   };
 
   void update_range(int64_t first, int64_t count, double rate, double weight_decay);
@@ -39,9 +39,9 @@ class Optimizer {
   Backend& backend_;
   Parameters& parameters_;
   OptimizerConfig config_;
-  Buffer status_;
+  DeviceBuffer status_;
   std::vector<State> states_;
-  Buffer average_;
+  DeviceBuffer average_;
 };
 
 }  // namespace flowtrain::gpu

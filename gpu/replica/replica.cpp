@@ -68,7 +68,7 @@ bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
   const TokenBatch worst = worst_batch(options_.model, tokens, length);
   bool fits = true;
   try {
-    run_pass(worst, {0, worst.target.count()}, options_.trains ? training(0, {}) : Manner{});
+    run_pass(worst, {0, worst.target.count()}, options_.trains ? training(0, {}) : PassOptions{});
     arena_.reset();
     micro_tokens_ = tokens;
   } catch (const OutOfMemory&) {
@@ -79,22 +79,23 @@ bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
   return fits;
 }
 
-Replica::Manner Replica::training(int64_t step, std::optional<float> dropout) const {
-  Manner manner{{.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout}};
+Replica::PassOptions Replica::training(int64_t step, std::optional<float> dropout) const {
+  PassOptions pass_options{
+      {.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout}};
   const ModelConfig& model = options_.model;
   if (model.negatives > 0) {
-    manner.negatives =
+    pass_options.negatives =
         std::make_shared<Negatives>(model.negatives, model.vocabulary, Random(options_.seed, "negatives").fork(step));
   }
-  return manner;
+  return pass_options;
 }
 
 void Replica::accumulate(const TokenBatch& batch, Share share, int64_t step, std::optional<float> dropout) {
-  Manner manner = training(step, dropout);
-  manner.step.stopwatch = &stopwatch_;
+  PassOptions pass_options = training(step, dropout);
+  pass_options.tape.stopwatch = &stopwatch_;
   if (!std::exchange(in_step_, true)) stopwatch_.begin_step();
   attention_flops_ += attention_flops(options_.model, batch, share);
-  run_passes(batch, share, manner);
+  run_passes(batch, share, pass_options);
 }
 
 std::function<StepOutcome()> Replica::update(double rate) {
@@ -102,7 +103,7 @@ std::function<StepOutcome()> Replica::update(double rate) {
   if (buckets_) {
     parameters_.complete_gradients();
     buckets_->finish(totals_.tensor());
-    stopwatch_.lap("exchange", Phase::exchange);
+    stopwatch_.lap("exchange", Phase::all_reduce);
   }
   optimizer_->update(rate);
   stopwatch_.lap("optimizer", Phase::optimizer);
@@ -129,9 +130,9 @@ std::vector<double> Replica::log_probabilities(const TokenBatch& batch) {
 
 std::vector<std::vector<float>> Replica::embed(const PackedTokens& sentences, const Lexicon& words, bool carry_state) {
   choose_weights(false);
-  Step step(*backend_, arena_, {});
-  const Pass pass = pass_to_embed(step, options_.model, sentences, words, carry_state ? &held_out_carried_ : nullptr);
-  const std::vector<Value> outputs = model_->layer_outputs(step, pass);
+  Tape tape(*backend_, arena_, {});
+  const Pass pass = pass_to_embed(tape, options_.model, sentences, words, carry_state ? &held_out_carried_ : nullptr);
+  const std::vector<Value> outputs = model_->layer_outputs(tape, pass);
   const int64_t layers = std::ssize(outputs) / 2;
   const int64_t dim = options_.model.output_dim();
   std::vector<std::vector<float>> vectors(sentences.count());
@@ -173,9 +174,9 @@ std::function<LossTotals()> Replica::end_step() {
   };
 }
 
-void Replica::run_passes(const TokenBatch& batch, Share share, const Manner& manner) {
+void Replica::run_passes(const TokenBatch& batch, Share share, const PassOptions& pass_options) {
   // Even with no share of its own, a device takes part in saving the lanes.
-  if (batch.lanes > 0 && manner.step.training) carried_.states(batch.lanes);
+  if (batch.lanes > 0 && pass_options.tape.training) carried_.states(batch.lanes);
   const auto size = [&](Share part) { return tokens_in(batch, part); };
   while (share.first < share.last) {
     // Aim at even passes: a sliver at the end would run its matrix products slowly.
@@ -183,31 +184,31 @@ void Replica::run_passes(const TokenBatch& batch, Share share, const Manner& man
     Share part{share.first, share.first + 1};
     while (part.last < share.last && size(part) < aim && size({part.first, part.last + 1}) <= micro_tokens_)
       ++part.last;
-    run_pass(batch, part, manner, part.last == share.last);
+    run_pass(batch, part, pass_options, part.last == share.last);
     share.first = part.last;
   }
 }
 
-void Replica::run_pass(const TokenBatch& batch, Share share, const Manner& manner, bool last) {
-  const bool trains = manner.step.training;
+void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& pass_options, bool last) {
+  const bool trains = pass_options.tape.training;
   choose_weights(trains);
-  Step step(*backend_, arena_, manner.step);
-  Pass pass = pass_over(step, options_.model, batch, share, trains ? carried_ : held_out_carried_);
+  Tape tape(*backend_, arena_, pass_options.tape);
+  Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
   if (pass.targets.empty()) return;
-  pass.negatives = manner.negatives.get();
+  pass.negatives = pass_options.negatives.get();
   const int64_t divisor = options_.normalize_by_sequences ? batch.target.count() : batch.target_tokens();
-  Loss loss{.targets = step.upload(pass.targets),
+  Loss loss{.targets = tape.upload(pass.targets),
             .smoothing = trains ? options_.label_smoothing : 0,
             .scale = 1 / static_cast<float>(divisor * options_.model.directions()),
             .totals = totals_.tensor()};
-  if (manner.log_probabilities != nullptr) loss.row_losses = arena_.take(DType::f32, 1, loss.targets.cols);
-  model_->score(step, pass, loss);
-  step.backward([&](const Parameter& parameter) {
+  if (pass_options.log_probabilities != nullptr) loss.row_losses = arena_.take(DType::f32, 1, loss.targets.cols);
+  model_->score(tape, pass, loss);
+  tape.backward([&](const Parameter& parameter) {
     if (last && buckets_) buckets_->complete(parameter);
   });
   if (loss.row_losses)
     add_sequences(download_floats(*backend_, loss.row_losses), batch, share, options_.model.directions(),
-                  *manner.log_probabilities);
+                  *pass_options.log_probabilities);
 }
 
 Snapshot Replica::snapshot() const {

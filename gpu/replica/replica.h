@@ -42,17 +42,17 @@ class Replica {
 
   /// From now on, `update` sums the gradient and the totals over all devices. A step is then one `accumulate`, whose
   /// share may be empty, and an `update`.
-  void connect(std::unique_ptr<Exchange> exchange, int64_t bucket_bytes = Buckets::usual_bytes) {
-    buckets_.emplace(parameters_, std::move(exchange), bucket_bytes);
-    arena_.set_budget(backend_->activation_budget());  // The exchange has taken some.
+  void connect(std::unique_ptr<Collective> collective, int64_t bucket_bytes = GradientBuckets::usual_bytes) {
+    buckets_.emplace(parameters_, std::move(collective), bucket_bytes);
+    arena_.set_budget(backend_->activation_budget());  // The collective has taken some.
   }
-  /// As Exchange::check.
+  /// As Collective::check.
   void check_sums() const {
-    if (buckets_) buckets_->exchange().check();
+    if (buckets_) buckets_->collective().check();
   }
-  /// As Exchange::abandon.
+  /// As Collective::abandon.
   void abandon() const {
-    if (buckets_) buckets_->exchange().abandon();
+    if (buckets_) buckets_->collective().abandon();
   }
 
   /// Adds the gradient of a share of the batch, whose loss is divided by the whole batch's scored tokens or sequences.
@@ -89,17 +89,17 @@ class Replica {
 
  private:
   /// How passes run, and what they give beside the totals.
-  struct Manner {
-    Step::Options step;
+  struct PassOptions {
+    Tape::Options tape;
     std::shared_ptr<const Negatives> negatives;
     std::vector<double>* log_probabilities = nullptr;
   };
 
-  Manner training(int64_t step, std::optional<float> dropout) const;
+  PassOptions training(int64_t step, std::optional<float> dropout) const;
   /// Has ops read the weights to train, or else those to evaluate.
   void choose_weights(bool training);
-  void run_passes(const TokenBatch& batch, Share share, const Manner& manner);
-  void run_pass(const TokenBatch& batch, Share share, const Manner& manner, bool last = false);
+  void run_passes(const TokenBatch& batch, Share share, const PassOptions& pass_options);
+  void run_pass(const TokenBatch& batch, Share share, const PassOptions& pass_options, bool last = false);
   /// Queues a download of the loss totals, and starts the next step afresh.
   std::function<LossTotals()> end_step();
 
@@ -108,7 +108,7 @@ class Replica {
   Parameters parameters_;
   std::unique_ptr<Model> model_;
   std::optional<Optimizer> optimizer_;  // Unless it does not train.
-  Buffer totals_;
+  DeviceBuffer totals_;
   Arena arena_;
   Carry carried_;
   Carry held_out_carried_;
@@ -116,7 +116,7 @@ class Replica {
   bool in_step_ = false;
   double attention_flops_ = 0;  // Of the step under way.
   int64_t micro_tokens_ = INT32_MAX;
-  std::optional<Buckets> buckets_;  // Last, so that a sum that hangs ends before memory is freed.
+  std::optional<GradientBuckets> buckets_;  // Last, so that a sum that hangs ends before memory is freed.
 };
 
 }  // namespace flowtrain::gpu

@@ -18,8 +18,8 @@ namespace {
 constexpr int64_t most_hypotheses = 512;
 constexpr int64_t most_first_tokens = 8192;
 
-Tokens upload_all(Step& step, const PackedTokens& tokens) {
-  return upload_tokens(step, tokens.ids, tokens, {0, tokens.count()});
+Tokens upload_all(Tape& tape, const PackedTokens& tokens) {
+  return upload_tokens(tape, tokens.ids, tokens, {0, tokens.count()});
 }
 
 /// 0, 1, 2 and so on.
@@ -30,7 +30,7 @@ std::vector<int32_t> first_slots(size_t count) {
 }
 
 /// For each open hypothesis, the run of slots that holds its request's sequence.
-CachedKeys runs_of(Step& step, const PackedTokens& sequences, const Beams& beams) {
+CachedKeys runs_of(Tape& tape, const PackedTokens& sequences, const Beams& beams) {
   std::vector<int32_t> runs;
   int64_t longest = 0;
   for (const Beams::Hypothesis& hypothesis : beams.open()) {
@@ -38,7 +38,7 @@ CachedKeys runs_of(Step& step, const PackedTokens& sequences, const Beams& beams
     runs.insert(runs.end(), {sequences.offsets[hypothesis.request], static_cast<int32_t>(length)});
     longest = std::max(longest, length);
   }
-  return {.runs = step.upload(runs), .longest = longest};
+  return {.runs = tape.upload(runs), .longest = longest};
 }
 
 }  // namespace
@@ -69,9 +69,9 @@ class Searcher::Batch {
   const Beams& run() {
     while (!beams_.open().empty()) {
       if (options_.interrupt.stop_requested()) throw Interrupted();
-      Step step(searcher_.backend_, searcher_.passes_, {});
-      const Tensor logits = searcher_.model_.predict(step, beams_.length() == 0 ? first_pass(step) : next_pass(step));
-      beams_.extend(options_.temperature > 0 ? drawn(logits) : likeliest(step, logits));
+      Tape tape(searcher_.backend_, searcher_.passes_, {});
+      const Tensor logits = searcher_.model_.predict(tape, beams_.length() == 0 ? first_pass(tape) : next_pass(tape));
+      beams_.extend(options_.temperature > 0 ? drawn(logits) : likeliest(tape, logits));
     }
     return beams_;
   }
@@ -90,25 +90,25 @@ class Searcher::Batch {
   }
 
   /// Reads the sources and the prompts.
-  Pass first_pass(Step& step) {
-    Pass pass{.input = upload_all(step, prompts_), .cache = &cache_, .source_cache = &source_cache_};
-    cache_.new_slots = step.upload(first_slots(prompts_.ids.size()));
+  Pass first_pass(Tape& tape) {
+    Pass pass{.input = upload_all(tape, prompts_), .cache = &cache_, .source_cache = &source_cache_};
+    cache_.new_slots = tape.upload(first_slots(prompts_.ids.size()));
     pass.states = states_;
-    if (!states_.empty()) pass.timeline = Timeline(step, prompts_.offsets, {.to = first_slots(prompts_.count())});
+    if (!states_.empty()) pass.timeline = Timeline(tape, prompts_.offsets, {.to = first_slots(prompts_.count())});
     if (sources_.count() > 0) {
-      pass.source = upload_all(step, sources_);
-      source_cache_.new_slots = step.upload(first_slots(sources_.ids.size()));
+      pass.source = upload_all(tape, sources_);
+      source_cache_.new_slots = tape.upload(first_slots(sources_.ids.size()));
     }
     std::vector<int32_t> last_rows(prompts_.offsets.begin() + 1, prompts_.offsets.end());
     for (int32_t& row : last_rows) --row;
-    pass.rows = step.upload(last_rows);
+    pass.rows = tape.upload(last_rows);
     return pass;
   }
 
   /// Reads the newest token of each open hypothesis.
-  Pass next_pass(Step& step) { return states_.empty() ? next_pass_with_keys(step) : next_pass_with_states(step); }
+  Pass next_pass(Tape& tape) { return states_.empty() ? next_pass_with_keys(tape) : next_pass_with_states(tape); }
 
-  Pass next_pass_with_states(Step& step) const {
+  Pass next_pass_with_states(Tape& tape) const {
     const auto first_node_slot = static_cast<int32_t>(prompts_.count());
     std::vector<int32_t> ids;
     Slots slots;
@@ -120,10 +120,10 @@ class Searcher::Batch {
       slots.to.push_back(first_node_slot + hypothesis.last);
     }
     return {
-        .input = {step.upload(ids)}, .timeline = Timeline(step, first_slots(ids.size() + 1), slots), .states = states_};
+        .input = {tape.upload(ids)}, .timeline = Timeline(tape, first_slots(ids.size() + 1), slots), .states = states_};
   }
 
-  Pass next_pass_with_keys(Step& step) {
+  Pass next_pass_with_keys(Tape& tape) {
     const auto first_node_slot = static_cast<int32_t>(prompts_.ids.size());
     std::vector<int32_t> ids;
     std::vector<int32_t> positions;
@@ -137,24 +137,24 @@ class Searcher::Batch {
         listed.push_back(first_node_slot + at);
       }
     }
-    cache_.new_slots = step.upload(slots);
-    cache_.seen = runs_of(step, prompts_, beams_);
-    cache_.seen.listed = step.upload(listed).slice(0, std::ssize(ids), beams_.length());
+    cache_.new_slots = tape.upload(slots);
+    cache_.seen = runs_of(tape, prompts_, beams_);
+    cache_.seen.listed = tape.upload(listed).slice(0, std::ssize(ids), beams_.length());
     cache_.seen.longest += beams_.length();
-    if (sources_.count() > 0) source_cache_.seen = runs_of(step, sources_, beams_);
+    if (sources_.count() > 0) source_cache_.seen = runs_of(tape, sources_, beams_);
     // Attention has the cache in place of offsets. The embedding needs the bound on positions.
-    const Tokens input{step.upload(ids), step.upload(positions), {.longest = cache_.seen.longest}};
+    const Tokens input{tape.upload(ids), tape.upload(positions), {.longest = cache_.seen.longest}};
     return {.input = input, .cache = &cache_, .source_cache = &source_cache_};
   }
 
-  std::vector<Candidate> likeliest(Step& step, const Tensor& logits) const {
+  std::vector<Candidate> likeliest(Tape& tape, const Tensor& logits) const {
     // One hypothesis may fill the whole beam, besides ending.
     const int64_t spare = options_.banned_token >= 0 ? 1 : 0;
     const int64_t count = std::min<int64_t>((options_.beam == 1 ? 1 : options_.beam + 1) + spare, logits.cols);
     std::vector<Candidate> candidates(logits.rows * count);
-    const Tensor found = step.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
-    step.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
-    step.backend().download(candidates.data(), found);
+    const Tensor found = tape.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
+    tape.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
+    tape.backend().download(candidates.data(), found);
     // Each row loses the banned token, or else its last.
     size_t kept = 0;
     for (int64_t row = 0; row < logits.rows; ++row) {

@@ -68,9 +68,9 @@ void Parameters::allocate(Backend& backend, bool with_gradients) {
     if (matrices) matrices_end_ = end;
   }
 
-  masters_ = Buffer(backend, DType::f32, end);
-  if (with_gradients) gradients_ = Buffer(backend, DType::f32, end);
-  if (backend.compute_type() != DType::f32) converted_ = Buffer(backend, backend.compute_type(), end);
+  masters_ = DeviceBuffer(backend, DType::f32, end);
+  if (with_gradients) gradients_ = DeviceBuffer(backend, DType::f32, end);
+  if (backend.compute_type() != DType::f32) converted_ = DeviceBuffer(backend, backend.compute_type(), end);
   for (Parameter& parameter : all_) {
     parameter.weight = slice_of(weights(), parameter);
     if (with_gradients) parameter.gradient = slice_of(gradients(), parameter);

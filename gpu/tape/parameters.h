@@ -76,9 +76,9 @@ class Parameters {
 
   std::deque<Parameter> all_;
   Backend* backend_ = nullptr;
-  Buffer masters_;
-  Buffer gradients_;
-  Buffer converted_;
+  DeviceBuffer masters_;
+  DeviceBuffer gradients_;
+  DeviceBuffer converted_;
   const void* read_ = nullptr;  // The buffer whose values ops read.
   int64_t matrices_end_ = 0;
 };

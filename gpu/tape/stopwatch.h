@@ -11,7 +11,7 @@
 
 namespace flowtrain::gpu {
 
-enum class Phase : std::uint8_t { forward, backward, exchange, optimizer };
+enum class Phase : std::uint8_t { forward, backward, all_reduce, optimizer };
 inline constexpr std::array<std::string_view, 4> phase_names{"forward", "backward", "exchange", "optimizer"};
 
 /// What a device has done in training.

@@ -13,7 +13,7 @@
 
 namespace flowtrain::gpu {
 
-/// An op's result, [tokens, channels], which lives as long as its Step.
+/// An op's result, [tokens, channels], which lives as long as its Tape.
 struct Result {
   Tensor data;
   Tensor gradient;        ///< Left out until something writes it.
@@ -22,8 +22,8 @@ struct Result {
 using Value = Result*;
 
 /// One pass of a model over one micro-batch: an eager tape. Ops run their kernels at once and, in training, leave
-/// their backward here. Starting a Step ends the one before it on the same arena.
-class Step {
+/// their backward here. Starting a Tape ends the one before it on the same arena.
+class Tape {
  public:
   struct Options {
     bool training = false;
@@ -39,7 +39,7 @@ class Step {
     std::function<void()> backward;
   };
 
-  Step(Backend& backend, Arena& arena, const Options& options);
+  Tape(Backend& backend, Arena& arena, const Options& options);
 
   Backend& backend() const { return backend_; }
   Arena& arena() const { return arena_; }
@@ -81,7 +81,7 @@ class Step {
   uint64_t masks_ = 0;
   std::deque<Result> results_;
   std::vector<Value> held_;  // Those that were not released.
-  std::vector<std::pair<std::string_view, Entry>> tape_;
+  std::vector<std::pair<std::string_view, Entry>> entries_;
 };
 
 }  // namespace flowtrain::gpu

@@ -84,7 +84,7 @@ std::string describe(const Account& account) {
 
 void check_same_as_first_pass(const Dataset& dataset, const Account& pass) {
   if (dataset.split_off || dataset.sides.empty()) return;
-  const Recollection::Pass first = dataset.sides[0].recollection->first_pass({pass.read, pass.digest});
+  const FileCache::Pass first = dataset.sides[0].cache->first_pass({pass.read, pass.digest});
   if (first.records == pass.read && (pass.digest == 0 || pass.digest == first.digest)) return;
   throw std::runtime_error(
       fmt::format("{}: the text inside {} has changed since it was first read: it had {}, and now has {}.\n  Put the "

@@ -51,12 +51,12 @@ void add_dataset(const KeysByTable& keys, const Dataset& dataset, Fingerprint& f
 std::string stage_key(size_t index) { return fmt::format("stage {}", index + 1); }
 
 /// Of the stages, only the one that the run stands in matters to what follows.
-Fingerprint as_it_matters(Fingerprint fingerprint, const Standing& standing) {
-  const std::string own = stage_key(standing.stage);
+Fingerprint as_it_matters(Fingerprint fingerprint, const StagePosition& position) {
+  const std::string own = stage_key(position.stage);
   const std::string table = fingerprint.contains(own) ? "stage." + fingerprint.at(own) : own;
   std::erase_if(fingerprint, [&](const auto& entry) {
     const std::string& name = entry.first;
-    if (name == table + ".until") return standing.until_may_change;
+    if (name == table + ".until") return position.until_may_change;
     return name.starts_with("stage") && name != own && !name.starts_with(table + ".") && !name.starts_with(table + "'");
   });
   return fingerprint;
@@ -120,9 +120,9 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
   return to_hex(checksum(text));
 }
 
-std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing) {
-  saved = as_it_matters(with_earlier_defaults(std::move(saved)), standing);
-  now = as_it_matters(std::move(now), standing);
+std::string list_changes(Fingerprint saved, Fingerprint now, const StagePosition& position) {
+  saved = as_it_matters(with_earlier_defaults(std::move(saved)), position);
+  now = as_it_matters(std::move(now), position);
   // The model that a run began from may move, or train on where it is.
   const auto same = [&](const char* key) { return saved.contains(key) && now.contains(key) && saved[key] == now[key]; };
   if (same("model.from") || same(origin_weights_key)) {
@@ -141,8 +141,8 @@ std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& sta
   return changes;
 }
 
-void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output) {
-  const std::string changes = list_changes(std::move(saved), std::move(now), standing);
+void check_unchanged(Fingerprint saved, Fingerprint now, const StagePosition& position, const Path& output) {
+  const std::string changes = list_changes(std::move(saved), std::move(now), position);
   if (changes.empty()) return;
   throw UsageError(
       fmt::format("the job has changed since the checkpoint in {}:\n{}  Change it back to resume, begin "

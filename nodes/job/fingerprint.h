@@ -15,20 +15,20 @@ Fingerprint fingerprint_of(const Job& job);
 std::string held_out_fingerprint(const Job& job, const std::string& role);
 
 /// Where a run stands among its stages. The others are free to change.
-struct Standing {
+struct StagePosition {
   size_t stage = 0;
   /// Nothing that was done depends on where the stage ends: no pool of batches is under way.
   bool until_may_change = false;
 };
 
-inline Standing standing_of(const Cursor& cursor) {
+inline StagePosition stage_position_of(const Cursor& cursor) {
   return {cursor.bookmark.stage, cursor.record == 0 && cursor.token == 0 && cursor.batches == 0};
 }
 
 /// A line for each thing that differs, a key that only one has included. So a key that a later version adds must stay
 /// out of the fingerprint while it has its default.
-std::string list_changes(Fingerprint saved, Fingerprint now, const Standing& standing);
+std::string list_changes(Fingerprint saved, Fingerprint now, const StagePosition& position);
 /// Throws UsageError with them, if there are any.
-void check_unchanged(Fingerprint saved, Fingerprint now, const Standing& standing, const Path& output);
+void check_unchanged(Fingerprint saved, Fingerprint now, const StagePosition& position, const Path& output);
 
 }  // namespace flowtrain

@@ -8,7 +8,7 @@
 #include "nodes/batching/batch.h"
 #include "nodes/corpus/clean/own_node.h"
 #include "nodes/corpus/dataset.h"
-#include "nodes/formats/outline.h"
+#include "nodes/formats/model_info.h"
 #include "nodes/job/settings/section.h"
 #include "nodes/replicas/devices.h"
 #include "nodes/training/controller.h"
@@ -48,8 +48,8 @@ struct Job {
   std::optional<PipeOptions> pipe;
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
-  Path from;                      ///< `model.from`, or empty.
-  std::optional<Outline> origin;  ///< Of `from`. Where that is gone, of the checkpoint that the job resumes.
+  Path from;                        ///< `model.from`, or empty.
+  std::optional<ModelInfo> origin;  ///< Of `from`. Where that is gone, of the checkpoint that the job resumes.
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
   double max_unknown = 0.5;                     ///< The share of the training data's tokens.
   BatchOptions batch;

@@ -8,35 +8,35 @@
 namespace flowtrain {
 namespace {
 
-/// A job with only the outline's `[model]` and `[batch]`, read as any job's are.
-Job job_of(const Outline& outline) {
-  auto keys = outline.keys;
+/// A job with only the ModelInfo's `[model]` and `[batch]`, read as any job's are.
+Job job_of(const ModelInfo& info) {
+  auto keys = info.keys;
   std::erase_if(keys,
                 [](const auto& key) { return key.first.starts_with("vocab") || key.first.starts_with("model.from"); });
   Job job;
-  Section top(make_settings(keys, outline.folder.string()), "", {{"model", "batch"}}, job.resolved);
+  Section top(make_settings(keys, info.folder.string()), "", {{"model", "batch"}}, job.resolved);
   read_model(top, job);
   read_batching(top, job);
   return job;
 }
 
 SavedModel load_once(const Path& run) {
-  const Outline outline = read_outline(run);
-  const Job job = job_of(outline);
+  const ModelInfo info = read_model_info(run);
+  const Job job = job_of(info);
   SavedModel model{.config = job.model.value(),
-                   .vocabulary_options = outline.vocabularies,
+                   .vocabulary_options = info.vocabularies,
                    .batch = job.batch,
-                   .folder = outline.folder,
-                   .job_file = outline.job_file,
-                   .fingerprint = outline.fingerprint};
+                   .folder = info.folder,
+                   .job_file = info.job_file,
+                   .fingerprint = info.fingerprint};
   if (model.config.length == 0) model.config.length = model.batch.length;
-  if (outline.format != Outline::Format::checkpoint) {
-    (outline.format == Outline::Format::elmo ? load_elmo : load_hugging_face)(model);
+  if (info.format != ModelInfo::Format::checkpoint) {
+    (info.format == ModelInfo::Format::elmo ? load_elmo : load_hugging_face)(model);
     return model;
   }
-  const Checkpoint checkpoint(outline.folder);
+  const Checkpoint checkpoint(info.folder);
   // The largest file comes last: once that is open, a live run may remove it.
-  model.vocabularies = checkpoint.vocabularies(outline.vocabularies);
+  model.vocabularies = checkpoint.vocabularies(info.vocabularies);
   model.weights = checkpoint.weights();
   model.config.vocabulary = model.vocabularies.target().size();
   if (!model.vocabularies.shared()) model.config.source_vocabulary = model.vocabularies.source().size();

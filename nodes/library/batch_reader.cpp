@@ -22,7 +22,8 @@ RunState state_at(Job& job, const std::string& position) {
   if (!position.empty()) keep_earlier_defaults(state.fingerprint, job);
   const Fingerprint saved = std::exchange(state.fingerprint, fingerprint_of(job));
   if (position.empty()) return state;
-  if (const std::string changes = list_changes(saved, state.fingerprint, standing_of(state.cursor)); !changes.empty())
+  if (const std::string changes = list_changes(saved, state.fingerprint, stage_position_of(state.cursor));
+      !changes.empty())
     throw UsageError("the job has changed since the position was taken:\n" + changes +
                      "  Change it back, or begin anew.");
   for (const Dataset& dataset : job.data) {

@@ -63,21 +63,21 @@ gpu::DType common_type(const DeviceOptions& options, const std::vector<gpu::Devi
 }
 
 /// Throws unless a sum of known values comes out right.
-void try_exchange(gpu::Backend& backend, gpu::Exchange& exchange, int64_t seat, int64_t seats) {
+void try_collective(gpu::Backend& backend, gpu::Collective& collective, int64_t device, int64_t devices) {
   constexpr int64_t size = 1 << 12;
-  const gpu::Buffer values(backend, gpu::DType::f32, size);
-  gpu::upload_floats(backend, values.tensor(), std::vector(size, static_cast<float>(seat + 1)));
-  exchange.start(values.tensor());
-  exchange.finish();
+  const gpu::DeviceBuffer values(backend, gpu::DType::f32, size);
+  gpu::upload_floats(backend, values.tensor(), std::vector(size, static_cast<float>(device + 1)));
+  collective.start(values.tensor());
+  collective.finish();
   const std::vector<float> sums = gpu::download_floats(backend, values.tensor());
-  exchange.check();
-  if (sums != std::vector(size, static_cast<float>(seats * (seats + 1)) / 2))
+  collective.check();
+  if (sums != std::vector(size, static_cast<float>(devices * (devices + 1)) / 2))
     throw std::runtime_error("its sums are wrong");
 }
 
 /// Gives the failure, on which all ranks agree, or nothing.
 std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* const> backends,
-                      std::vector<std::unique_ptr<gpu::Exchange>>& exchanges) {
+                      std::vector<std::unique_ptr<gpu::Collective>>& collectives) {
   const auto together = [&](const std::function<void()>& attempt) {
     std::string failure;
     try {
@@ -87,7 +87,7 @@ std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* cons
     }
     return any_failure(*options.machines, failure);
   };
-  const Seats seats = seats_of(options);
+  const DeviceRange range = device_range_of(options);
   const gpu::CudaPlugin& plugin = gpu::cuda_plugin();
   std::string id;
   std::string failure = together([&] {
@@ -99,15 +99,15 @@ std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* cons
   const auto on_each = [&](const std::function<void(size_t)>& work) {
     return together([&] { side_by_side(backends.size(), work); });
   };
-  exchanges.resize(backends.size());
+  collectives.resize(backends.size());
   failure = on_each([&](size_t index) {
-    exchanges[index] =
-        plugin.join_nccl(*backends[index], {id, static_cast<int>(seats.first + index), static_cast<int>(seats.total),
+    collectives[index] =
+        plugin.join_nccl(*backends[index], {id, static_cast<int>(range.first + index), static_cast<int>(range.total),
                                             options.timeout, static_cast<int>(backends.size())});
   });
   if (!failure.empty()) return failure;
   return on_each([&](size_t index) {
-    try_exchange(*backends[index], *exchanges[index], seats.first + static_cast<int64_t>(index), seats.total);
+    try_collective(*backends[index], *collectives[index], range.first + static_cast<int64_t>(index), range.total);
   });
 }
 
@@ -182,16 +182,16 @@ std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& op
     });
   };
 
-  std::vector<std::vector<gpu::Verdict>> verdicts(devices.size());
+  std::vector<std::vector<gpu::CheckResult>> verdicts(devices.size());
   on_each([&](size_t index, const gpu::OpenOptions& own) { verdicts[index] = gpu::check_device(own); });
   // A path that was on, and is not tried now, has no place in the next checkpoint.
   std::erase_if(choices, [&](const std::string& choice) {
-    const auto names = [&](const gpu::Verdict& verdict) { return choice.starts_with(verdict.check); };
+    const auto names = [&](const gpu::CheckResult& verdict) { return choice.starts_with(verdict.check); };
     return choice.ends_with(on) && !choice.starts_with(nccl) && std::ranges::none_of(verdicts[0], names);
   });
   for (size_t check = 0; check < verdicts[0].size(); ++check) {
     std::string failure;
-    for (const std::vector<gpu::Verdict>& own : verdicts) {
+    for (const std::vector<gpu::CheckResult>& own : verdicts) {
       if (!own[check].passed) failure = own[check].detail;
     }
     failure = any_failure(*options.machines, failure);
@@ -203,27 +203,27 @@ std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& op
   return backends;
 }
 
-Seats seats_of(const DeviceOptions& options) {
+DeviceRange device_range_of(const DeviceOptions& options) {
   const std::vector<std::string> counts = options.machines->gather(std::to_string(devices_of(options).size()));
-  Seats seats{.total = 0};
+  DeviceRange range{.total = 0};
   for (int rank = 0; rank < std::ssize(counts); ++rank) {
-    if (rank == options.machines->rank()) seats.first = seats.total;
-    seats.total += std::stoll(counts[rank]);
+    if (rank == options.machines->rank()) range.first = range.total;
+    range.total += std::stoll(counts[rank]);
   }
-  return seats;
+  return range;
 }
 
-std::vector<std::unique_ptr<gpu::Exchange>> make_exchanges(const DeviceOptions& options,
-                                                           std::span<gpu::Backend* const> backends,
-                                                           std::vector<std::string>& choices) {
+std::vector<std::unique_ptr<gpu::Collective>> make_collectives(const DeviceOptions& options,
+                                                               std::span<gpu::Backend* const> backends,
+                                                               std::vector<std::string>& choices) {
   if (devices_of(options).front().gpu && !options.plain_kernels && !is_off(choices, nccl)) {
-    std::vector<std::unique_ptr<gpu::Exchange>> exchanges;
-    const std::string failure = join_nccl(options, backends, exchanges);
+    std::vector<std::unique_ptr<gpu::Collective>> collectives;
+    const std::string failure = join_nccl(options, backends, collectives);
     note_verdict(nccl, failure, choices);
-    if (failure.empty()) return exchanges;
-    side_by_side(exchanges.size(), [&](size_t index) { exchanges[index].reset(); });
+    if (failure.empty()) return collectives;
+    side_by_side(collectives.size(), [&](size_t index) { collectives[index].reset(); });
   }
-  return gpu::make_host_exchanges(backends, *options.machines);
+  return gpu::make_host_collectives(backends, *options.machines);
 }
 
 }  // namespace flowtrain

@@ -37,15 +37,15 @@ std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& op
                                                          std::vector<std::string>& choices);
 
 /// Where this process's devices stand among all of the run's.
-struct Seats {
+struct DeviceRange {
   int64_t first = 0;
   int64_t total = 1;
 };
-Seats seats_of(const DeviceOptions& options);
+DeviceRange device_range_of(const DeviceOptions& options);
 
-/// An exchange for each back end: NCCL for GPUs, as a fast path, and else host memory.
-std::vector<std::unique_ptr<gpu::Exchange>> make_exchanges(const DeviceOptions& options,
-                                                           std::span<gpu::Backend* const> backends,
-                                                           std::vector<std::string>& choices);
+/// A collective for each back end: NCCL for GPUs, as a fast path, and else host memory.
+std::vector<std::unique_ptr<gpu::Collective>> make_collectives(const DeviceOptions& options,
+                                                               std::span<gpu::Backend* const> backends,
+                                                               std::vector<std::string>& choices);
 
 }  // namespace flowtrain

@@ -46,7 +46,7 @@ void merge_results(gpu::Machines& machines, std::vector<std::vector<int32_t>>& r
 
 Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
                    std::vector<std::string>& choices)
-    : machines_(devices.machines), seats_(seats_of(devices)), optimizer_(options.optimizer) {
+    : machines_(devices.machines), range_(device_range_of(devices)), optimizer_(options.optimizer) {
   std::vector<std::unique_ptr<gpu::Backend>> opened = make_backends(devices, shapes, choices);
   std::vector<gpu::Backend*> backends(opened.size());
   replicas_.resize(opened.size());
@@ -56,10 +56,10 @@ Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, c
     backends[device] = opened[device].get();
     replicas_[device] = std::make_unique<gpu::Replica>(std::move(opened[device]), options);
   });
-  if (!options.trains || seats_.total == 1) return;
+  if (!options.trains || range_.total == 1) return;
   // Before the passes are fitted, since NCCL takes memory of its own.
-  std::vector<std::unique_ptr<gpu::Exchange>> exchanges = make_exchanges(devices, backends, choices);
-  on_each([&](size_t device, gpu::Replica& replica) { replica.connect(std::move(exchanges[device])); });
+  std::vector<std::unique_ptr<gpu::Collective>> collectives = make_collectives(devices, backends, choices);
+  on_each([&](size_t device, gpu::Replica& replica) { replica.connect(std::move(collectives[device])); });
 }
 
 // One GPU's end of a sum may wait for the others' to end too.
@@ -89,7 +89,7 @@ void Replicas::on_each_together(const std::function<void(size_t, gpu::Replica&)>
 }
 
 gpu::Share Replicas::share_of(const gpu::TokenBatch& batch, size_t device) const {
-  return gpu::share_of(batch, seats_.first + static_cast<int64_t>(device), seats_.total);
+  return gpu::share_of(batch, range_.first + static_cast<int64_t>(device), range_.total);
 }
 
 int64_t Replicas::fit_micro_tokens(int64_t most, int64_t length) {
@@ -152,10 +152,10 @@ std::vector<std::vector<int32_t>> Replicas::search(std::span<const gpu::SearchRe
   std::vector<std::vector<int32_t>> results(requests.size());
   on_each_together([&](size_t device, gpu::Replica& replica) {
     std::vector<gpu::SearchRequest> own;
-    size_t place = seats_.first + device;
-    for (size_t index = place; index < requests.size(); index += seats_.total) own.push_back(requests[index]);
+    size_t place = range_.first + device;
+    for (size_t index = place; index < requests.size(); index += range_.total) own.push_back(requests[index]);
     for (std::vector<int32_t>& found : replica.search(own, options))
-      results[std::exchange(place, place + seats_.total)] = std::move(found);
+      results[std::exchange(place, place + range_.total)] = std::move(found);
   });
   merge_results(*machines_, results);
   return results;
@@ -168,7 +168,7 @@ std::vector<gpu::HostTensor> Replicas::carried() const {
     for (size_t index = 0; index < own.size(); ++index) {
       const auto& [name, shape, values] = own[index];
       if (device == 0) all.push_back({name, shape, std::vector<float>(values.size())});
-      const gpu::Share lanes = gpu::lanes_of(shape[0], seats_.first + static_cast<int64_t>(device), seats_.total);
+      const gpu::Share lanes = gpu::lanes_of(shape[0], range_.first + static_cast<int64_t>(device), range_.total);
       std::copy(values.begin() + lanes.first * shape[1], values.begin() + lanes.last * shape[1],
                 all[index].values.begin() + lanes.first * shape[1]);
     }
@@ -220,7 +220,7 @@ std::string Replicas::description() {
   for (const auto& replica : replicas_) devices.push_back(replica->backend().description());
   const std::string others =
       machines_->count() == 1 ? ""
-                              : fmt::format(", of {} on {} ranks", counted(seats_.total, "device"), machines_->count());
+                              : fmt::format(", of {} on {} ranks", counted(range_.total, "device"), machines_->count());
   return fmt::format("{} on {}{}", counted(first().parameters().count(), "parameter"), listed(devices), others);
 }
 

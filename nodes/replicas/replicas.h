@@ -27,7 +27,7 @@ class Replicas {
   ~Replicas();
 
   /// Over all machines.
-  int64_t devices() const { return seats_.total; }
+  int64_t devices() const { return range_.total; }
   gpu::Machines& machines() const { return *machines_; }
 
   /// Sets the most tokens a side that one pass takes: `most`, halved until the activations fit. Returns it.
@@ -74,7 +74,7 @@ class Replicas {
   std::vector<gpu::HostTensor> carried() const;
 
   gpu::Machines* machines_;
-  Seats seats_;
+  DeviceRange range_;
   std::vector<std::unique_ptr<gpu::Replica>> replicas_;
   gpu::OptimizerConfig optimizer_;
 };

@@ -11,7 +11,7 @@ namespace flowtrain {
 namespace {
 
 graph::Stream<StoredChunk> wire_read(Pipeline& pipeline, const Side& side, const std::string& label,
-                                     const std::shared_ptr<Passes>& passes, const std::function<void()>& hurry) {
+                                     const std::shared_ptr<PassGate>& passes, const std::function<void()>& hurry) {
   const auto read = [&side, passes, bytes = pipeline.block_bytes()](const graph::Outlet<StoredChunk>& outlet) {
     const auto wanted = [&](uint64_t pass) {
       const auto waiting = outlet.blocked();
@@ -36,7 +36,7 @@ size_t bytes_ahead(const Pipeline& pipeline, const Dataset& dataset, const graph
 }
 
 graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, const Side& side,
-                               const std::shared_ptr<Passes>& passes, const std::function<void()>& hurry) {
+                               const std::shared_ptr<PassGate>& passes, const std::function<void()>& hurry) {
   const std::string label = side.name.empty() ? dataset.label() : dataset.label() + "." + side.name;
   const graph::Stream<StoredChunk> stored = wire_read(pipeline, side, label, passes, hurry);
 
@@ -78,7 +78,7 @@ graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Workspace& workspace, c
 }  // namespace
 
 graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
-                                      const std::shared_ptr<Passes>& passes) {
+                                      const std::shared_ptr<PassGate>& passes) {
   std::vector<graph::Stream<Chunk>> sides;
   sides.reserve(dataset.sides.size());
   const std::function<void()> hurry = pipeline.await_turn(passes);

@@ -92,7 +92,7 @@ std::function<void()> Pipeline::in_turn(Queue queue, const Dataset& dataset, con
   return [&own = queues_[static_cast<size_t>(queue)], place = turns_.back().place] { own.leave(place); };
 }
 
-std::function<void()> Pipeline::await_turn(const std::shared_ptr<Passes>& passes) {
+std::function<void()> Pipeline::await_turn(const std::shared_ptr<PassGate>& passes) {
   if (!turn_open_) return nullptr;
   Turn& turn = turns_.back();
   ReadingQueue& queue = queues_[static_cast<size_t>(turn.queue)];

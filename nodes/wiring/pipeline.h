@@ -35,7 +35,7 @@ class Pipeline {
   /// function that ends that turn. A stream is never held back, since its writer may be waiting.
   std::function<void()> in_turn(Queue queue, const Dataset& dataset, const std::function<void()>& wire);
   /// Within such a `wire`, holds the passes back, and gives the function that lets them begin early. Otherwise null.
-  std::function<void()> await_turn(const std::shared_ptr<Passes>& passes);
+  std::function<void()> await_turn(const std::shared_ptr<PassGate>& passes);
   bool wires_a_turn() const { return turn_open_; }
 
   /// For memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the budget.

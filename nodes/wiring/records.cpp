@@ -39,7 +39,7 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
 }
 
 Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
-                      const std::shared_ptr<Passes>& passes, bool may_withdraw) {
+                      const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
   Records records = wire_files(pipeline, workspace, dataset, passes);
   for (const OwnNode& node : pipeline.job().own_nodes) {
     if (dataset.held_out() || std::ranges::count(node.datasets, dataset.name) == 0) continue;
@@ -66,13 +66,13 @@ Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Data
 Records wire_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs) {
   if (dataset.split_off) return wire_split(pipeline, workspace, dataset);
   if (!dataset.stream().empty()) epochs.end = std::min(epochs.end, epochs.first + 1);
-  return wire_cleaning(pipeline, workspace, dataset, std::make_shared<Passes>(epochs), false);
+  return wire_cleaning(pipeline, workspace, dataset, std::make_shared<PassGate>(epochs), false);
 }
 
 Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs,
                              uint64_t first_record) {
   if (dataset.shuffle == Dataset::Shuffle::none) return wire_records(pipeline, workspace, dataset, epochs);
-  const auto passes = dataset.shuffle == Dataset::Shuffle::global ? std::make_shared<Passes>() : nullptr;
+  const auto passes = dataset.shuffle == Dataset::Shuffle::global ? std::make_shared<PassGate>() : nullptr;
   Records records{};
   std::function<void()> end_turn = [] {};
   if (passes) {

@@ -52,8 +52,8 @@ bool has_products(const Comparison& comparison) {
 /// The kernels that `linear` and `linear_xent` run beside their products.
 std::vector<HostTensor> kernels_beside_products(Backend& backend) {
   Arena arena(backend);
-  Step step(backend, arena, {});
-  Operands make(step, {});
+  Tape tape(backend, arena, {});
+  Operands make(tape, {});
   std::vector<HostTensor> results;
   const auto keep = [&](const char* name, const Tensor& t) {
     results.push_back({name, {}, download_floats(backend, t)});
@@ -164,7 +164,7 @@ TEST_P(Cuda, UploadsArriveWholeAndInOrder) {
   const auto gpu = open();
   // Each is larger than a staging buffer, and goes where the one before it is still to be read from.
   constexpr int64_t count = 2'500'000;
-  const Buffer target(*gpu, DType::i32, count);
+  const DeviceBuffer target(*gpu, DType::i32, count);
   std::vector<Backend::Download> downloads;
   std::vector<int32_t> values(count);
   for (int32_t round = 0; round < 3; ++round) {
@@ -187,11 +187,11 @@ TEST_P(Cuda, CountsATargetAsCorrectOnlyWhenItIsTheFirstLargestLogit) {
   std::vector<float> values(4 * columns);
   for (const int64_t at : {3L, 17L, columns + 3, columns + 17, 2 * columns + 6, 3 * columns + 18}) values[at] = 2;
   Arena arena(*gpu);
-  Step step(*gpu, arena, {});
-  const Tensor logits = step.result(4, columns, 0)->data;
+  Tape tape(*gpu, arena, {});
+  const Tensor logits = tape.result(4, columns, 0)->data;
   upload_floats(*gpu, logits, values);
-  const Buffer totals(*gpu, DType::f64, 3);
-  gpu->xent({.logits = logits, .targets = step.upload(targets), .totals = totals.tensor()});
+  const DeviceBuffer totals(*gpu, DType::f64, 3);
+  gpu->xent({.logits = logits, .targets = tape.upload(targets), .totals = totals.tensor()});
   LossTotals got;
   gpu->download(&got, totals.tensor());
   EXPECT_EQ(got.correct, 2);
@@ -200,16 +200,16 @@ TEST_P(Cuda, CountsATargetAsCorrectOnlyWhenItIsTheFirstLargestLogit) {
 TEST_P(Cuda, AttentionIgnoresWhatLiesPastItsRows) {
   const auto gpu = open();
   Arena arena(*gpu);
-  Step step(*gpu, arena, {});
+  Tape tape(*gpu, arena, {});
   constexpr int64_t rows = 170;
   const auto before_nans = [&](int64_t cols) {
     std::vector<float> values = random_floats(Random(cols, "values"), rows * cols);
     values.resize(3 * rows * cols, NAN);
-    const Tensor tensor = step.result(3 * rows, cols, 0)->data;
+    const Tensor tensor = tape.result(3 * rows, cols, 0)->data;
     upload_floats(*gpu, tensor, values);
     return tensor.row_range(0, rows);
   };
-  const Sequences sequences = Operands(step, {}).sequences({140, 7, 23});
+  const Sequences sequences = Operands(tape, {}).sequences({140, 7, 23});
   for (const bool causal : {false, true}) {
     const Tensor statistics = arena.take(DType::f32, 1, 3 * rows);
     upload_floats(*gpu, statistics, std::vector<float>(statistics.cols, NAN));
@@ -240,12 +240,12 @@ TEST_P(Cuda, AttentionIgnoresWhatLiesPastItsRows) {
 TEST_P(Cuda, AnErrorNamesTheOpAndItsShapes) {
   const auto gpu = open();
   Arena arena(*gpu);
-  Step step(*gpu, arena, {});
-  Operands make(step, {});
+  Tape tape(*gpu, arena, {});
+  Operands make(tape, {});
   Value qkv = make.value(2, 900);
   const Sequences sequences = make.sequences({2});
   try {
-    attention(step, qkv, qkv, {.queries = sequences, .keys = sequences});
+    attention(tape, qkv, qkv, {.queries = sequences, .keys = sequences});
     FAIL();
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(

@@ -49,9 +49,9 @@ TEST(Nccl, DISABLED_RanksThatIssueAnotherOrderFail) {
   side_by_side(2, [&](size_t index) {
     const auto gpu = static_cast<int>(index);
     const auto backend = cuda_plugin().open({.device = gpu});
-    const Buffer values(*backend, DType::f32, 8);
-    const auto exchange = cuda_plugin().join_nccl(*backend, {id, gpu, 2, 60, 2});
-    EXPECT_THROW(exchange->start(values.tensor().col_range(0, gpu == 0 ? 3 : 5)), std::runtime_error);
+    const DeviceBuffer values(*backend, DType::f32, 8);
+    const auto collective = cuda_plugin().join_nccl(*backend, {id, gpu, 2, 60, 2});
+    EXPECT_THROW(collective->start(values.tensor().col_range(0, gpu == 0 ? 3 : 5)), std::runtime_error);
   });
 }
 

@@ -86,7 +86,7 @@ TEST(OpTable, ThreadsChangeOnlyRounding) {
 class Forward : public testing::Test {
  protected:
   Value row_of(const std::vector<float>& values) {
-    Value value = step.result(1, std::ssize(values), 0);
+    Value value = tape.result(1, std::ssize(values), 0);
     upload_floats(*cpu, value->data, values);
     return value;
   }
@@ -96,30 +96,30 @@ class Forward : public testing::Test {
 
   std::unique_ptr<Backend> cpu = make_cpu_backend(1);
   Arena arena{*cpu};
-  Step step{*cpu, arena, {}};
+  Tape tape{*cpu, arena, {}};
 };
 
 TEST_F(Forward, RotaryPositionsPairTheHalvesOfAHead) {
   Value x = row_of({1, 0, 0, 2, 7, 7});
-  rotate(step, x, 4, step.upload(std::vector<int32_t>{100000}), step.upload(std::vector{1.0F, 0.25F}));
+  rotate(tape, x, 4, tape.upload(std::vector<int32_t>{100000}), tape.upload(std::vector{1.0F, 0.25F}));
   expect_values(x, {std::cos(1e5F), -2 * std::sin(25e3F), std::sin(1e5F), 2 * std::cos(25e3F), 7, 7});
 }
 
 TEST_F(Forward, AnRmsNormKeepsTheMean) {
   Parameter gain{.weight = row_of({1, 2})->data};
-  expect_values(add_norm(step, {row_of({1, 7})}, gain, nullptr, 11).normed, {1.0F / 6, 14.0F / 6});
+  expect_values(add_norm(tape, {row_of({1, 7})}, gain, nullptr, 11).normed, {1.0F / 6, 14.0F / 6});
 }
 
 TEST_F(Forward, SwigluGatesTheSecondHalfByTheFirst) {
   Parameter weight{.rows = 4, .cols = 1, .weight = row_of({1, -2, 3, 4})->data.slice(0, 4, 1)};
-  expect_values(linear(step, row_of({1}), weight, nullptr, Activation::swiglu),
+  expect_values(linear(tape, row_of({1}), weight, nullptr, Activation::swiglu),
                 {3 / (1 + std::exp(-1.0F)), -8 / (1 + std::exp(2.0F))});
 }
 
 TEST_F(Forward, ConsecutiveHeadsOfQueriesShareAHeadOfKeys) {
   Value qkv = row_of({0, 0, 0, 0, 0, 0, 5, 6});
-  const Sequences one = Operands(step, {}).sequences({1});
-  expect_values(attention(step, qkv, qkv, {.queries = one, .keys = one, .heads = 4, .kv_heads = 2}), {5, 5, 6, 6});
+  const Sequences one = Operands(tape, {}).sequences({1});
+  expect_values(attention(tape, qkv, qkv, {.queries = one, .keys = one, .heads = 4, .kv_heads = 2}), {5, 5, 6, 6});
 }
 
 TEST(OpTable, ComparisonRefusesWhatIsNotFinite) {

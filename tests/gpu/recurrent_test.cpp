@@ -74,8 +74,8 @@ TEST(Recurrent, NegativesAreDistinctAndComeAsOftenAsTheirCorrectionsSay) {
 TEST(Recurrent, TheCharacterNetworkIsAConvolutionOverThePaddedWord) {
   const auto cpu = make_cpu_backend(2);
   Arena arena(*cpu);
-  Step step(*cpu, arena, {});
-  Operands make(step, {});
+  Tape tape(*cpu, arena, {});
+  Operands make(tape, {});
   constexpr int64_t length = 9;
   const CharCnn network{&make.matrix(7, 2), {{&make.matrix(1, 6), &make.vector(1)}}, length, 6, true};
   const std::vector<float> table = download_floats(*cpu, network.table->weight);
@@ -97,7 +97,7 @@ TEST(Recurrent, TheCharacterNetworkIsAConvolutionOverThePaddedWord) {
     }
     wanted.push_back(std::tanh(largest));
   }
-  EXPECT_LT(relative_error(download_floats(*cpu, char_cnn(step, words, network)->data), wanted), 1e-5);
+  EXPECT_LT(relative_error(download_floats(*cpu, char_cnn(tape, words, network)->data), wanted), 1e-5);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ class Unpacked final : Unpacker, ByteSource {
   }
 
  private:
-  Unpacked() : Unpacker(recollection_, scratch_) {}
+  Unpacked() : Unpacker(cache_, scratch_) {}
 
   size_t read(std::span<char> out) override {
     const size_t count = unread_.copy(out.data(), std::min(out.size(), piece_));
@@ -53,7 +53,7 @@ class Unpacked final : Unpacker, ByteSource {
   static constexpr uint64_t most_bytes = 80 << 20;
 
   uint64_t worked_ = 0;
-  Recollection recollection_;
+  FileCache cache_;
   Path scratch_ = std::filesystem::temp_directory_path();
   std::string_view unread_;
   size_t piece_ = 0;

@@ -23,8 +23,8 @@ bool examine(int index, const gpu::GpuInfo& info) {
   gpu::ProbeRequest request{.device = index, .type = gpu::best_type(info)};
   request.checks = gpu::fast_paths_for(request.type);
   request.checks.emplace(request.checks.begin(), gpu::plain_check);
-  const std::vector<gpu::Verdict> verdicts = gpu::run_probe(request);
-  for (const gpu::Verdict& verdict : verdicts) {
+  const std::vector<gpu::CheckResult> verdicts = gpu::run_probe(request);
+  for (const gpu::CheckResult& verdict : verdicts) {
     print(fmt::format("  {:14} {:7} {}\n", verdict.check, verdict.passed ? "ok" : "FAILED", verdict.detail));
   }
   return verdicts.front().passed;

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "nodes/commands/opustrainer/runner.h"
+#include "nodes/commands/opustrainer/launcher.h"
 #include "nodes/common/errors.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/signal_watcher.h"
@@ -28,7 +28,7 @@ void open_log(std::string level, const Path& file) {
 int opustrainer_command(const OpusTrainerArguments& given) {
   hold_signal(SIGUSR1);  // It would end the process.
   open_log(given.log_level, given.log_file);
-  opustrainer::Runner runner(given.flags, given.sets);
+  opustrainer::Launcher runner(given.flags, given.sets);
   if (given.print_job) {
     print(runner.to_toml());
     return 0;

@@ -122,7 +122,7 @@ std::optional<Checkpoint> find_resume(Job& job) {
   Job resumed = job;
   keep_earlier_defaults(state.fingerprint, resumed);
   try {
-    check_unchanged(state.fingerprint, fingerprint_of(resumed), standing_of(state.cursor), job.output);
+    check_unchanged(state.fingerprint, fingerprint_of(resumed), stage_position_of(state.cursor), job.output);
   } catch (const UsageError& error) {
     log::warning(fmt::format("this checks a new run, since `run` would refuse to resume: {}", error.what()));
     return std::nullopt;

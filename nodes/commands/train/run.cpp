@@ -120,7 +120,7 @@ class Run {
     if (resumed_) state_ = resumed_->state().run;
     if (resumed_) keep_earlier_defaults(state_.fingerprint, job_);
     const Fingerprint fingerprint = fingerprint_of(job_);
-    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, standing_of(state_.cursor), job_.output);
+    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job_.output);
     state_.fingerprint = fingerprint;
     workspace_ = run_workspace(job_, fingerprint);
 

@@ -29,7 +29,7 @@ struct Label {
 
 class GlobalShuffle {
  public:
-  GlobalShuffle(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports)
+  GlobalShuffle(const ShuffleOptions& options, PassGate& passes, const RecordPorts& ports)
       : options_(options), passes_(passes), ports_(ports), dealer_(options, ports, [this] { return first_file(); }) {}
   GlobalShuffle(const GlobalShuffle&) = delete;
   GlobalShuffle& operator=(const GlobalShuffle&) = delete;
@@ -234,7 +234,7 @@ class GlobalShuffle {
   }
 
   const ShuffleOptions& options_;
-  Passes& passes_;
+  PassGate& passes_;
   const RecordPorts& ports_;
   Dealer dealer_;
   RecordBlock pass_;        ///< Holds only the account and the examples of the pass over the files.
@@ -249,9 +249,9 @@ class GlobalShuffle {
 
 }  // namespace
 
-void shuffle_globally(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports) {
+void shuffle_globally(const ShuffleOptions& options, PassGate& passes, const RecordPorts& ports) {
   // The read nodes wait for this, even if the shuffle cannot begin.
-  const std::unique_ptr<Passes, void (*)(Passes*)> closer(&passes, [](Passes* open) { open->close(); });
+  const std::unique_ptr<PassGate, void (*)(PassGate*)> closer(&passes, [](PassGate* open) { open->close(); });
   GlobalShuffle(options, passes, ports).run();
   options.has_records();
 }

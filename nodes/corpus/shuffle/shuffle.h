@@ -31,7 +31,7 @@ struct ShuffleOptions {
 
 /// Gives each epoch whole in that order. It asks `passes` for one over the files unless scratch has the records, and
 /// for another if what it kept turns out damaged. It closes `passes` however it ends.
-void shuffle_globally(const ShuffleOptions& options, Passes& passes, const RecordPorts& ports);
+void shuffle_globally(const ShuffleOptions& options, PassGate& passes, const RecordPorts& ports);
 
 /// Gives each run of `dataset.window` records in that order. Its input is every epoch, in the files' order.
 void shuffle_in_windows(const ShuffleOptions& options, const RecordPorts& ports);

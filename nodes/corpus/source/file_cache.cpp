@@ -4,32 +4,32 @@
 
 namespace flowtrain {
 
-Recollection::Stamp Recollection::first_stamp(size_t file, const Stamp& now) {
+FileCache::Stamp FileCache::first_stamp(size_t file, const Stamp& now) {
   const std::lock_guard lock(mutex_);
   if (file >= stamps_.size()) stamps_.resize(file + 1, now);
   return stamps_[file];
 }
 
-Recollection::Pass Recollection::first_pass(const Pass& now) {
+FileCache::Pass FileCache::first_pass(const Pass& now) {
   const std::lock_guard lock(mutex_);
   if (!first_pass_) first_pass_ = now;
   if (first_pass_->digest == 0) first_pass_->digest = now.digest;
   return *first_pass_;
 }
 
-bool Recollection::is_news(const std::string& kind, const std::string& message) {
+bool FileCache::is_news(const std::string& kind, const std::string& message) {
   const std::lock_guard lock(mutex_);
   std::set<std::string>& logged = messages_[kind];
   return logged.size() < 10 && logged.insert(message).second;
 }
 
-std::shared_ptr<const Listing> Recollection::listing(const std::string& key) {
+std::shared_ptr<const Listing> FileCache::listing(const std::string& key) {
   const std::lock_guard lock(mutex_);
   const auto found = listings_.find(key);
   return found == listings_.end() ? nullptr : found->second;
 }
 
-void Recollection::keep(const std::string& key, std::shared_ptr<const Listing> listing) {
+void FileCache::keep(const std::string& key, std::shared_ptr<const Listing> listing) {
   const std::lock_guard lock(mutex_);
   const size_t names = names_ + listing->selected.size() + listing->visible.first.size();
   if (names > 128 << 10) return;

@@ -13,7 +13,7 @@ namespace flowtrain {
 struct Listing;
 
 /// What one pass over a side has found out, for all later ones in this process. Thread-safe.
-class Recollection {
+class FileCache {
  public:
   struct Stamp {
     uint64_t size = 0;

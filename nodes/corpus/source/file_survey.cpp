@@ -22,7 +22,7 @@ struct Enough : std::exception {};
 }  // namespace
 
 /// The look into one input.
-class FileSurvey::Probe final : public Overseer {
+class FileSurvey::Probe final : public ReadContext {
  public:
   Probe(FileSurvey& survey, Input& input) : survey_(survey), input_(input) {}
 

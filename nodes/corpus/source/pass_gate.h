@@ -9,11 +9,11 @@ namespace flowtrain {
 
 /// The passes that a dataset's read nodes make over its files. A later node can hold them back until it needs one.
 /// Thread-safe.
-class Passes {
+class PassGate {
  public:
-  explicit Passes(Epochs epochs) : first_(epochs.first), repeats_(epochs.end > epochs.first + 1), end_(epochs.end) {}
+  explicit PassGate(Epochs epochs) : first_(epochs.first), repeats_(epochs.end > epochs.first + 1), end_(epochs.end) {}
   /// None, until `ask` or `close`.
-  Passes() : closed_(false) {}
+  PassGate() : closed_(false) {}
 
   uint64_t first() const { return first_; }
 

@@ -68,13 +68,13 @@ class Reader {
     const Input& input = side_.files[index];
     std::error_code ignored;
     const int64_t written = std::filesystem::last_write_time(input.path, ignored).time_since_epoch().count();
-    const Recollection::Stamp first = side_.recollection->first_stamp(index, {size, written});
+    const FileCache::Stamp first = side_.cache->first_stamp(index, {size, written});
     if (first.size != size) throw_changed(input);
     if (first.written == written) return;
     const std::string message =
         input.path +
         " has been written to since it was first read. If its text has changed, the job stops at the end of this pass";
-    if (side_.recollection->is_news("written", message)) log::warning(message);
+    if (side_.cache->is_news("written", message)) log::warning(message);
   }
 
   void read_stream(size_t index) {

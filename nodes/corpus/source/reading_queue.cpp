@@ -4,7 +4,7 @@
 
 namespace flowtrain {
 
-size_t ReadingQueue::join(std::shared_ptr<Passes> passes) {
+size_t ReadingQueue::join(std::shared_ptr<PassGate> passes) {
   passes->hold_back(true);
   members_.push_back({std::move(passes)});
   return members_.size() - 1;

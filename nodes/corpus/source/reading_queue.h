@@ -13,7 +13,7 @@ namespace flowtrain {
 class ReadingQueue {
  public:
   /// Holds the passes back, and gives the dataset's place.
-  size_t join(std::shared_ptr<Passes> passes);
+  size_t join(std::shared_ptr<PassGate> passes);
   /// Lets the first so many begin.
   void open(size_t width);
   /// The dataset has been read, or need not be. Any later pass of its own begins at once. Repeats do nothing.
@@ -25,7 +25,7 @@ class ReadingQueue {
   enum class State : std::uint8_t { waiting, reading, done };
 
   struct Member {
-    std::shared_ptr<Passes> passes;
+    std::shared_ptr<PassGate> passes;
     State state = State::waiting;
   };
 

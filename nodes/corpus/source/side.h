@@ -34,7 +34,7 @@ struct Side {
   std::vector<Input> files;
   std::vector<std::string> hidden;  ///< The files on disk that were passed over.
   std::string named_format;         ///< If their names chose the format, which the members of archives must then share.
-  std::shared_ptr<Recollection> recollection = std::make_shared<Recollection>();
+  std::shared_ptr<FileCache> cache = std::make_shared<FileCache>();
 
   /// As messages show them.
   std::vector<std::string> file_names() const;

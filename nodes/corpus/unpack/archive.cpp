@@ -75,10 +75,10 @@ struct Archive::Callbacks {
   }
 };
 
-Archive::Archive(Layers& layers, const File* file, Overseer& overseer)
+Archive::Archive(Layers& layers, const File* file, ReadContext& context)
     : layers_(layers),
       file_(file),
-      overseer_(overseer),
+      context_(context),
       size_(file != nullptr ? file->size() : 0),
       buffer_(std::make_unique_for_overwrite<char[]>(longest_stride)),
       archive_(archive_read_new(), archive_read_free) {
@@ -108,7 +108,7 @@ const Archive::Member* Archive::next() {
   constexpr size_t header_work = 64;
   const Utf8Locale locale;
   const bool tar = layers_.kind() == Layers::Kind::tar;
-  overseer_.worked(header_work);
+  context_.worked(header_work);
   if (tar && in_member_ && archive_read_data_skip(archive_.get()) != ARCHIVE_OK) fail();
   in_member_ = false;
   const int64_t start = archive_filter_bytes(archive_.get(), 0);
@@ -138,7 +138,7 @@ size_t Archive::read(std::span<char> out) {
                      grouped(archive_filter_bytes(archive_.get(), 0))));
   }
   gave_data_ = gave_data_ || count > 0;
-  overseer_.worked(count);
+  context_.worked(count);
   return count;
 }
 

@@ -22,7 +22,7 @@ class Archive final : public ByteSource {
 
   /// Of the content of `layers`. A zip needs that content as a `file` too, and a tar is faster with it. All must
   /// outlive it.
-  Archive(Layers& layers, const File* file, Overseer& overseer);
+  Archive(Layers& layers, const File* file, ReadContext& context);
 
   /// None at the end, by when a compression around the archive has been checked too.
   const Member* next();
@@ -36,7 +36,7 @@ class Archive final : public ByteSource {
 
   Layers& layers_;
   const File* file_;
-  Overseer& overseer_;
+  ReadContext& context_;
   uint64_t size_;
   uint64_t at_ = 0;
   size_t stride_ = 0;  ///< How much to read next. It grows while nothing is skipped.

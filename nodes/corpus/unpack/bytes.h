@@ -58,9 +58,9 @@ class FileRange final : public ByteSource {
 };
 
 /// What the layers tell whoever reads through them. It may end the reading by throwing.
-class Overseer {
+class ReadContext {
  public:
-  virtual ~Overseer() = default;
+  virtual ~ReadContext() = default;
 
   /// A decoder of the named file is about to take this much more memory. If it throws, nothing was taken.
   virtual void hold(uint64_t bytes, const std::string& name) = 0;

@@ -24,8 +24,8 @@ size_t Decoder::read(std::span<char> out) {
     }
     made_ += step.made;
     xz_memory_ = std::max(xz_memory_, step.memory);
-    need(overseer_.looks_ahead() ? xz_memory_ : xz_memory_in_use(xz_memory_, made_));
-    overseer_.worked(step.taken + step.made);
+    need(context_.looks_ahead() ? xz_memory_ : xz_memory_in_use(xz_memory_, made_));
+    context_.worked(step.taken + step.made);
     in_member_ = !step.ended;
     if (step.made > 0) return step.made;
     starved = in_member_ && step.taken == in.size();
@@ -67,14 +67,14 @@ bool Decoder::skip_final_zeros() {
     if (stored_.offset() == start && rest[0] != '\0') return false;
     if (rest.find_first_not_of('\0') != std::string_view::npos)
       damaged(fmt::format("is corrupt: what follows byte {} is not {} data", grouped(start), compression_->name));
-    overseer_.worked(rest.size());
+    context_.worked(rest.size());
   }
   return true;
 }
 
 void Decoder::need(uint64_t memory) {
   if (memory <= memory_) return;
-  overseer_.hold(memory - memory_, name_);
+  context_.hold(memory - memory_, name_);
   memory_ = memory;
 }
 

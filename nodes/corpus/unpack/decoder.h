@@ -10,9 +10,9 @@ namespace flowtrain {
 class Decoder final : public ByteSource {
  public:
   /// All three must outlive it.
-  Decoder(Lookahead& stored, const std::string& name, Overseer& overseer)
-      : stored_(stored), name_(name), overseer_(overseer) {}
-  ~Decoder() override { overseer_.release(memory_); }
+  Decoder(Lookahead& stored, const std::string& name, ReadContext& context)
+      : stored_(stored), name_(name), context_(context) {}
+  ~Decoder() override { context_.release(memory_); }
 
   size_t read(std::span<char> out) override;
 
@@ -26,7 +26,7 @@ class Decoder final : public ByteSource {
 
   Lookahead& stored_;
   const std::string& name_;
-  Overseer& overseer_;
+  ReadContext& context_;
   const Compression* compression_ = nullptr;
   std::unique_ptr<Codec> codec_;
   uint64_t memory_ = 0;

@@ -25,7 +25,7 @@ struct Overlong : std::exception {};
 class Worker final : Unpacker, ByteSource {
  public:
   Worker(const Decompression& node, graph::Crew::Task& task)
-      : Unpacker(*node.side.recollection, node.scratch),
+      : Unpacker(*node.side.cache, node.scratch),
         node_(node),
         task_(task),
         chunker_(
@@ -145,7 +145,7 @@ class Worker final : Unpacker, ByteSource {
   }
 
   void note(void (*write)(std::string_view), const std::string& kind, const std::string& message) const {
-    if (node_.side.recollection->is_news(kind, message)) write(node_.dataset.key() + ": " + message);
+    if (node_.side.cache->is_news(kind, message)) write(node_.dataset.key() + ": " + message);
   }
 
   void advanced(double share) override {

@@ -33,12 +33,12 @@ Layers::Kind kind_of(std::string_view head) {
 
 }  // namespace
 
-Layers::Layers(ByteSource& stored, std::string name, int depth, Overseer& overseer)
+Layers::Layers(ByteSource& stored, std::string name, int depth, ReadContext& context)
     : name_(std::move(name)), depth_(depth) {
   contents_.push_back(std::make_unique<Lookahead>(stored));
-  while (compression_of(head_ = head_of(content(), overseer.live())) != nullptr) {
+  while (compression_of(head_ = head_of(content(), context.live())) != nullptr) {
     descend();
-    decoders_.push_back(std::make_unique<Decoder>(content(), name_, overseer));
+    decoders_.push_back(std::make_unique<Decoder>(content(), name_, context));
     contents_.push_back(std::make_unique<Lookahead>(*decoders_.back()));
   }
   kind_ = kind_of(head_);

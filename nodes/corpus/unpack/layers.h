@@ -16,8 +16,8 @@ class Layers {
   /// What a file is told by.
   static constexpr size_t head_bytes = 512;
 
-  /// `depth` counts the compressions and archives around `stored`, which like `overseer` must outlive it.
-  Layers(ByteSource& stored, std::string name, int depth, Overseer& overseer);
+  /// `depth` counts the compressions and archives around `stored`, which like `context` must outlive it.
+  Layers(ByteSource& stored, std::string name, int depth, ReadContext& context);
 
   Kind kind() const { return kind_; }
   bool compressed() const { return !decoders_.empty(); }

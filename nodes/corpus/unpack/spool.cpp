@@ -27,11 +27,11 @@ Spool::Extent Spool::add(ByteSource& member) {
   return {start, size_};
 }
 
-void Spool::replay(Extent extent, Overseer& overseer, const std::function<void(ByteSource&)>& read) const {
+void Spool::replay(Extent extent, ReadContext& context, const std::function<void(ByteSource&)>& read) const {
   static const std::string name = "a temporary file";
   FileRange range(file_, extent.start, extent.end);
   Lookahead stored(range);
-  Decoder member(stored, name, overseer);
+  Decoder member(stored, name, context);
   read(member);
 }
 

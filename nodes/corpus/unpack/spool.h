@@ -20,7 +20,7 @@ class Spool {
 
   Extent add(ByteSource& member);
   /// Calls `read` with what was added.
-  void replay(Extent extent, Overseer& overseer, const std::function<void(ByteSource&)>& read) const;
+  void replay(Extent extent, ReadContext& context, const std::function<void(ByteSource&)>& read) const;
 
  private:
   File file_;

@@ -25,8 +25,8 @@ class Counted final : public ByteSource {
 };
 
 struct Opened {
-  Opened(const File& file, const std::string& name, int depth, Overseer& overseer)
-      : bytes(file, 0, UINT64_MAX), layers(bytes, name, depth, overseer) {}
+  Opened(const File& file, const std::string& name, int depth, ReadContext& context)
+      : bytes(file, 0, UINT64_MAX), layers(bytes, name, depth, context) {}
 
   FileRange bytes;
   Layers layers;
@@ -52,11 +52,11 @@ class Unpacker::Walk {
   /// Returns whether there was any text.
   bool run() {
     const std::string key = name_ + '\0' + members_;
-    listing_ = stored_ != nullptr ? owner_.recollection_.listing(key) : nullptr;
+    listing_ = stored_ != nullptr ? owner_.cache_.listing(key) : nullptr;
     const bool recalled = listing_ != nullptr;
     if (!recalled) list();
     // Only a listing that took a decompression is worth its memory.
-    if (!recalled && !found_ && compressed_ && stored_ != nullptr) owner_.recollection_.keep(key, listing_);
+    if (!recalled && !found_ && compressed_ && stored_ != nullptr) owner_.cache_.keep(key, listing_);
     owner_.listed(name_, *listing_);
     read_in_order();
     // The checksum around a tar comes after its last member.

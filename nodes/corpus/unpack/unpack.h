@@ -9,7 +9,7 @@ namespace flowtrain {
 ///
 /// An archive is listed first, and then read. A member that comes before its turn waits in a Spool, unless it is so
 /// large that reading the archive again is cheaper. Where the archive can be read only once, all members wait.
-class Unpacker : public Overseer {
+class Unpacker : public ReadContext {
  public:
   /// Reads a regular file. `members` is the pattern for its inside. Throws LateUsageError if that selects no text.
   void unpack_file(const Path& path, const std::string& members);
@@ -18,7 +18,7 @@ class Unpacker : public Overseer {
 
  protected:
   /// Both must outlive it.
-  Unpacker(Recollection& recollection, const Path& scratch) : recollection_(recollection), scratch_(scratch) {}
+  Unpacker(FileCache& cache, const Path& scratch) : cache_(cache), scratch_(scratch) {}
 
   /// It must read all of the content.
   virtual void text(Layers& layers, bool in_archive) = 0;
@@ -42,7 +42,7 @@ class Unpacker : public Overseer {
   bool read_once(Layers& layers, const std::string& members, bool in_archive);
   void refuse_no_match(const std::string& name, const std::string& members);
 
-  Recollection& recollection_;
+  FileCache& cache_;
   const Path& scratch_;
   std::string no_match_;  ///< The error of the innermost archive that gave no text, since this file began.
 };

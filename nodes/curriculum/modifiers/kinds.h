@@ -10,7 +10,7 @@ namespace flowtrain::modifiers {
 using ModifierPointer = std::shared_ptr<const Modifier>;
 
 /// Both ends included.
-struct Range {
+struct CountRange {
   size_t least;
   size_t most;
 };
@@ -45,15 +45,15 @@ using TypoChances = std::array<double, typo_kinds.size()>;
 ModifierPointer typos(double probability, const TypoChances& chances);
 
 struct NoiseOptions {
-  Range word_length{2, 5};
+  CountRange word_length{2, 5};
   size_t max_words = 6;
 };
 ModifierPointer noise(double probability, const NoiseOptions& options);
 
-ModifierPointer merge(double probability, Range lines);
+ModifierPointer merge(double probability, CountRange lines);
 
 /// The template has no hole for the source.
-ModifierPointer prefix(double probability, Range words, Template text);
+ModifierPointer prefix(double probability, CountRange words, Template text);
 
 /// How one side's words become text again, and that text tokens.
 struct Retokenizer {

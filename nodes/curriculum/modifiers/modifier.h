@@ -4,8 +4,8 @@
 
 #include <deque>
 
+#include "nodes/curriculum/modifiers/memory.h"
 #include "nodes/curriculum/modifiers/words.h"
-#include "nodes/curriculum/modifiers/workspace.h"
 #include "nodes/curriculum/modify.h"
 
 namespace flowtrain::modifiers {
@@ -41,7 +41,7 @@ class Group {
  public:
   std::vector<Record> records;
   AlignedPair pair;
-  Workspace workspace;
+  ModifierMemory workspace;
 
   void clear() {
     records.clear();

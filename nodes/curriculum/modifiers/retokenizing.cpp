@@ -62,7 +62,7 @@ class SideWriter {
   }
 
   /// Finds the tokens that overlap each word.
-  void tokenize(const Tokenizer& tokenizer, Workspace& workspace) {
+  void tokenize(const Tokenizer& tokenizer, ModifierMemory& workspace) {
     tokens_.clear();
     tokenizer.split(text_, tokens_, workspace);
     overlaps_.assign(places_.size(), {});

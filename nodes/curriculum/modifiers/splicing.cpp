@@ -8,7 +8,7 @@ namespace flowtrain::modifiers {
 namespace {
 
 /// The Unicode blocks that noise comes from, less their white space and their last code point.
-constexpr std::array<Range, 19> noise_scripts{{
+constexpr std::array<CountRange, 19> noise_scripts{{
     {0x0021, 0x007e},    // Basic Latin
     {0x00a1, 0x00fe},    // Latin-1
     {0x0370, 0x03fe},    // Greek
@@ -30,7 +30,7 @@ constexpr std::array<Range, 19> noise_scripts{{
     {0x1f600, 0x1f64e},  // Emoticons
 }};
 
-size_t draw(Range range, Dice& dice) { return dice.between(range.least, range.most); }
+size_t draw(CountRange range, Dice& dice) { return dice.between(range.least, range.most); }
 
 class Noise final : public Modifier {
  public:
@@ -72,7 +72,7 @@ class Noise final : public Modifier {
 
 class Merge final : public Modifier {
  public:
-  Merge(double probability, Range lines)
+  Merge(double probability, CountRange lines)
       : Modifier({.kind = "merge", .joins_records = true}), probability_(probability), lines_(lines) {}
 
   void apply(Group& group, const Random& random) const override {
@@ -138,12 +138,12 @@ class Merge final : public Modifier {
   }
 
   double probability_;
-  Range lines_;
+  CountRange lines_;
 };
 
 class Prefix final : public RecordModifier {
  public:
-  Prefix(double probability, Range words, Template text)
+  Prefix(double probability, CountRange words, Template text)
       : RecordModifier({.kind = "prefix", .needed_fields = 2}, probability), words_(words), text_(std::move(text)) {}
 
  private:
@@ -177,7 +177,7 @@ class Prefix final : public RecordModifier {
     group.commit(record);
   }
 
-  Range words_;
+  CountRange words_;
   Template text_;
 };
 
@@ -204,7 +204,7 @@ Template::Template(std::string_view text) : parts(1) {
 
 size_t append_noise(std::string& out, const NoiseOptions& options, Dice& dice) {
   const size_t length = draw(options.word_length, dice);
-  const Range script = noise_scripts[dice.below(noise_scripts.size())];
+  const CountRange script = noise_scripts[dice.below(noise_scripts.size())];
   const size_t words = dice.between(1, options.max_words);
   for (size_t word = 0; word < words; ++word) {
     if (word > 0) out += ' ';
@@ -216,8 +216,8 @@ size_t append_noise(std::string& out, const NoiseOptions& options, Dice& dice) {
 ModifierPointer noise(double probability, const NoiseOptions& options) {
   return std::make_shared<Noise>(probability, options);
 }
-ModifierPointer merge(double probability, Range lines) { return std::make_shared<Merge>(probability, lines); }
-ModifierPointer prefix(double probability, Range words, Template text) {
+ModifierPointer merge(double probability, CountRange lines) { return std::make_shared<Merge>(probability, lines); }
+ModifierPointer prefix(double probability, CountRange words, Template text) {
   return std::make_shared<Prefix>(probability, words, std::move(text));
 }
 

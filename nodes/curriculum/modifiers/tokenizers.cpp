@@ -14,7 +14,7 @@ namespace {
 
 class SpacesTokenizer final : public Tokenizer {
  public:
-  void split(std::string_view text, std::vector<Span>& tokens, Workspace& /*workspace*/) const override {
+  void split(std::string_view text, std::vector<Span>& tokens, ModifierMemory& /*workspace*/) const override {
     std::string_view rest = text;
     const auto offset = [&] { return static_cast<uint32_t>(text.size() - rest.size()); };
     for (take_spaces(rest); !rest.empty(); take_spaces(rest)) {
@@ -36,7 +36,7 @@ class IcuTokenizer final : public Tokenizer {
     }
   }
 
-  void split(std::string_view text, std::vector<Span>& tokens, Workspace& workspace) const override {
+  void split(std::string_view text, std::vector<Span>& tokens, ModifierMemory& workspace) const override {
     auto& memory = workspace.of<Memory>(this);
     if (!memory.boundaries) memory.boundaries.reset(rules_->clone());
     icu::BreakIterator& boundaries = *memory.boundaries;
@@ -73,7 +73,7 @@ class SpmTokenizer final : public Tokenizer {
     for (int id = 0; id < library_.GetPieceSize(); ++id) spellings_.push_back(spelling_of(id));
   }
 
-  void split(std::string_view text, std::vector<Span>& tokens, Workspace& workspace) const override {
+  void split(std::string_view text, std::vector<Span>& tokens, ModifierMemory& workspace) const override {
     auto& memory = workspace.of<Memory>(this);
     if (!spell(text, memory.whole) || !trace(text, memory)) return ask_library(text, tokens);
     size_t place = 0;

@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "nodes/curriculum/modifiers/workspace.h"
+#include "nodes/curriculum/modifiers/memory.h"
 
 namespace flowtrain::modifiers {
 
@@ -25,7 +25,7 @@ class Tokenizer {
   virtual ~Tokenizer() = default;
 
   /// Appends where each token of valid UTF-8 lies, in order. A token may cover nothing.
-  virtual void split(std::string_view text, std::vector<Span>& tokens, Workspace& workspace) const = 0;
+  virtual void split(std::string_view text, std::vector<Span>& tokens, ModifierMemory& workspace) const = 0;
 };
 
 using TokenizerPointer = std::shared_ptr<const Tokenizer>;

@@ -171,7 +171,7 @@ Json options_of(const SavedModel& model) {
 
 bool has_elmo_files(const Path& folder) { return !options_file(folder).empty() || !weights_file(folder).empty(); }
 
-Outline outline_of_elmo(const Path& folder) {
+ModelInfo info_of_elmo(const Path& folder) {
   const Path file = options_file(folder);
   const Path weights = weights_file(folder);
   if (file.empty() || weights.empty()) {
@@ -186,24 +186,24 @@ Outline outline_of_elmo(const Path& folder) {
   };
   if (options.value("bidirectional", Json(true)) != true) throw refuse("bidirectional is not true");
 
-  Outline outline{
-      .folder = folder, .format = Outline::Format::elmo, .weights_hash = to_hex(checksum(describe_file(weights)))};
-  outline.keys = {{"model.kind", R"("elmo")"},
-                  {"batch.layout", R"("sentences")"},
-                  {"batch.length", std::to_string(BatchOptions{}.length)}};
+  ModelInfo info{
+      .folder = folder, .format = ModelInfo::Format::elmo, .weights_hash = to_hex(checksum(describe_file(weights)))};
+  info.keys = {{"model.kind", R"("elmo")"},
+               {"batch.layout", R"("sentences")"},
+               {"batch.length", std::to_string(BatchOptions{}.length)}};
   for (const Option& option : options_table()) {
     const Json::json_pointer place(option.place);
     const Json& value = options.contains(place) && !options.at(place).is_null() ? options.at(place) : option.absent;
     std::string name = option.place + 1;
     std::ranges::replace(name, '/', '.');
     if (value.is_null()) throw refuse(name + " is missing");
-    outline.keys[std::string("model.") + option.key] = value.dump();
+    info.keys[std::string("model.") + option.key] = value.dump();
   }
   if (const Path vocabulary = find_file(folder, {"vocab.txt"}, "vocab", ".txt"); !vocabulary.empty()) {
-    outline.vocabularies.push_back({.kind = VocabularyOptions::Kind::word, .file = vocabulary, .elmo = true});
-    outline.keys["vocab.kind"] = R"("word")";
+    info.vocabularies.push_back({.kind = VocabularyOptions::Kind::word, .file = vocabulary, .elmo = true});
+    info.keys["vocab.kind"] = R"("word")";
   }
-  return outline;
+  return info;
 }
 
 void load_elmo(SavedModel& model) {

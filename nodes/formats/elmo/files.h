@@ -2,7 +2,7 @@
 
 // A folder of the files that bilm-tf writes, and AllenNLP and simple_elmo read, as a RUN.
 
-#include "nodes/formats/outline.h"
+#include "nodes/formats/model_info.h"
 #include "nodes/formats/saved_model.h"
 
 namespace flowtrain {
@@ -10,9 +10,9 @@ namespace flowtrain {
 bool has_elmo_files(const Path& folder);
 
 /// Throws UsageError, with the key of options.json, for a model that flowtrain cannot express.
-Outline outline_of_elmo(const Path& folder);
+ModelInfo info_of_elmo(const Path& folder);
 
-/// Reads the vocabulary and the weights into `model`, which has all else that the outline gives.
+/// Reads the vocabulary and the weights into `model`, which has all else that the ModelInfo gives.
 void load_elmo(SavedModel& model);
 
 }  // namespace flowtrain

@@ -207,7 +207,7 @@ std::vector<gpu::HostTensor> read_weights(const Path& folder) {
 
 }  // namespace
 
-Outline outline_of_hugging_face(const Path& folder) {
+ModelInfo info_of_hugging_face(const Path& folder) {
   const Config config(folder / "config.json");
   const Json type = config.get("model_type");
   if (type != "gpt2" && type != "llama") config.refuse("model_type", R"("gpt2" and "llama")");
@@ -215,20 +215,21 @@ Outline outline_of_hugging_face(const Path& folder) {
     config.refuse("quantization_config", "only weights in floating point");
   const Keys keys = type == "gpt2" ? gpt2_keys(config) : llama_keys(config);
 
-  Outline outline{.folder = folder, .format = Outline::Format::hugging_face, .vocabularies = {find_vocabulary(folder)}};
-  VocabularyOptions& vocabulary = outline.vocabularies[0];
+  ModelInfo info{
+      .folder = folder, .format = ModelInfo::Format::hugging_face, .vocabularies = {find_vocabulary(folder)}};
+  VocabularyOptions& vocabulary = info.vocabularies[0];
   vocabulary.size = config.count("vocab_size", 1 << 24);
   constexpr std::array kinds{R"("sentencepiece")", R"("word")", R"("char")", R"("bpe")"};
-  outline.keys = {{"model.kind", R"("transformer-lm")"},
-                  {"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]},
-                  {"batch.layout", R"("blocks")"},
-                  {"batch.length", std::to_string(std::min<int64_t>(usual_length, keys.at("length")))}};
-  for (const auto& [key, value] : keys) outline.keys["model." + key] = value.dump();
+  info.keys = {{"model.kind", R"("transformer-lm")"},
+               {"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]},
+               {"batch.layout", R"("blocks")"},
+               {"batch.length", std::to_string(std::min<int64_t>(usual_length, keys.at("length")))}};
+  for (const auto& [key, value] : keys) info.keys["model." + key] = value.dump();
 
   std::string files;
   for (const Path& file : find_weights(folder)) files += describe_file(file);
-  outline.weights_hash = to_hex(checksum(files));
-  return outline;
+  info.weights_hash = to_hex(checksum(files));
+  return info;
 }
 
 void load_hugging_face(SavedModel& model) {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "nodes/formats/outline.h"
+#include "nodes/formats/model_info.h"
 #include "nodes/formats/saved_model.h"
 
 namespace flowtrain {
@@ -14,9 +14,9 @@ inline constexpr std::array own_vocabulary_files{"flowtrain_pieces.spm", "flowtr
                                                  "flowtrain_characters.json"};
 
 /// Throws UsageError, with the key of config.json, for a model that flowtrain cannot express.
-Outline outline_of_hugging_face(const Path& folder);
+ModelInfo info_of_hugging_face(const Path& folder);
 
-/// Reads the vocabulary and the weights into `model`, which has all else that the outline gives.
+/// Reads the vocabulary and the weights into `model`, which has all else that the ModelInfo gives.
 void load_hugging_face(SavedModel& model);
 
 }  // namespace flowtrain

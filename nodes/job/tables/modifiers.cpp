@@ -44,11 +44,11 @@ Choices all_keys() {
 }
 
 /// The keys min_`noun` and max_`noun`.
-Range read_range(Section& table, const std::string& noun, Range fallback, int64_t least) {
+CountRange read_range(Section& table, const std::string& noun, CountRange fallback, int64_t least) {
   const auto read = [&](const std::string& key, size_t value) {
     return static_cast<size_t>(table.integer(key, static_cast<int64_t>(value), least, most_items));
   };
-  const Range range{read("min_" + noun, fallback.least), read("max_" + noun, fallback.most)};
+  const CountRange range{read("min_" + noun, fallback.least), read("max_" + noun, fallback.most)};
   if (range.least > range.most) {
     table.fail((table.has("min_" + noun) ? "min_" : "max_") + noun,
                fmt::format("min_{0} ({1}) is above max_{0} ({2}).\n  Set both, the smaller as min_{0}.", noun,
@@ -82,7 +82,7 @@ Template parse_template(const Section& table, std::string_view text) {
 }
 
 ModifierPointer read_prefix(Section& table, double probability) {
-  const Range words = read_range(table, "words", {2, 5}, 0);
+  const CountRange words = read_range(table, "words", {2, 5}, 0);
   Template text = parse_template(table, table.text("template", "__start__ {trg} __end__ "));
   if (text.has(Template::Hole::source)) {
     table.fail("template", "a prefix has no {src}.\n  Remove it: the source follows the template.");

@@ -15,36 +15,36 @@ namespace {
 using Keys = std::map<std::string, std::string>;
 
 /// A checkpoint in the job's own output folder that began from a model of this name. It has all that a resume needs.
-std::optional<Outline> outline_of_resumed(const Job& job) {
+std::optional<ModelInfo> info_of_resumed(const Job& job) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(job.output / "checkpoints", ignored)) {
     if (!entry.path().filename().string().starts_with("step-")) continue;
-    Outline outline;
+    ModelInfo info;
     try {
-      outline = read_outline(entry.path());
+      info = read_model_info(entry.path());
     } catch (const std::runtime_error&) {
       continue;  // The resume says what is wrong with it, if it matters.
     }
-    if (!outline.keys["model.from"].ends_with("/" + toml_string(job.from.filename().string()).substr(1))) continue;
-    outline.weights_hash = outline.keys[origin_weights_key];
-    return outline;
+    if (!info.keys["model.from"].ends_with("/" + toml_string(job.from.filename().string()).substr(1))) continue;
+    info.weights_hash = info.keys[origin_weights_key];
+    return info;
   }
   return std::nullopt;
 }
 
-Outline read_origin(const Section& model, const Job& job) {
-  Outline outline;
+ModelInfo read_origin(const Section& model, const Job& job) {
+  ModelInfo info;
   try {
-    read_beside_live_runs({job.from}, [&] { outline = read_outline(job.from); });
+    read_beside_live_runs({job.from}, [&] { info = read_model_info(job.from); });
   } catch (const std::runtime_error& error) {
-    if (std::optional<Outline> resumed = outline_of_resumed(job)) return *resumed;
+    if (std::optional<ModelInfo> resumed = info_of_resumed(job)) return *resumed;
     if (dynamic_cast<const UsageError*>(&error) == nullptr) throw;
     model.fail("from", error.what());
   }
-  if (is_own_checkpoint(job, outline)) {
+  if (is_own_checkpoint(job, info)) {
     model.fail("from", "it is in the job's own output folder.\n  Choose another folder with --set output=DIR.");
   }
-  return outline;
+  return info;
 }
 
 bool same_value(const Setting& left, const Setting& right) {
@@ -77,7 +77,7 @@ Keys read_shape(const Setting& root, Job& job) {
 }
 
 /// `table` is `[vocab]`, or a side's. Its keys must be those that one of the origin's vocabularies was made with.
-void check_vocabulary_keys(Section& table, const std::string& name, const Outline& origin) {
+void check_vocabulary_keys(Section& table, const std::string& name, const ModelInfo& origin) {
   // A fingerprint lacks these while they have their defaults.
   const Keys defaults{
       {"normalize", R"("none")"}, {"byte_fallback", "true"}, {"split_digits", "false"}, {"symbols", "[]"}};
@@ -107,9 +107,9 @@ void check_vocabulary_keys(Section& table, const std::string& name, const Outlin
 
 }  // namespace
 
-bool is_own_checkpoint(const Job& job, const Outline& outline) {
+bool is_own_checkpoint(const Job& job, const ModelInfo& info) {
   std::error_code ignored;
-  return std::filesystem::equivalent(outline.folder.parent_path(), job.output / "checkpoints", ignored);
+  return std::filesystem::equivalent(info.folder.parent_path(), job.output / "checkpoints", ignored);
 }
 
 void read_model_from(const Setting& given, Section& model, Job& job) {
@@ -117,7 +117,7 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
   if (!job.from.has_filename()) job.from = job.from.parent_path();
   job.resolved.back().value = toml_string(job.from.string());
   job.plan.validate_first = true;
-  const Outline& origin = job.origin.emplace(read_origin(model, job));
+  const ModelInfo& origin = job.origin.emplace(read_origin(model, job));
 
   Keys keys = origin.keys;
   std::erase_if(
@@ -152,7 +152,7 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
 }
 
 void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job) {
-  const Outline& origin = job.origin.value();
+  const ModelInfo& origin = job.origin.value();
   job.vocabularies = origin.vocabularies;
   check_vocabulary_keys(vocab, "vocab", origin);
   for (VocabularyOptions& options : job.vocabularies) {

@@ -37,7 +37,7 @@ void read_model_from(const Setting& given, Section& model, Job& job);
 /// `[vocab]` in such a job.
 void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job);
 /// Whether it lies in the job's output folder, as `job.origin` does once `model.from` is gone.
-bool is_own_checkpoint(const Job& job, const Outline& outline);
+bool is_own_checkpoint(const Job& job, const ModelInfo& info);
 
 /// The keys of a dataset's table that say how files become records.
 void read_files_and_format(Section& table, const Job& job, Dataset& dataset);

@@ -20,7 +20,7 @@ uint64_t pair_of(int32_t left, int32_t right) {
 
 }  // namespace
 
-Encoder::Encoder(const Model& model, int32_t end)
+BpeEncoder::BpeEncoder(const Model& model, int32_t end)
     : model_(model), end_(end), rules_(std::bit_ceil(2 * model.merges.size() + 2)) {
   byte_ids_.fill(none);
   for (const int32_t id : model.spelled) {
@@ -46,18 +46,18 @@ Encoder::Encoder(const Model& model, int32_t end)
   }
 }
 
-void Encoder::encode(std::string_view text, bool with_end, std::vector<int32_t>& ids) const {
+void BpeEncoder::encode(std::string_view text, bool with_end, std::vector<int32_t>& ids) const {
   encode_added(text, 0, with_end, ids);
 }
 
-size_t Encoder::place_of(uint64_t pair) const {
+size_t BpeEncoder::place_of(uint64_t pair) const {
   for (size_t place = pair * 0x9e3779b97f4a7c15 >> 36;; ++place) {
     place &= rules_.size() - 1;
     if (rules_[place].pair == pair || rules_[place].rank == none) return place;
   }
 }
 
-void Encoder::encode_added(std::string_view text, size_t pass, bool with_end, std::vector<int32_t>& ids) const {
+void BpeEncoder::encode_added(std::string_view text, size_t pass, bool with_end, std::vector<int32_t>& ids) const {
   if (pass == passes_.size()) return encode_stretches(text, ids);
   size_t start = 0;
   for (size_t place = 0; place < text.size(); ++place) {
@@ -73,7 +73,7 @@ void Encoder::encode_added(std::string_view text, size_t pass, bool with_end, st
   encode_added(text.substr(start), pass + 1, with_end, ids);
 }
 
-void Encoder::encode_stretches(std::string_view text, std::vector<int32_t>& ids) const {
+void BpeEncoder::encode_stretches(std::string_view text, std::vector<int32_t>& ids) const {
   constexpr size_t stretch = 64 << 10;
   const auto is_pattern = [](Cut cut) { return cut == Cut::gpt2 || cut == Cut::llama3; };
   // Under both patterns, a word ends before a space that follows anything but white space.
@@ -89,10 +89,10 @@ void Encoder::encode_stretches(std::string_view text, std::vector<int32_t>& ids)
   encode_words(text, ids);
 }
 
-void Encoder::encode_words(std::string_view text, std::vector<int32_t>& ids) const {
+void BpeEncoder::encode_words(std::string_view text, std::vector<int32_t>& ids) const {
   if (text.empty()) return;
-  pieces::Scratch<std::string> own_text(text.size());
-  pieces::Scratch<std::vector<std::string_view>> own_words(text.size());
+  pieces::ThreadMemory<std::string> own_text(text.size());
+  pieces::ThreadMemory<std::vector<std::string_view>> own_words(text.size());
   std::string& padded = *own_text;  // The cache reads past a word's end.
   std::vector<std::string_view>& words = *own_words;
   padded.assign(model_.prefix_space && text[0] != ' ' ? 1 : 0, ' ').append(text).append(sizeof(WordCache::Key), '\0');
@@ -122,7 +122,7 @@ void Encoder::encode_words(std::string_view text, std::vector<int32_t>& ids) con
   }
 }
 
-void Encoder::merge(std::string_view word, std::vector<int32_t>& ids) const {
+void BpeEncoder::merge(std::string_view word, std::vector<int32_t>& ids) const {
   if (const int32_t number = whole_words_.find(word); number != WordIndex::none) {
     return ids.push_back(whole_word_ids_[number]);
   }

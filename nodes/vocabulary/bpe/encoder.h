@@ -32,10 +32,10 @@ struct Model {
 };
 
 /// Gives the ids of the `tokenizers` library. Thread-safe.
-class Encoder {
+class BpeEncoder {
  public:
   /// `model` must outlive it. No word gives `end`, which must be longer than a byte.
-  Encoder(const Model& model, int32_t end);
+  BpeEncoder(const Model& model, int32_t end);
 
   /// Appends the ids of valid UTF-8. The end token's spelling is ordinary text, unless `with_end` is set.
   void encode(std::string_view text, bool with_end, std::vector<int32_t>& ids) const;

@@ -43,7 +43,7 @@ class BpeVocabulary final : public Vocabulary {
  private:
   bpe::Model model_;
   int32_t end_;
-  bpe::Encoder encoder_;
+  bpe::BpeEncoder encoder_;
   std::string file_;
 };
 

@@ -11,7 +11,7 @@ using Type = Model::Piece::Type;
 
 constexpr size_t longest_stretch = 64 << 10;
 
-bool Encoder::supports(const Model& model) {
+bool PieceEncoder::supports(const Model& model) {
   const bool bpe = model.type == Model::Type::bpe;
   const auto ordinary = [&](const Model::Piece& piece) {
     if (piece.text.empty() || !is_utf8(piece.text) || !(std::abs(piece.score) < 1e20F)) return false;
@@ -23,7 +23,7 @@ bool Encoder::supports(const Model& model) {
          std::ranges::all_of(model.pieces, ordinary);
 }
 
-Encoder::Encoder(const Model& model)
+PieceEncoder::PieceEncoder(const Model& model)
     : normalizer_(model),
       table_(model),
       splitter_(model.type == Model::Type::bpe ? make_bpe_splitter(table_) : make_unigram_splitter(table_)),
@@ -41,7 +41,7 @@ Encoder::Encoder(const Model& model)
   }
 }
 
-inline size_t Encoder::first_word_length(std::string_view text) const {
+inline size_t PieceEncoder::first_word_length(std::string_view text) const {
   for (size_t space = space_ends_word_ ? 0 : 1; (space = text.find(' ', space)) != std::string_view::npos; ++space) {
     const size_t cut = space_ends_word_ ? space + 1 : space;
     if (cut == text.size() || !joins_space_[static_cast<uint8_t>(text[space_ends_word_ ? cut : cut - 1])]) return cut;
@@ -49,7 +49,7 @@ inline size_t Encoder::first_word_length(std::string_view text) const {
   return text.size();
 }
 
-size_t Encoder::first_stretch_length(std::string_view word) const {
+size_t PieceEncoder::first_stretch_length(std::string_view word) const {
   size_t reach = 0;
   for (size_t start = 0; start < word.size(); start += character_length(word.substr(start))) {
     if (start >= longest_stretch && reach <= start) return start;
@@ -59,8 +59,8 @@ size_t Encoder::first_stretch_length(std::string_view word) const {
   return word.size();
 }
 
-inline void Encoder::append(std::string_view word, const int32_t* pieces, Sentence& sentence,
-                            std::vector<int32_t>& ids) const {
+inline void PieceEncoder::append(std::string_view word, const int32_t* pieces, Sentence& sentence,
+                                 std::vector<int32_t>& ids) const {
   while (!word.empty()) {
     const int32_t id = *pieces++;
     const PieceTable::Entry& entry = table_.entries[id];
@@ -77,10 +77,10 @@ inline void Encoder::append(std::string_view word, const int32_t* pieces, Senten
   }
 }
 
-void Encoder::encode(std::string_view text, std::vector<int32_t>& ids) const {
+void PieceEncoder::encode(std::string_view text, std::vector<int32_t>& ids) const {
   static_assert(Normalizer::padding >= sizeof(WordCache::Key));
-  Scratch<std::string> buffer(text.size());
-  Scratch<std::vector<int32_t>> fresh(text.size());
+  ThreadMemory<std::string> buffer(text.size());
+  ThreadMemory<std::vector<int32_t>> fresh(text.size());
   Sentence sentence;
   WordCache::Split split;
   for (text = normalizer_.normalize(text, *buffer); !text.empty();) {

@@ -9,12 +9,12 @@ namespace flowtrain::pieces {
 /// Gives the ids that the SentencePiece library gives, without the offsets and strings that take most of its time.
 /// It normalises a text, cuts it at the spaces that no piece reaches across, and splits each word or recalls its split.
 /// Thread-safe, with no lock.
-class Encoder {
+class PieceEncoder {
  public:
   /// Unigram and BPE models, but for settings that `spm_train` never writes.
   static bool supports(const Model& model);
 
-  explicit Encoder(const Model& model);
+  explicit PieceEncoder(const Model& model);
 
   /// Appends the ids of valid UTF-8.
   void encode(std::string_view text, std::vector<int32_t>& ids) const;

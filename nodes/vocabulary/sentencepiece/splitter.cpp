@@ -22,7 +22,7 @@ class UnigramSplitter final : public Splitter {
   }
 
   float split(std::string_view word, float score, std::vector<int32_t>& ids) const override {
-    Scratch<std::vector<Path>> scratch(word.size());
+    ThreadMemory<std::vector<Path>> scratch(word.size());
     std::vector<Path>& paths = *scratch;  // By where they end.
     paths.assign(word.size() + 1, {});
     paths[0].score = score;
@@ -82,7 +82,7 @@ class BpeSplitter final : public Splitter {
       : table_(table), any_user_defined_(std::ranges::any_of(table.entries, &PieceTable::Entry::user_defined)) {}
 
   float split(std::string_view word, float /*score*/, std::vector<int32_t>& ids) const override {
-    Scratch<Work> scratch(word.size());
+    ThreadMemory<Work> scratch(word.size());
     Work& work = *scratch;
     std::vector<Symbol>& symbols = work.symbols;
     symbols.resize(word.size());

@@ -42,9 +42,9 @@ std::unique_ptr<Splitter> make_bpe_splitter(const PieceTable& table);
 
 /// Working memory that a thread keeps between calls, unless the text is long.
 template <class Memory>
-class Scratch {
+class ThreadMemory {
  public:
-  explicit Scratch(size_t text_bytes) : memory_(text_bytes > 4096 ? own_ : kept()) {}
+  explicit ThreadMemory(size_t text_bytes) : memory_(text_bytes > 4096 ? own_ : kept()) {}
 
   Memory& operator*() { return memory_; }
 

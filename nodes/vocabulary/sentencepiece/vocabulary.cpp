@@ -36,7 +36,7 @@ class SentencePieceVocabulary final : public Vocabulary {
       piece_bytes_.push_back(
           piece.type == pieces::Model::Piece::Type::unknown ? 0 : pieces::with_plain_spaces(piece.text).size());
     }
-    if (!pieces::Encoder::supports(model)) return;
+    if (!pieces::PieceEncoder::supports(model)) return;
     const std::string probe = probe_text(model);
     std::vector<int32_t> ids;
     encoder_.emplace(model).encode(probe, ids);
@@ -84,8 +84,8 @@ class SentencePieceVocabulary final : public Vocabulary {
  private:
   std::string file_;
   sentencepiece::SentencePieceProcessor processor_;
-  std::vector<uint32_t> piece_bytes_;       ///< Of text, by id.
-  std::optional<pieces::Encoder> encoder_;  ///< None where the library must encode.
+  std::vector<uint32_t> piece_bytes_;            ///< Of text, by id.
+  std::optional<pieces::PieceEncoder> encoder_;  ///< None where the library must encode.
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ struct Conditions {
   size_t block_bytes = 1024;
   int threads = 2;
   uint64_t memory = 1 << 30;
-  std::shared_ptr<Passes> passes = std::make_shared<Passes>(Epochs{});
+  std::shared_ptr<PassGate> passes = std::make_shared<PassGate>(Epochs{});
   std::function<bool(const Gathered&)> go_on = [](const Gathered&) { return true; };  ///< Called after each block.
 };
 

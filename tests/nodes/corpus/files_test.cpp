@@ -44,9 +44,9 @@ TEST_F(Corpus, ABrokenLinkAStrayFifoAndAPathInsideTextAreRefused) {
 
 TEST_F(Corpus, NothingIsOpenedUntilAPassIsAskedForAndEachComesOutWhole) {
   const Dataset gone{.name = "d", .sides = {{.files = {path("gone")}}}};
-  EXPECT_EQ(read_all(gone, {.passes = std::make_shared<Passes>(Epochs{0, 0})}).account.read, 0);
+  EXPECT_EQ(read_all(gone, {.passes = std::make_shared<PassGate>(Epochs{0, 0})}).account.read, 0);
 
-  const auto passes = std::make_shared<Passes>();
+  const auto passes = std::make_shared<PassGate>();
   passes->ask();
   const auto ask_again = [&](const Gathered& so_far) {
     if (so_far.account.share > 0.999 && so_far.account.whole && so_far.records.size() == 2) passes->ask();

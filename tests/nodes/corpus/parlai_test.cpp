@@ -26,7 +26,7 @@ class Dialogues : public testing::Test, public Sandbox {
     const Workspace workspace = temporary_workspace(job);
     std::vector<Pair> pairs;
     all = {};
-    const auto records = wire_files(pipeline, workspace, dataset, std::make_shared<Passes>(Epochs{}));
+    const auto records = wire_files(pipeline, workspace, dataset, std::make_shared<PassGate>(Epochs{}));
     graph::sink(pipeline.graph(), {"collect"}, records, [&](const graph::Inlet<RecordBlock>& blocks) {
       while (const std::optional<RecordBlock> block = blocks.next()) {
         for (size_t record = 0; record < block->size(); ++record) {

@@ -171,7 +171,7 @@ TEST_F(Corpus, PairsStayTogetherThroughEveryFormatAndEveryRecordIsAccountedFor) 
 
     const Gathered reading = read_all(dataset(sides), {.block_bytes = size_t{1024} << pick(0, 3),
                                                        .threads = pick(1, 3),
-                                                       .passes = std::make_shared<Passes>(Epochs{3, 5})});
+                                                       .passes = std::make_shared<PassGate>(Epochs{3, 5})});
     const auto twice = [](const auto& once) {
       auto both = once;
       both.insert(both.end(), once.begin(), once.end());

@@ -32,7 +32,7 @@ class Shuffle : public testing::Test, public Sandbox {
   int passes_made = 0;  ///< By the latest shuffle.
 
   std::vector<Epoch> shuffle() {
-    Passes passes;
+    PassGate passes;
     passes_made = 0;
     graph.source = [&](const graph::Outlet<RecordBlock>& outlet) {
       for (; passes.await(passes_made); ++passes_made) {
@@ -282,7 +282,7 @@ TEST_F(Shuffle, AnEndlessShuffleEndsWhenItsReaderDoesAndLeavesScratchThatServes)
 }
 
 TEST_F(Shuffle, TooLittleRoomIsRefusedBeforeAnyIsUsed) {
-  Passes passes;
+  PassGate passes;
   graph.source = [&](const graph::Outlet<RecordBlock>& outlet) {
     for (RecordBlock& block : blocks_of(records, 100)) {
       block.account.share = 1e-14;  // So the corpus has petabytes.

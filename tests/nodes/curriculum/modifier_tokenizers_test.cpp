@@ -39,7 +39,7 @@ TEST(Tokenizers, PiecesLieWhereTheLibrarySaysTheyDo) {
     ASSERT_TRUE(library.LoadFromSerializedProto(file).ok());
     const auto pieces = parse_sentencepiece(file);
     const auto tokenizer = spm_tokenizer(file, [&](std::string_view text, auto& ids) { pieces->encode(text, ids); });
-    modifiers::Workspace workspace;
+    modifiers::ModifierMemory workspace;
     for (uint64_t line = 0; line < 3000; ++line) {
       const Random random = seed.fork(line);
       std::string text;

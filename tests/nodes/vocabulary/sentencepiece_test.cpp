@@ -65,7 +65,7 @@ std::string long_word() {
 /// One model, in the library and in our encoder, whose cache stays warm from text to text.
 struct Both {
   explicit Both(const std::string& file) : ours(pieces::parse_model(file)) {
-    EXPECT_TRUE(pieces::Encoder::supports(pieces::parse_model(file)));
+    EXPECT_TRUE(pieces::PieceEncoder::supports(pieces::parse_model(file)));
     EXPECT_TRUE(library.LoadFromSerializedProto(file).ok());
   }
 
@@ -85,7 +85,7 @@ struct Both {
     EXPECT_TRUE(ids_of(ours, long_text) == library.EncodeAsIds(long_text));
   }
 
-  pieces::Encoder ours;
+  pieces::PieceEncoder ours;
   sentencepiece::SentencePieceProcessor library;
 };
 
@@ -159,7 +159,7 @@ TEST(Pieces, ThreadsThatOverwriteEachOthersSlotsStillGetTheRightIds) {
 TEST(Pieces, OtherKindsOfModelAreLeftToTheLibrary) {
   for (const std::string flags : {"--model_type=word", "--model_type=char", "--model_type=bpe --control_symbols=#"}) {
     const std::string file = train(flags);
-    EXPECT_FALSE(pieces::Encoder::supports(pieces::parse_model(file)));
+    EXPECT_FALSE(pieces::PieceEncoder::supports(pieces::parse_model(file)));
     sentencepiece::SentencePieceProcessor library;
     ASSERT_TRUE(library.LoadFromSerializedProto(file).ok());
     const std::string text = random_text(1, 200, 3);

@@ -73,9 +73,9 @@ TEST(Safetensors, AFileThatIsCutOrLiesIsRefused) {
   EXPECT_TRUE(mentions(error_of([&] { parse_safetensors(whole + "x"); }), {"is damaged"}));
 }
 
-class Exchange : public testing::Test, public Sandbox {
+class ImportExport : public testing::Test, public Sandbox {
  protected:
-  Exchange() {
+  ImportExport() {
     write_language_model_job(*this);
     write("given/tokenizer.json", byte_level_tokenizer({{"a", "s"}, {" ", "p"}, {"l", "m"}}).dump());
     write("tune.toml", R"(data.text.files = "train.txt"
@@ -107,7 +107,7 @@ resources.threads = 2
   }
 };
 
-TEST_F(Exchange, EveryStoredFormatLoadsAsARun) {
+TEST_F(ImportExport, EveryStoredFormatLoadsAsARun) {
   for (const std::string name : {"format-1/language-model", "format-1/translation", "format-1-two-vocabularies/two"}) {
     const SavedModel model = load_saved_model(source_path("tests/fixtures/" + name + "/checkpoints/step-3"));
     EXPECT_EQ(by_name(model.weights).at("embedding.weight").first,
@@ -121,7 +121,7 @@ TEST_F(Exchange, EveryStoredFormatLoadsAsARun) {
   }
 }
 
-TEST_F(Exchange, WhatIsNoRunIsAWrongCommandLine) {
+TEST_F(ImportExport, WhatIsNoRunIsAWrongCommandLine) {
   for (const std::string name : {"nowhere", "job.toml", "given"}) {
     EXPECT_TRUE(fails_with(run({"export", name, "--to", "huggingface", "out"}), 2, {name, "output folder"}));
     EXPECT_TRUE(fails_with(tune({"model.from=" + name}), 2, {"model.from", name}));
@@ -131,7 +131,7 @@ TEST_F(Exchange, WhatIsNoRunIsAWrongCommandLine) {
   EXPECT_FALSE(exists("out"));
 }
 
-TEST_F(Exchange, ExportThenImportGivesTheSameModel) {
+TEST_F(ImportExport, ExportThenImportGivesTheSameModel) {
   for (const Words& settings : {gpt2 + with_bpe, llama, gpt2 + Words{"vocab.kind=word", "model.tie_embeddings=false"},
                                 llama + Words{"vocab.kind=sentencepiece", "vocab.size=300", "model.bias=true"}}) {
     train_and_export(settings);
@@ -148,7 +148,7 @@ TEST_F(Exchange, ExportThenImportGivesTheSameModel) {
   }
 }
 
-TEST_F(Exchange, TensorsAreLaidOutAsTransformersHasThem) {
+TEST_F(ImportExport, TensorsAreLaidOutAsTransformersHasThem) {
   train_and_export(gpt2);
   const auto up = by_name(load_saved_model(path("base")).weights).at("decoder.layers.1.feed_forward.up.weight");
   const auto transposed =
@@ -165,7 +165,7 @@ TEST_F(Exchange, TensorsAreLaidOutAsTransformersHasThem) {
             ours.at("decoder.layers.0.feed_forward.up.weight").second[0]);
 }
 
-TEST_F(Exchange, AFineTuneFirstScoresAsItsOriginDid) {
+TEST_F(ImportExport, AFineTuneFirstScoresAsItsOriginDid) {
   for (const Words& settings : {gpt2 + with_bpe, llama, Words{"model.positions=sinusoidal", "model.bias=false"}}) {
     train_and_export(settings);
     for (const std::string from : {"hf", "base"}) {
@@ -179,7 +179,7 @@ TEST_F(Exchange, AFineTuneFirstScoresAsItsOriginDid) {
   }
 }
 
-TEST_F(Exchange, ImportsShardsBareNamesMasksAndSpareRows) {
+TEST_F(ImportExport, ImportsShardsBareNamesMasksAndSpareRows) {
   train_and_export(gpt2 + with_bpe);
   Tensors tensors = parse_safetensors(read("hf/model.safetensors"));
   tensors.push_back({"transformer.h.0.attn.bias", {1}, {1}});
@@ -212,7 +212,7 @@ TEST_F(Exchange, ImportsShardsBareNamesMasksAndSpareRows) {
   EXPECT_TRUE(mentions(load_error(), {"one.safetensors is missing"}));
 }
 
-TEST_F(Exchange, AConfigThatLiesOrCannotBeExpressedIsRefusedByItsKey) {
+TEST_F(ImportExport, AConfigThatLiesOrCannotBeExpressedIsRefusedByItsKey) {
   using Cases = std::vector<std::tuple<std::string, Json, std::string>>;
   const Cases of_gpt2{{"model_type", "mistral", "model_type is \"mistral\""},
                       {"activation_function", "gelu", "activation_function is \"gelu\""},
@@ -243,7 +243,7 @@ TEST_F(Exchange, AConfigThatLiesOrCannotBeExpressedIsRefusedByItsKey) {
   }
 }
 
-TEST_F(Exchange, AFineTuneTakesOnlyKeysThatAgreeWithItsOrigin) {
+TEST_F(ImportExport, AFineTuneTakesOnlyKeysThatAgreeWithItsOrigin) {
   train_and_export(gpt2 + with_bpe);
   for (const std::string setting : {"model.dim=15", "model.kv_heads=1", "model.bias=false", "model.length=32",
                                     "vocab.kind=word", "vocab.size=99", "vocab.file=train.txt"}) {
@@ -260,7 +260,7 @@ TEST_F(Exchange, AFineTuneTakesOnlyKeysThatAgreeWithItsOrigin) {
   EXPECT_EQ(tune({"model.from=runs/tune", "output=again"}).status, 0);
 }
 
-TEST_F(Exchange, AFineTuneResumesExactlyWhenItsOriginMovesOrGoes) {
+TEST_F(ImportExport, AFineTuneResumesExactlyWhenItsOriginMovesOrGoes) {
   train_and_export(gpt2 + with_bpe);
   ASSERT_EQ(tune({"output=unbroken", "train.until=6 steps"}).status, 0);
   ASSERT_EQ(tune({"train.until=2 steps"}).status, 0);
@@ -273,7 +273,7 @@ TEST_F(Exchange, AFineTuneResumesExactlyWhenItsOriginMovesOrGoes) {
   EXPECT_EQ(read("runs/tune/checkpoints/last/model.safetensors"), read("unbroken/checkpoints/last/model.safetensors"));
 }
 
-TEST_F(Exchange, AModelThatAFormatCannotExpressIsRefusedWithItsSetting) {
+TEST_F(ImportExport, AModelThatAFormatCannotExpressIsRefusedWithItsSetting) {
   const std::vector<std::pair<Words, std::string>> cases{{{"model.norm=post"}, "model.norm = \"post\""},
                                                          {{"model.kv_heads=1"}, "model.kv_heads = 1"},
                                                          {llama + gpt2, "model.activation = \"gelu\""}};
@@ -285,7 +285,7 @@ TEST_F(Exchange, AModelThatAFormatCannotExpressIsRefusedWithItsSetting) {
   EXPECT_FALSE(exists("out"));
 }
 
-TEST_F(Exchange, ATranslationModelGoesToCTranslate2WithItsVocabularies) {
+TEST_F(ImportExport, ATranslationModelGoesToCTranslate2WithItsVocabularies) {
   write_translation_job(*this);
   const Words sides{"vocab.source.kind=sentencepiece", "vocab.source.size=50"};
   train(sides);
@@ -331,7 +331,7 @@ class Faulty : public FileSystem {
   int left_;
 };
 
-TEST_F(Exchange, AnExportIsWrittenWholeOrNotAtAll) {
+TEST_F(ImportExport, AnExportIsWrittenWholeOrNotAtAll) {
   fs::create_directories(path("in/empty"));
   for (const std::string folder : {"in/new", "in/empty"}) {
     const Words before = list("in");

@@ -27,8 +27,8 @@ std::vector<float> logits_of(const SavedModel& saved, const std::vector<int32_t>
   gpu::PackedTokens input{.ids = {saved.vocabularies.target().end_token()}};
   input.add(ids);
   gpu::Arena arena(*backend);
-  gpu::Step step(*backend, arena, {});
-  const gpu::Tensor logits = model->predict(step, {.input = gpu::upload_tokens(step, input.ids, input, {0, 1})});
+  gpu::Tape tape(*backend, arena, {});
+  const gpu::Tensor logits = model->predict(tape, {.input = gpu::upload_tokens(tape, input.ids, input, {0, 1})});
   std::vector<float> values(logits.rows * logits.cols);
   backend->download(values.data(), logits);
   return values;

@@ -10,7 +10,7 @@
 namespace flowtrain {
 
 /// What a RUN says of itself, short of its weights and tokens. It is quick to read.
-struct Outline {
+struct ModelInfo {
   enum class Format : std::uint8_t { checkpoint, hugging_face, elmo };
 
   Path folder;    ///< The checkpoint, or the folder of another tool's files. No link is in it.
@@ -30,6 +30,6 @@ Path linked_checkpoint(const Path& output, const std::string& link);
 
 /// `run` is an output folder, which stands for its best checkpoint; one checkpoint's folder; or a folder of Hugging
 /// Face or ELMo files. Throws UsageError if it is none of these.
-Outline read_outline(const Path& run);
+ModelInfo read_model_info(const Path& run);
 
 }  // namespace flowtrain

@@ -6,7 +6,7 @@
 namespace flowtrain::modifiers {
 
 /// What immutable, shared objects keep from one record of a block to the next, so as not to allocate for each.
-class Workspace {
+class ModifierMemory {
  public:
   /// Made at the first call. An owner always asks for the same type.
   template <class Memory>

@@ -1,4 +1,4 @@
-#include "nodes/commands/opustrainer/runner.h"
+#include "nodes/commands/opustrainer/launcher.h"
 
 #include <fmt/core.h>
 
@@ -40,11 +40,11 @@ int say_finished(const Path& state_file) {
 
 }  // namespace
 
-Runner::Runner(const Flags& flags, const std::vector<std::string>& sets)
+Launcher::Launcher(const Flags& flags, const std::vector<std::string>& sets)
     : translation_(translate(flags)),
       job_(load_job({.file = flags.config, .sets = sets, .content = translation_.job})) {}
 
-std::string Runner::to_toml() const {
+std::string Launcher::to_toml() const {
   // Left out are the defaults that would tie it to this machine, or that only a model uses.
   std::vector<ResolvedKey> keys = job_.resolved;
   std::erase_if(keys, [](const ResolvedKey& key) {
@@ -59,7 +59,7 @@ std::string Runner::to_toml() const {
   return fmt::format("# Translated from {}.\n{}", toml_string(job_.file.string()), flowtrain::to_toml(keys));
 }
 
-int Runner::run(const Path& state_file, bool resume, Interruption& interruption) {
+int Launcher::run(const Path& state_file, bool resume, Interruption& interruption) {
   find_program(job_.pipe->command[0]);
   FileSystem file_system;
   Workspace workspace = temporary_workspace(job_);
@@ -90,7 +90,7 @@ int Runner::run(const Path& state_file, bool resume, Interruption& interruption)
   return end.status;
 }
 
-void Runner::publish(const PipeState& state) {
+void Launcher::publish(const PipeState& state) {
   const std::lock_guard lock(mutex_);
   position_ = state.position;
   // A length may have been found since the bookmark's block began.
@@ -99,7 +99,7 @@ void Runner::publish(const PipeState& state) {
   }
 }
 
-void Runner::log_position() {
+void Launcher::log_position() {
   const std::lock_guard lock(mutex_);
   const Stage& stage = job_.plan.stages[position_.stage];
   log::info("At stage " + own_name(translation_.stages, stage.name));

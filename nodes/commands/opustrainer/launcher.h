@@ -10,10 +10,10 @@
 namespace flowtrain::opustrainer {
 
 /// A start of `flowtrain opustrainer`: the translated job's `[pipe]`, with a state file in place of an output folder.
-class Runner {
+class Launcher {
  public:
   /// `sets` change the translated job, as `--set` does any. Throws UsageError.
-  Runner(const Flags& flags, const std::vector<std::string>& sets);
+  Launcher(const Flags& flags, const std::vector<std::string>& sets);
 
   /// The job file that does the same under `flowtrain run`.
   std::string to_toml() const;

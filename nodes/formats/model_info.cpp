@@ -1,4 +1,4 @@
-#include "nodes/formats/outline.h"
+#include "nodes/formats/model_info.h"
 
 #include <fmt/core.h>
 
@@ -36,26 +36,26 @@ VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
   return value == R"("bpe")" ? Kind::bpe : Kind::sentencepiece;
 }
 
-Outline outline_of_checkpoint(const Path& folder) {
+ModelInfo info_of_checkpoint(const Path& folder) {
   const StoredState state = Checkpoint(folder).state();
-  Outline outline{.folder = folder, .job_file = job_file_of(folder), .fingerprint = state.run.fingerprint};
+  ModelInfo info{.folder = folder, .job_file = job_file_of(folder), .fingerprint = state.run.fingerprint};
   for (const auto& [key, value] : with_earlier_defaults(state.run.fingerprint)) {
-    if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) outline.keys[key] = value;
+    if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) info.keys[key] = value;
   }
   for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
     VocabularyOptions options{.side = side};
-    const auto kind = outline.keys.find(options.key() + ".kind");
-    if (kind == outline.keys.end()) continue;
+    const auto kind = info.keys.find(options.key() + ".kind");
+    if (kind == info.keys.end()) continue;
     options.kind = vocabulary_kind(kind->second);
     for (const auto& [name, sum] : state.checksums) {
       if (Path(name).stem() == options.key()) options.file = folder / name;
     }
-    outline.vocabularies.push_back(options);
+    info.vocabularies.push_back(options);
   }
   for (const auto& [name, sum] : state.checksums) {
-    if (name == "model.safetensors") outline.weights_hash = to_hex(sum);
+    if (name == "model.safetensors") info.weights_hash = to_hex(sum);
   }
-  return outline;
+  return info;
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ Path linked_checkpoint(const Path& output, const std::string& link) {
   return link == "last" || best == 0 ? newest->folder() : checkpoints.path_of(best);
 }
 
-Outline read_outline(const Path& run) {
+ModelInfo read_model_info(const Path& run) {
   const auto refuse = [&](const char* cause, const char* way_out) {
     return UsageError(fmt::format("{} {}.\n  {}.", run.string(), cause, way_out));
   };
@@ -84,14 +84,14 @@ Outline read_outline(const Path& run) {
   const Path linked = names_link ? linked_checkpoint(named.parent_path().parent_path(), named.filename())
                                  : linked_checkpoint(run, "best");
   for (const Path& folder : {linked, run}) {
-    if (!folder.empty() && is_checkpoint(folder)) return outline_of_checkpoint(std::filesystem::canonical(folder));
+    if (!folder.empty() && is_checkpoint(folder)) return info_of_checkpoint(std::filesystem::canonical(folder));
   }
   if (!has(run, ".")) throw refuse(has({}, run) ? "is a file" : "does not exist", name_one);
   if (has(run, "config.json") && has(run, "model.bin")) {
     throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);
   }
-  if (has(run, "config.json")) return outline_of_hugging_face(std::filesystem::canonical(run));
-  if (has_elmo_files(run)) return outline_of_elmo(std::filesystem::canonical(run));
+  if (has(run, "config.json")) return info_of_hugging_face(std::filesystem::canonical(run));
+  if (has_elmo_files(run)) return info_of_elmo(std::filesystem::canonical(run));
   if (!linked.empty()) throw refuse("has lost its best checkpoint", "Name another folder in its checkpoints/");
   if (has(run, "checkpoints/pipe.json"))
     throw refuse("is the run of a [pipe], whose trainer keeps the model", name_one);
