@@ -6,7 +6,7 @@
 #include <string>
 
 #include <vector>
-#include "gpu/kernel_args.h"
+#include "gpu/kernel_list.h"
 #include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
@@ -75,38 +75,13 @@ class Backend {
   /// Lays out a right operand that many products will share, for MatmulArgs::packed_b.
   virtual void pack(const Tensor& /*packed*/, const Tensor& /*b*/, bool /*transposed*/) {}
   virtual void matmul(const MatmulArgs& args) = 0;
-  virtual void bias_activation_backward(const BiasActivationBackwardArgs& args) = 0;
-  virtual void swiglu(const SwigluArgs& args) = 0;
-  virtual void swiglu_backward(const SwigluBackwardArgs& args) = 0;
-  virtual void copy_rows(const CopyRowsArgs& args) = 0;
   virtual void embed(const EmbedArgs& args) = 0;
-  virtual void embed_backward(const EmbedBackwardArgs& args) = 0;
-  virtual void dropout_add(const DropoutAddArgs& args) = 0;
-  virtual void add_norm(const AddNormArgs& args) = 0;
-  virtual void add_norm_backward(const AddNormBackwardArgs& args) = 0;
-  virtual void rotate(const RotateArgs& args) = 0;
-  virtual void repeat_heads(const HeadGroupArgs& args) = 0;
-  virtual void sum_heads(const HeadGroupArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;
   virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
-  virtual void cached_attention(const CachedAttentionArgs& args) = 0;
-  virtual void lstm(const LstmArgs& args) = 0;
-  virtual void lstm_backward(const LstmBackwardArgs& args) = 0;
-  virtual void gru(const GruArgs& args) = 0;
-  virtual void gru_backward(const GruBackwardArgs& args) = 0;
-  virtual void clip(const ClipArgs& args) = 0;
-  virtual void gate(const GateArgs& args) = 0;
-  virtual void gate_backward(const GateBackwardArgs& args) = 0;
-  virtual void pool(const PoolArgs& args) = 0;
-  virtual void pool_backward(const PoolBackwardArgs& args) = 0;
-  virtual void sampled_xent(const SampledXentArgs& args) = 0;
-  virtual void xent(const XentArgs& args) = 0;
-  virtual void top_tokens(const TopTokensArgs& args) = 0;
-  virtual void gradient_norm(const GradientNormArgs& args) = 0;
-  virtual void adam(const AdamArgs& args) = 0;
-  virtual void sgd(const UpdateArgs& args) = 0;
-  virtual void adagrad(const AdagradArgs& args) = 0;
-  virtual void average(const AverageArgs& args) = 0;
+
+#define FLOWTRAIN_DECLARE(name, Args, ...) virtual void name(const Args& args) = 0;
+  FLOWTRAIN_KERNELS(FLOWTRAIN_DECLARE)
+#undef FLOWTRAIN_DECLARE
 };
 
 /// A dense tensor that owns its memory, and starts as zeros.

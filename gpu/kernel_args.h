@@ -3,13 +3,11 @@
 // What each kernel of `Backend` takes and computes. A tensor has the back end's compute type unless its comment
 // names another. Parameters' gradients are always f32.
 
+#include "gpu/activation.h"
 #include "gpu/dropout.h"
 #include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
-
-/// `gelu` is the tanh form, which GPT-2 uses. `swiglu` halves the columns, so it is an op apart, and not for matmul.
-enum class Activation : std::uint8_t { none, relu, gelu, swiglu };
 
 /// A packed operand is laid out in groups of so many columns.
 constexpr int64_t packed_columns = 64;

@@ -122,39 +122,13 @@ class CpuBackend final : public Backend {
     flops_ += args.flops();
     cpu::matmul(threads_, args, products_);
   }
-  void bias_activation_backward(const BiasActivationBackwardArgs& args) override {
-    cpu::bias_activation_backward(threads_, args);
-  }
-  void swiglu(const SwigluArgs& args) override { cpu::swiglu(threads_, args); }
-  void swiglu_backward(const SwigluBackwardArgs& args) override { cpu::swiglu_backward(threads_, args); }
-  void copy_rows(const CopyRowsArgs& args) override { cpu::copy_rows(threads_, args); }
-  void embed_backward(const EmbedBackwardArgs& args) override { cpu::embed_backward(threads_, args); }
-  void dropout_add(const DropoutAddArgs& args) override { cpu::dropout_add(threads_, args); }
-  void add_norm(const AddNormArgs& args) override { cpu::add_norm(threads_, args); }
-  void add_norm_backward(const AddNormBackwardArgs& args) override { cpu::add_norm_backward(threads_, args); }
-  void rotate(const RotateArgs& args) override { cpu::rotate(threads_, args); }
-  void repeat_heads(const HeadGroupArgs& args) override { cpu::repeat_heads(threads_, args); }
-  void sum_heads(const HeadGroupArgs& args) override { cpu::sum_heads(threads_, args); }
   void attention(const AttentionArgs& args) override { cpu::attention(threads_, args); }
   void attention_backward(const AttentionBackwardArgs& args) override { cpu::attention_backward(threads_, args); }
-  void cached_attention(const CachedAttentionArgs& args) override { cpu::cached_attention(threads_, args); }
-  void lstm(const LstmArgs& args) override { cpu::lstm(threads_, args); }
-  void lstm_backward(const LstmBackwardArgs& args) override { cpu::lstm_backward(threads_, args); }
-  void gru(const GruArgs& args) override { cpu::gru(threads_, args); }
-  void gru_backward(const GruBackwardArgs& args) override { cpu::gru_backward(threads_, args); }
-  void clip(const ClipArgs& args) override { cpu::clip(threads_, args); }
-  void gate(const GateArgs& args) override { cpu::gate(threads_, args); }
-  void gate_backward(const GateBackwardArgs& args) override { cpu::gate_backward(threads_, args); }
-  void pool(const PoolArgs& args) override { cpu::pool(threads_, args); }
-  void pool_backward(const PoolBackwardArgs& args) override { cpu::pool_backward(threads_, args); }
-  void sampled_xent(const SampledXentArgs& args) override { cpu::sampled_xent(threads_, args); }
-  void xent(const XentArgs& args) override { cpu::xent(threads_, args); }
-  void top_tokens(const TopTokensArgs& args) override { cpu::top_tokens(threads_, args); }
-  void gradient_norm(const GradientNormArgs& args) override { cpu::gradient_norm(threads_, args); }
-  void adam(const AdamArgs& args) override { cpu::adam(threads_, args); }
-  void sgd(const UpdateArgs& args) override { cpu::sgd(threads_, args); }
-  void adagrad(const AdagradArgs& args) override { cpu::adagrad(threads_, args); }
-  void average(const AverageArgs& args) override { cpu::average(threads_, args); }
+
+#define FLOWTRAIN_FORWARD(name, Args, ...) \
+  void name(const Args& args) override { cpu::name(threads_, args); }
+  FLOWTRAIN_KERNELS(FLOWTRAIN_FORWARD)
+#undef FLOWTRAIN_FORWARD
 
  private:
   cpu::Threads threads_;

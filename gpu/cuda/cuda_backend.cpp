@@ -136,18 +136,6 @@ class CudaBackend final : public Backend {
     flops_ += args.flops();
     run("matmul", {&args.a, &args.b, &args.out.tensor}, [&] { products_.matmul(args); });
   }
-  void bias_activation_backward(const BiasActivationBackwardArgs& args) override {
-    run("bias_activation_backward", {&args.d_out}, [&] { cuda::bias_activation_backward(queue_, args); });
-  }
-  void swiglu(const SwigluArgs& args) override {
-    run("swiglu", {&args.out}, [&] { cuda::swiglu(queue_, args); });
-  }
-  void swiglu_backward(const SwigluBackwardArgs& args) override {
-    run("swiglu_backward", {&args.d_out}, [&] { cuda::swiglu_backward(queue_, args); });
-  }
-  void copy_rows(const CopyRowsArgs& args) override {
-    run("copy_rows", {&args.from, &args.to}, [&] { cuda::copy_rows(queue_, args); });
-  }
 
   void embed(const EmbedArgs& args) override {
     run("embed", {&args.ids, &args.table}, [&] {
@@ -155,27 +143,6 @@ class CudaBackend final : public Backend {
       if (!args.position_table) with_table.position_table = sinusoids(args.longest, args.out.cols);
       cuda::embed(queue_, with_table);
     });
-  }
-  void embed_backward(const EmbedBackwardArgs& args) override {
-    run("embed_backward", {&args.d_out, &args.d_table}, [&] { cuda::embed_backward(queue_, args); });
-  }
-  void dropout_add(const DropoutAddArgs& args) override {
-    run("dropout_add", {&args.x}, [&] { cuda::dropout_add(queue_, args); });
-  }
-  void add_norm(const AddNormArgs& args) override {
-    run("add_norm", {&args.x}, [&] { cuda::add_norm(queue_, args); });
-  }
-  void add_norm_backward(const AddNormBackwardArgs& args) override {
-    run("add_norm_backward", {&args.d_normed}, [&] { cuda::add_norm_backward(queue_, args); });
-  }
-  void rotate(const RotateArgs& args) override {
-    run("rotate", {&args.x}, [&] { cuda::rotate(queue_, args); });
-  }
-  void repeat_heads(const HeadGroupArgs& args) override {
-    run("repeat_heads", {&args.few, &args.many}, [&] { cuda::repeat_heads(queue_, args); });
-  }
-  void sum_heads(const HeadGroupArgs& args) override {
-    run("sum_heads", {&args.few, &args.many}, [&] { cuda::sum_heads(queue_, args); });
   }
 
   void attention(const AttentionArgs& args) override {
@@ -188,61 +155,13 @@ class CudaBackend final : public Backend {
       if (!fused_ || !fused_->backward(args)) cuda::attention_backward(queue_, args);
     });
   }
-  void cached_attention(const CachedAttentionArgs& args) override {
-    run("cached_attention", {&args.q, &args.k}, [&] { cuda::cached_attention(queue_, args); });
-  }
 
-  void lstm(const LstmArgs& args) override {
-    run("lstm", {&args.gates}, [&] { cuda::lstm(queue_, args); });
+#define FLOWTRAIN_FORWARD(name, Args, ...)                        \
+  void name(const Args& args) override {                          \
+    run(#name, {__VA_ARGS__}, [&] { cuda::name(queue_, args); }); \
   }
-  void lstm_backward(const LstmBackwardArgs& args) override {
-    run("lstm_backward", {&args.d_out}, [&] { cuda::lstm_backward(queue_, args); });
-  }
-  void gru(const GruArgs& args) override {
-    run("gru", {&args.gates}, [&] { cuda::gru(queue_, args); });
-  }
-  void gru_backward(const GruBackwardArgs& args) override {
-    run("gru_backward", {&args.d_out}, [&] { cuda::gru_backward(queue_, args); });
-  }
-  void clip(const ClipArgs& args) override {
-    run("clip", {&args.x}, [&] { cuda::clip(queue_, args); });
-  }
-  void gate(const GateArgs& args) override {
-    run("gate", {&args.x}, [&] { cuda::gate(queue_, args); });
-  }
-  void gate_backward(const GateBackwardArgs& args) override {
-    run("gate_backward", {&args.d_out}, [&] { cuda::gate_backward(queue_, args); });
-  }
-  void pool(const PoolArgs& args) override {
-    run("pool", {&args.products, &args.out}, [&] { cuda::pool(queue_, args); });
-  }
-  void pool_backward(const PoolBackwardArgs& args) override {
-    run("pool_backward", {&args.d_products, &args.d_out}, [&] { cuda::pool_backward(queue_, args); });
-  }
-  void sampled_xent(const SampledXentArgs& args) override {
-    run("sampled_xent", {&args.x, &args.logits}, [&] { cuda::sampled_xent(queue_, args); });
-  }
-  void xent(const XentArgs& args) override {
-    run("xent", {&args.logits}, [&] { cuda::xent(queue_, args); });
-  }
-  void top_tokens(const TopTokensArgs& args) override {
-    run("top_tokens", {&args.logits}, [&] { cuda::top_tokens(queue_, args); });
-  }
-  void gradient_norm(const GradientNormArgs& args) override {
-    run("gradient_norm", {&args.gradient}, [&] { cuda::gradient_norm(queue_, args); });
-  }
-  void adam(const AdamArgs& args) override {
-    run("adam", {&args.mean}, [&] { cuda::adam(queue_, args); });
-  }
-  void sgd(const UpdateArgs& args) override {
-    run("sgd", {&args.master}, [&] { cuda::sgd(queue_, args); });
-  }
-  void adagrad(const AdagradArgs& args) override {
-    run("adagrad", {&args.sum}, [&] { cuda::adagrad(queue_, args); });
-  }
-  void average(const AverageArgs& args) override {
-    run("average", {&args.average}, [&] { cuda::average(queue_, args); });
-  }
+  FLOWTRAIN_KERNELS(FLOWTRAIN_FORWARD)
+#undef FLOWTRAIN_FORWARD
 
  private:
   std::string name() const { return "cuda:" + std::to_string(options_.device); }

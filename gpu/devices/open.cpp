@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "gpu/cpu/cpu_backend.h"
 #include "gpu/devices/cuda_loader.h"
@@ -36,18 +35,6 @@ DType type_for(int index, const OpenOptions& options) {
 }
 
 }  // namespace
-
-std::optional<Device> Device::parse(std::string_view name) {
-  if (name == "cpu") return Device{};
-  constexpr std::string_view prefix = "cuda:";
-  if (!name.starts_with(prefix)) return std::nullopt;
-  int index = -1;
-  std::from_chars(name.data() + prefix.size(), name.data() + name.size(), index);
-  if (index < 0 || Device{index}.name() != name) return std::nullopt;
-  return Device{index};
-}
-
-std::string Device::name() const { return gpu ? fmt::format("cuda:{}", *gpu) : "cpu"; }
 
 AutomaticChoice choose_devices() {
   if (!may_have_gpu()) return {};

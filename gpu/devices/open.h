@@ -6,17 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "gpu/devices/device.h"
 #include "gpu/devices/probe.h"
 
 namespace flowtrain::gpu {
-
-struct Device {
-  std::optional<int> gpu;  ///< None for the CPU.
-
-  /// "cpu" or "cuda:N"; none for anything else.
-  static std::optional<Device> parse(std::string_view name);
-  std::string name() const;
-};
 
 struct AutomaticChoice {
   std::vector<Device> devices{Device{}};

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "gpu/kernel_args.h"
-#include "gpu/tape/parameters.h"
+#include <vector>
+
+#include "gpu/activation.h"
+#include "gpu/tape/init.h"
 
 namespace flowtrain::gpu {
 

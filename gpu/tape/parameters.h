@@ -7,15 +7,9 @@
 #include <optional>
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
+#include "gpu/tape/init.h"
 
 namespace flowtrain::gpu {
-
-/// How matrices start.
-struct Init {
-  enum class Kind : std::uint8_t { xavier, normal, uniform };
-  Kind kind = Kind::xavier;
-  double scale = 0;  ///< The deviation for `normal`, the bound for `uniform`.
-};
 
 struct Parameter {
   enum class Kind : std::uint8_t { matrix, vector };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gpu/backend.h"
+
 namespace flowtrain::gpu {
 
 void Stopwatch::begin_step() {

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "gpu/backend.h"
-
 namespace flowtrain::gpu {
+
+class Backend;
 
 enum class Phase : std::uint8_t { forward, backward, all_reduce, optimizer };
 inline constexpr std::array<std::string_view, 4> phase_names{"forward", "backward", "exchange", "optimizer"};

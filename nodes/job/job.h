@@ -10,7 +10,7 @@
 #include "nodes/corpus/dataset.h"
 #include "nodes/formats/model_info.h"
 #include "nodes/job/settings/section.h"
-#include "nodes/replicas/devices.h"
+#include "nodes/replicas/device_options.h"
 #include "nodes/training/controller.h"
 #include "nodes/vocabulary/vocabulary.h"
 

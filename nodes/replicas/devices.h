@@ -7,20 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "gpu/collective/machines.h"
 #include "gpu/devices/open.h"
+#include "nodes/replicas/device_options.h"
 
 namespace flowtrain {
-
-/// What the job says about where and how to compute.
-struct DeviceOptions {
-  std::vector<gpu::Device> devices;     ///< This process's: CPUs alone, or distinct GPUs. None for "auto".
-  std::optional<gpu::DType> precision;  ///< Likewise.
-  bool plain_kernels = false;
-  int threads = 1;       ///< Which CPU devices divide.
-  double timeout = 300;  ///< In seconds.
-  gpu::Machines* machines = &gpu::one_machine();
-};
 
 /// With "auto" decided. Neither of these starts a device, since `flowtrain graph` calls them too.
 std::vector<gpu::Device> devices_of(const DeviceOptions& options);

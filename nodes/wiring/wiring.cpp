@@ -1,5 +1,6 @@
 #include "nodes/wiring/wiring.h"
 
+#include "nodes/replicas/devices.h"
 #include "nodes/wiring/batches.h"
 #include "nodes/wiring/mix.h"
 #include "nodes/wiring/records.h"

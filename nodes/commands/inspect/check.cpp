@@ -16,6 +16,7 @@
 #include "nodes/job/plan_warnings.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/revision.h"
+#include "nodes/replicas/devices.h"
 #include "nodes/store/checkpoints.h"
 #include "nodes/wiring/batches.h"
 #include "nodes/wiring/records.h"

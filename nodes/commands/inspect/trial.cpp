@@ -8,6 +8,7 @@
 #include "nodes/commands/train/model_setup.h"
 #include "nodes/common/log.h"
 #include "nodes/job/refusals.h"
+#include "nodes/replicas/devices.h"
 #include "nodes/wiring/wiring.h"
 
 namespace flowtrain {

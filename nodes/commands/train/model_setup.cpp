@@ -5,6 +5,7 @@
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/formats/saved_model.h"
+#include "nodes/replicas/devices.h"
 
 namespace flowtrain {
 namespace {

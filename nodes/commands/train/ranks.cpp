@@ -14,6 +14,7 @@
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/job/fingerprint.h"
+#include "nodes/replicas/devices.h"
 #include "nodes/wiring/workspace.h"
 
 namespace flowtrain {

@@ -14,6 +14,7 @@
 #include "nodes/job/refusals.h"
 #include "nodes/job/revision.h"
 #include "nodes/job/tables/tables.h"
+#include "nodes/replicas/devices.h"
 #include "nodes/store/report.h"
 #include "nodes/store/run_folder.h"
 #include "nodes/wiring/wiring.h"

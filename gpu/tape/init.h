@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace flowtrain::gpu {
+
+/// How a new model's matrices are drawn.
+struct Init {
+  enum class Kind : std::uint8_t { xavier, normal, uniform };
+  Kind kind = Kind::xavier;
+  double scale = 0;  ///< The deviation for `normal`, the bound for `uniform`.
+};
+
+}  // namespace flowtrain::gpu

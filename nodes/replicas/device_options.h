@@ -1,0 +1,23 @@
+#pragma once
+
+// What a job says about where and how to compute. It is apart from devices.h so that a job needs no back end.
+
+#include <optional>
+#include <vector>
+
+#include "gpu/collective/machines.h"
+#include "gpu/devices/device.h"
+#include "gpu/tensor.h"
+
+namespace flowtrain {
+
+struct DeviceOptions {
+  std::vector<gpu::Device> devices;     ///< This process's: CPUs alone, or distinct GPUs. None for "auto".
+  std::optional<gpu::DType> precision;  ///< None for "auto".
+  bool plain_kernels = false;
+  int threads = 1;       ///< The CPU devices divide these among them.
+  double timeout = 300;  ///< In seconds.
+  gpu::Machines* machines = &gpu::one_machine();
+};
+
+}  // namespace flowtrain
