@@ -9,6 +9,8 @@
 #include <cmath>
 #include <functional>
 
+#include "nodes/common/node_kinds.h"
+
 namespace flowtrain {
 namespace {
 
@@ -17,26 +19,14 @@ using Node = graph::NodeProfile;
 /// Less than this is no room for another worker.
 constexpr double least_free_cores = 0.25;
 
-bool has_workers(const Node& node) {
-  return node.kind == "parse" || node.kind == "filter" || node.kind == "modify" || node.kind == "tokenize";
-}
+NodeKind::Role role_of(const Node& node) { return node_kind(node.kind).role; }
+
+/// Whether more workers would make it faster.
+bool has_workers(const Node& node) { return node_kind(node.kind).parallel() && node_kind(node.kind).advice.empty(); }
 
 std::string advice_for(const Node& node, const graph::Profile& profile) {
-  static const std::map<std::string, const char*> advice{
-      {"read",
-       "The disk sets the pace, or the program that writes the stream. Move files to a faster disk, or compress them."},
-      {"decompress",
-       "One thread decompresses each file. Split it into shards and raise node.decompress.workers, or use zstd."},
-      {"dedup", "Remove the duplicates once with `flowtrain feed`, and set dedup = false."},
-      {"shuffle", "Put resources.scratch on a faster disk, or raise resources.memory until none is needed."},
-      {"mix", "Mix fewer datasets at once, by listing the files of several in one."},
-      {"batch", "Lower batch.pool, so that there is less to sort."},
-      {"validate", "Validate less often with validate.every, or on fewer records with validate.max_records."},
-      {"checkpoint", "Save less often with checkpoint.every and validate.every, or put the output on a faster disk."},
-      {"pipe", "What reads the output sets the pace, as it should."},
-  };
-  if (const auto found = advice.find(node.kind); found != advice.end()) return found->second;
-  if (!has_workers(node)) return "Its own code sets the pace.";
+  const std::string_view advice = node_kind(node.kind).advice;
+  if (!has_workers(node)) return std::string(advice.empty() ? node_kind({}).advice : advice);
   return fmt::format("Raise node.{}.workers{}.", node.kind,
                      node.workers < profile.threads ? "" : ", and resources.threads with it");
 }
@@ -115,17 +105,16 @@ Verdict judge(const RunProfile& profile) {
   }
 
   verdict.conclusive = true;
-  const bool trains = slowest.kind == "train";
+  const bool trains = role_of(slowest) == NodeKind::Role::training;
   double next_busy = 0;
   for (const Node& node : graph.nodes) {
-    if (&node == &slowest || (trains && node.kind == "train") || busy(node) <= next_busy) continue;
+    if (&node == &slowest || (trains && role_of(node) == NodeKind::Role::training) || busy(node) <= next_busy) continue;
     next_busy = busy(node);
     verdict.next = node.name;
     verdict.gain = 1 / std::min(next_busy, 1.0);
   }
   verdict.advice = trains ? advice_for_training(profile) : advice_for(slowest, graph);
-  const bool feeds = !trains && slowest.kind != "validate" && slowest.kind != "checkpoint" && slowest.kind != "pipe";
-  if (feeds) weigh_cores(graph, slowest, busy, verdict);
+  if (role_of(slowest) == NodeKind::Role::input) weigh_cores(graph, slowest, busy, verdict);
   return verdict;
 }
 

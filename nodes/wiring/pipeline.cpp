@@ -7,6 +7,7 @@
 
 #include "graph/drawing.h"
 #include "nodes/common/errors.h"
+#include "nodes/common/node_kinds.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/profile/watchers.h"
 
@@ -21,9 +22,6 @@ constexpr size_t widest_queue = 8;
 constexpr uint64_t node_bytes = 4 << 10;
 constexpr uint64_t stack_bytes = 16 << 10;
 
-/// How many blocks of text one of the node's messages may weigh: a byte can become a token of four.
-size_t weight_of(const std::string& kind) { return kind == "tokenize" ? 4 : 1; }
-
 /// A stage's outputs share their items.
 size_t buffers_of(const graph::Node& node) { return node.body ? node.outputs.size() : 1; }
 
@@ -33,7 +31,7 @@ std::unique_ptr<Pipeline> Pipeline::fit(const Job& job, uint64_t held, const std
   size_t block = largest_block;
   for (const auto& [kind, options] : job.nodes) {
     // A message that is larger than its buffer would pass its bound.
-    if (options.buffer != 0) block = std::min<size_t>(block, options.buffer / (2 * weight_of(kind)));
+    if (options.buffer != 0) block = std::min<size_t>(block, options.buffer / (2 * node_kind(kind).weight));
   }
   for (block = std::max(std::bit_floor(block), smallest_block);; block /= 2) {
     auto pipeline = std::make_unique<Pipeline>(job, block);
@@ -163,7 +161,7 @@ size_t Pipeline::block_of(const std::string& label, size_t block_bytes) const {
 graph::NodeSpec Pipeline::spec(const std::string& kind, const std::string& label) const {
   const auto options = job_.nodes.find(kind);
   const bool set = options != job_.nodes.end() && options->second.buffer != 0;
-  const size_t usual = block_of(label, block_bytes_) * std::max(blocks_a_buffer, 2 * weight_of(kind));
+  const size_t usual = block_of(label, block_bytes_) * std::max(blocks_a_buffer, 2 * node_kind(kind).weight);
   return {.kind = kind,
           .label = label,
           .buffer = set ? options->second.buffer : usual,
@@ -172,7 +170,7 @@ graph::NodeSpec Pipeline::spec(const std::string& kind, const std::string& label
 
 graph::NodeSpec Pipeline::parallel_spec(const std::string& kind, const Dataset& dataset) const {
   // Each worker holds blocks, so more than can be kept busy would only take memory.
-  const int useful = dataset.held_out() ? 2 : kind == "tokenize" || kind == "modify" ? 16 : 4;
+  const int useful = dataset.held_out() ? 2 : node_kind(kind).useful_workers;
   graph::NodeSpec result = spec(kind, dataset.label());
   result.workers = job_.nodes.at(kind).workers != 0 ? job_.nodes.at(kind).workers : std::min(job_.threads, useful);
   return result;
@@ -189,11 +187,10 @@ void Pipeline::add_buffers(size_t first_node, size_t end_node, size_t block_byte
         buffers_of(node) * (set ? spec.buffer : spec.buffer * block / block_of(spec.label, block_bytes_));
     needs.in_flight += buffers;
     if (set) needs.in_set_buffers += buffers;
-    if (spec.kind == "train" && !spec.sets_pace) continue;  // Its batch is the first one's.
-    // A node that takes in held-out sets has one at a time.
-    const size_t inputs = spec.kind == "validate" || spec.label == "prepare" ? 1 : node.inputs.size();
-    needs.in_flight +=
-        (size_t{2} * spec.workers * block + inputs * (spec.kind == "mix" ? block_bytes : block)) * weight_of(spec.kind);
+    const NodeKind& kind = node_kind(spec.kind);
+    if (kind.role == NodeKind::Role::training && !spec.sets_pace) continue;  // Its batch is the first one's.
+    const size_t inputs = kind.one_input_at_a_time || spec.label == "prepare" ? 1 : node.inputs.size();
+    needs.in_flight += (size_t{2} * spec.workers * block + inputs * (kind.mixes ? block_bytes : block)) * kind.weight;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "graph/cores.h"
 #include "graph/drawing.h"
 #include "nodes/common/log.h"
+#include "nodes/common/node_kinds.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/job/tables/tables.h"
 
@@ -36,20 +37,22 @@ void read_devices(Section& table, DeviceOptions& devices) {
 }
 
 void read_nodes(Section& top, Job& job) {
-  const Names parallel{"decompress", "parse", "filter", "modify", "tokenize"};
-  const Names unbuffered{"train", "validate", "checkpoint", "pipe"};
-  const Choices kinds{{"read", "decompress", "parse", "filter", "dedup", "shuffle", "mix", "modify", "tokenize",
-                       "batch", "train", "validate", "checkpoint", "pipe"}};
+  Choices kinds;
+  Names parallel;
+  for (const NodeKind& kind : node_kinds()) {
+    kinds.known.emplace_back(kind.name);
+    if (kind.parallel()) parallel.emplace_back(kind.name);
+  }
   Section nodes = top.table("node", kinds);
   for (const std::string& kind : kinds.known) {
     Section table = nodes.table(kind, {{"workers", "buffer"}});
     NodeOptions& options = job.nodes[kind];
     if (table.has("workers")) options.workers = static_cast<int>(table.integer("workers", 0, 1, most_threads));
-    if (options.workers > 1 && std::ranges::count(parallel, kind) == 0) {
+    if (options.workers > 1 && !node_kind(kind).parallel()) {
       table.fail("workers",
                  "this node works in order, on one thread.\n  Only " + listed(parallel) + " take more workers.");
     }
-    if (table.has("buffer") && std::ranges::count(unbuffered, kind) == 0) options.buffer = table.size("buffer", 0);
+    if (table.has("buffer") && node_kind(kind).role == NodeKind::Role::input) options.buffer = table.size("buffer", 0);
     table.refuse_unread("to a node that sends no data on");
   }
 }
