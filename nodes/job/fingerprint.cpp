@@ -12,13 +12,12 @@
 namespace flowtrain {
 namespace {
 
-/// Keys that the first checkpoints lack count only away from their defaults.
-bool shapes_data(const ResolvedKey& key) {
-  static const std::set<std::string> free{"on_bad_record", "on_bad_file", "max_unknown"};
-  static const std::set<std::string> defaults{"exclude_held_out = false", "sortagrad = 0",
-                                              R"(normalize = "none")",    "byte_fallback = true",
-                                              "split_digits = false",     "symbols = []"};
-  return !free.contains(key.key) && !defaults.contains(key.key + " = " + key.value);
+/// Whether a key belongs in a fingerprint. Those that the first checkpoints lack count only away from their defaults.
+bool must_not_change(const ResolvedKey& key) {
+  static const std::set<std::string> defaults{
+      "exclude_held_out = false", "sortagrad = 0", R"(normalize = "none")", "byte_fallback = true",
+      "split_digits = false",     "symbols = []",  "modifier = []",         "stage = []"};
+  return key.scope <= Scope::model && !defaults.contains(key.key + " = " + key.value);
 }
 
 using KeysByTable = std::multimap<std::string_view, const ResolvedKey*>;
@@ -32,7 +31,7 @@ KeysByTable keys_by_table(const Job& job) {
 void add_dataset(const KeysByTable& keys, const Dataset& dataset, Fingerprint& fingerprint) {
   for (const std::string& table : {dataset.key(), dataset.key() + ".filter"}) {
     for (auto [entry, end] = keys.equal_range(table); entry != end; ++entry) {
-      if (shapes_data(*entry->second)) fingerprint[table + "." + entry->second->key] = entry->second->value;
+      if (must_not_change(*entry->second)) fingerprint[table + "." + entry->second->key] = entry->second->value;
     }
   }
   fingerprint.erase(dataset.key() + ".references");  // As paths. Their files are among the sides.
@@ -49,6 +48,8 @@ void add_dataset(const KeysByTable& keys, const Dataset& dataset, Fingerprint& f
 }
 
 std::string stage_key(size_t index) { return fmt::format("stage {}", index + 1); }
+
+std::string leading_key(const Stage& stage) { return "stage." + stage.name + "'s leading dataset"; }
 
 /// Of the stages, only the one that the run stands in matters to what follows.
 Fingerprint as_it_matters(Fingerprint fingerprint, const StagePosition& position) {
@@ -68,20 +69,16 @@ Fingerprint fingerprint_of(const Job& job) {
   Fingerprint fingerprint;
   if (job.revision > 1) fingerprint[revision_key] = std::to_string(job.revision);
   const KeysByTable keys = keys_by_table(job);
+  // The held-out sets shape the training data only through `exclude_held_out`.
+  std::set<std::string> held_out;
+  for (const Dataset& dataset : job.held_out) held_out.insert(dataset.key());
   for (const ResolvedKey& key : job.resolved) {
-    const std::string name = key.table.empty() ? key.key : key.table + "." + key.key;
-    const bool whole_table = key.table.starts_with("vocab") || key.table.starts_with("modifier") ||
-                             key.table == "batch" || key.table == "model";
-    if ((whole_table && shapes_data(key) && name != "batch.micro_tokens") || name == "seed" ||
-        name == "optimizer.kind") {
-      fingerprint[name] = key.value;
-    }
-    if (key.table.starts_with("stage") && key.key != "rate") fingerprint[name] = key.value;
+    if (must_not_change(key) && !held_out.contains(key.table)) fingerprint[key.dotted()] = key.value;
   }
   for (size_t index = 0; index < job.plan.stages.size(); ++index) {
     const Stage& stage = job.plan.stages[index];
     if (!stage.name.empty()) fingerprint[stage_key(index)] = stage.name;
-    if (!stage.name.empty()) fingerprint["stage." + stage.name + "'s leading dataset"] = job.data[stage.leading].name;
+    if (!stage.name.empty()) fingerprint[leading_key(stage)] = job.data[stage.leading].name;
   }
   for (size_t index = 0; index < job.additions.size(); ++index)
     fingerprint[fmt::format("the program's addition {}", index + 1)] = job.additions[index];
@@ -94,9 +91,20 @@ Fingerprint fingerprint_of(const Job& job) {
   }
   if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
   for (const Dataset& dataset : job.data) add_dataset(keys, dataset, fingerprint);
-  // The held-out sets then shape the training data.
+
   if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {
     for (const Dataset& dataset : job.held_out) add_dataset(keys, dataset, fingerprint);
+  }
+  return fingerprint;
+}
+
+Fingerprint data_part_of(Fingerprint fingerprint, const Job& job) {
+  for (const ResolvedKey& key : job.resolved) {
+    if (key.scope != Scope::data) fingerprint.erase(key.dotted());
+  }
+  for (size_t index = 0; index < job.plan.stages.size(); ++index) {
+    fingerprint.erase(stage_key(index));
+    fingerprint.erase(leading_key(job.plan.stages[index]));
   }
   return fingerprint;
 }
@@ -123,6 +131,9 @@ std::string held_out_fingerprint(const Job& job, const std::string& role) {
 std::string list_changes(Fingerprint saved, Fingerprint now, const StagePosition& position) {
   saved = as_it_matters(with_earlier_defaults(std::move(saved)), position);
   now = as_it_matters(std::move(now), position);
+  // The first releases took the share of a dataset named `rate` for the stage's rate, and left it out.
+  std::erase_if(now,
+                [&](const auto& entry) { return entry.first.ends_with(".mix.rate") && !saved.contains(entry.first); });
   // The model that a run began from may move, or train on where it is.
   const auto same = [&](const char* key) { return saved.contains(key) && now.contains(key) && saved[key] == now[key]; };
   if (same("model.from") || same(origin_weights_key)) {

@@ -11,6 +11,9 @@ inline constexpr const char* origin_weights_key = "model.from's weights";
 /// two ends, so that a corpus may be moved or copied.
 Fingerprint fingerprint_of(const Job& job);
 
+/// The part of `fingerprint` that the records in scratch depend on.
+Fingerprint data_part_of(Fingerprint fingerprint, const Job& job);
+
 /// A hash of the "valid" sets and the metric, or of the "test" sets. Scores under different ones do not compare.
 std::string held_out_fingerprint(const Job& job, const std::string& role);
 

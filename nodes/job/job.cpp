@@ -35,6 +35,8 @@ Job load_job(const JobSource& source) {
               {{"seed", "output", "data", "valid", "test", "vocab", "batch", "model", "optimizer", "train", "validate",
                 "checkpoint", "resources", "node", "profile", "stage", "modifier", "pipe"}},
               job.resolved);
+  top.declare(Scope::model, {"vocab", "batch", "stage"});
+  top.declare(Scope::nothing, {"output"});
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
   job.output = top.folder(
       "output", anchor_path(std::filesystem::absolute(source.file).parent_path(), Path("runs") / source.file.stem()));

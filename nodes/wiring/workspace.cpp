@@ -10,6 +10,7 @@
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/scratch/stored_record.h"
 #include "nodes/corpus/tally.h"
+#include "nodes/job/fingerprint.h"
 #include "nodes/wiring/records.h"
 
 namespace flowtrain {
@@ -80,9 +81,7 @@ Workspace run_workspace(const Job& job, const Fingerprint& fingerprint) {
   const Scratch scratch(run_scratch_folder(job));
   if (job.streamed() != nullptr) return {scratch};  // Nothing says that it will give the same again.
   std::string text;
-  for (const auto& [name, value] : fingerprint) {
-    if (!name.starts_with("stage")) text += fmt::format("{} = {}\n", name, value);
-  }
+  for (const auto& [name, value] : data_part_of(fingerprint, job)) text += fmt::format("{} = {}\n", name, value);
   const auto add_stamps = [&](const Dataset& dataset) {
     if (dataset.fail_on_bad_record) text += "strict";
     for (const Side& side : dataset.sides) text += to_hex(side.stamp());

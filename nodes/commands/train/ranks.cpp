@@ -47,10 +47,7 @@ Fingerprint facts_of(const Job& job, const std::string& version) {
   Fingerprint facts = fingerprint_of(job);
   facts.erase("model.from");
   for (const ResolvedKey& key : job.resolved) {
-    const bool shared =
-        std::set<std::string>{"batch", "optimizer", "train", "validate", "checkpoint"}.contains(key.table);
-    if (shared || key.table.starts_with("stage") || key.key == "kernels" || key.key == "timeout")
-      facts.emplace(key.table + "." + key.key, key.value);
+    if (key.scope == Scope::ranks) facts.emplace(key.dotted(), key.value);
   }
   facts["the hash of the validation sets"] = held_out_fingerprint(job, "valid");
   facts["the hash of the test sets"] = held_out_fingerprint(job, "test");

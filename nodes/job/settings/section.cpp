@@ -55,7 +55,17 @@ Section Section::child(const Setting* table, const std::string& key, const Choic
   Section section(table != nullptr ? *table : Setting{.place = table_.place}, dotted(key), keys, *resolved_);
   section.path_ = path_.empty() ? key : path_ + "." + key;
   section.header_ = "[" + section.path_ + "]";
+  section.inherited_ = scope_of(key.substr(0, key.find('.')));
   return section;
+}
+
+void Section::declare(Scope scope, const Names& keys) {
+  for (const std::string& key : keys) declared_[key] = scope;
+}
+
+Scope Section::scope_of(const std::string& key) const {
+  const auto found = declared_.find(key);
+  return found != declared_.end() ? found->second : inherited_;
 }
 
 Section Section::table(const std::string& key, const Choices& keys) { return child(take(key), key, keys); }
@@ -204,7 +214,7 @@ std::vector<const Setting*> Section::one_or_more(const std::string& key) {
 }
 
 void Section::note(const std::string& key, std::string value) {
-  resolved_->push_back({name_, key, std::move(value), header_});
+  resolved_->push_back({name_, key, std::move(value), header_, scope_of(key)});
 }
 
 void Section::note_list(const std::string& key, const Names& values) { note(key, "[" + listed(values) + "]"); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "nodes/common/interval.h"
@@ -10,12 +11,23 @@ namespace flowtrain {
 
 using Names = std::vector<std::string>;
 
+/// What a change to a key affects. Each scope is within the one before it.
+enum class Scope : std::uint8_t {
+  data,   ///< The records, or their order. Scratch is not reused after a change. A key that declares nothing has this.
+  model,  ///< The batches, or the model. A resume is refused after a change.
+  ranks,  ///< How training goes on. It may change between starts, but all ranks must agree on it.
+  nothing,  ///< Only this process: where things lie, and what it may use.
+};
+
 /// A key as the job runs with it.
 struct ResolvedKey {
   std::string table;  ///< Dotted; empty at the top.
   std::string key;
   std::string value;   ///< In TOML.
   std::string header;  ///< The line that opens its table in a job file.
+  Scope scope = Scope::data;
+
+  std::string dotted() const { return table.empty() ? key : table + "." + key; }
 };
 
 /// What may be written in some place.
@@ -45,6 +57,9 @@ class Section {
   /// The tables in the list under `key`, as `[[key]]` writes them. Each goes by its `name`, or else by its number
   /// from 1.
   std::vector<Section> list(const std::string& key, const Choices& keys);
+  /// Gives some keys a scope, before they are read. A table under one of them passes that on to all of its own keys.
+  void declare(Scope scope, const Names& keys);
+
   const std::string& last_name() const { return table_.key; }
 
   bool has(const std::string& key) const { return table_.find(key) != nullptr; }
@@ -86,6 +101,7 @@ class Section {
   Interval interval_of(const std::string& key, const Setting& value, bool may_be_zero) const;
   [[noreturn]] void wrong_type(const std::string& key, const Setting& value, const std::string& wanted) const;
   std::string dotted(const std::string& key) const;
+  Scope scope_of(const std::string& key) const;
 
   Setting table_;
   std::string name_;
@@ -93,6 +109,8 @@ class Section {
   std::string header_;
   std::vector<ResolvedKey>* resolved_;
   std::set<std::string> read_;
+  std::map<std::string, Scope> declared_;
+  Scope inherited_ = Scope::data;
 };
 
 /// The job file that says exactly this.

@@ -104,6 +104,7 @@ void read_vocabularies(Section& top, Job& job) {
   Choices keys = side_keys;
   keys.known.insert(keys.known.end(), {"max_unknown", "source", "target"});
   Section vocab = top.table("vocab", keys);
+  vocab.declare(Scope::nothing, {"max_unknown"});
   if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
   if (job.origin && !job.origin->vocabularies.empty()) return take_origin_vocabularies(vocab, side_keys, job);
   if (!vocab.has("source") && !vocab.has("target")) {
@@ -148,6 +149,7 @@ void read_batch(Section& top, Job& job) {
   constexpr int64_t most_tokens = 1 << 28;  // A pool's offsets are 32 bits wide.
   Section batch = top.table(
       "batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens", "sortagrad"}});
+  batch.declare(Scope::ranks, {"micro_tokens"});
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
   options.layout = read_layout(batch, usual_layout(job), job);

@@ -45,6 +45,7 @@ void read_training_keys(Section& table, Dataset& dataset) {
 
 Dataset read_dataset(Section& table, const std::string& role, const Job& job) {
   Dataset dataset{.role = role, .name = table.last_name()};
+  table.declare(Scope::nothing, {"on_bad_record", "on_bad_file"});  // They only decide whether the job goes on.
   read_files_and_format(table, job, dataset);
   dataset.dedup = table.flag("dedup", false);
   if (!dataset.held_out()) {

@@ -28,6 +28,7 @@ void refuse_pipe_with_model(const Section& top) {
 void read_pipe(Section& top, Job& job) {
   if (!top.has("pipe")) return;
   Section table = top.table("pipe", {{"command", "fields", "rewind", "grace"}});
+  table.declare(Scope::nothing, {"command", "fields", "rewind", "grace"});
   PipeOptions& pipe = job.pipe.emplace();
   read_command(table, pipe);
   if (table.has("fields")) pipe.fields = table.integer("fields", 0);

@@ -46,6 +46,7 @@ void read_nodes(Section& top, Job& job) {
   Section nodes = top.table("node", kinds);
   for (const std::string& kind : kinds.known) {
     Section table = nodes.table(kind, {{"workers", "buffer"}});
+    table.declare(Scope::nothing, {"workers", "buffer"});
     NodeOptions& options = job.nodes[kind];
     if (table.has("workers")) options.workers = static_cast<int>(table.integer("workers", 0, 1, most_threads));
     if (options.workers > 1 && !node_kind(kind).parallel()) {
@@ -61,6 +62,8 @@ void read_nodes(Section& top, Job& job) {
 
 void read_resources(Section& top, Job& job) {
   Section table = top.table("resources", {{"devices", "threads", "kernels", "memory", "scratch", "timeout"}});
+  table.declare(Scope::ranks, {"kernels", "timeout"});
+  table.declare(Scope::nothing, {"devices", "threads", "memory", "scratch"});
   read_devices(table, job.devices);
   job.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
   job.threads = job.devices.threads =
@@ -76,6 +79,7 @@ void read_resources(Section& top, Job& job) {
   }
   if (table.has("scratch")) job.scratch = table.folder("scratch", {});
   Section profile = top.table("profile", {{"stall", "trace"}});
+  profile.declare(Scope::nothing, {"stall", "trace"});
   if (profile.has("stall")) job.stall_seconds = profile.seconds("stall", "");
   if (profile.has("trace")) job.trace = profile.path("trace", {});
   if (!job.trace.empty() && std::filesystem::is_directory(job.trace))

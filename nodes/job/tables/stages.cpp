@@ -100,6 +100,7 @@ void read_stages(Section& top, Job& job) {
   const Modifiers common = read_modifiers(top, "modifier", job.modifier_files);
   std::vector<Section> tables =
       top.list("stage", {{"name", "mix", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
+  for (Section& table : tables) table.declare(Scope::ranks, {"rate"});
   std::vector<Stage>& stages = job.plan.stages;
   if (tables.empty()) {
     if (job.data.size() > 1) {

@@ -34,6 +34,10 @@ void read_optimizer(Section& top, Job& job) {
   Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "initial_accumulator", "weight_decay",
                                            "clip", "ema", "schedule", "warmup", "min_rate", "decay", "decay_after",
                                            "decay_every", "decay_patience", "decay_until"}});
+  table.declare(Scope::model, {"kind"});
+  table.declare(Scope::ranks,
+                {"rate", "betas", "epsilon", "initial_accumulator", "weight_decay", "clip", "ema", "schedule", "warmup",
+                 "min_rate", "decay", "decay_after", "decay_every", "decay_patience", "decay_until"});
   gpu::OptimizerConfig& config = job.optimizer;
   const Choices kinds{{"adam", "adamw", "sgd", "adagrad"}};
   const size_t kind = table.choice("kind", "adam", kinds);
@@ -86,6 +90,7 @@ void read_optimizer(Section& top, Job& job) {
 
 void read_train(Section& top, Job& job) {
   Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize"}});
+  table.declare(Scope::ranks, {"until", "label_smoothing", "precision", "log_every", "normalize"});
   if (table.has("until") || job.plan.stages.front().name.empty()) job.plan.until = table.intervals("until", "1 epoch");
   for (const Interval& until : job.plan.until) check_piped_interval(table, "until", job, until);
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
@@ -110,6 +115,8 @@ double read_target(Section& table, Metric::Kind kind) {
 void read_validate(Section& top, Job& job) {
   Section table = top.table("validate", {{"every", "metric", "patience", "target", "max_records", "max_length", "beam",
                                           "tokenize", "samples"}});
+  table.declare(Scope::ranks,
+                {"every", "metric", "patience", "target", "max_records", "max_length", "beam", "tokenize", "samples"});
   Names sets;
   for (const Dataset& dataset : job.held_out) {
     if (dataset.role == "valid") sets.push_back(dataset.name);
@@ -164,6 +171,7 @@ void read_training(Section& top, Job& job) {
   read_optimizer(top, job);
   read_validate(top, job);
   Section checkpoint = top.table("checkpoint", {{"every", "keep"}});
+  checkpoint.declare(Scope::ranks, {"every", "keep"});
   job.plan.save_every = checkpoint.interval("every", "10 min");
   check_piped_interval(checkpoint, "every", job, job.plan.save_every);
   job.keep_checkpoints = checkpoint.integer("keep", job.keep_checkpoints);
