@@ -8,9 +8,9 @@ namespace flowtrain::test {
 /// Reads files as a decompress worker does, with no graph.
 class Unpacked final : Unpacker, ByteSource {
  public:
-  static std::string of_file(const Path& path) {
+  static std::string of_file(const Input& input) {
     Unpacked texts;
-    texts.unpack_file(path, "");
+    texts.unpack_file(input);
     return texts.text_;
   }
 

@@ -37,7 +37,8 @@ class FileSurvey::Probe final : public ReadContext {
   }
 
   /// Returns how many texts there are.
-  size_t count(ByteSource& bytes, const File* file, const std::string& name, const std::string& members, int depth) {
+  size_t count(ByteSource& bytes, const StoredFile* file, const std::string& name, const std::string& members,
+               int depth) {
     Layers layers(bytes, name, depth, *this);
     if (layers.kind() == Layers::Kind::other) {
       if (members.empty()) survey_.note_name(name);
@@ -69,7 +70,7 @@ class FileSurvey::Probe final : public ReadContext {
   }
 
   /// Of the outer compression, from its header.
-  void note_window(const File& file) {
+  void note_window(const StoredFile& file) {
     std::array<char, 1024> bytes{};
     const std::string_view head(bytes.data(), file.read_at(0, bytes));
     const Compression* compression = compression_of(head);
@@ -110,12 +111,12 @@ std::string FileSurvey::look_into(Input& input) {
   Probe probe(*this, input);
   try {
     if (whole || (!input.stream && input.size >= large_file)) {
-      const File file(input.path, File::Mode::read);
-      probe.note_window(file);
+      const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+      probe.note_window(*file);
       if (whole) {
         probe.worked(0);
-        FileRange bytes(file, 0, UINT64_MAX);
-        input.shards = probe.count(bytes, &file, input.path, input.members, 0);
+        FileRange bytes(*file, 0, UINT64_MAX);
+        input.shards = probe.count(bytes, file.get(), input.path, input.members, 0);
         if (input.shards > 0) return {};
         if (!probe.no_match.empty()) return probe.no_match;
         return fmt::format("no file matches {}\n  {} is not a tar or zip archive.", input.name(), input.path);

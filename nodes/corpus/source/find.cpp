@@ -1,13 +1,10 @@
 #include "nodes/corpus/source/find.h"
 
 #include <fmt/core.h>
-#include <glob.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
-#include <memory>
+#include <system_error>
 
 #include "nodes/common/errors.h"
 #include "nodes/common/io/limits.h"
@@ -23,39 +20,30 @@ using Names = std::vector<std::string>;
 
 constexpr std::string_view glob_characters = "*?[]{}\\";
 
-fs::file_status status_of(const Path& path) {
-  std::error_code ignored;
-  return fs::status(path, ignored);
-}
-
-Names visible_names(const Path& folder, Names& hidden) {
+Names visible_names(const Source& source, const Path& folder, Names& hidden) {
   Names names;
-  std::error_code failure;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
-    std::string name = entry.path().filename().string();
+  for (std::string& name : source.list(folder)) {
     if (is_hidden(name)) {
-      hidden.push_back(entry.path());
+      hidden.push_back(folder / name);
     } else {
       names.push_back(std::move(name));
     }
   }
-  if (failure) throw UsageError(fmt::format("cannot list {}: {}.", folder.string(), failure.message()));
   std::ranges::sort(names, naturally_before);
   return names;
 }
 
-void add_inputs(const std::string& path, bool in_folder, Found& found) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) {
-    throw UsageError(fmt::format("cannot read {}: {}.", path, std::strerror(errno)));
-  }
-  if (S_ISDIR(status.st_mode)) {
-    for (const std::string& name : visible_names(path, found.hidden)) add_inputs(Path(path) / name, true, found);
+void add_inputs(const Source& source, const std::string& path, bool in_folder, Found& found) {
+  const Source::Status status = source.stat(path);
+  if (status.kind == Source::Status::Kind::folder) {
+    for (const std::string& name : visible_names(source, path, found.hidden))
+      add_inputs(source, Path(path) / name, true, found);
     return;
   }
   Input& input = found.inputs.emplace_back(path);
-  input.size = status.st_size;
-  input.stream = !S_ISREG(status.st_mode);
+  input.source = &source;
+  input.size = status.size;
+  input.stream = status.kind == Source::Status::Kind::stream;
   // One that was left in a folder would hold the job up for ever.
   if (input.stream && in_folder) {
     throw UsageError(
@@ -63,19 +51,12 @@ void add_inputs(const std::string& path, bool in_folder, Found& found) {
   }
 }
 
-Names globbed(const std::string& pattern, int flags) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (glob(pattern.c_str(), GLOB_NOSORT | GLOB_BRACE | flags, nullptr, &found) != 0) return {};
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
-}
-
-Names matches(const std::string& pattern, Names& hidden) {
-  if (fs::exists(status_of(pattern))) return {pattern};
+Names matches(const Source& source, const std::string& pattern, Names& hidden) {
+  if (source.find(pattern)) return {pattern};
   const bool wants_hidden = is_hidden(Path(pattern).filename().native());
   const bool wants_companions = pattern.find("__MACOSX") != std::string::npos;
   Names paths;
-  for (std::string& path : globbed(pattern, wants_hidden ? 0 : GLOB_PERIOD)) {
+  for (std::string& path : source.glob(pattern, !wants_hidden)) {
     const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
     if (name == "." || name == "..") continue;
     const bool companion = !wants_companions && (path + '/').find("/__MACOSX/") != std::string::npos;
@@ -86,16 +67,16 @@ Names matches(const std::string& pattern, Names& hidden) {
 }
 
 /// The files that the longest front part of the pattern matches, each with the rest as the pattern for its members.
-std::vector<Input> archives_on_the_way(const std::string& pattern) {
+std::vector<Input> archives_on_the_way(const Source& source, const std::string& pattern) {
   std::vector<Input> archives;
   Names hidden;
   for (size_t slash = pattern.size(); archives.empty() && (slash = pattern.rfind('/', slash - 1)) + 1 > 1;) {
     const std::string front = pattern.substr(0, slash);
     if (front == "/dev/stdin") return {{Input::standard_input(), pattern.substr(slash + 1)}};
-    for (const std::string& path : matches(front, hidden)) {
-      if (fs::is_directory(status_of(path))) continue;
+    for (const std::string& path : matches(source, front, hidden)) {
+      if (source.is_folder(path)) continue;
       Found found;
-      add_inputs(path, false, found);
+      add_inputs(source, path, false, found);
       archives.emplace_back(std::move(found.inputs[0]), pattern.substr(slash + 1));
     }
   }
@@ -103,16 +84,16 @@ std::vector<Input> archives_on_the_way(const std::string& pattern) {
 }
 
 /// Describes the deepest part of the pattern that exists.
-std::string what_is_there(const Path& pattern) {
+std::string what_is_there(const Source& source, const Path& pattern) {
   Path place = pattern;
   Path missing;
-  while (!fs::exists(status_of(place)) && place.has_relative_path()) {
+  while (!source.find(place) && place.has_relative_path()) {
     missing = place.filename();
     place = place.parent_path();
   }
-  if (!fs::is_directory(status_of(place))) return fmt::format("{} is a file.", place.string());
+  if (!source.is_folder(place)) return fmt::format("{} is a file.", place.string());
   Names hidden;
-  const Names names = visible_names(place, hidden);
+  const Names names = visible_names(source, place, hidden);
   if (names.empty()) return fmt::format("{} is empty, but for any hidden files.", place.string());
   std::string text = fmt::format("{} holds {}.", place.string(), listed(names, 12));
   if (const std::string name = nearest(missing.string(), names); !name.empty())
@@ -138,8 +119,8 @@ void check_braces(const std::string& pattern) {
       limits::depth, grouped(limits::brace_choices)));
 }
 
-[[noreturn]] void throw_no_match(const std::string& pattern) {
-  throw UsageError(fmt::format("no file matches {}\n  {}", pattern, what_is_there(pattern)));
+[[noreturn]] void throw_no_match(const Source& source, const std::string& pattern) {
+  throw UsageError(fmt::format("no file matches {}\n  {}", pattern, what_is_there(source, pattern)));
 }
 
 }  // namespace
@@ -162,7 +143,7 @@ Path anchor_path(const Path& base, const std::string& path) {
 
 std::string anchor_pattern(const Path& base, const std::string& pattern) {
   const Path literal = anchor_path(base, pattern);
-  if (pattern.find_first_of(glob_characters) == std::string::npos || fs::exists(status_of(literal))) return literal;
+  if (pattern.find_first_of(glob_characters) == std::string::npos || local_files().find(literal)) return literal;
   std::string escaped;
   for (const char letter : base.string()) {
     if (glob_characters.find(letter) != std::string_view::npos) escaped += '\\';
@@ -171,24 +152,26 @@ std::string anchor_pattern(const Path& base, const std::string& pattern) {
   return anchor_path(escaped, pattern);
 }
 
-Found find_inputs(const std::string& pattern) {
+Found find_inputs(const std::string& pattern, const Source& source) try {
   if (pattern == "-" || pattern == "/dev/stdin" || pattern == "/dev/fd/0" || pattern == "/proc/self/fd/0") {
     return {.inputs = {Input::standard_input()}};
   }
   check_braces(pattern);
   Found found;
-  const Names paths = matches(pattern, found.hidden);
-  for (const std::string& path : paths) add_inputs(path, false, found);
-  if (paths.empty()) found.inputs = archives_on_the_way(pattern);
-  if (found.inputs.empty()) throw_no_match(pattern);
+  const Names paths = matches(source, pattern, found.hidden);
+  for (const std::string& path : paths) add_inputs(source, path, false, found);
+  if (paths.empty()) found.inputs = archives_on_the_way(source, pattern);
+  if (found.inputs.empty()) throw_no_match(source, pattern);
   std::ranges::sort(found.hidden, naturally_before);
   return found;
+} catch (const std::system_error& error) {
+  throw UsageError(std::string(error.what()) + ".");
 }
 
 std::vector<Path> find_files(const std::string& pattern) {
   std::vector<Path> files;
   for (const Input& input : find_inputs(pattern).inputs) {
-    if (!input.members.empty()) throw_no_match(pattern);
+    if (!input.members.empty()) throw_no_match(local_files(), pattern);
     if (input.stream) throw UsageError(input.name() + " is not a regular file.\n  Save its content to a file.");
     files.emplace_back(input.path);
   }

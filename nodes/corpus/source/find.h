@@ -21,9 +21,9 @@ struct Found {
 /// What a file's name, a folder, a glob or "-" means, in natural order. Folders are searched to any depth. Where the
 /// path goes on past a file, the rest is for that file's members. It opens no file. If there is nothing, throws
 /// UsageError with what is there instead.
-Found find_inputs(const std::string& pattern);
+Found find_inputs(const std::string& pattern, const Source& source = local_files());
 
-/// The same, where only whole regular files will do.
+/// As `find_inputs` on this machine, where only whole regular files will do.
 std::vector<Path> find_files(const std::string& pattern);
 
 }  // namespace flowtrain

@@ -44,9 +44,8 @@ class Reader {
 
   void read_file(size_t index) {
     const Input& input = side_.files[index];
-    File file(input.path, File::Mode::read);
-    const uint64_t size = file.size();
-    file.release_if_scarce();
+    const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+    const uint64_t size = file->size();
     check_unchanged(index, size);
     alone_ = input.archive || size >= pool_.size() / 4;
     if (alone_) send();
@@ -55,7 +54,7 @@ class Reader {
       const uint64_t left = input.archive ? 0 : size - at;
       // Asking for one byte more than is left shows a file that has grown.
       const std::span<char> out = room().first(std::min<uint64_t>(room().size(), left + 1));
-      const size_t count = input.archive ? 0 : file.read_at(at, out);
+      const size_t count = input.archive ? 0 : file->read_at(at, out);
       if (count != std::min<uint64_t>(out.size(), left)) throw_changed(input);
       at += count;
       filled_ += count;
@@ -66,8 +65,7 @@ class Reader {
 
   void check_unchanged(size_t index, uint64_t size) const {
     const Input& input = side_.files[index];
-    std::error_code ignored;
-    const int64_t written = std::filesystem::last_write_time(input.path, ignored).time_since_epoch().count();
+    const auto written = static_cast<int64_t>(input.source->find(input.path).value_or(Source::Status()).version);
     const FileCache::Stamp first = side_.cache->first_stamp(index, {size, written});
     if (first.size != size) throw_changed(input);
     if (first.written == written) return;
@@ -80,10 +78,11 @@ class Reader {
   void read_stream(size_t index) {
     alone_ = true;
     send();
-    File file = File::stream(side_.files[index].path);
+    const Input& input = side_.files[index];
+    const std::unique_ptr<StreamedFile> file = input.source->open_stream(input.path);
     std::optional<Clock::time_point> deadline;  // Set while bytes may be waiting, here or in the next node.
     while ((open_ = open_ && !outlet_.unwanted().stop_requested())) {
-      const std::optional<size_t> count = file.read_within(patience, room());
+      const std::optional<size_t> count = file->read_within(patience, room());
       filled_ += count.value_or(0);
       if (count && !deadline) deadline = Clock::now() + patience;
       const bool ended = count == 0;

@@ -17,16 +17,16 @@ struct Ends {
   uint64_t hash = 0;
 };
 
-Ends ends_of(const Path& path) {
+Ends ends_of(const Input& input) {
   constexpr uint64_t end_bytes = 64 << 10;
-  File file(path, File::Mode::read);
-  const uint64_t size = file.size();
-  std::string ends = file.read(std::min(size, end_bytes));
-  if (size > end_bytes) {
-    file.seek(size - end_bytes);
-    ends += file.read(end_bytes);
-  }
-  return {size, checksum(ends)};
+  const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+  const uint64_t size = file->size();
+  const auto part_at = [&](uint64_t offset) {
+    std::string part(std::min(size, end_bytes), '\0');
+    part.resize(file->read_at(offset, part));
+    return part;
+  };
+  return {size, checksum(part_at(0) + (size > end_bytes ? part_at(size - end_bytes) : ""))};
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ std::string Side::describe() const {
   uint64_t total = 0;
   uint64_t hash = 0;
   for (const Input& input : files) {
-    const Ends ends = input.stream ? Ends{} : ends_of(input.path);
+    const Ends ends = input.stream ? Ends{} : ends_of(input);
     names.push_back(toml_string(input.name().substr(input.file_name().rfind('/') + 1)));
     hash = checksum(bytes_of(std::array{hash, ends.size, checksum(names.back()), ends.hash}));
     total += ends.size;
@@ -75,15 +75,14 @@ uint64_t Side::stamp() const {
   uint64_t hash = 0;
   for (const Input& input : files) {
     if (input.stream) continue;
-    const auto time = static_cast<uint64_t>(std::filesystem::last_write_time(input.path).time_since_epoch().count());
-    hash = checksum(bytes_of(std::array{hash, time}));
+    hash = checksum(bytes_of(std::array{hash, input.source->stat(input.path).version}));
   }
   return hash;
 }
 
 uint64_t Side::stored_bytes() const {
   uint64_t total = 0;
-  for (const Input& input : files) total += input.stream ? 0 : std::filesystem::file_size(input.path);
+  for (const Input& input : files) total += input.stream ? 0 : input.source->stat(input.path).size;
   return total;
 }
 

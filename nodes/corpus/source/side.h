@@ -6,6 +6,7 @@
 
 #include "nodes/common/io/file.h"
 #include "nodes/corpus/source/file_cache.h"
+#include "nodes/corpus/source/source.h"
 
 namespace flowtrain {
 
@@ -19,7 +20,8 @@ struct Input {
   std::string file_name() const;
   std::string name() const { return members.empty() ? file_name() : file_name() + '/' + members; }
 
-  std::string path;
+  const Source* source = &local_files();
+  std::string path;           ///< Within the source.
   std::string members;        ///< The pattern for an archive's inside. Empty for all of it, and for other files.
   uint64_t size = 0;          ///< When it was found.
   uint64_t window_bytes = 0;  ///< The memory that decoding it takes.

@@ -75,7 +75,7 @@ struct Archive::Callbacks {
   }
 };
 
-Archive::Archive(Layers& layers, const File* file, ReadContext& context)
+Archive::Archive(Layers& layers, const StoredFile* file, ReadContext& context)
     : layers_(layers),
       file_(file),
       context_(context),

@@ -22,7 +22,7 @@ class Archive final : public ByteSource {
 
   /// Of the content of `layers`. A zip needs that content as a `file` too, and a tar is faster with it. All must
   /// outlive it.
-  Archive(Layers& layers, const File* file, ReadContext& context);
+  Archive(Layers& layers, const StoredFile* file, ReadContext& context);
 
   /// None at the end, by when a compression around the archive has been checked too.
   const Member* next();
@@ -35,7 +35,7 @@ class Archive final : public ByteSource {
   [[noreturn]] void fail() const;
 
   Layers& layers_;
-  const File* file_;
+  const StoredFile* file_;
   ReadContext& context_;
   uint64_t size_;
   uint64_t at_ = 0;

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "nodes/common/io/file.h"
+#include "nodes/corpus/source/source.h"
 
 namespace flowtrain {
 
@@ -47,12 +48,12 @@ class Lookahead final : public ByteSource {
 /// Some of a file, which must outlive it.
 class FileRange final : public ByteSource {
  public:
-  FileRange(const File& file, uint64_t start, uint64_t end) : file_(file), at_(start), end_(end) {}
+  FileRange(const StoredFile& file, uint64_t start, uint64_t end) : file_(file), at_(start), end_(end) {}
 
   size_t read(std::span<char> out) override;
 
  private:
-  const File& file_;
+  const StoredFile& file_;
   uint64_t at_;
   uint64_t end_;
 };

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <new>
 
-#include "nodes/common/io/file.h"
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/source/source.h"
 
 namespace flowtrain {
 namespace {
@@ -206,7 +206,7 @@ const std::array<Compression, 5> compressions{{
     {"lz4", ".lz4", "\x04\x22\x4d\x18", make<Lz4>},
 }};
 
-uint64_t xz_content_bytes(const File& file) {
+uint64_t xz_content_bytes(const StoredFile& file) {
   constexpr uint64_t most_index_memory = 16 << 20;
   constexpr int most_reads = 256;
   lzma_stream state = LZMA_STREAM_INIT;

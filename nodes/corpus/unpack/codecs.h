@@ -34,13 +34,13 @@ class Codec {
   virtual Step decode(std::string_view in, std::span<char> out) = 0;
 };
 
-class File;
+class StoredFile;
 
 /// What an xz decoder takes that asks for `memory`, once it has made so much: it touches no more of its dictionary.
 inline uint64_t xz_memory_in_use(uint64_t memory, uint64_t made) { return std::min(memory, made + (64 << 10)); }
 
 /// The size of an xz file's content, from its index. The largest number if that cannot be read.
-uint64_t xz_content_bytes(const File& file);
+uint64_t xz_content_bytes(const StoredFile& file);
 
 /// Whether this is enough of a member's start for `compression_of` and Codec::begin. It never asks for bytes past the
 /// member's end, since a stream's writer may pause there.

@@ -93,7 +93,7 @@ class Worker final : Unpacker, ByteSource {
     }
     while (!take(SIZE_MAX).empty()) {
     }
-    if (reopened_) unpack_file(input().path, input().members);
+    if (reopened_) unpack_file(input());
     advanced(1);
   }
 

@@ -7,7 +7,7 @@
 namespace flowtrain {
 
 Spool::Spool(const Path& folder)
-    : file_(File::temporary(folder)),
+    : file_(LocalFile::Temporary(), folder),
       compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx),
       plain_(128 << 10, '\0'),
       packed_(ZSTD_compressBound(plain_.size()), '\0') {
@@ -21,7 +21,7 @@ Spool::Extent Spool::add(ByteSource& member) {
   while (const size_t count = member.read(plain_)) {
     const size_t size = ZSTD_compress2(compressor_.get(), packed_.data(), packed_.size(), plain_.data(), count);
     if (ZSTD_isError(size) != 0) throw std::bad_alloc();
-    file_.write({packed_.data(), size});
+    file_.append({packed_.data(), size});
     size_ += size;
   }
   return {start, size_};

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "nodes/corpus/source/local_files.h"
 #include "nodes/corpus/unpack/bytes.h"
 
 struct ZSTD_CCtx_s;
@@ -23,7 +24,7 @@ class Spool {
   void replay(Extent extent, ReadContext& context, const std::function<void(ByteSource&)>& read) const;
 
  private:
-  File file_;
+  LocalFile file_;
   uint64_t size_ = 0;
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> compressor_;
   std::string plain_;

@@ -25,7 +25,7 @@ class Counted final : public ByteSource {
 };
 
 struct Opened {
-  Opened(const File& file, const std::string& name, int depth, ReadContext& context)
+  Opened(const StoredFile& file, const std::string& name, int depth, ReadContext& context)
       : bytes(file, 0, UINT64_MAX), layers(bytes, name, depth, context) {}
 
   FileRange bytes;
@@ -169,11 +169,10 @@ class Unpacker::Walk {
   bool found_ = false;
 };
 
-void Unpacker::unpack_file(const Path& path, const std::string& members) {
+void Unpacker::unpack_file(const Input& input) {
   no_match_.clear();
-  File file(path, File::Mode::read);
-  file.release_if_scarce();
-  if (!read_stored({file, path}, members)) refuse_no_match(path, members);
+  const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+  if (!read_stored({*file, input.path}, input.members)) refuse_no_match(input.path, input.members);
 }
 
 void Unpacker::unpack_stream(Layers& layers, const std::string& members) {
@@ -197,9 +196,9 @@ bool Unpacker::read_once(Layers& layers, const std::string& members, bool in_arc
     return members.empty();
   }
   // A zip lists its members at its end.
-  File copy = File::temporary(scratch_);
+  LocalFile copy(LocalFile::Temporary{}, scratch_);
   for (std::string_view bytes; !(bytes = layers.content().peek(1)).empty(); layers.content().skip(bytes.size())) {
-    copy.write(bytes);
+    copy.append(bytes);
   }
   return read_stored({copy, layers.name(), layers.depth() - 1}, members);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/corpus/source/file_cache.h"
+#include "nodes/corpus/source/side.h"
 #include "nodes/corpus/unpack/listing.h"
 
 namespace flowtrain {
@@ -11,9 +11,9 @@ namespace flowtrain {
 /// large that reading the archive again is cheaper. Where the archive can be read only once, all members wait.
 class Unpacker : public ReadContext {
  public:
-  /// Reads a regular file. `members` is the pattern for its inside. Throws LateUsageError if that selects no text.
-  void unpack_file(const Path& path, const std::string& members);
-  /// The same of a file that can be read only once.
+  /// Reads an input that is no stream. Throws LateUsageError if its pattern for members selects no text.
+  void unpack_file(const Input& input);
+  /// Reads a file that can be read only once. Throws LateUsageError if the pattern `members` selects no text.
   void unpack_stream(Layers& layers, const std::string& members);
 
  protected:
@@ -33,7 +33,7 @@ class Unpacker : public ReadContext {
 
   /// A file, or a copy of a nested one.
   struct Stored {
-    const File& file;
+    const StoredFile& file;
     std::string name;
     int depth = 0;
   };

@@ -1,0 +1,67 @@
+#pragma once
+
+// Where corpora lie. All finding and reading of a corpus goes through a Source, so that a new kind of place needs only
+// a new Source.
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace flowtrain {
+
+/// An open file that can be read at any offset, any number of times.
+class StoredFile {
+ public:
+  virtual ~StoredFile() = default;
+
+  virtual uint64_t size() const = 0;
+  /// Fills `bytes` from `offset` on, as far as the file goes, and returns how many it filled.
+  virtual size_t read_at(uint64_t offset, std::span<char> bytes) const = 0;
+};
+
+/// An open file that can be read only once, such as a FIFO.
+class StreamedFile {
+ public:
+  virtual ~StreamedFile() = default;
+
+  /// Reads what has arrived, which is 0 bytes only at the end. Gives none if nothing arrives within `time`.
+  virtual std::optional<size_t> read_within(std::chrono::milliseconds time, std::span<char> bytes) = 0;
+};
+
+/// A tree of files and folders. A failure throws std::system_error with the path. Thread-safe.
+class Source {
+ public:
+  struct Status {
+    enum class Kind : std::uint8_t { file, folder, stream };
+
+    Kind kind = Kind::file;
+    uint64_t size = 0;
+    uint64_t version = 0;  ///< It changes whenever the file is written to.
+  };
+
+  virtual ~Source() = default;
+
+  /// Follows links.
+  virtual Status stat(const std::string& path) const = 0;
+  /// The names in a folder, in any order.
+  virtual std::vector<std::string> list(const std::string& folder) const = 0;
+  /// The paths that a shell's pattern with braces matches, in any order. A wildcard matches a leading dot only with
+  /// `match_dots`.
+  virtual std::vector<std::string> glob(const std::string& pattern, bool match_dots) const = 0;
+  virtual std::unique_ptr<StoredFile> open(const std::string& path) const = 0;
+  /// It does not wait for the stream's writer.
+  virtual std::unique_ptr<StreamedFile> open_stream(const std::string& path) const = 0;
+
+  /// As `stat`, but gives none where that throws.
+  std::optional<Status> find(const std::string& path) const;
+  bool is_folder(const std::string& path) const;
+};
+
+/// This machine's file system.
+const Source& local_files();
+
+}  // namespace flowtrain
