@@ -1,5 +1,7 @@
 #pragma once
 
+// A run that is told to stop while it trains saves before it ends.
+
 #include <atomic>
 #include <stop_token>
 
@@ -8,7 +10,8 @@ namespace flowtrain {
 /// Carries a stop signal to the train node. Thread-safe.
 class Interruption {
  public:
-  /// Returns false while there is nothing to save, and the process may end at once. Only the first signal counts.
+  /// Notes the signal and requests a stop. Returns false while there is nothing to save, and the process may end at
+  /// once. Only the first signal counts.
   bool request(int signal) {
     int none = 0;
     signal_.compare_exchange_strong(none, signal);
@@ -19,7 +22,7 @@ class Interruption {
   /// From now on, a signal waits for a save.
   void begin_training() { training_ = true; }
 
-  /// 0 if there was none.
+  /// The first signal that was received, or 0 if there was none.
   int signal() const { return signal_; }
   std::stop_token token() const { return source_.get_token(); }
 

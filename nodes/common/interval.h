@@ -1,5 +1,8 @@
 #pragma once
 
+// A job says how long to train, and how often to save or validate, in intervals. They are measured against a run's
+// progress.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -22,17 +25,17 @@ struct Interval {
   double amount = 0;
   Unit unit = Unit::steps;
 
-  /// Throws std::invalid_argument with the cause.
+  /// Reads a number and a unit. Throws std::invalid_argument, with the cause, if the text is no interval.
   static Interval parse(std::string_view text);
-  /// What `parse` reads back exactly.
+  /// Returns text that `parse` reads back exactly.
   std::string to_string() const;
 
   /// The progress in this interval's unit.
   double measure(const Progress& progress) const;
   bool reached(const Progress& progress) const;
-  /// Whether a multiple of it lies after `before`, and not after `after`.
+  /// Whether a multiple of the interval lies after `before`, and not after `after`.
   bool recurs(const Progress& before, const Progress& after) const;
-  /// Whether it may end inside an epoch, so that the epoch's length must be known ahead.
+  /// Whether the interval may end inside an epoch, so that the epoch's length must be known ahead.
   bool splits_epochs() const;
 };
 

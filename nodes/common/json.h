@@ -1,7 +1,7 @@
 #pragma once
 
-// nlohmann's JSON, with whole numbers checked as they are read. By itself it casts any number to any type, so that
-// 1e30 or -1 would pass for a count. Include this in place of its header.
+// This header adds to nlohmann's JSON a check of whole numbers as they are read. By itself that library casts any
+// number to any type, so that 1e30 or -1 would pass for a count. Include this in place of its header.
 
 #include <cmath>
 #include <concepts>

@@ -1,7 +1,8 @@
 #pragma once
 
-// The process's log: standard error, and a file once one is named. Whatever could steer a terminal is escaped, and so
-// is a line break that no indented line follows, since a file's name could otherwise pose as a message. Thread-safe.
+// The process's log goes to standard error, and to a file once one is named. Whatever could steer a terminal is
+// escaped, and so is a line break that no indented line follows, since a file's name could otherwise pose as a message.
+// Thread-safe.
 
 #include <cstdint>
 #include <string>
@@ -12,9 +13,9 @@ namespace flowtrain::log {
 void info(std::string_view message);
 void warning(std::string_view message);
 void error(std::string_view message);
-/// Lines to show as they are, such as a table.
+/// Logs lines that are to be shown as they are, such as a table.
 void verbatim(std::string_view lines);
-/// A periodic line. A terminal does not show it, since it has the progress line.
+/// Logs a periodic line. A terminal does not show it, since it has the progress line.
 void routine(std::string_view message);
 
 /// Whether standard error is a terminal that can redraw a line.

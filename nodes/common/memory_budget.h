@@ -1,5 +1,7 @@
 #pragma once
 
+// Nodes lease memory from a shared budget, so that a job which outgrows it stops with an error that gives the way out.
+
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -12,7 +14,7 @@ class MemoryBudget {
  public:
   explicit MemoryBudget(uint64_t limit) : limit_(limit) {}
 
-  /// For memory that is held as long as the budget lives.
+  /// Counts memory that is held until `give_back`, or as long as the budget lives. It does not check the limit.
   void set_aside(uint64_t bytes) { used_ += bytes; }
   void give_back(uint64_t bytes) { used_ -= bytes; }
 
@@ -36,7 +38,7 @@ class MemoryLease {
         bytes_(std::exchange(other.bytes_, 0)) {}
   ~MemoryLease() { budget_.used_ -= bytes_; }
 
-  /// Throws if the budget has no room.
+  /// Sets the lease's size. Throws if the lease grows and the budget has no room.
   void resize(uint64_t bytes);
   void grow(uint64_t bytes) { resize(bytes_ + bytes); }
 

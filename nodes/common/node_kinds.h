@@ -1,7 +1,7 @@
 #pragma once
 
-// What is true of every node of a kind. The keys of `[node.KIND]`, the memory budget and the profile's advice all come
-// from the one table in node_kinds.cpp.
+// This header describes what is true of every node of a kind. The keys of `[node.KIND]`, the memory budget and the
+// profile's advice all come from the one table in node_kinds.cpp.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,15 +19,15 @@ struct NodeKind {
 
   std::string_view name;
   Role role = Role::input;
-  /// The most workers that it has by default. More would only take memory. A kind with 1 can have no more.
+  /// The most workers that such a node has by default. More would only take memory. A kind with 1 can have no more.
   int useful_workers = 1;
-  /// How many blocks of text one of its messages may weigh.
+  /// How many blocks of text one of the node's messages may weigh.
   size_t weight = 1;
-  /// Whether it holds a block of only one of its inputs at a time.
+  /// Whether the node holds a block of only one of its inputs at a time.
   bool one_input_at_a_time = false;
-  /// Whether its inputs are each one dataset's, though its own blocks are of the whole mix.
+  /// Whether the node's inputs are each one dataset's, though its own blocks are of the whole mix.
   bool mixes = false;
-  /// What to do when it is the bottleneck. Empty where more workers are the cure.
+  /// What to do when the node is the bottleneck. Empty where more workers are the cure.
   std::string_view advice;
 
   bool parallel() const { return useful_workers > 1; }

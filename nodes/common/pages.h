@@ -1,5 +1,7 @@
 #pragma once
 
+// Large tables and buffers take their memory from here, and not from the heap.
+
 #include <cstddef>
 #include <utility>
 
@@ -10,7 +12,7 @@ namespace flowtrain {
 class Pages {
  public:
   Pages() = default;
-  /// Throws std::bad_alloc.
+  /// Throws std::bad_alloc if the system refuses the memory.
   explicit Pages(size_t bytes);
   Pages(Pages&& other) noexcept : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
   Pages& operator=(Pages other) noexcept {

@@ -1,11 +1,13 @@
 #pragma once
 
+// This header gives the program's version, and the error for a file in a later format than this version knows.
+
 #include <stdexcept>
 #include <string>
 
 namespace flowtrain {
 
-/// Such as "0.2.0".
+/// Returns a version number such as "0.2.0".
 std::string program_version();
 
 /// A stored file that is whole, as far as this version can tell, but is in a later format. Its text completes a

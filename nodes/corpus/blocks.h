@@ -1,6 +1,6 @@
 #pragma once
 
-// What travels between the corpus nodes.
+// Records travel between the corpus nodes in blocks. Each block has an account of what was read and dropped.
 
 #include <algorithm>
 #include <array>
@@ -31,7 +31,7 @@ enum class Drop : std::uint8_t {
   duplicate,
   own_node,
 };
-/// As reports and checkpoints spell them, in the order of Drop.
+/// The reasons to drop a record, as reports and checkpoints spell them, in the order of Drop.
 inline constexpr std::array<std::string_view, 12> drop_names{
     "bad_utf8",       "bad_json",   "empty",    "missing_field", "extra_field", "too_few_words",
     "too_many_words", "word_ratio", "held_out", "overlap",       "duplicate",   "own_node"};
@@ -40,8 +40,8 @@ inline constexpr std::array<std::string_view, 12> drop_names{
 struct Account {
   uint64_t read = 0;
   std::array<uint64_t, drop_names.size()> dropped{};
-  bool whole = false;   ///< It covers a pass over the files to the end.
-  double share = 0;     ///< About how much of a pass it covers, by the files' sizes. 0 for a stream.
+  bool whole = false;   ///< The account covers a pass over the files to the end.
+  double share = 0;     ///< About how much of a pass the account covers, by the files' sizes. 0 for a stream.
   uint64_t digest = 0;  ///< A sum of hashes of the records and their numbers. 0 where nothing asked for it.
 
   void drop(Drop reason) { ++dropped[static_cast<size_t>(reason)]; }
@@ -60,7 +60,7 @@ struct Account {
 /// A graph::Permit for each record that is far larger than a block. What is made of such a record keeps them too.
 using Permits = std::vector<std::shared_ptr<void>>;
 
-/// Whether an item of this size needs one.
+/// Whether an item of this size needs a graph::Permit.
 inline bool is_oversize(size_t bytes, size_t block_bytes) { return bytes > 2 * block_bytes; }
 
 /// The most memory that a record takes on its way to a batch: its text twice, or once with a token for each byte.
@@ -108,7 +108,8 @@ struct RecordBlock {
     end_record(number);
   }
 
-  /// For a block that stands for others, whose records it may not hold.
+  /// Adds the other block's account and examples to this block's. It is for a block that stands for others, whose
+  /// records it may not hold.
   void add_account_of(const RecordBlock& other) {
     account += other.account;
     for (const std::string& example : other.examples) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// This header holds the settings that say how a dataset is read, cleaned and shuffled.
+
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -19,22 +21,23 @@ struct Dataset {
   struct Filter {
     size_t min_words = 0;
     size_t max_words = SIZE_MAX;
-    double max_ratio = INFINITY;  ///< Of the longer side to the shorter.
+    double max_ratio = INFINITY;  ///< Bounds the ratio of the longer side's words to the shorter's.
   };
 
-  std::string role = "data";  ///< Or "valid", or "test".
+  std::string role = "data";  ///< One of "data", "valid" and "test".
   std::string name;
   std::vector<Side> sides;
   Format format = Format::text;
   std::vector<size_t> columns;    ///< The TSV columns that make a record, from 0. Empty for all of them.
   size_t column_count = 0;        ///< With all columns, how many a line must have; 0 for any number.
-  bool may_have_prompt = false;   ///< Then two will do as well as one.
+  bool may_have_prompt = false;   ///< A line may have two columns, the first a prompt, in place of one.
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
   bool fail_on_bad_record = false;
-  bool fail_on_bad_file = true;  ///< Otherwise a file that is certainly no corpus only gets a warning.
-  bool mends_json = true;        ///< Otherwise a flaw anywhere in a line of JSON drops it.
-  /// For a held-out set: so many more fields, after those of `field_count`, are further references. They may be empty.
+  bool fail_on_bad_file = true;  ///< If false, a file that is certainly no corpus only gets a warning.
+  bool mends_json = true;        ///< If false, a flaw anywhere in a line of JSON drops it.
+  /// How many further references a held-out set's records have, as fields after those of `field_count`. They may be
+  /// empty.
   size_t references = 0;
   std::optional<Filter> filter;
   uint64_t hold_out = 0;
@@ -42,10 +45,10 @@ struct Dataset {
   bool dedup = false;
   Shuffle shuffle = Shuffle::none;
   uint64_t window = 0;
-  /// It is the validation set that `hold_out` makes of the training data of this name, whose sides it shows.
+  /// Whether this is the validation set that `hold_out` makes of the training data of this name, whose sides it shows.
   bool split_off = false;
 
-  /// Its table in the job file.
+  /// The name of the dataset's table in the job file.
   std::string key() const { return role + "." + name; }
   bool held_out() const { return role != "data"; }
   /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
@@ -56,14 +59,14 @@ struct Dataset {
     if (may_have_prompt) return 0;
     return columns.empty() ? column_count : columns.size() - references;
   }
-  /// As Side::stream, of any side.
+  /// The name of the first file, of any side, that can be read only once. Empty if there is none.
   std::string stream() const {
     for (const Side& side : sides) {
       if (std::string found = side.stream(); !found.empty()) return found;
     }
     return {};
   }
-  /// What its nodes' names end with.
+  /// What the names of the dataset's nodes end with.
   std::string label() const { return held_out() ? key() : name; }
 };
 

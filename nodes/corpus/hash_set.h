@@ -1,5 +1,8 @@
 #pragma once
 
+// Records are compared by their hashes, to find duplicates and to hold some out. This header has the hash, and a set of
+// such hashes.
+
 #include <compare>
 #include <cstdint>
 #include <string_view>
@@ -23,12 +26,12 @@ class HashSet {
  public:
   enum class Insert : std::uint8_t { added, present, full };
 
-  /// In which so many fit.
+  /// The memory, in bytes, in which `count` hashes fit.
   static uint64_t memory_for(uint64_t count) { return (count / 3 + 1) * 4 * sizeof(TextHash); }
 
   explicit HashSet(size_t memory);
 
-  /// A large set misses the cache on every hash, unless this comes a little before.
+  /// Prefetches the hash's slot. A large set misses the cache on every `insert`, unless this comes a little before.
   /// Left to itself, GCC finds that the function has no effect, and removes its calls before it inlines them.
   [[gnu::always_inline]] void prefetch(const TextHash& hash) const {
     __builtin_prefetch(slots() + home(hash));
@@ -42,12 +45,12 @@ class HashSet {
     ++used_;
     return Insert::added;
   }
-  /// Gives the memory back.
+  /// Empties the set, and gives its memory back.
   void clear();
 
  private:
   TextHash* slots() const { return memory_.data<TextHash>(); }
-  /// It rises with `low`, so that growing sweeps once over both tables.
+  /// The slot at which the search for a hash begins. It rises with `low`, so that growing sweeps once over both tables.
   size_t home(const TextHash& hash) const { return static_cast<size_t>(__uint128_t{hash.low} * size_ >> 64); }
   /// The hash's slot, or the free one where it belongs.
   TextHash& find(const TextHash& hash) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The dedup and shuffle nodes receive and send their blocks through these ports.
+
 #include "graph/oversize.h"
 #include "graph/ports.h"
 #include "nodes/corpus/blocks.h"
@@ -22,14 +24,15 @@ struct RecordPorts {
     throw Enough();
   }
 
-  /// None at the input's end.
+  /// Waits for the next block, and returns none at the input's end. Throws Enough once the next node wants no more.
   std::optional<RecordBlock> receive() const {
     std::optional<RecordBlock> block = input.next(output.unwanted());
     throw_if_unwanted();
     return block;
   }
 
-  /// For long work that neither receives nor sends. Thread-safe.
+  /// Throws Enough if the next node wants no more. Call it during long work that neither receives nor sends.
+  /// Thread-safe.
   void throw_if_unwanted() const {
     if (output.unwanted().stop_requested()) throw Enough();
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+// This header reports what became of a dataset's records, and checks that every pass over its files gives the same.
+
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/dataset.h"
 
 namespace flowtrain {
 
-/// Such as "read 9 records, kept 7, dropped 2 empty".
+/// Puts an account in words, such as "read 9 records, kept 7, dropped 2 empty".
 std::string describe(const Account& account);
 
 /// Throws unless this whole pass over the dataset's files gave what the first one in this process did.
@@ -20,14 +22,14 @@ class Tally {
   /// Throws at the end of a pass that kept no record, or that differs from the first.
   void add(const RecordBlock& block);
 
-  /// Of the first pass, as far as it has come.
+  /// The account of the first pass, as far as that has come.
   const Account& account() const { return account_; }
 
  private:
   const Dataset& dataset_;
   bool announce_;
   Account account_;
-  Account pass_;  ///< That under way.
+  Account pass_;  ///< The account of the pass that is under way.
   size_t examples_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions compute and print the checksums of stored data.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -11,10 +13,10 @@ namespace flowtrain {
 uint64_t checksum(std::span<const std::string_view> pieces);
 inline uint64_t checksum(std::string_view bytes) { return checksum({&bytes, 1}); }
 
-/// Sixteen digits.
+/// Writes the value as sixteen lowercase hexadecimal digits.
 std::string to_hex(uint64_t value);
 
-/// The memory of a vector or array of numbers.
+/// Views the memory of a vector or array of numbers as bytes.
 template <class Numbers>
 std::string_view bytes_of(const Numbers& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(numbers[0])};

@@ -1,5 +1,7 @@
 #pragma once
 
+// This header tells how much room a folder's file system has, and whether that file system lies in memory.
+
 #include "nodes/common/io/file.h"
 
 namespace flowtrain {
@@ -9,7 +11,7 @@ struct Disk {
   bool is_memory = false;
 };
 
-/// The one that holds the folder, or will once it is made.
+/// Describes the disk that holds the folder, or that will hold it once the folder is made.
 Disk disk_of(Path folder);
 
 }  // namespace flowtrain

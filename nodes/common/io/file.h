@@ -1,5 +1,7 @@
 #pragma once
 
+// This header wraps the system's file descriptors, and helps a process not to run out of them.
+
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -20,9 +22,9 @@ class File {
 
   File(Path path, Mode mode);
   static File standard_output();
-  /// A FIFO or a device, for `read_within`. It does not wait for a writer. "/dev/fd/N" is that very descriptor.
+  /// Opens a FIFO or a device, for `read_within`. It does not wait for a writer. "/dev/fd/N" is that very descriptor.
   static File stream(const Path& path);
-  /// A file to write and read that has no name, so that it goes when this object or the process does.
+  /// Makes a file to write and read that has no name, so that it goes when this object or the process does.
   static File temporary(const Path& folder);
   ~File();
   File(const File&) = delete;
@@ -37,7 +39,8 @@ class File {
   void seek(uint64_t offset);
   void write(std::string_view bytes);
   void truncate(uint64_t length);
-  /// For a file that is opened to append, and is `length` long. Adds all of the bytes to both, or throws and adds none.
+  /// Appends all of the bytes and adds their count to `length`, or throws and changes neither. The file must be open to
+  /// append, and `length` bytes long.
   void append_whole(std::string_view bytes, uint64_t& length);
   /// Returns once the content is on disk.
   void sync();
@@ -45,8 +48,8 @@ class File {
   /// Takes a lock that ends with this object or the process. Returns false if another holds it. Where the file system
   /// has no locks, it warns and returns true.
   bool try_lock();
-  /// For a regular file that is then used only by `read_at` and `size`. If descriptors are scarce it gives up its own,
-  /// and each read opens the file anew, and throws if that is no longer the same file.
+  /// Gives up the descriptor if descriptors are scarce. Each read then opens the file anew, and throws if that is no
+  /// longer the same file. The file must be a regular one, and be used only by `read_at` and `size` after this call.
   void release_if_scarce();
 
  private:
@@ -55,7 +58,7 @@ class File {
 
   Path path_;
   int descriptor_;      ///< -1 once it is released.
-  uint64_t inode_ = 0;  ///< As it was then.
+  uint64_t inode_ = 0;  ///< The file's inode when its descriptor was released.
   uint64_t size_ = 0;
 };
 
@@ -64,10 +67,11 @@ class FileTooLarge : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws FileTooLarge past `most_bytes`, having read no more than that.
+/// Reads a whole file. Throws FileTooLarge past `most_bytes`, having read no more than that.
 std::string read_file(const Path& path, uint64_t most_bytes = UINT64_MAX);
 
-/// Whether so many are in use that one should be held only while it is needed. `newest` has just been opened.
+/// Whether so many descriptors are in use that one should be held only while it is needed. `newest` has just been
+/// opened.
 bool descriptors_are_scarce(int newest);
 
 /// Gives each closed standard descriptor a file on which every use fails, so that no file of ours takes its number.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Saves reach the disk through this interface, which can also replace a file atomically.
+
 #include <span>
 
 #include "nodes/common/io/file.h"
@@ -14,16 +16,17 @@ class FileSystem {
   virtual void make_folder(const Path& path);
   /// Creates or empties the file, then writes the pieces end to end.
   virtual void write(const Path& path, std::span<const std::string_view> pieces);
-  /// Of a file's content, or a folder's entries.
+  /// Returns once a file's content, or a folder's entries, are on disk.
   virtual void sync(const Path& path);
   virtual void rename(const Path& from, const Path& to);
   virtual void make_link(const Path& path, const Path& target);
-  /// With all that it holds. It need not exist.
+  /// Removes a file, or a folder with all that it holds. The path need not exist.
   virtual void remove(const Path& path);
 
   /// Writes aside, syncs and renames, so that the file is at all times the old one or the new one.
   void replace(const Path& path, std::string_view bytes);
-  /// Where the link cannot be made, it throws with nothing left at `path`, rather than with what is outdated.
+  /// Makes `path` a symbolic link to `target`, in place of whatever is there. Where the link cannot be made, it throws
+  /// with nothing left at `path`, rather than with what is outdated.
   void replace_link(const Path& path, const Path& target);
 };
 

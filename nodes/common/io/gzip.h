@@ -1,11 +1,13 @@
 #pragma once
 
+// This header compresses text in memory, in the gzip format.
+
 #include <string>
 #include <string_view>
 
 namespace flowtrain {
 
-/// One gzip member, of up to 2 GiB. The same text always gives the same bytes.
+/// Compresses up to 2 GiB of text into one gzip member. The same text always gives the same bytes.
 std::string gzip(std::string_view text);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// A failure to write an optional output must not stop a run.
+
 #include <atomic>
 #include <exception>
 #include <string>
@@ -13,7 +15,7 @@ class SideOutput {
  public:
   explicit SideOutput(std::string name) : name_(std::move(name)) {}
 
-  /// A failure of `write` is a warning, the first time.
+  /// Calls `write`, and catches its failure. Only the first failure is logged, as a warning.
   template <class Write>
   void attempt(const Write& write) const {
     try {

@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions check, repair and decode UTF-8, and classify its characters.
+
 #include <bit>
 #include <string>
 #include <string_view>
@@ -11,20 +13,21 @@ bool is_utf8(std::string_view text);
 /// Puts U+FFFD for each sequence that is cut short, and for each other byte that is not UTF-8.
 std::string repair_utf8(std::string bytes);
 
-/// As Unicode defines it.
+/// Whether the code point is white space, as Unicode defines it.
 bool is_white_space(char32_t code);
 
 /// Whether valid UTF-8 holds nothing but white space.
 bool is_blank(std::string_view text);
 
-/// As a TOML string. Bytes that are not UTF-8 become U+FFFD.
+/// Quotes the text as a TOML string. Bytes that are not UTF-8 become U+FFFD.
 std::string toml_string(std::string_view text);
 
 inline bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
 inline bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
 
-/// One that text seldom holds: not white space, nor the escape that begins a colour.
+/// Whether the byte is a control character that text seldom holds: one below the space that is neither white space nor
+/// the escape that begins a colour.
 inline bool is_control(char byte) {
   return is_ascii(byte) && byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1b;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// This header has the body of the dedup node, and the memory and scratch that it needs.
+
 #include "nodes/corpus/dataset.h"
 #include "nodes/corpus/record_ports.h"
 #include "nodes/corpus/scratch/scratch.h"
@@ -13,8 +15,8 @@ struct DedupOptions {
   const Scratch& scratch;
   size_t block_bytes = 0;
   size_t memory = 0;
-  /// Once the table is full, which records are duplicates is known only at the end of the pass. With this they go on
-  /// meanwhile, and the last blocks name them as `withdrawn`. Without it they wait on scratch.
+  /// Once the table is full, which records are duplicates is known only at the end of the pass. If this is set, they go
+  /// on meanwhile, and the last blocks name them as `withdrawn`. Otherwise they wait on scratch.
   bool may_withdraw = false;
 };
 
@@ -24,7 +26,7 @@ void deduplicate(const DedupOptions& options, const RecordPorts& ports);
 
 /// The memory in which so many distinct records need no scratch.
 uint64_t memory_for_dedup(uint64_t records);
-/// Past that, the most that their hashes take there.
+/// The most scratch that the hashes of so many records take, once they do not fit in memory.
 uint64_t scratch_for_dedup(uint64_t records);
 
 }  // namespace flowtrain

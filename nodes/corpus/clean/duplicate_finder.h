@@ -1,5 +1,7 @@
 #pragma once
 
+// The dedup node uses this class to find duplicates within bounded memory.
+
 #include "gpu/random.h"
 #include "nodes/corpus/hash_set.h"
 #include "nodes/corpus/scratch/buckets.h"
@@ -10,7 +12,7 @@ namespace flowtrain {
 /// aside on scratch, in parts by hash, and later goes through each part in the same way.
 class DuplicateFinder {
  public:
-  /// Of a hash that is put aside.
+  /// A record's hash and number, as they are put aside on scratch.
   struct Entry {
     TextHash hash;
     uint64_t number = 0;
@@ -27,10 +29,10 @@ class DuplicateFinder {
     return result == HashSet::Insert::present;
   }
 
-  /// Whether some that `repeats` let through may be duplicates.
+  /// Whether some entries that `repeats` let through may be duplicates.
   bool undecided() const { return aside_.has_value(); }
-  /// Calls `found` with the numbers of those that are, in no order, and then forgets every hash. That can take
-  /// minutes, so it calls `before_part` now and then, which may throw.
+  /// Calls `found` with the number of each duplicate that `repeats` let through, in no order, and then forgets every
+  /// hash. That can take minutes, so it calls `before_part` now and then, which may throw.
   void settle(const std::function<void(uint64_t)>& found, const std::function<void()>& before_part);
 
  private:

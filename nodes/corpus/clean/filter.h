@@ -1,5 +1,7 @@
 #pragma once
 
+// This is the body of the filter node, which drops records for their length or because they are held out.
+
 #include "nodes/corpus/clean/held_out.h"
 #include "nodes/corpus/dataset.h"
 

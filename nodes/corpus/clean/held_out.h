@@ -1,6 +1,6 @@
 #pragma once
 
-// What is kept out of the training data.
+// These classes say which records are kept out of the training data.
 
 #include <map>
 
@@ -19,16 +19,17 @@ class HeldOutSplit {
 
   explicit HeldOutSplit(uint64_t wanted) : wanted_(wanted) {}
 
-  /// Of equal records, the first to be offered stays.
+  /// Takes the record if its hash is among the lowest so far. Of equal records, the first to be offered stays.
   void offer(std::string_view text, uint64_t number);
-  /// Whether it has all that it wants, and has been offered some other record, which is left to train on.
+  /// Whether the split has all the records that it wants, and has been offered some other record, which is left to
+  /// train on.
   bool left_some() const { return left_some_; }
 
-  /// Whether the record is one of these, or a copy.
+  /// Whether the record is one of those held out, or a copy of one.
   bool holds(std::string_view text) const {
     return !records_.empty() && TextHash::of(text) <= records_.rbegin()->first;
   }
-  /// In the order of the files.
+  /// The held-out records, in the order of the files.
   std::vector<const Record*> records() const;
   size_t size() const { return records_.size(); }
   size_t bytes() const { return bytes_; }
@@ -40,11 +41,11 @@ class HeldOutSplit {
   bool left_some_ = false;
 };
 
-/// The sources and the targets of some records. A blank one is like no other.
+/// The sources and the targets of some records. A blank source or target matches nothing.
 class FieldSet {
  public:
   void add(std::string_view record);
-  /// Call it after the last `add`.
+  /// Sorts the set for `shares_a_field`. Call it after the last `add`.
   void seal();
 
   /// Whether the record's source is one of the sources, or its target one of the targets.
@@ -57,8 +58,9 @@ class FieldSet {
 
 /// All that the filter nodes of a job need to know of its held-out records.
 struct HeldOutData {
-  std::map<std::string, HeldOutSplit> splits;  ///< By dataset.
-  FieldSet fields;                             ///< Of every validation and test set, if any dataset excludes them.
+  std::map<std::string, HeldOutSplit> splits;  ///< What `hold_out` takes, by the dataset's name.
+  /// The sources and targets of every validation and test set, if any dataset excludes them.
+  FieldSet fields;
 
   const HeldOutSplit* split_of(const std::string& dataset) const {
     const auto found = splits.find(dataset);

@@ -9,7 +9,7 @@
 namespace flowtrain {
 
 void split_fields(std::string_view record, std::vector<std::string>& fields);
-/// Appends the record. Throws, naming `author`, unless there are `count` fields of valid UTF-8.
+/// Appends the fields to `out` as one record. Throws, naming `author`, unless there are `count` fields of valid UTF-8.
 void join_fields(const std::vector<std::string>& fields, size_t count, const std::string& author, std::string& out);
 
 struct OwnNode {

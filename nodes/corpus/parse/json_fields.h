@@ -1,5 +1,7 @@
 #pragma once
 
+// The parse node reads the `jsonl` format with this class.
+
 #include <memory>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The chunks of a dataset's sides are cut here into matching runs of lines, which can then be parsed in parallel.
+
 #include <deque>
 #include <optional>
 
@@ -11,23 +13,23 @@ namespace flowtrain {
 
 /// The same number of whole lines from each side of a dataset.
 struct Lines {
-  /// One side's, which lie in one chunk.
+  /// One side's lines, which lie in one chunk.
   struct Run {
     /// Where a shard's lines begin.
     struct Origin {
       size_t row = 0;
-      size_t part = 0;    ///< Of the chunk.
-      uint64_t line = 0;  ///< In the shard, from 0.
+      size_t part = 0;    ///< An index into the chunk's parts.
+      uint64_t line = 0;  ///< The row's line in the shard, from 0.
     };
 
     std::string_view text() const { return chunk->text.substr(bounds.front(), bounds.back() - bounds.front()); }
-    /// Without its LF.
+    /// Returns the row's line, without its LF.
     std::string_view line(size_t row) const {
       return {chunk->text.data() + bounds[row], bounds[row + 1] - bounds[row] - 1};
     }
     const Origin& origin_of(size_t row) const;
     bool begins_shard(size_t row) const;
-    /// Such as "a.txt:12".
+    /// Names the row's shard and line, such as "a.txt:12".
     std::string place_of(size_t row) const;
 
     std::shared_ptr<const Chunk> chunk;
@@ -35,7 +37,7 @@ struct Lines {
     std::vector<Origin> origins;
   };
 
-  std::vector<Run> sides;  ///< None if there are no lines.
+  std::vector<Run> sides;  ///< A run for each side, or none if there are no lines.
   size_t count = 0;
   uint64_t first_record = 0;
   double share = 0;
@@ -72,12 +74,12 @@ class LineCutter {
     /// Moves on to the next line, if the chunk has one.
     void settle();
 
-    std::shared_ptr<const Chunk> chunk;  ///< None once it is used up.
+    std::shared_ptr<const Chunk> chunk;  ///< Null once the chunk is used up.
     size_t part_index = 0;
     size_t at = 0;
     uint64_t line = 0;   ///< How many of the shard's lines are taken.
-    uint64_t lines = 0;  ///< Those of the shards before.
-    size_t shards = 0;   ///< How many have ended.
+    uint64_t lines = 0;  ///< How many lines the earlier shards had.
+    size_t shards = 0;   ///< How many shards have ended.
     std::deque<Shard> unmatched;
     std::string last_shard;
     bool ends_epoch = false;
@@ -98,7 +100,7 @@ class LineCutter {
   std::vector<Reader> readers_;
   std::optional<size_t> wanted_ = 0;
   std::string first_mismatch_;
-  double share_ = 0;  ///< Of chunks with no text.
+  double share_ = 0;  ///< The share of chunks with no text, which the next Lines carries.
   uint64_t record_ = 0;
   uint64_t epoch_ = 0;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// This header turns dialogues into pairs of a history and a reply.
+
 #include "nodes/corpus/parse/parse.h"
 
 namespace flowtrain {
@@ -8,8 +10,8 @@ namespace flowtrain {
 /// joined by LF, and the first of its `labels`. An episode ends with `episode_done`, or with its shard.
 class DialogueParser {
  public:
-  /// Of the turns before a line, its history has the latest that fit in this. Without a bound, the records of a file
-  /// that never ends an episode would grow with the square of its length.
+  /// A line's history has the latest of the turns before it that fit in so many bytes. Without a bound, the records of
+  /// a file that never ends an episode would grow with the square of its length.
   static constexpr size_t longest_history = 16 << 10;
 
   /// `dataset` must outlive it.
@@ -18,7 +20,7 @@ class DialogueParser {
   std::optional<size_t> wanted() const { return cutter_.wanted(); }
   void push(size_t side, Chunk chunk) { cutter_.push(side, std::move(chunk)); }
   void finish(size_t side) { cutter_.finish(side); }
-  /// Records repeat their history, so one chunk may make many blocks.
+  /// Gives the next block, if one is ready. Records repeat their history, so one chunk may make many blocks.
   std::optional<RecordBlock> pull();
 
  private:
@@ -34,8 +36,8 @@ class DialogueParser {
   LineCutter cutter_;
   std::optional<Lines> lines_;
   size_t row_ = 0;
-  std::string history_;            ///< Each turn ends with LF.
-  std::deque<size_t> turn_bytes_;  ///< A turn may hold an LF of its own.
+  std::string history_;            ///< The episode's latest turns, each ended by LF.
+  std::deque<size_t> turn_bytes_;  ///< The size of each turn in `history_`, since a turn may hold an LF of its own.
   bool warned_of_false_ = false;
 };
 

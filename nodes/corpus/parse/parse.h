@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions turn lines of text, TSV or JSON into records, and count the lines that make none.
+
 #include "nodes/corpus/parse/lines.h"
 
 namespace flowtrain {
@@ -22,7 +24,8 @@ std::string_view without_crs(std::string_view line);
 /// Whether valid UTF-8 is empty or all white space.
 bool has_no_text(std::string_view text);
 
-/// For Account::digest. Checkpoints store the sum over a pass, so it never changes.
+/// Sums the hashes of the block's records and their numbers, for Account::digest. Checkpoints store the sum over a
+/// pass, so it never changes.
 uint64_t digest_of(const RecordBlock& block);
 
 }  // namespace flowtrain

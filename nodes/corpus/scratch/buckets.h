@@ -1,6 +1,6 @@
 #pragma once
 
-// Many growing lists of entries in one scratch file, with memory that does not grow.
+// Buckets keep many growing lists of entries in one scratch file, with memory that does not grow.
 //
 // A bucket is a chain of pieces. Each piece has a checksum, says where the bucket's piece before it is, and holds whole
 // entries. The file ends with where each bucket's last piece is, and a label; one that lacks this is unfinished.
@@ -26,10 +26,10 @@ class Buckets {
 
   struct Bucket {
     Place last;
-    uint64_t bytes = 0;  ///< Of its entries.
+    uint64_t bytes = 0;  ///< The size of all the bucket's entries.
   };
 
-  /// None unless the file is finished, and its end undamaged.
+  /// Reads a file's table of buckets. Returns none unless the file is finished, and its end undamaged.
   static std::optional<Buckets> open(ScratchFile file);
 
   size_t size() const { return buckets_.size(); }
@@ -37,9 +37,9 @@ class Buckets {
   uint64_t file_bytes() const { return file_.size(); }
   const std::string& label() const { return label_; }
 
-  /// Every piece of the bucket, from the last to the first.
+  /// Visits every piece of the bucket, from the last to the first.
   void read(size_t bucket, const Visit& visit) const;
-  /// From the first to the last, which takes twice as many reads.
+  /// Visits every piece of the bucket, from the first to the last. That takes twice as many reads as `read`.
   void read_in_order(size_t bucket, const Visit& visit) const;
   /// Puts all the bucket's entries at `memory`, which needs `load_margin` more bytes than they take.
   void load(size_t bucket, char* memory) const;
@@ -50,7 +50,7 @@ class Buckets {
   Buckets(ScratchFile file, std::vector<Bucket> buckets, std::string label)
       : file_(std::move(file)), buckets_(std::move(buckets)), label_(std::move(label)) {}
 
-  /// Gives the place of the piece before.
+  /// Reads a piece into `memory` and checks it. Gives the place of the bucket's piece before it.
   Place read_piece(Place place, char* memory) const;
 
   ScratchFile file_;
@@ -65,7 +65,7 @@ class BucketWriter {
 
   BucketWriter(ScratchFile file, size_t buckets, size_t memory);
 
-  /// Room for one entry, to fill before the next call.
+  /// Returns room for one entry, which must be filled before the next call.
   char* add(size_t bucket, size_t bytes) {
     Draft& draft = drafts_[bucket];
     if (draft.size + bytes > piece_bytes_ || !large_.empty()) return add_after_writing(bucket, bytes);
@@ -83,7 +83,7 @@ class BucketWriter {
   };
 
   char* add_after_writing(size_t bucket, size_t bytes);
-  /// `draft` needs room after it for the piece's tail.
+  /// Writes `draft` as the bucket's next piece. It needs room after it for the piece's tail.
   void write(size_t bucket, Draft draft);
 
   ScratchFile file_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Scratch is the files in which shuffle and dedup keep what does not fit in memory. It is only a cache.
+
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -32,11 +34,12 @@ class ScratchFile {
   ~ScratchFile();
 
   void append(std::string_view bytes);
-  /// Until then, a file with a name is removed when this goes, so that a full disk gets its room back.
+  /// Marks the file as fully written. Until then, a file with a name is removed when this object goes, so that a full
+  /// disk gets its room back.
   void complete();
 
   uint64_t size() const { return size_; }
-  /// Throws ScratchDamaged if the bytes are not there.
+  /// Fills `bytes` from `offset` on. Throws ScratchDamaged if the bytes are not there.
   void read(uint64_t offset, std::span<char> bytes) const;
   const Path& folder() const { return folder_; }
 
@@ -49,9 +52,9 @@ class ScratchFile {
   /// Where a byte lies in the system's file, and how many of `wanted` lie together from there.
   std::pair<uint64_t, size_t> locate(uint64_t offset, size_t wanted) const;
 
-  int descriptor_ = -1;  ///< -1 if it has none of its own.
+  int descriptor_ = -1;  ///< -1 if the file has no descriptor of its own.
   Path folder_;
-  Path path_;  ///< Empty if it has no name.
+  Path path_;  ///< Empty if the file has no name.
   bool unfinished_ = false;
   std::shared_ptr<SharedFile> shared_;
   std::vector<uint64_t> extents_;
@@ -65,19 +68,20 @@ class Scratch {
 
   const Path& folder() const { return folder_; }
 
-  /// Has no name, so that it goes with its object or with the process, however that ends.
+  /// Makes a file that has no name, so that it goes with its object or with the process, however that ends.
   ScratchFile temporary() const;
-  /// Outlives the process. Takes the place of any other with this name.
+  /// Makes a file that outlives the process, once it is complete. It takes the place of any other with this name.
   ScratchFile create(const std::string& name) const;
-  /// With `outlives_name`, it can still be read once another has taken its place.
+  /// Opens the file with this name, or gives none if it cannot. With `outlives_name`, the file can still be read once
+  /// another has taken its place.
   std::optional<ScratchFile> open(const std::string& name, bool outlives_name = false) const;
   void remove(const std::string& name) const;
   /// Removes the files that have names, and then the folder if that leaves it empty.
   void clear() const;
 
-  /// Of the disk that has the folder, or would have it.
+  /// The free space on the disk that has the folder, or would have it.
   uint64_t free_bytes() const;
-  /// Whether that is no disk, but tmpfs.
+  /// Whether the folder lies on tmpfs, and so in memory.
   bool is_memory() const;
   /// Throws unless so many bytes are free. `purpose` is such as "shuffling data.news".
   void require_room(uint64_t bytes, const std::string& purpose) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Scratch files with no name lie in a SharedFile where descriptors are scarce.
+
 #include <cstdint>
 #include <mutex>
 #include <vector>
@@ -11,16 +13,16 @@ class SharedFile {
  public:
   static constexpr uint64_t extent_bytes = 256 << 10;
 
-  /// It closes the descriptor when it goes.
+  /// Takes ownership of the descriptor, and closes it when this object goes.
   explicit SharedFile(int descriptor) : descriptor_(descriptor) {}
   SharedFile(const SharedFile&) = delete;
   SharedFile& operator=(const SharedFile&) = delete;
   ~SharedFile();
 
   int descriptor() const { return descriptor_; }
-  /// Gives an extent's offset.
+  /// Lends an unused extent, and gives its offset.
   uint64_t lend();
-  /// Their room goes back to the disk, where the file system can do that.
+  /// Takes extents back, to lend them again. Their room goes back to the disk, where the file system can do that.
   void take_back(const std::vector<uint64_t>& extents);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// This header reads and writes records that lie end to end as bytes.
+
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
@@ -13,7 +15,7 @@ struct StoredRecord {
 
   uint64_t number = 0;
   std::string_view text;
-  bool withdraws = false;  ///< It has no text, and says that the record with this number is dropped after all.
+  bool withdraws = false;  ///< This entry has no text, and says that the record with this number is dropped after all.
 
   static StoredRecord at(const char* memory) {
     StoredRecord record;

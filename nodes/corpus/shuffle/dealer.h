@@ -1,19 +1,21 @@
 #pragma once
 
+// The global shuffle and the shuffle in windows both order their records with a Dealer.
+
 #include "nodes/corpus/shuffle/deck.h"
 #include "nodes/corpus/shuffle/ranges.h"
 #include "nodes/corpus/shuffle/shuffle.h"
 
 namespace flowtrain {
 
-/// What both shuffles share: takes records into memory, or into ranges once they do not fit, and sends them on in the
+/// Takes records into memory, or into ranges once they do not fit, and sends them on in the
 /// order of their keys, as the blocks of one epoch after another.
 class Dealer {
  public:
-  /// Of the shuffle's memory, the part for a RangeWriter. One may be alive beside the dealer's own.
+  /// The part of the shuffle's memory that is for a RangeWriter. Another writer may be alive beside the dealer's own.
   static size_t writer_memory(size_t memory) { return std::min<size_t>(memory / 4, size_t{512} << 20); }
 
-  /// `open_file` gives the file to spill to. Both of the others must outlive it.
+  /// `open_file` gives the file to spill to. `options` and `ports` must outlive the dealer.
   Dealer(const ShuffleOptions& options, const RecordPorts& ports, std::function<ScratchFile()> open_file);
 
   uint64_t epoch() const { return block_.epoch; }
@@ -23,7 +25,7 @@ class Dealer {
     if (!writer_ && !deck_.add(record)) spill();
     if (writer_) writer_->add(record);
   }
-  /// Moves what it has taken to scratch, where the rest then goes too.
+  /// Moves the records taken so far to scratch, where later ones then go too.
   void spill();
   bool spilled() const { return writer_.has_value(); }
   /// Ends the taking of records that were spilled.
@@ -32,15 +34,17 @@ class Dealer {
   /// Whether the next `count` records come before the first that is wanted.
   bool unwanted(uint64_t count) const { return place_ + count <= first_wanted_; }
   void pass_over(uint64_t count);
-  /// The records in memory, which stay there.
+  /// Deals out the records in memory, in the order of their keys. They stay in memory.
   void deal() { deal(deck_); }
   void forget() { deck_.replace(0, 0); }
-  /// One range, which is not read if none of it is wanted.
+  /// Deals out one range in the order of its keys. The range is not read if none of it is wanted.
   void deal(const Ranges& ranges, size_t range);
-  /// The epoch will be dealt again from its start, and what has been sent is then not wanted.
+  /// Forgets the records taken, so that the epoch can be dealt again from its start. What has been sent is then not
+  /// wanted.
   void rewind();
 
-  /// Before it takes up a record of this size: if that is huge, sends what is pending and waits for a permit.
+  /// Sends what is pending and waits for a permit, if a record of this size is huge. Call it before taking the record
+  /// up.
   graph::Permit make_way(uint64_t record_bytes);
 
   /// The block being filled, for accounts to ride on.
@@ -59,7 +63,7 @@ class Dealer {
   std::optional<RangeWriter> writer_;
   RecordBlock block_;
   uint64_t first_wanted_;
-  uint64_t place_ = 0;    ///< In the epoch's order.
+  uint64_t place_ = 0;    ///< The next record's place in the epoch's order.
   uint64_t reached_ = 0;  ///< The furthest place before a rewind.
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A shuffle orders records in a Deck, as many at a time as fit in memory.
+
 #include <span>
 
 #include "gpu/random.h"
@@ -13,7 +15,7 @@ class Deck {
  public:
   struct Card {
     uint64_t key = 0;
-    const char* record = nullptr;  ///< A StoredRecord.
+    const char* record = nullptr;  ///< Points to the bytes of a StoredRecord.
   };
 
   /// The memory for so many records, which take so many bytes as they are stored.
@@ -26,7 +28,7 @@ class Deck {
   bool can_hold(uint64_t records, uint64_t bytes) const {
     return records < UINT32_MAX && memory_for(records, bytes) <= memory_.size();
   }
-  /// Returns false if there is no room.
+  /// Copies the record in. Returns false if there is no room.
   bool add(const StoredRecord& record) {
     if (!can_hold(count_ + 1, bytes_ + record.bytes())) return false;
     record.write_to(memory_.data() + bytes_);
@@ -34,13 +36,15 @@ class Deck {
     ++count_;
     return true;
   }
-  /// Forgets its records, and gives the place to put these, which it must be able to hold. 64 more bytes may be used.
+  /// Forgets the deck's records, and gives the place at which to put `records` new ones, of `bytes` in all. The deck
+  /// must be able to hold them. 64 more bytes may be used.
   char* replace(uint64_t records, uint64_t bytes);
   /// Forgets its records, and gives their memory back.
   void clear();
 
   std::string_view records() const { return {memory_.data(), bytes_}; }
-  /// In ascending order of `keys.bits(number)`, less those that are withdrawn. Valid until the next change.
+  /// Returns the records' cards in ascending order of `keys.bits(number)`, less those that are withdrawn. They are
+  /// valid until the deck next changes.
   std::span<const Card> sort(const Random& keys);
 
  private:

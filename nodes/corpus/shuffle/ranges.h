@@ -1,5 +1,8 @@
 #pragma once
 
+// A shuffle that does not fit in memory divides its records among ranges of keys on scratch, and then sorts one range
+// at a time.
+
 #include "gpu/random.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/scratch/stored_record.h"
@@ -10,21 +13,21 @@ namespace flowtrain {
 class Ranges {
  public:
   struct Count {
-    uint64_t stored = 0;  ///< Withdrawals among them.
+    uint64_t stored = 0;  ///< How many records the range stores, counting withdrawals.
     uint64_t kept = 0;
-    uint64_t longest = 0;  ///< The bytes of a record, as it is stored.
+    uint64_t longest = 0;  ///< The bytes of the range's longest record, as it is stored.
   };
 
-  /// Of a file that a RangeWriter finished, with no bits shared.
+  /// Opens the ranges of a file that a RangeWriter finished. Its `shared_bits` must have been 0.
   explicit Ranges(Buckets buckets) : Ranges(std::move(buckets), 0) {}
 
   const Buckets& buckets() const { return buckets_; }
   const Count& count(size_t range) const { return counts_[range]; }
-  /// Of all its ranges.
+  /// The bytes of the longest record in any range, as it is stored.
   uint64_t longest() const;
   /// How many leading bits the keys of one range share.
   int range_bits() const;
-  /// What was given to RangeWriter::finish.
+  /// The label that was given to RangeWriter::finish.
   std::string_view label() const;
 
  private:

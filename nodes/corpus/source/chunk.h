@@ -1,6 +1,6 @@
 #pragma once
 
-// What travels from a side's read node to its decompress node, and from there to the parse node.
+// A StoredChunk travels from a side's read node to its decompress node, and a Chunk from there to the parse node.
 
 #include <cstdint>
 #include <memory>
@@ -29,7 +29,7 @@ class BytesPool {
   explicit BytesPool(size_t size) : size_(size) {}
 
   size_t size() const { return size_; }
-  /// At least `size()` bytes, and at least `least`.
+  /// Returns memory of at least `size()` bytes, and of at least `least`.
   Bytes take(size_t least = 0) const;
 
  private:
@@ -47,8 +47,8 @@ class BytesPool {
 struct StoredChunk {
   struct Piece {
     size_t file = 0;   ///< An index into the side's files.
-    size_t end = 0;    ///< In `memory`, where the next begins.
-    double share = 0;  ///< The whole file's, of the side's bytes.
+    size_t end = 0;    ///< Where the piece ends in `memory`, and the next begins.
+    double share = 0;  ///< The whole file's share of the side's bytes.
     uint64_t file_bytes = 0;
     bool ends_file = false;
   };
@@ -68,7 +68,7 @@ struct StoredChunk {
 struct Chunk {
   struct Part {
     std::string name;
-    size_t end = 0;  ///< In `text`, where the next begins.
+    size_t end = 0;  ///< Where the part ends in `text`, and the next begins.
     bool ends_shard = false;
     bool overlong = false;  ///< The next line passes `longest_line`, and nothing follows.
   };
@@ -76,10 +76,10 @@ struct Chunk {
   static constexpr size_t longest_line = size_t{64} << 20;
 
   Bytes memory;
-  std::string_view text;  ///< In `memory`.
+  std::string_view text;  ///< The lines, which lie in `memory`.
   std::vector<Part> parts;
   size_t part_bytes = 0;
-  double share = 0;  ///< About how much of the side it is.
+  double share = 0;  ///< About how much of the side the chunk is.
   uint64_t epoch = 0;
   bool ends_epoch = false;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Later passes over a side use this cache to notice changed files, and to avoid repeating listings and warnings.
+
 #include <map>
 #include <memory>
 #include <mutex>
@@ -17,26 +19,28 @@ class FileCache {
  public:
   struct Stamp {
     uint64_t size = 0;
-    int64_t written = 0;  ///< The time of its last change.
+    int64_t written = 0;  ///< The time of the file's last change.
   };
 
   /// What a whole pass over a dataset gave.
   struct Pass {
     uint64_t records = 0;
-    uint64_t digest = 0;  ///< As in Account.
+    uint64_t digest = 0;  ///< The pass's Account::digest.
   };
 
-  /// That which this file had when it was first opened. Files must be first opened in their order.
+  /// Returns the stamp that the file had when it was first opened, which is `now` the first time. Files must be first
+  /// opened in their order.
   Stamp first_stamp(size_t file, const Stamp& now);
 
-  /// The first that it was told of, with the first digest that any had. A dataset's first side keeps it.
+  /// Returns the first pass that this function was given, with the first digest other than 0 that any pass had. The
+  /// cache of a dataset's first side keeps this for the dataset.
   Pass first_pass(const Pass& now);
 
-  /// Whether to log this: not if it was logged before, nor after several of its kind.
+  /// Whether to log this message: not if it was logged before, nor after several of its kind.
   bool is_news(const std::string& kind, const std::string& message);
 
   std::shared_ptr<const Listing> listing(const std::string& key);
-  /// Unless many names are kept already.
+  /// Keeps an archive's listing under `key`, unless that would bring the cache to too many names.
   void keep(const std::string& key, std::shared_ptr<const Listing> listing);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// A survey finds out early what a job's files hold, such as an archive's members.
+
 #include "nodes/corpus/source/side.h"
 
 namespace flowtrain {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The readers of a corpus use this class for files on disk, including their own temporary ones.
+
 #include "nodes/common/io/file.h"
 #include "nodes/corpus/source/source.h"
 

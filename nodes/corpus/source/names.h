@@ -1,6 +1,6 @@
 #pragma once
 
-// What the name of a file or of an archive's member says.
+// This header classifies, orders and matches the names of files and of archives' members.
 
 #include <optional>
 #include <string>
@@ -9,13 +9,14 @@
 
 namespace flowtrain {
 
-/// Of one name, without folders: it begins with a dot, or is the folder in which macOS keeps its companions.
+/// Whether one name, without folders, is hidden: it begins with a dot, or is the folder in which macOS keeps its
+/// companions.
 bool is_hidden(std::string_view name);
 
-/// "text", "tsv" or "jsonl", by the suffix before any of compression.
+/// Returns "text", "tsv" or "jsonl", by the suffix that comes before any suffix of compression.
 std::string_view format_by_name(std::string_view path);
 
-/// Such as "a.zip", "a.tgz" or "a.tar.xz".
+/// Whether the name is that of an archive, such as "a.zip", "a.tgz" or "a.tar.xz".
 bool named_as_archive(std::string_view path);
 
 /// Orders runs of digits by their value, so that "part2" comes before "part10", and the rest by byte.
@@ -26,7 +27,7 @@ bool naturally_before(std::string_view a, std::string_view b);
 class MemberPattern {
  public:
   struct Match {
-    bool hidden = false;  ///< It would match, were it not hidden.
+    bool hidden = false;  ///< The member would match, were it not hidden.
     std::string rest;     ///< What is left of the pattern, for the inside of this member.
   };
 

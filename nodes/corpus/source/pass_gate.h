@@ -1,5 +1,7 @@
 #pragma once
 
+// A read node waits at this gate before each pass.
+
 #include <mutex>
 
 #include "graph/condition.h"
@@ -12,12 +14,12 @@ namespace flowtrain {
 class PassGate {
  public:
   explicit PassGate(Epochs epochs) : first_(epochs.first), repeats_(epochs.end > epochs.first + 1), end_(epochs.end) {}
-  /// None, until `ask` or `close`.
+  /// Makes a gate with no passes yet, at which `await` waits until `ask` or `close`.
   PassGate() : closed_(false) {}
 
   uint64_t first() const { return first_; }
 
-  /// Whether more than one is sure to be made.
+  /// Whether more than one pass is sure to be made.
   bool repeats() const { return repeats_; }
 
   /// Waits until it is known whether this pass is to be made, and it may begin. False too once `unwanted` is requested.
@@ -27,21 +29,21 @@ class PassGate {
     return pass < end_ && !unwanted.stop_requested();
   }
 
-  /// No pass begins while it is held back.
+  /// Holds the passes back, or lets them go. No pass begins while they are held back.
   void hold_back(bool held) {
     const std::lock_guard lock(mutex_);
     held_back_ = held;
     changed_.notify_all();
   }
 
-  /// For one more.
+  /// Asks for one more pass.
   void ask() {
     const std::lock_guard lock(mutex_);
     ++end_;
     changed_.notify_all();
   }
 
-  /// No more will be asked for.
+  /// Says that no more passes will be asked for.
   void close() {
     const std::lock_guard lock(mutex_);
     closed_ = true;

@@ -1,5 +1,7 @@
 #pragma once
 
+// This is the body of the read node, which takes a side's bytes as they are stored.
+
 #include "graph/ports.h"
 #include "nodes/corpus/source/chunk.h"
 #include "nodes/corpus/source/side.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Datasets take turns to be read, since a job may have thousands.
+
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -12,13 +14,14 @@ namespace flowtrain {
 /// follow the work in flight. Thread-safe, once all have joined.
 class ReadingQueue {
  public:
-  /// Holds the passes back, and gives the dataset's place.
+  /// Adds a dataset, holds its passes back, and gives its place in the queue.
   size_t join(std::shared_ptr<PassGate> passes);
-  /// Lets the first so many begin.
+  /// Lets the first `width` datasets begin. Others follow as those leave.
   void open(size_t width);
-  /// The dataset has been read, or need not be. Any later pass of its own begins at once. Repeats do nothing.
+  /// Says that the dataset has been read, or need not be. Any later pass of its own begins at once. Repeated calls do
+  /// nothing.
   void leave(size_t place);
-  /// Lets it begin before its turn.
+  /// Lets the dataset at `place` begin before its turn.
   void hurry(size_t place);
 
  private:

@@ -1,7 +1,7 @@
 #pragma once
 
-// Where corpora lie. All finding and reading of a corpus goes through a Source, so that a new kind of place needs only
-// a new Source.
+// A Source is a place where corpora lie. All finding and reading of a corpus goes through a Source, so that a new kind
+// of place needs only a new Source.
 
 #include <chrono>
 #include <cstdint>
@@ -40,12 +40,12 @@ class Source {
 
     Kind kind = Kind::file;
     uint64_t size = 0;
-    uint64_t version = 0;  ///< It changes whenever the file is written to.
+    uint64_t version = 0;  ///< A number that changes whenever the file is written to.
   };
 
   virtual ~Source() = default;
 
-  /// Follows links.
+  /// Returns the path's status, following links.
   virtual Status stat(const std::string& path) const = 0;
   /// The names in a folder, in any order.
   virtual std::vector<std::string> list(const std::string& folder) const = 0;
@@ -53,10 +53,10 @@ class Source {
   /// `match_dots`.
   virtual std::vector<std::string> glob(const std::string& pattern, bool match_dots) const = 0;
   virtual std::unique_ptr<StoredFile> open(const std::string& path) const = 0;
-  /// It does not wait for the stream's writer.
+  /// Opens a stream, without waiting for its writer.
   virtual std::unique_ptr<StreamedFile> open_stream(const std::string& path) const = 0;
 
-  /// As `stat`, but gives none where that throws.
+  /// Returns the path's status, or none where `stat` would throw.
   std::optional<Status> find(const std::string& path) const;
   bool is_folder(const std::string& path) const;
 };

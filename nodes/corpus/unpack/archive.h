@@ -1,5 +1,7 @@
 #pragma once
 
+// This header reads archives through libarchive.
+
 #include <exception>
 
 #include "nodes/corpus/unpack/layers.h"
@@ -15,16 +17,17 @@ class Archive final : public ByteSource {
   struct Member {
     enum class Type : std::uint8_t { file, link, other };
 
-    std::string name;  ///< With no "./" or "/" in front.
+    std::string name;  ///< The member's path, with no "./" or "/" in front.
     uint64_t size = 0;
     Type type = Type::other;
   };
 
-  /// Of the content of `layers`. A zip needs that content as a `file` too, and a tar is faster with it. All must
-  /// outlive it.
+  /// Opens the archive that is the content of `layers`. A zip needs that content as a `file` too, and a tar is faster
+  /// with it. All three arguments must outlive the archive.
   Archive(Layers& layers, const StoredFile* file, ReadContext& context);
 
-  /// None at the end, by when a compression around the archive has been checked too.
+  /// Moves on to the next member. Returns null at the end, by when a compression around the archive has been checked
+  /// too.
   const Member* next();
   size_t read(std::span<char> out) override;
 
@@ -44,7 +47,7 @@ class Archive final : public ByteSource {
   std::exception_ptr error_;  ///< What a callback could not throw through libarchive.
   Member member_;
   bool in_member_ = false;
-  bool gave_data_ = false;  ///< Of that member.
+  bool gave_data_ = false;  ///< Whether the current member has given any bytes.
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Bytes that are pulled through layers: a file, its compression, an archive, a member's own compression.
+// These interfaces pull bytes through layers: a file, its compression, an archive, a member's own compression.
 
 #include <cstdint>
 #include <memory>
@@ -22,7 +22,8 @@ class ByteSource {
 
   /// Fills some of `out`, which is not empty. It gives 0 only at the end, and waits only when it has nothing.
   virtual size_t read(std::span<char> out) = 0;
-  /// As `read` but with no copy, valid until the next call. Empty at the end, or if this source cannot lend.
+  /// Gives the next bytes without copying them. They are valid until the next call. The view is empty at the end, or if
+  /// this source cannot lend.
   virtual std::string_view lend() { return {}; }
 };
 
@@ -45,7 +46,7 @@ class Lookahead final : public ByteSource {
   uint64_t offset_ = 0;
 };
 
-/// Some of a file, which must outlive it.
+/// Reads the bytes of a file from `start` up to `end`. The file must outlive it.
 class FileRange final : public ByteSource {
  public:
   FileRange(const StoredFile& file, uint64_t start, uint64_t end) : file_(file), at_(start), end_(end) {}
@@ -68,7 +69,8 @@ class ReadContext {
   virtual void release(uint64_t bytes) noexcept = 0;
   /// About this many bytes were decoded.
   virtual void worked(size_t bytes) = 0;
-  /// Whether it wants to hear of a dictionary's whole size at once. Otherwise it hears of what has been filled.
+  /// Whether this context wants to hear of a dictionary's whole size at once. Otherwise it hears of what has been
+  /// filled.
   virtual bool looks_ahead() const { return true; }
   /// Whether the bytes come from a writer who may pause.
   virtual bool live() const { return false; }

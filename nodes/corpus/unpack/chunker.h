@@ -1,5 +1,7 @@
 #pragma once
 
+// The decompress node cuts its output into chunks here.
+
 #include <functional>
 
 #include "nodes/corpus/source/chunk.h"
@@ -13,9 +15,10 @@ class Chunker {
   /// What there was to see of a shard.
   struct Shape {
     bool empty = false;
-    bool ends_lines_with_cr = false;  ///< It has several CRs, and no LF.
-    bool overlong = false;            ///< It was read only up to a line that passes the limit.
-    bool ends_with_zeros = false;     ///< As a file does whose room was taken before its content came.
+    bool ends_lines_with_cr = false;  ///< The shard has several CRs, and no LF.
+    bool overlong = false;            ///< The shard was read only up to a line that passes the limit.
+    /// The shard ends with zero bytes, as a file does whose room was taken before its content came.
+    bool ends_with_zeros = false;
   };
 
   /// Gives a graph::Permit for so much memory, and may wait for it.
@@ -25,11 +28,12 @@ class Chunker {
   Chunker(const BytesPool& pool, std::function<void(Chunk)> send, Admit admit = {})
       : pool_(pool), send_(std::move(send)), admit_(std::move(admit)) {}
 
-  /// Throws if the content is not text, or not in an encoding that we read.
+  /// Reads a shard into chunks, and sends those that fill. Throws if the content is not text, or not in an encoding
+  /// that we read.
   Shape add(Layers& shard);
   /// Sends the whole lines so far. The shard's source may call it while `add` waits for it.
   void flush() { send(true); }
-  /// Sends the rest, even if there is none.
+  /// Sends the remaining lines, or an empty chunk if there are none.
   void finish();
 
  private:
@@ -41,8 +45,8 @@ class Chunker {
   std::function<void(Chunk)> send_;
   Admit admit_;
   Bytes memory_;
-  size_t sent_ =
-      0;  ///< In `memory_`: the text before this is sent, that before `whole_` is lines, and `filled_` ends it.
+  /// In `memory_`, the text before `sent_` has been sent, that before `whole_` is whole lines, and `filled_` ends it.
+  size_t sent_ = 0;
   size_t whole_ = 0;
   size_t filled_ = 0;
   Chunk chunk_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The compression libraries, behind one interface. Each checks whatever checksums its format has.
+// This header puts the compression libraries behind one interface. Each checks whatever checksums its format has.
 
 #include <algorithm>
 #include <array>
@@ -18,8 +18,8 @@ class Codec {
     size_t taken = 0;
     size_t made = 0;
     bool ended = false;      ///< The member is over, and all of its output is given.
-    std::string_view fault;  ///< Such as "checksum is wrong".
-    uint64_t memory = 0;     ///< If not 0, it needs this much in all, and takes it in the next step.
+    std::string_view fault;  ///< What is wrong with the input, if anything, such as "checksum is wrong".
+    uint64_t memory = 0;     ///< If not 0, the codec needs this much in all, and takes it in the next step.
   };
 
   Codec() = default;
@@ -27,10 +27,10 @@ class Codec {
   Codec& operator=(const Codec&) = delete;
   virtual ~Codec() = default;
 
-  /// Before each member, with as much of it as `is_whole_head` asks, or all that there is. Returns the memory that the
-  /// member will take, beyond a small fixed part.
+  /// Begins a member, and must be called before each. `head` is as much of the member as `is_whole_head` asks, or all
+  /// that there is. Returns the memory that the member will take, beyond a small fixed part.
   virtual uint64_t begin(std::string_view head) = 0;
-  /// Goes on until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
+  /// Decodes until `in` or `out` runs out, or less far. With no input, it gives output that had no room before.
   virtual Step decode(std::string_view in, std::span<char> out) = 0;
 };
 
@@ -47,7 +47,7 @@ uint64_t xz_content_bytes(const StoredFile& file);
 bool is_whole_head(std::string_view head);
 
 struct Compression {
-  std::string_view name;  ///< Also that of its command.
+  std::string_view name;  ///< The name of the format, and of its command.
   std::string_view suffix;
   std::string_view signature;
   std::unique_ptr<Codec> (*make)();
@@ -55,7 +55,7 @@ struct Compression {
 
 extern const std::array<Compression, 5> compressions;
 
-/// That of the member which begins with these bytes, or none.
+/// Returns the compression of the member that begins with these bytes, or null if they begin none.
 const Compression* compression_of(std::string_view head);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Decoder takes one layer of compression off a stream of bytes.
+
 #include "nodes/corpus/unpack/bytes.h"
 #include "nodes/corpus/unpack/codecs.h"
 
@@ -9,7 +11,7 @@ namespace flowtrain {
 /// offset at a wrong checksum, a cut, or bytes that are no member, and always before it gives the end.
 class Decoder final : public ByteSource {
  public:
-  /// All three must outlive it.
+  /// `stored`, `name` and `context` must outlive the decoder.
   Decoder(Lookahead& stored, const std::string& name, ReadContext& context)
       : stored_(stored), name_(name), context_(context) {}
   ~Decoder() override { context_.release(memory_); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// This is the body of the decompress node, which turns a side's stored bytes into whole lines of text.
+
 #include "graph/crew.h"
 #include "nodes/common/memory_budget.h"
 #include "nodes/corpus/dataset.h"
@@ -15,7 +17,7 @@ struct Decompression {
   BytesPool pool;
   MemoryBudget& budget;
   uint64_t window_bytes = 0;  ///< What is set aside for each worker's decoders. More is leased from the budget.
-  Path scratch;               ///< For members of archives that must wait for their turn.
+  Path scratch;               ///< The folder for members of archives that must wait for their turn.
   graph::Oversize& oversize;
 };
 

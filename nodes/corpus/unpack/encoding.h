@@ -1,6 +1,6 @@
 #pragma once
 
-// Whether a file is text, and in which encoding. Each error names the file, and says what to do.
+// These classes find out whether a file is text, and in which encoding. Each error names the file, and says what to do.
 
 #include <iconv.h>
 
@@ -35,7 +35,7 @@ class EncodingCheck {
   /// `name` must outlive it.
   explicit EncodingCheck(const std::string& name) : name_(name) {}
 
-  /// The file's next whole lines.
+  /// Checks the file's next whole lines.
   void add(std::string_view lines);
   void finish();
 
@@ -47,7 +47,7 @@ class EncodingCheck {
   uint64_t good_ = 0;
   uint64_t bad_ = 0;
   uint64_t bad_bytes_ = 0;
-  uint64_t controls_ = 0;  ///< In the bad lines.
+  uint64_t controls_ = 0;  ///< How many control characters the bad lines hold.
   uint64_t first_bad_ = 0;
   bool decided_ = false;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Text and archives are both read through Layers, which also tells the two apart.
+
 #include <vector>
 
 #include "nodes/corpus/unpack/decoder.h"
@@ -13,7 +15,7 @@ class Layers {
 
   /// How many compressions and archives may lie around a text.
   static constexpr int deepest = 8;
-  /// What a file is told by.
+  /// How many of a file's first bytes are used to tell its kind.
   static constexpr size_t head_bytes = 512;
 
   /// `depth` counts the compressions and archives around `stored`, which like `context` must outlive it.
@@ -21,7 +23,7 @@ class Layers {
 
   Kind kind() const { return kind_; }
   bool compressed() const { return !decoders_.empty(); }
-  /// Of the text, or of the archive's members.
+  /// How many compressions and archives lie around the text, or around the archive's members.
   int depth() const { return depth_; }
   const std::string& name() const { return name_; }
   Lookahead& content() { return *contents_.back(); }

@@ -1,5 +1,8 @@
 #pragma once
 
+// An archive's members are listed so that they can be read in natural order, and so that an error can say what it
+// holds.
+
 #include <vector>
 
 #include "graph/graph.h"
@@ -17,7 +20,7 @@ struct LateUsageError : UsageError, graph::KeepsItsType {
 /// A count of names, and the first few.
 struct SomeNames {
   void add(const std::string& name);
-  /// Such as "a, b and 7 more".
+  /// Lists the first names and counts the rest, as in "a, b and 7 more".
   std::string text() const;
 
   std::vector<std::string> first;
@@ -26,13 +29,13 @@ struct SomeNames {
 
 /// What a pattern selects of an archive, and what it passes over.
 struct Listing {
-  /// Each one's name is held, to put them in order.
+  /// The most members that may be selected. Each one's name is held, to put them in order.
   static constexpr size_t most_members = 2'000'000;
 
   struct Entry {
     std::string name;
     uint64_t size = 0;
-    uint64_t position = 0;  ///< Among all that the archive stores.
+    uint64_t position = 0;  ///< The member's place among all that the archive stores.
   };
 
   /// Notes the archive's next member, and gives the match if it is selected. That makes no Entry.
@@ -42,12 +45,12 @@ struct Listing {
   /// The error for a pattern that has led to no text.
   std::string no_match(const std::string& archive, const std::string& pattern) const;
 
-  std::vector<Entry> selected;  ///< In the stored order.
+  std::vector<Entry> selected;  ///< The selected members, in the order in which they are stored.
   uint64_t members = 0;
-  uint64_t bytes = 0;  ///< Of all members.
+  uint64_t bytes = 0;  ///< The size of all members, selected or not.
   SomeNames visible;
-  SomeNames hidden;  ///< Only those that the pattern reaches, as with links.
-  SomeNames links;
+  SomeNames hidden;  ///< The hidden members that the pattern reaches.
+  SomeNames links;   ///< The links that the pattern reaches.
 };
 
 }  // namespace flowtrain

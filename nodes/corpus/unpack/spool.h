@@ -1,5 +1,7 @@
 #pragma once
 
+// A spool lets an archive's members be read in another order than the stored one.
+
 #include <functional>
 
 #include "nodes/corpus/source/local_files.h"
@@ -20,7 +22,7 @@ class Spool {
   explicit Spool(const Path& folder);
 
   Extent add(ByteSource& member);
-  /// Calls `read` with what was added.
+  /// Calls `read` with the content of the member for which `add` gave this extent.
   void replay(Extent extent, ReadContext& context, const std::function<void(ByteSource&)>& read) const;
 
  private:

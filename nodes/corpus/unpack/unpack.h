@@ -1,5 +1,7 @@
 #pragma once
 
+// This header has the walk from a stored file to the shards inside it.
+
 #include "nodes/corpus/source/side.h"
 #include "nodes/corpus/unpack/listing.h"
 
@@ -17,15 +19,15 @@ class Unpacker : public ReadContext {
   void unpack_stream(Layers& layers, const std::string& members);
 
  protected:
-  /// Both must outlive it.
+  /// `cache` and `scratch` must outlive the unpacker.
   Unpacker(FileCache& cache, const Path& scratch) : cache_(cache), scratch_(scratch) {}
 
-  /// It must read all of the content.
+  /// Receives each text that is found, and must read all of its content.
   virtual void text(Layers& layers, bool in_archive) = 0;
   virtual void listed(const std::string& archive, const Listing& listing) = 0;
-  /// In place of any `text`, for an archive that is named whole.
+  /// Is called in place of `text` for an archive that is named whole and gives no text.
   virtual void empty_archive(const std::string& name) = 0;
-  /// This share of the file is done, about.
+  /// Reports about what share of the file is done so far.
   virtual void advanced(double share) = 0;
 
  private:
