@@ -1,6 +1,6 @@
 #pragma once
 
-// The activation functions, which both a model's shape and the kernels name.
+// Lists the activation functions, which both a model's shape and the kernels name.
 
 #include <cstdint>
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface between ops and a device, which the CPU and CUDA back ends implement, and a tensor that owns device
+// memory.
+
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -52,14 +55,14 @@ class Backend {
   /// What `allocate` has given and not got back, and what the device has left.
   virtual int64_t held_bytes() const = 0;
   virtual int64_t free_bytes() const = 0;
-  /// Of all calls to `matmul`.
+  /// The floating-point operations of all calls to `matmul` so far.
   virtual double product_flops() const = 0;
   /// Notes the time at which the device gets to this point in the order.
   virtual void stamp() = 0;
   /// Waits for the stamps since the last call, and gives the seconds from each to the next.
   virtual std::vector<double> take_laps() = 0;
 
-  /// Aligned to `alignment`, with any content. Throws OutOfMemory.
+  /// Allocates device memory that is aligned to `alignment` and has any content. Throws OutOfMemory.
   virtual Memory allocate(int64_t bytes) = 0;
   /// `host` holds dense rows of the tensor's type, and is free again on return.
   virtual void upload(const Tensor& to, const void* host) = 0;

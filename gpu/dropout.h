@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines the dropout mask that all back ends share.
+
 #include <cstdint>
 
 #include "gpu/random.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Copies tensors of f32 or bf16 between a device and vectors of floats on the host.
+
 #include <vector>
 
 #include "gpu/backend.h"
@@ -8,7 +10,7 @@ namespace flowtrain::gpu {
 
 /// The values of a tensor of f32 or bf16.
 std::vector<float> download_floats(Backend& backend, const Tensor& tensor);
-/// For bf16 it cuts the values short.
+/// Fills a tensor of f32 or bf16 from `values`, which holds its dense rows. For bf16, each value is truncated.
 void upload_floats(Backend& backend, const Tensor& tensor, const std::vector<float>& values);
 
 }  // namespace flowtrain::gpu

@@ -1,5 +1,7 @@
 #pragma once
 
+// Named tensors in host memory are the form in which weights and the optimizer's state are saved and loaded.
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -13,7 +15,7 @@ struct HostTensor {
   std::vector<float> values;
 };
 
-/// Throws, naming the tensor, when it is missing or has another shape.
+/// Finds the tensor called `name`. Throws, naming the tensor, when it is missing or has another shape.
 const HostTensor& find_tensor(const std::vector<HostTensor>& tensors, const std::string& name,
                               const std::vector<int64_t>& shape);
 

@@ -38,7 +38,7 @@ struct MatmulArgs {
     return part;
   }
 
-  /// The same for columns. With `packed_b`, they must start at a multiple of `packed_columns`.
+  /// The product that gives some columns of `out`. With `packed_b`, `first` must be a multiple of `packed_columns`.
   MatmulArgs columns(int64_t first, int64_t count) const {
     MatmulArgs part = *this;
     part.b = transpose_b ? b.row_range(first, count) : b.col_range(first, count);
@@ -65,7 +65,7 @@ struct SwigluArgs {
   Tensor out;
 };
 
-/// Assigns both gradients.
+/// The backward of SwiGLU, which assigns `d_gate` and `d_up`.
 struct SwigluBackwardArgs {
   SwigluArgs forward;  ///< Its `out` is not read.
   Tensor d_out;
@@ -168,7 +168,7 @@ struct AttentionArgs {
   Tensor log_sum_exp;  ///< f32 [1, query rows * heads]
 };
 
-/// Assigns all three gradients.
+/// The backward of attention, which assigns `d_q`, `d_k` and `d_v`.
 struct AttentionBackwardArgs {
   AttentionArgs forward;
   Tensor d_out;
@@ -208,7 +208,7 @@ struct GruArgs {
 struct GruBackwardArgs {
   GruArgs forward;
   Tensor d_out;
-  Tensor d_previous;  ///< Optional. It is added d_out * z.
+  Tensor d_previous;  ///< Optional. The kernel adds d_out * z to it.
 };
 
 /// Without `d_x`, clamps `x` between -bound and bound. With it, zeroes `d_x` where `x` lies on a bound.
@@ -240,7 +240,7 @@ struct PoolArgs {
   Tensor offsets;   ///< i32 [1, words + 1]: a word has the rows from its offset less offsets[0], and at least one.
   int64_t most = 0;
   Tensor bias;        ///< [1, n]
-  bool tanh = false;  ///< In place of ReLU.
+  bool tanh = false;  ///< Whether the activation is tanh rather than ReLU.
   Tensor out;         ///< [words, n]
   Tensor places;      ///< f32 [words, n]: which of the word's rows was the first largest.
 };
@@ -264,9 +264,9 @@ struct CachedKeys {
 struct CachedAttentionArgs {
   Tensor q;  ///< [queries, dim]
   Tensor k;  ///< [any, dim or a divisor of it]: each head serves as many consecutive heads of `q`.
-  Tensor v;  ///< As `k`.
+  Tensor v;  ///< The values, with the shape and the heads of `k`.
   CachedKeys keys;
-  int64_t heads = 1;  ///< Of `q`.
+  int64_t heads = 1;  ///< The number of heads in `q`.
   Tensor out;         ///< [queries, dim]
 };
 
@@ -285,8 +285,8 @@ struct TopTokensArgs {
 
 /// Sums over target tokens. On the device this is an f64 [1, 3] tensor.
 struct LossTotals {
-  double loss = 0;     ///< With label smoothing.
-  double nll = 0;      ///< Without it.
+  double loss = 0;     ///< The cross-entropy with label smoothing.
+  double nll = 0;      ///< The negative log-likelihood, which has no smoothing.
   double correct = 0;  ///< Tokens whose target is the first largest logit.
 
   LossTotals& operator+=(const LossTotals& other) {
@@ -308,8 +308,9 @@ struct XentArgs {
   Tensor row_losses;  ///< f32 [1, rows], optional: receives each row's `nll`.
 };
 
-/// As XentArgs, with a softmax over each row's target and some negatives that all rows share. It always makes the
-/// gradient. A logit is lowered by its token's correction.
+/// Adds each row's cross-entropy to `totals`, with a softmax over only the row's target and some negatives that all
+/// rows share. It always makes the gradient, of `gradient_scale` times the summed loss. A logit is lowered by its
+/// token's correction.
 struct SampledXentArgs {
   Tensor x;                   ///< [rows, dim]
   Tensor table;               ///< [vocabulary, dim]
@@ -328,7 +329,7 @@ struct SampledXentArgs {
 
 /// What the device decided about an update. On the device this is an f64 [1, 3] tensor.
 struct UpdateStatus {
-  double gradient_norm = 0;  ///< Before clipping.
+  double gradient_norm = 0;  ///< The gradient's norm before clipping.
   double scale = 0;          ///< What the gradient is multiplied by; 0 skips the update.
   double updates = 0;        ///< How many updates were not skipped, this one included.
 };
@@ -375,7 +376,7 @@ struct AverageArgs {
   Tensor status;   ///< UpdateStatus
   double ema = 0;
 
-  /// Larger at first, so that the average soon forgets the random weights.
+  /// The masters' share in the new average. It is larger at first, so the average soon forgets the random weights.
   constexpr float share(double updates) const {
     const double early = 9 / (updates + 10);
     return static_cast<float>(early > 1 - ema ? early : 1 - ema);

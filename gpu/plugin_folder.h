@@ -1,6 +1,6 @@
 #pragma once
 
-// Where the plugins lie: the CUDA back end, Open MPI and flowtrain-probe.
+// Finds the folder that holds the plugins: the CUDA back end, Open MPI and flowtrain-probe.
 
 #include <filesystem>
 

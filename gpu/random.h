@@ -1,5 +1,7 @@
 #pragma once
 
+// Every random choice in flowtrain comes from this generator.
+
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -24,9 +26,9 @@ class Random {
 
   /// 64 random bits. No two positions give the same bits.
   constexpr uint64_t bits(uint64_t position) const { return scramble(key_ ^ scramble(position)); }
-  /// In [0, 1).
+  /// A uniform draw from [0, 1).
   constexpr double uniform(uint64_t position) const { return static_cast<double>(bits(position) >> 11) * 0x1p-53; }
-  /// In [0, bound), for a bound far below 2^64.
+  /// A uniform draw from [0, bound), for a bound far below 2^64.
   constexpr uint64_t below(uint64_t position, uint64_t bound) const { return bits(position) % bound; }
 
   template <class T>

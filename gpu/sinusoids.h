@@ -1,5 +1,7 @@
 #pragma once
 
+// Computes the table of sinusoidal position encodings.
+
 #include <cmath>
 #include <vector>
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Defines the types in which ops and kernels refer to device memory: element types, matrix views, packed sequences and
+// gradients.
+
 #include <cstddef>
 #include <cstdint>
 

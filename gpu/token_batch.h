@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines a batch of token ids on the host, as a replica takes it, and how it is divided among devices.
+
 #include <cstdint>
 #include <numeric>
 #include <span>
@@ -29,11 +31,11 @@ struct PackedTokens {
 
 /// The distinct words of a batch, for a model that reads their spelling.
 struct Lexicon {
-  // The first two words, which have no spelling. A batch's records end with the second.
+  // The numbers of a lexicon's first two words, which have no spelling. A batch's records end with `sentence_end`.
   static constexpr int32_t sentence_start = 0;
   static constexpr int32_t sentence_end = 1;
 
-  PackedTokens spellings;       ///< In bytes.
+  PackedTokens spellings;       ///< The bytes of each word.
   std::vector<int32_t> tokens;  ///< Each word's id in the vocabulary.
 };
 
@@ -46,15 +48,16 @@ struct TokenBatch {
   /// Empty, or for each sequence how many of its first targets are a prompt: read, but not scored.
   std::vector<int32_t> unscored;
 
-  /// Unless it is 0, sequence s is the next stretch of lane s, of so many. The last lanes may have ended.
+  /// The number of lanes in a stream, or 0 for a batch that is no stream. In a stream, sequence s is the next stretch
+  /// of lane s, and the last lanes may have ended.
   int64_t lanes = 0;
   bool continues = false;  ///< The lanes go on from the batch before.
   /// For a model that also reads backwards: what it reads of each lane, from the lane's end. Each has one token more
   /// than its target. Without them, it reads the batch's own sequences from their ends.
   PackedTokens mirror;
-  Lexicon words;  ///< Unless it is empty, the ids above are of these.
+  Lexicon words;  ///< Unless it is empty, the batch's ids number these words, not the vocabulary's.
 
-  /// Those that are scored.
+  /// The number of target tokens that are scored, which leaves out the prompts.
   int64_t target_tokens() const {
     return std::ssize(target.ids) - std::accumulate(unscored.begin(), unscored.end(), int64_t{0});
   }
@@ -73,7 +76,8 @@ struct Share {
 inline Share lanes_of(int64_t lanes, int64_t index, int64_t count) {
   return {lanes * index / count, lanes * (index + 1) / count};
 }
-/// One of so many shares, which are about even in tokens. A stream's lanes always go to the same one.
+/// Share `index` of the `count` into which a batch divides, which are about even in tokens. A stream's lanes always go
+/// to the same share.
 Share share_of(const TokenBatch& batch, int64_t index, int64_t count);
 
 }  // namespace flowtrain::gpu

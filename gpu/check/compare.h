@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs the same computation on two back ends, and checks that their results agree.
+
 #include "gpu/check/op_table.h"
 #include "gpu/optim/config.h"
 
@@ -7,11 +9,11 @@ namespace flowtrain::gpu {
 
 struct CaseResult {
   std::vector<HostTensor> outputs;
-  std::vector<HostTensor> gradients;  ///< Of `objective`, for each input.
+  std::vector<HostTensor> gradients;  ///< The gradient of `objective` for each input.
   double objective = 0;               ///< A fixed, random weighting of the outputs, plus the scaled loss.
 };
 
-/// Forward and backward.
+/// Runs a case's forward and backward on `backend`.
 CaseResult run_case(Backend& backend, const OpCase& op_case, const Operands::Nudge& nudge = {});
 
 /// Something that two back ends should compute alike.

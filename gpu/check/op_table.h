@@ -21,7 +21,7 @@ struct OpCase {
 
 /// Small cases for every op, with odd sizes and each kernel's edges.
 std::vector<OpCase> op_table();
-/// Those of them that only recurrent models use.
+/// The cases in `op_table()` that only recurrent models use.
 std::vector<OpCase> recurrent_cases();
 
 /// The sizes of a job's ops.
@@ -32,13 +32,13 @@ struct JobShapes {
   int64_t ffn = 0;
   Activation activation = Activation::none;
   int64_t length = 0;  ///< The longest sequence.
-  int64_t tokens = 0;  ///< In one step.
+  int64_t tokens = 0;  ///< The tokens in one step.
   bool has_source = false;
   bool attention_dropout = false;
   int64_t kv_heads = 0;  ///< 0 for `heads`.
   bool bias = true;
-  ModelConfig::Kind kind =
-      ModelConfig::Kind::transformer;  ///< For a recurrent one, `dim` is what recurs, and `ffn` its gates.
+  /// For a recurrent kind, `dim` is the width of what recurs, and `ffn` that of its gates.
+  ModelConfig::Kind kind = ModelConfig::Kind::transformer;
 
   bool recurrent() const { return kind >= ModelConfig::Kind::lstm; }
   /// Whether a failure of this op is any concern of the job's.

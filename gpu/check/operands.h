@@ -1,5 +1,7 @@
 #pragma once
 
+// Makes the repeatable random inputs on which the op table's cases run.
+
 #include <deque>
 #include <functional>
 #include <vector>
@@ -29,14 +31,14 @@ class Operands {
 
   // Inputs, which have gradients.
   Value value(int64_t rows, int64_t cols, Grid grid = {});
-  /// Small enough that a product with a `value` stays near 1.
+  /// A weight matrix whose values are small enough that a product with a `value` stays near 1.
   Parameter& matrix(int64_t rows, int64_t cols, Grid grid = {});
   Parameter& vector(int64_t size, Grid grid = {});
 
-  /// For an op that has no backward. f32 or of the compute type.
+  /// An input without a gradient, for an op that has no backward. `type` is f32 or the compute type.
   Tensor constant(int64_t rows, int64_t cols, DType type);
   Sequences sequences(const std::vector<int32_t>& lengths);
-  /// Low ids are common, as in text.
+  /// Random token sequences of these lengths. Low ids are common, as in text.
   Tokens tokens(const std::vector<int32_t>& lengths, int64_t vocabulary);
   Loss loss(int64_t rows, int64_t vocabulary, float smoothing);
 
@@ -46,7 +48,7 @@ class Operands {
 
   /// Each input's gradient, in the order of their making.
   std::vector<HostTensor> gradients() const;
-  /// Zeros unless `loss` was called.
+  /// The totals that the op added to its `Loss`. They are zeros unless `loss` was called.
   LossTotals totals() const;
 
   static constexpr float loss_scale = 0.25F;

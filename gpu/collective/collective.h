@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines the interface through which replicas sum their gradients, whether in host memory or with NCCL.
+
 #include <stdexcept>
 
 #include "gpu/tensor.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Puts a time limit on a call that may hang.
+
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets the sum of the gradient over devices overlap the backward pass.
+
 #include "gpu/collective/collective.h"
 #include "gpu/tape/parameters.h"
 
@@ -14,7 +16,8 @@ class GradientBuckets {
   /// The parameters must be allocated, and outlive it.
   GradientBuckets(const Parameters& parameters, std::unique_ptr<Collective> collective, int64_t least_bytes);
 
-  /// Nothing more will be added to its gradient in this step.
+  /// Notes that nothing more will be added to this parameter's gradient in this step, and starts to sum the buckets
+  /// that are then ready.
   void complete(const Parameter& parameter);
   /// Sums what is left of the gradient, and the totals.
   void finish(const Tensor& totals);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Declares the collective that works with any back end, because it sums in host memory.
+
 #include "gpu/backend.h"
 #include "gpu/collective/collective.h"
 #include "gpu/collective/machines.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines how the processes of a run on several machines communicate. The MPI plugin implements it.
+
 #include <cstdlib>
 #include <functional>
 #include <memory>
@@ -27,17 +29,17 @@ class Machines {
   virtual int count() const { return 1; }
   virtual std::string host(int /*rank*/) const { return {}; }
   bool leads() const { return rank() == 0; }
-  /// Such as "rank 1 (node7)".
+  /// A rank's name for messages, such as "rank 1 (node7)".
   std::string name(int rank) const { return "rank " + std::to_string(rank) + " (" + host(rank) + ")"; }
 
-  /// Every rank gets the same bits.
+  /// Replaces `values` by their sums over all ranks. Every rank gets the same bits.
   virtual void sum(std::span<float> /*values*/) {}
   virtual void sum(std::span<double> /*values*/) {}
-  /// What each rank gave, in their order.
+  /// Returns the string that each rank gave, in order of rank.
   virtual std::vector<std::string> gather(const std::string& own) { return {own}; }
   /// Gives all ranks the bytes of rank 0.
   virtual void broadcast(std::span<char> /*bytes*/) {}
-  /// The same, for a string or a vector whose size only rank 0 knows.
+  /// Gives all ranks rank 0's copy of a string or a vector, whose size only rank 0 need know.
   template <class Items>
   void share(Items& items) {
     size_t size = items.size();
@@ -50,18 +52,19 @@ class Machines {
     broadcast({reinterpret_cast<char*>(&value), sizeof(value)});
   }
 
-  /// In place of the one before.
+  /// Sets the listener, in place of any earlier one.
   virtual void listen(const Listener& /*listener*/) {}
   /// Ends every rank with this status. Any thread may call it at any time.
   [[noreturn]] virtual void fail(int status, const std::string& /*cause*/) { std::_Exit(status); }
-  /// The last call.
+  /// Ends this rank's part in the run. No other call may follow it.
   virtual void finish() {}
 };
 
 Machines& one_machine();
 
-/// Those of the launcher that started this process, or null if none did, or it started no other. Throws if they cannot
-/// be reached. A rank that is silent for `patience` seconds ends the run.
+/// Connects to the other ranks that this process's launcher started. Returns null if there is no launcher, or it
+/// started no other rank. Throws if the ranks cannot be reached. A rank that is silent for `patience` seconds ends the
+/// run.
 std::unique_ptr<Machines> join_machines(double patience);
 
 }  // namespace flowtrain::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The CPU's kernels, as gpu/kernel_args.h defines them. All compute in f32.
+// Declares the CPU's kernels, which gpu/kernel_args.h defines. All compute in f32.
 
 #include <vector>
 
@@ -14,16 +14,17 @@ T* row(const Tensor& tensor, int64_t index = 0) {
   return static_cast<T*>(tensor.data) + index * tensor.stride;
 }
 
-/// Null for a tensor that was left out.
+/// The start of a row, or null for a tensor that was left out.
 inline float* optional_row(const Tensor& tensor, int64_t index) { return tensor ? row(tensor, index) : nullptr; }
 
 void matmul(Threads& threads, const MatmulArgs& args, DType products);
 void pack(Threads& threads, const Tensor& packed, const Tensor& b, bool transposed);
-/// The same on one thread.
+/// Lays out the right operand `b` at `to`, in the panels of columns that `multiply_tile` reads, on one thread.
 void pack_panels(const Tensor& b, bool transposed, float* to);
 /// A product on one thread, with that part's scratch. `a` is not transposed.
 void multiply_tile(Threads& threads, int part, const MatmulArgs& tile);
-/// The same in bf16, for any `a`, without the bias and the activation.
+/// A product on one thread, with both operands rounded to bf16 in that part's scratch. `a` may be transposed. It
+/// applies neither the bias nor the activation.
 void multiply_tile_in_bf16(Threads& threads, int part, const MatmulArgs& tile);
 /// Applies matmul's bias and activation to a tile whose product is in `preactivation`, or else in `out`.
 void finish_tile(const MatmulArgs& tile);

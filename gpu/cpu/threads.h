@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU's kernels run their parallel loops through this class.
+
 #include <cstdint>
 #include <functional>
 #include <memory>

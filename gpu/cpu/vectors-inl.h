@@ -28,7 +28,8 @@ constexpr int64_t width = hn::MaxLanes(Floats());
 
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
-/// For x up to 88, within 3 units in the last place, and 0 below -87.7. It is 2^n * e^r, with a polynomial for e^r.
+/// e^x for x up to 88, within 3 units in the last place, and 0 below -87.7. It is computed as 2^n * e^r, with a
+/// polynomial for e^r.
 HWY_INLINE Vector exp(Vector x) {
   x = hn::Max(x, splat(-88));
   // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.

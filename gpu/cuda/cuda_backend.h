@@ -1,5 +1,7 @@
 #pragma once
 
+// Makes the CUDA back end, and tells the rest of the plugin which device and stream it uses.
+
 #include <cuda_runtime_api.h>
 #include "gpu/cuda/plugin.h"
 

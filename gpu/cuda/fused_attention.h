@@ -1,5 +1,7 @@
 #pragma once
 
+// Connects the CUDA back end's attention to the cuDNN plugin.
+
 #include <map>
 #include <optional>
 
@@ -20,7 +22,7 @@ class FusedAttention {
   /// Declines a shape that needs more than `workspace_limit` bytes.
   FusedAttention(const Queue& queue, const CudaOptions& options, int capability, int64_t workspace_limit);
 
-  /// Each returns false, having queued nothing, when it declines.
+  /// `forward` and `backward` return false, having queued nothing, when they decline a shape.
   bool forward(const AttentionArgs& args);
   bool backward(const AttentionBackwardArgs& args);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Our own kernels. Each function queues its work and returns. gpu/kernel_args.h says what they compute.
+// Declares our own CUDA kernels. Each function queues its work and returns. gpu/kernel_args.h says what they compute.
 
 #include <cuda_runtime_api.h>
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// NCCL is loaded by the first of these, which throws if it cannot be. FLOWTRAIN_NCCL_LIBRARY names another library.
+// Declares the collective that sums over GPUs with NCCL. The first call to any function here loads NCCL, and throws if
+// it cannot. FLOWTRAIN_NCCL_LIBRARY names another library to load.
 
 #include <utility>
 #include "gpu/cuda/cuda_backend.h"

@@ -13,7 +13,7 @@
 
 namespace flowtrain::gpu {
 
-/// Each has a plain twin, which computes the same without it.
+/// The fast paths that a CUDA back end uses. Each has a plain twin, which computes the same without it.
 struct FastPaths {
   bool upload_stream = false;  ///< Uploads on a second stream. Twin: one stream.
   bool cublaslt = false;       ///< Products with fused epilogues. Twin: cublasGemmEx and our kernels.
@@ -34,15 +34,15 @@ struct GpuInfo {
   std::string name;
   int capability = 0;  ///< 90 for sm_90.
   int64_t memory = 0;
-  std::string uuid;  ///< Its bytes. The same GPU may have other numbers in other processes.
+  std::string uuid;  ///< The UUID's raw bytes. The same GPU may have other numbers in other processes.
 };
 
 struct NcclOptions {
   std::string id;
-  int rank = 0;  ///< Among all the GPUs of a run.
+  int rank = 0;  ///< This GPU's index among all the GPUs of a run.
   int ranks = 1;
   double patience = 300;  ///< In seconds: the longest that a start, or a step with its sums, may take.
-  int ranks_here = 1;     ///< Those of this process.
+  int ranks_here = 1;     ///< How many of the run's GPUs belong to this process.
 };
 
 class CudaPlugin {
@@ -58,14 +58,16 @@ class CudaPlugin {
 
   /// Loads NCCL, or throws with the cause.
   virtual void load_nccl() const = 0;
-  /// One GPU's process makes it, and all join with it.
+  /// Makes the id for `NcclOptions::id`. One GPU's process makes it, and all GPUs join with it.
   virtual std::string new_nccl_id() const = 0;
-  /// Waits for all the others to join. The back end must be this plugin's, and outlive the result.
+  /// Makes one GPU's collective, and waits for all the other GPUs to join. The back end must be this plugin's, and
+  /// outlive the result.
   virtual std::unique_ptr<Collective> join_nccl(Backend& backend, const NcclOptions& options) const = 0;
 };
 
 }  // namespace flowtrain::gpu
 
-/// Null unless the plugin was built with the program's version, since the two share C++ types.
+/// The entry point of the CUDA plugin. Returns null unless the plugin was built with the program's version, since the
+/// two share C++ types.
 extern "C" __attribute__((visibility("default"))) const flowtrain::gpu::CudaPlugin* flowtrain_cuda_plugin(
     const char* program_version);

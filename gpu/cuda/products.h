@@ -1,5 +1,7 @@
 #pragma once
 
+// Implements the CUDA back end's `matmul` with cuBLAS and cuBLASLt.
+
 #include <cublasLt.h>
 #include <cublas_v2.h>
 

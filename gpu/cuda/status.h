@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns the CUDA runtime's error codes into exceptions.
+
 #include <cuda_runtime_api.h>
 
 #include <stdexcept>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Copies tensors between the host and a GPU, and zeroes them, in the order of the back end's stream.
+
 #include <array>
 #include <memory>
 #include <vector>
@@ -16,7 +18,7 @@ class Uploader {
   /// those kernels may be using the destination, and `compute` moves them on.
   Uploader(cudaStream_t compute, bool second_stream);
 
-  /// As Backend::upload.
+  /// Queues a copy of `host` into `to`. `host` holds dense rows of the tensor's type, and is free again on return.
   void upload(const Tensor& to, const void* host);
 
  private:
@@ -32,7 +34,7 @@ class Uploader {
   Stream copy_;
   Event copied_;
   std::array<Stage, 2> stages_;
-  int64_t used_ = 0;  // Of stages_[0].
+  int64_t used_ = 0;  // The bytes in use in stages_[0].
 };
 
 /// Copies to the host, through pinned buffers that are kept for reuse.
@@ -40,7 +42,7 @@ class Downloader {
  public:
   explicit Downloader(cudaStream_t compute) : compute_(compute) {}
 
-  /// As Backend::download_later.
+  /// Queues a copy of the tensor as it stands at this point in the stream, as dense rows. The result waits for it.
   Backend::Download download_later(const Tensor& from);
 
  private:

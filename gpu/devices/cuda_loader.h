@@ -1,5 +1,7 @@
 #pragma once
 
+// Loads the CUDA back end's plugin at run time, so that the program also starts on a machine without a GPU.
+
 #include "gpu/cuda/plugin.h"
 
 namespace flowtrain::gpu {

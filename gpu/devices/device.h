@@ -1,6 +1,6 @@
 #pragma once
 
-// The name of a device, as a job gives it.
+// Parses and prints the name of a device, as a job gives it.
 
 #include <optional>
 #include <string>

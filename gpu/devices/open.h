@@ -35,9 +35,11 @@ struct OpenOptions {
   std::function<void(const std::string&)> notice;
 };
 
-/// A verdict for each fast path that it could use. Throws when the device cannot be had, or its plain path is wrong.
+/// Checks a GPU, and returns a verdict for each fast path that it could use; a CPU has none. Throws when the device
+/// cannot be had, or its plain path is wrong.
 std::vector<CheckResult> check_device(const OpenOptions& options);
-/// With each of those fast paths that is not turned off.
+/// Opens the device, with each fast path that it could use and that is not turned off. It runs no check, so put those
+/// that failed `check_device` in `options.turned_off`.
 std::unique_ptr<Backend> open_device(const OpenOptions& options);
 
 }  // namespace flowtrain::gpu

@@ -18,9 +18,9 @@ namespace flowtrain::gpu {
 constexpr std::string_view plain_check = "plain";
 
 struct FastPath {
-  std::string_view name;  ///< Of its check, and in state.json.
+  std::string_view name;  ///< The path's name as a check, and in state.json.
   bool FastPaths::* flag;
-  std::array<std::string_view, 2> ops;  ///< Those that show whether it works.
+  std::array<std::string_view, 2> ops;  ///< The ops that show whether the path works.
 };
 
 constexpr std::array<FastPath, 3> fast_paths{{{"upload_stream", &FastPaths::upload_stream, {"embed"}},

@@ -1,5 +1,7 @@
 #pragma once
 
+// Allocates the states of a model's recurrent layers, and keeps them between batches.
+
 #include "gpu/models/model.h"
 
 namespace flowtrain::gpu {
@@ -10,16 +12,17 @@ std::vector<RecurrentState> take_states(Arena& arena, DType type, const ModelCon
 /// The recurrent state that goes from one batch of a stream to the next, with a row for each lane.
 class Carry {
  public:
-  /// Both must outlive it.
+  /// `backend` and `config` must outlive the Carry.
   Carry(Backend& backend, const ModelConfig& config)
       : backend_(backend), config_(config), memory_(backend, INT64_MAX) {}
 
-  /// They are zeros when the number of lanes is new.
+  /// The state of each layer in each direction. All start again from zeros when the number of lanes changes.
   std::span<const RecurrentState> states(int64_t lanes);
 
-  /// Tensors of [lanes, any], whose names begin with `prefix`. None before the first batch.
+  /// Downloads the states as tensors of [lanes, any], whose names begin with `prefix`. There are none before the first
+  /// batch.
   std::vector<HostTensor> save() const;
-  /// Takes those among `tensors`, if there are any.
+  /// Loads the states that `save` gave from among `tensors`. Does nothing if no name there begins with `prefix`.
   void restore(const std::vector<HostTensor>& tensors);
 
   static constexpr std::string_view prefix = "carried.";

@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds the settings that define a model's architecture and sizes, for every kind of model.
+
 #include <vector>
 
 #include "gpu/activation.h"
@@ -38,8 +40,8 @@ struct SpellingConfig {
   int64_t dim = 16;
   std::vector<Filter> filters;
   int64_t highways = 2;
-  int64_t word_length = 50;  ///< In characters, the word's start and end among them.
-  bool tanh = false;         ///< In place of ReLU, after the filters.
+  int64_t word_length = 50;  ///< The most characters in a word, counting its start and end.
+  bool tanh = false;         ///< Whether the activation after the filters is tanh rather than ReLU.
 
   int64_t channels() const {
     int64_t sum = 0;
@@ -65,7 +67,7 @@ struct ModelConfig {
   int64_t vocabulary = 0;
   int64_t source_vocabulary = 0;  ///< 0 where the source shares `vocabulary`. Otherwise its embedding is never tied.
   int64_t length = 0;             ///< How many positions are learned.
-  int64_t layers = 0;             ///< The encoder's, or a language model's.
+  int64_t layers = 0;             ///< The number of layers in the encoder, or in a language model.
   int64_t decoder_layers = 0;     ///< Only for translation.
   int64_t dim = 0;
   int64_t heads = 0;
@@ -80,7 +82,7 @@ struct ModelConfig {
   NormKind norm_kind = NormKind::layer;  ///< An `rms` norm has no bias.
   float norm_epsilon = 1e-5F;
   int64_t kv_heads = 0;  ///< 0 for `heads`. Each serves heads / kv_heads consecutive heads of queries.
-  bool bias = true;      ///< Whether linear layers have one.
+  bool bias = true;      ///< Whether linear layers have a bias.
   double rotary_base = 10000;
   RotaryScaling rotary_scaling;
 
@@ -90,7 +92,8 @@ struct ModelConfig {
   float cell_clip = 0;
   float projection_clip = 0;
   bool skip_connections = false;  ///< Each layer after the first adds its input to its output.
-  int64_t negatives = 0;  ///< Of ELMo's sampled softmax; 0 trains on the whole softmax, and -1 is yet to be chosen.
+  /// How many negatives ELMo's sampled softmax draws; 0 trains on the whole softmax, and -1 is yet to be chosen.
+  int64_t negatives = 0;
   SpellingConfig spelling;
 
   int64_t head_dim() const { return dim / heads; }
@@ -102,9 +105,9 @@ struct ModelConfig {
   /// Whether it reads words by their spelling, and predicts both ways.
   bool is_elmo() const { return kind == Kind::elmo; }
   int64_t directions() const { return is_elmo() ? 2 : 1; }
-  /// Of what a recurrent model's softmax reads.
+  /// The width of the vectors that a recurrent model's softmax reads.
   int64_t output_dim() const { return projection_dim != 0 ? projection_dim : dim; }
-  /// Of what each of its layers gives. A GRU is projected only once, on top.
+  /// The width of each recurrent layer's output. A GRU is projected only once, on top.
   int64_t hidden_dim() const { return kind == Kind::gru ? dim : output_dim(); }
 };
 

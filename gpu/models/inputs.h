@@ -1,6 +1,6 @@
 #pragma once
 
-// From batches on the host to what a model reads on its device.
+// These functions turn batches on the host into the passes that a model reads on its device.
 
 #include "gpu/models/carry.h"
 
@@ -9,7 +9,8 @@ namespace flowtrain::gpu {
 /// How many tokens a share has on its longer side.
 int64_t tokens_in(const TokenBatch& batch, Share share);
 
-/// It has no targets if the share is all prompt. A stream's lanes keep their state in `carry`.
+/// Uploads a share of the batch as a pass, which has no targets if the share is all prompt. A stream's lanes keep their
+/// state in `carry`.
 Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry);
 
 /// ELMo's pass over sentences of these words, to which it adds their start and end. Each direction has a row for

@@ -1,5 +1,7 @@
 #pragma once
 
+// Declares the layers that a Transformer is built from, and the `Scope` in which every model names its parameters.
+
 #include <string>
 #include <vector>
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Defines the interface that every model implements, the input of one pass, and the functions that make each kind of
+// model.
+
 #include <memory>
 
 #include "gpu/models/config.h"
@@ -17,14 +20,16 @@ struct Pass {
   /// In a search, the decoder's own keys and those of the source.
   const KeyCache* cache = nullptr;
   const KeyCache* source_cache = nullptr;
-  std::vector<int32_t> targets;  ///< When it scores. ELMo's forward targets are followed by its backward ones.
+  /// The tokens to predict, in a pass that scores. ELMo's forward targets are followed by its backward ones.
+  std::vector<int32_t> targets;
 
   // For a recurrent model.
   Timeline timeline;
-  std::span<const RecurrentState> states;  ///< For each direction's layers. Empty if the timeline names no slot.
+  /// The state of each layer in each direction. Empty if the timeline names no slot.
+  std::span<const RecurrentState> states;
 
-  // For ELMo, whose inputs number these words.
-  PackedTokens words;  ///< In characters.
+  // Only ELMo uses these fields. The ids in its `input` and `backward_input` are indices into `words`.
+  PackedTokens words;  ///< The characters of each word.
   Tokens backward_input;
   const Negatives* negatives = nullptr;  ///< None for the whole softmax.
 };
@@ -35,9 +40,10 @@ class Model {
   virtual ~Model() = default;
 
   virtual void score(Tape& tape, const Pass& pass, const Loss& loss) const = 0;
-  /// f32 [rows, vocabulary]. Not in training.
+  /// Returns the logits of the next token, as f32 [rows, vocabulary]. Not for use in training.
   virtual Tensor predict(Tape& tape, const Pass& pass) const = 0;
-  /// ELMo's: for each direction, the words' vectors and then each layer's output. Not in training.
+  /// For each of ELMo's directions, returns the words' vectors and then each layer's output. Other models return
+  /// nothing. Not for use in training.
   virtual std::vector<Value> layer_outputs(Tape& /*tape*/, const Pass& /*pass*/) const { return {}; }
 };
 

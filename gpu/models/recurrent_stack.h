@@ -1,5 +1,7 @@
 #pragma once
 
+// The LSTM, GRU and ELMo models are all built on this stack of layers.
+
 #include "gpu/models/layers.h"
 #include "gpu/models/model.h"
 
@@ -8,10 +10,10 @@ namespace flowtrain::gpu {
 /// Recurrent layers in one direction, with dropout on the input of each.
 class RecurrentStack {
  public:
-  /// Its layers have the pass's states from `direction * layers` on.
+  /// The stack's layers use the entries of `Pass::states` from `direction * layers` on.
   RecurrentStack(const Scope& scope, int64_t input_dim, int64_t direction = 0);
 
-  /// Each layer's output.
+  /// Runs the layers over `x`, and returns each one's output.
   std::vector<Value> forward(Tape& tape, Value x, const Pass& pass) const;
   Value dropped(Tape& tape, Value x) const;
 

@@ -20,16 +20,16 @@ struct Tokens {
 Tokens upload_tokens(Tape& tape, std::span<const int32_t> ids, const PackedTokens& side, Share share);
 
 struct EmbedOptions {
-  float scale = 1;                 ///< For the token's vector, not its position's.
+  float scale = 1;                 ///< Multiplies the token's vector, but not its position's.
   Parameter* positions = nullptr;  ///< [positions, dim]; sinusoids without it.
   bool tokens_only = false;        ///< Leaves out the positions and the scale.
 };
-/// [rows, dim], from `table`: [vocabulary, dim].
+/// Embeds the tokens as [rows, dim], from `table`: [vocabulary, dim].
 Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptions& options);
 
-/// Those rows of `x`, from an i32 [1, count] with none twice. No other op may use `x`.
+/// Gathers the rows of `x` that `rows` lists: an i32 [1, count] with none twice. No other op may use `x`.
 Value take_rows(Tape& tape, Value x, const Tensor& rows);
-/// The same, where a row may come many times, and other ops may use `x`.
+/// Gathers the rows of `x` that `rows.ids` lists. A row may come many times, and other ops may use `x`.
 Value look_up(Tape& tape, Value x, const Tokens& rows);
 
 /// activation(x · weightᵀ + bias), with `weight`: [out, in]. The bias is optional.
@@ -50,7 +50,7 @@ struct Normed {
   Value sum = nullptr;  ///< May go unused.
   Value normed = nullptr;
 };
-/// The sum, and its layer norm; or, without a bias, its RMS norm.
+/// Computes base + dropout(x) and its layer norm; or, without a bias, its RMS norm.
 Normed add_norm(Tape& tape, const Sum& sum, Parameter& gain, Parameter* bias, float epsilon);
 
 /// Gives the first `cols` columns of `x` their rotary positions, in place, as RotateArgs defines them.
@@ -72,7 +72,7 @@ struct AttentionOptions {
   bool causal = false;
   float dropout = 0;
   const KeyCache* cache = nullptr;  ///< Never in training.
-  size_t layer = 0;                 ///< In the cache.
+  size_t layer = 0;                 ///< The index into `cache->layers`.
 };
 /// `q` is [query rows, dim] and `kv` is [key rows, 2 * key channels]; or both are one value with all those columns.
 /// No other op may use them. `kv` is null where the cache has all the keys.
@@ -83,7 +83,7 @@ struct Loss {
   float smoothing = 0;
   float scale = 1;    ///< The gradient is that of `scale` times the summed loss.
   Tensor totals;      ///< LossTotals, which the op adds to.
-  Tensor row_losses;  ///< As in XentArgs.
+  Tensor row_losses;  ///< f32 [1, rows], optional: receives each row's negative log-likelihood.
 };
 /// The cross-entropy of softmax(x · weightᵀ + bias). It holds only a chunk of the logits at a time, so it makes its
 /// gradients at once, and no later op may use `x`.

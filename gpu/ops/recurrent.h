@@ -1,5 +1,8 @@
 #pragma once
 
+// Declares the LSTM and GRU ops, with the state that they keep between passes and the order in which they read a pass's
+// rows.
+
 #include "gpu/ops/ops.h"
 
 namespace flowtrain::gpu {
@@ -41,13 +44,13 @@ class Timeline {
     return history.row_range(time == 0 ? 0 : sequences() + starts_[time - 1], width(time));
   }
 
-  // All are i32, on the device.
-  Tensor order;  ///< [1, rows]: the pass's row for each.
-  Tensor
-      previous;  ///< [1, rows]: the row of a history that each starts from. Left out where that is 0, 1, 2 and so on.
-  Tensor from;   ///< [1, sequences], optional.
-  Tensor to;     ///< Likewise.
-  Tensor last;   ///< With `to`: each sequence's last row in a history.
+  // These index tensors are i32, on the device. Those with an entry for each sequence have the longest first.
+  Tensor order;  ///< [1, rows]: the pass's row for each row in order of time.
+  /// [1, rows]: the row of a history that each row starts from. Left out where that is 0, 1, 2 and so on.
+  Tensor previous;
+  Tensor from;  ///< [1, sequences], optional: the slot that each sequence starts from.
+  Tensor to;    ///< [1, sequences], optional: the slot that each sequence leaves its state in.
+  Tensor last;  ///< With `to`: each sequence's last row in a history.
 
  private:
   std::vector<int64_t> starts_;
@@ -58,8 +61,9 @@ struct RecurrentWeights {
   Parameter* input = nullptr;
   Parameter* bias = nullptr;
   Parameter* recurrent = nullptr;
-  Parameter* recurrent_bias = nullptr;  ///< A GRU's.
-  Parameter* projection = nullptr;      ///< An LSTM's, optional: its output, and what recurs, is then the projection.
+  Parameter* recurrent_bias = nullptr;  ///< Only a GRU has this bias.
+  /// An LSTM may have a projection, whose result is then the layer's output and what recurs.
+  Parameter* projection = nullptr;
 };
 
 /// A clip of 0 is none.
@@ -69,7 +73,8 @@ struct LstmOptions {
   float projection_clip = 0;
 };
 
-// One layer, along each sequence. No gradient goes back into `state`, which may be left out if no slot is named.
+// `lstm` and `gru` each run one layer along each sequence. No gradient goes back into `state`, which may be left out if
+// the timeline names no slot.
 Value lstm(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state,
            const LstmOptions& options);
 Value gru(Tape& tape, Value x, const RecurrentWeights& weights, const Timeline& timeline, const RecurrentState& state);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Declares the sampled softmax loss, with which ELMo trains, and the drawing of its negatives.
+
 #include <unordered_map>
 
 #include "gpu/ops/ops.h"
@@ -14,9 +16,9 @@ class Negatives {
   Negatives(int64_t count, int64_t vocabulary, const Random& random);
 
   const std::vector<int32_t>& tokens() const { return tokens_; }
-  /// Its place among them, or -1.
+  /// The index of `token` in `tokens()`, or -1 if it was not drawn.
   int32_t place_of(int32_t token) const;
-  /// The log of the chance that so many draws bring this token.
+  /// The log of the chance that `token` comes at least once in as many draws as these negatives took.
   float correction(int32_t token) const;
 
  private:
@@ -26,8 +28,8 @@ class Negatives {
   std::unordered_map<int32_t, int32_t> places_;
 };
 
-/// As `linear_xent`, over each row's target and the negatives. For training only. `targets` are the loss's, on the
-/// host.
+/// The cross-entropy of softmax(x · weightᵀ + bias), taken over only each row's target and the negatives. It makes its
+/// gradients at once, so no later op may use `x`. For training only. `targets` is `loss.targets` on the host.
 void sampled_xent(Tape& tape, Value x, Parameter& weight, Parameter& bias, const Loss& loss,
                   std::span<const int32_t> targets, const Negatives& negatives);
 

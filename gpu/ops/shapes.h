@@ -1,5 +1,7 @@
 #pragma once
 
+// Ops check the shapes of their arguments with this helper.
+
 #include <fmt/core.h>
 
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The ops that make a word's vector of its characters.
+// These ops make a word's vector from its characters.
 
 #include "gpu/ops/ops.h"
 
@@ -16,13 +16,13 @@ struct CharCnn {
   std::vector<Filter> filters;
   int64_t length = 0;  ///< Each word is padded to so many characters. No filter is wider.
   int32_t padding = 0;
-  bool tanh = false;  ///< In place of ReLU.
+  bool tanh = false;  ///< Whether the activation is tanh rather than ReLU.
 };
 
 /// [words, all the filters' counts]: activation(bias + each filter's largest response along the word).
 Value char_cnn(Tape& tape, const PackedTokens& words, const CharCnn& network);
 
-/// As GateArgs. No other op may use `open` or `transformed`.
+/// A highway: x + sigmoid(open) * (transformed - x). No other op may use `open` or `transformed`.
 Value gate(Tape& tape, Value open, Value transformed, Value x);
 
 }  // namespace flowtrain::gpu

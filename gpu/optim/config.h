@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds the settings that choose and tune the optimizer.
+
 #include <cstdint>
 
 namespace flowtrain::gpu {
@@ -11,7 +13,7 @@ struct OptimizerConfig {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
-  /// For matrices only. AdamW shrinks the weights; the others add it to the gradient.
+  /// Weight decay applies to matrices only. AdamW shrinks the weights; the others add it to the gradient.
   double weight_decay = 0;
   double clip = 0;  ///< The gradient's largest norm; 0 for no limit.
   /// Where Adagrad's sums of squared gradients start.

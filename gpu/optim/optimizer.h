@@ -1,5 +1,7 @@
 #pragma once
 
+// One class implements all the optimizers: Adam, AdamW, SGD and Adagrad.
+
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
 #include "gpu/optim/config.h"
@@ -23,7 +25,7 @@ class Optimizer {
   /// Starts the average anew from the masters.
   void restart_average();
 
-  /// Both include the weights.
+  /// A snapshot holds the weights as well as the optimizer's state, so `restore` sets both.
   Snapshot save() const;
   void restore(const Snapshot& snapshot);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The rest of the program trains, scores and searches with a model through a `Replica`.
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -46,11 +48,11 @@ class Replica {
     buckets_.emplace(parameters_, std::move(collective), bucket_bytes);
     arena_.set_budget(backend_->activation_budget());  // The collective has taken some.
   }
-  /// As Collective::check.
+  /// Throws if a sum over the devices has failed. Call it after waiting for the device, and before trusting what came.
   void check_sums() const {
     if (buckets_) buckets_->collective().check();
   }
-  /// As Collective::abandon.
+  /// Ends all waits for the other devices. Any thread may call it.
   void abandon() const {
     if (buckets_) buckets_->collective().abandon();
   }
@@ -62,7 +64,8 @@ class Replica {
   std::function<StepOutcome()> update(double rate);
   /// Scores a share with no dropout and no smoothing. Not between `accumulate` and `update`.
   LossTotals evaluate(const TokenBatch& batch, Share share);
-  /// Likewise, of each sequence's scored targets. ELMo's scores are all the mean of its two directions.
+  /// The log-probability of each sequence's scored targets, with no dropout and no smoothing. Not between `accumulate`
+  /// and `update`. ELMo's scores, here and elsewhere, are the mean of its two directions.
   std::vector<double> log_probabilities(const TokenBatch& batch);
   /// ELMo's vectors for each sentence: [the words' own and each layer's, words, forward and then backward channels].
   /// With `carry_state`, each sentence begins with the state that the one before it left, over all calls.
@@ -72,8 +75,8 @@ class Replica {
   /// `most_tokens`. Not between `accumulate` and `update`.
   std::vector<std::vector<int32_t>> search(std::span<const SearchRequest> requests, const SearchOptions& options);
 
-  /// With `ema`, the weights are the average, which `evaluate` and `search` also use, and the optimizer's tensors
-  /// include the trained weights, as `trained.NAME`.
+  /// Copies the weights and the optimizer's state to the host. With `ema`, the weights are the average, which
+  /// `evaluate` and `search` also use, and the optimizer's tensors include the trained weights, as `trained.NAME`.
   Snapshot snapshot() const;
   /// What a stream's lanes carry, as tensors that `restore` takes among the optimizer's.
   std::vector<HostTensor> carried() const { return carried_.save(); }
@@ -107,14 +110,14 @@ class Replica {
   Options options_;
   Parameters parameters_;
   std::unique_ptr<Model> model_;
-  std::optional<Optimizer> optimizer_;  // Unless it does not train.
+  std::optional<Optimizer> optimizer_;  // Empty in a replica that does not train.
   DeviceBuffer totals_;
   Arena arena_;
   Carry carried_;
   Carry held_out_carried_;
   Stopwatch stopwatch_{*backend_};
   bool in_step_ = false;
-  double attention_flops_ = 0;  // Of the step under way.
+  double attention_flops_ = 0;  // Attention's operations in the step under way.
   int64_t micro_tokens_ = INT32_MAX;
   std::optional<GradientBuckets> buckets_;  // Last, so that a sum that hangs ends before memory is freed.
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps the books of a beam search and samples tokens, on the host. `Searcher` runs the model that scores them.
+
 #include <span>
 #include <vector>
 
@@ -38,7 +40,8 @@ class Beams {
   int64_t length() const { return length_; }
   const Node& node(int32_t number) const { return nodes_[number]; }
 
-  /// Takes as many candidates for each open hypothesis, in their order.
+  /// Grows the hypotheses by one token. `candidates` holds equally many for each open hypothesis, in the order of
+  /// `open()`.
   void extend(std::span<const Candidate> candidates);
   /// The best finished hypothesis of a request.
   std::vector<int32_t> result(size_t request) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines what a caller gives to a search: the requests, and the options that they share.
+
 #include <cstdint>
 #include <exception>
 #include <stop_token>
@@ -11,8 +13,8 @@ namespace flowtrain::gpu {
 
 /// One text to translate or to continue.
 struct SearchRequest {
-  std::vector<int32_t> source;  ///< With its end token. Empty for a language model.
-  std::vector<int32_t> prompt;  ///< The decoder reads the end token, then these.
+  std::vector<int32_t> source;  ///< The source's ids, with its end token. Empty for a language model.
+  std::vector<int32_t> prompt;  ///< The ids that the decoder reads first, after the end token.
   int64_t most_tokens = 0;      ///< How many new tokens it may get, the end token among them.
   uint64_t number = 0;          ///< Keys its random draws.
 };
@@ -26,7 +28,7 @@ struct SearchOptions {
   float top_p = 1;        ///< Samples among the fewest likeliest tokens that have this much probability.
   Random random;
   bool stop_at_end = true;    ///< False makes the end token a token like any other, which the result keeps.
-  int32_t banned_token = -1;  ///< It is never chosen. The other tokens keep their probabilities.
+  int32_t banned_token = -1;  ///< A token that is never chosen. The other tokens keep their probabilities.
   std::stop_token interrupt;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns search requests into output tokens, for translation and generation.
+
 #include <span>
 #include <vector>
 
@@ -15,14 +17,15 @@ class Searcher {
   /// Throws std::invalid_argument for options that make no sense.
   Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options);
 
-  /// As Replica::search. Throws OutOfMemory when a request does not fit even alone.
+  /// Returns the new tokens of each request, in order, without the end token. The caller keeps within learned
+  /// positions, as `Replica::search` describes. Throws OutOfMemory when a request does not fit even alone.
   std::vector<std::vector<int32_t>> run(std::span<const SearchRequest> requests);
 
  private:
   class Batch;
 
   void check(const SearchRequest& request) const;
-  /// How many of these make the next batch.
+  /// How many requests, from the front of `requests`, make the next batch.
   size_t batch_size(std::span<const SearchRequest* const> requests) const;
 
   Backend& backend_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Ops take their activations and gradients from this allocator.
+
 #include <vector>
 
 #include "gpu/backend.h"
@@ -21,7 +23,7 @@ class Arena {
   void reset();
   /// Ends a pass and frees everything.
   void clear();
-  /// Ends a pass, and holds exactly this much.
+  /// Ends a pass, and leaves the arena holding exactly `bytes`.
   void resize(int64_t bytes);
 
   void set_budget(int64_t bytes) { budget_ = bytes; }
@@ -32,7 +34,7 @@ class Arena {
   int64_t budget_;
   Backend::Memory block_;
   int64_t capacity_ = 0;
-  int64_t used_ = 0;                       // By this pass, in the block and past it.
+  int64_t used_ = 0;                       // The bytes that this pass has taken, in the block and past it.
   std::vector<Backend::Memory> overflow_;  // What this pass took past the block.
   std::vector<Tensor> recycled_;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds the settings for initializing weights.
+
 #include <cstdint>
 
 namespace flowtrain::gpu {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds a model's trainable weights and their gradients on a device.
+
 #include <deque>
 #include <string>
 #include <vector>
@@ -23,8 +25,8 @@ struct Parameter {
   Tensor gradient;     ///< f32
   bool has_gradient = false;
   int open_uses = 0;         ///< Ops of the current pass whose backward has yet to run.
-  float first_value = 0;     ///< Of a vector.
-  std::optional<Init> init;  ///< Of a matrix, in place of the model's.
+  float first_value = 0;     ///< The initial value of each element of a vector.
+  std::optional<Init> init;  ///< How a matrix is initialized, in place of the model's `Init`.
 };
 
 /// A model's parameters, as slices of flat buffers: all matrices first, then all vectors.
@@ -35,9 +37,9 @@ class Parameters {
   Parameter& bias(std::string name, int64_t size, float first_value = 0);
   Parameter& gain(std::string name, int64_t size) { return bias(std::move(name), size, 1); }
 
-  /// All values start as zeros.
+  /// Allocates the flat buffers on `backend`. All values start as zeros.
   void allocate(Backend& backend, bool with_gradients = true);
-  /// Each value depends only on the seed, the parameter's name and its place.
+  /// Gives the parameters their first values. Each depends only on the seed, the parameter's name and its place.
   void initialize(const Init& init, uint64_t seed);
 
   /// Makes the next write to each gradient assign.
@@ -47,7 +49,8 @@ class Parameters {
 
   /// Each parameter's slice of a flat f32 buffer, named `prefix` plus its own name.
   std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "") const;
-  /// The reverse. Throws, naming the tensor, when one is missing or has another shape.
+  /// Fills each parameter's slice of a flat f32 buffer from the tensor named `prefix` plus its own name. Throws, naming
+  /// the tensor, when one is missing or has another shape.
   void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "");
   /// Sets the masters and the weights that ops read.
   void load(const std::vector<HostTensor>& weights, const std::string& prefix = "");

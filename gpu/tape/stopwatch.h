@@ -1,5 +1,7 @@
 #pragma once
 
+// Measures a device's time, arithmetic and memory in training, for the profile.
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -21,7 +23,7 @@ struct DeviceLoad {
   std::array<double, phase_names.size()> phases{};
   std::map<std::string_view, double> ops;
 
-  double flops = 0;  ///< Of matrix products and attention, in all steps.
+  double flops = 0;  ///< The operations of matrix products and attention, in all steps.
   int64_t peak_bytes = 0;
   int64_t free_bytes = 0;
 };
@@ -34,7 +36,7 @@ class Stopwatch {
   void begin_step();
   /// The work that was queued since the last lap was this op's. `op` must be a literal.
   void lap(std::string_view op, Phase phase);
-  /// `flops` are beside those of the back end's products.
+  /// Ends a step, and counts `flops` in addition to those of the back end's matrix products.
   void end_step(double flops);
   /// Takes in the last timed step, and waits for the device if that is not done.
   void settle();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Implements reverse-mode automatic differentiation: ops make their results on a tape, which then runs their backwards.
+
 #include <deque>
 #include <functional>
 #include <optional>
@@ -27,15 +29,15 @@ class Tape {
  public:
   struct Options {
     bool training = false;
-    Random dropout;                     ///< The same for all micro-batches of one optimizer step.
-    std::optional<float> dropout_rate;  ///< In place of ModelConfig::dropout.
+    Random dropout;                     ///< Keys the masks. All micro-batches of one optimizer step share it.
+    std::optional<float> dropout_rate;  ///< Overrides ModelConfig::dropout.
     Stopwatch* stopwatch = nullptr;
   };
 
   /// What an op leaves on the tape.
   struct Entry {
-    std::vector<Parameter*> parameters;  ///< Those whose gradients it writes. Nulls are ignored.
-    std::vector<Value> results;          ///< Freed after its backward.
+    std::vector<Parameter*> parameters;  ///< The parameters whose gradients the op writes. Nulls are ignored.
+    std::vector<Value> results;          ///< The op's results, which are freed after its backward.
     std::function<void()> backward;
   };
 
@@ -51,9 +53,9 @@ class Tape {
   Value result(Value like, int64_t cols) { return result(like->data.rows, cols, like->first_row); }
   /// Outside training, lets later ops reuse the memory of every result but these.
   void release_all_but(std::initializer_list<Value> kept);
-  /// i32 [1, size]
+  /// Uploads `values` to the arena, as i32 [1, size].
   Tensor upload(std::span<const int32_t> values);
-  /// f32 [1, size]
+  /// Uploads `values` to the arena, as f32 [1, size].
   Tensor upload(std::span<const float> values);
   /// A fresh mask for the rows of `x`, told from the pass's other masks by the order of the calls. Outside training
   /// it drops nothing.
@@ -62,12 +64,14 @@ class Tape {
   /// Where to put a gradient, and whether to add to it.
   Gradient gradient_for(Value value);
   static Gradient gradient_for(Parameter& parameter);
-  /// For a kernel that can only add: zeros, unless something has written it.
+  /// A parameter's gradient, for a kernel that can only add. It is zeros, unless something has written it.
   Tensor gradient_to_add_to(Parameter& parameter) const;
 
-  /// `op` is a literal, under which the profile counts the time since the op before.
+  /// Leaves an op's backward on the tape. `op` is a literal, under which the profile counts the time since the op
+  /// before.
   void record(std::string_view op, Entry entry);
-  /// For an op that makes its gradients at once, or a part that is no op.
+  /// Counts the time since the last lap under `op` in the profile. It is for an op that makes its gradients at once, or
+  /// a part that is no op.
   void lap(std::string_view op, Phase phase) const {
     if (options_.stopwatch != nullptr) options_.stopwatch->lap(op, phase);
   }
@@ -80,7 +84,7 @@ class Tape {
   Options options_;
   uint64_t masks_ = 0;
   std::deque<Result> results_;
-  std::vector<Value> held_;  // Those that were not released.
+  std::vector<Value> held_;  // The results that were not released.
   std::vector<std::pair<std::string_view, Entry>> entries_;
 };
 

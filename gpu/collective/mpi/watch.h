@@ -1,5 +1,7 @@
 #pragma once
 
+// The MPI plugin uses this heartbeat to detect a dead rank.
+
 #include <mpi.h>
 
 #include <mutex>
@@ -17,12 +19,12 @@ class Watch {
   Watch(const Machines& machines, double patience);
 
   void listen(const Machines::Listener& listener);
-  /// Has rank 0 say why, if it still can.
+  /// Ends every rank with `status`. Rank 0 reports `cause` if it still can, and otherwise this rank does.
   [[noreturn]] void fail(int status, const std::string& cause);
 
  private:
   void keep_watch(const std::stop_token& done);
-  /// Notes who was heard from.
+  /// Reads the waiting messages, and zeroes each sender's entry in `silences`. A message of failure ends the run.
   void read_messages(std::vector<double>& silences);
   [[noreturn]] void end(int status, const std::string& message);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Implements `SdpaPlan` inside the cuDNN plugin.
+
 #include <memory>
 
 #include "gpu/cuda/cudnn/sdpa.h"

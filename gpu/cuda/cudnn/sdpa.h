@@ -26,7 +26,7 @@ enum SdpaSlot : std::uint8_t {
   sdpa_d_v,
   sdpa_d_out,
   sdpa_q_offsets,  // Packed only: i64 [batch + 1], where each sequence starts in that tensor, in elements.
-  sdpa_k_offsets,  // For v too.
+  sdpa_k_offsets,  // Packed only: i64 [batch + 1], where each sequence starts in both k and v, in elements.
   sdpa_out_offsets,
   sdpa_statistics_offsets,
   sdpa_query_lengths,  // Packed only: i32 [batch]
@@ -43,7 +43,7 @@ struct SdpaProblem {
   SdpaAxes queries{};  ///< When packed, the batch and the sequence are upper bounds.
   SdpaAxes keys{};
   SdpaAxes q_strides{};
-  SdpaAxes k_strides{};  ///< For v too.
+  SdpaAxes k_strides{};  ///< The strides of both k and v.
   SdpaAxes out_strides{};
   SdpaAxes statistics_strides{};
   bool packed = false;
@@ -71,7 +71,7 @@ class SdpaPlan {
 class Sdpa {
  public:
   virtual ~Sdpa() = default;
-  /// Deterministic. Takes up to a second. Throws SdpaDeclined.
+  /// Builds a deterministic plan for the problem, which takes up to a second. Throws SdpaDeclined.
   virtual std::unique_ptr<SdpaPlan> plan(const SdpaProblem& problem) = 0;
 };
 
