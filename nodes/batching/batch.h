@@ -1,5 +1,8 @@
 #pragma once
 
+// These types describe a batch, the options that shape it, and a place in the stream of batches from which a run can
+// resume.
+
 #include <cstdint>
 
 #include <algorithm>
@@ -26,7 +29,7 @@ struct BatchOptions {
 
   /// Whether records are joined end to end.
   bool joins_records() const { return layout != Layout::sentences; }
-  /// Of joined records, in a whole batch.
+  /// How many sequences a whole batch has, where records are joined.
   int64_t whole_sequences() const { return std::clamp<int64_t>(tokens / length, 1, sequences); }
 };
 
@@ -34,10 +37,10 @@ struct BatchOptions {
 struct Cursor {
   uint64_t epoch = 0;
   uint64_t record = 0;    ///< The pool's first record, by its place among those that the epoch keeps.
-  uint64_t token = 0;     ///< How many of that record's tokens belong to earlier pools.
+  uint64_t token = 0;     ///< How many of the first record's tokens belong to earlier pools.
   uint64_t batches = 0;   ///< How many of the pool's batches are done.
   uint64_t too_long = 0;  ///< How many records were dropped for their length before the pool, over all epochs.
-  Bookmark bookmark;      ///< Of that record.
+  Bookmark bookmark;      ///< The place in the mix of the pool's first record.
 
   bool operator==(const Cursor&) const = default;
 };
@@ -49,13 +52,15 @@ struct Batch {
   uint64_t digest = 0;   ///< A hash of `tokens`.
   Cursor next;           ///< Where the stream stands after this batch. Its epoch moves on with an epoch's last batch.
   uint64_t records = 0;  ///< How many records end in it.
-  uint64_t records_into_epoch = 0;  ///< How many of the epoch's are used or dropped, with this batch.
-  uint64_t too_long = 0;            ///< As in Cursor, but with this batch's pool.
-  uint64_t bad_alignments = 0;      ///< Likewise.
-  uint64_t lost_tokens = 0;         ///< What its pool lost to drops and cuts, if it is the pool's first batch.
+  uint64_t records_into_epoch = 0;  ///< How many of the epoch's records are used or dropped, with this batch.
+  /// How many records were dropped for their length, over all epochs, up to the end of this batch's pool.
+  uint64_t too_long = 0;
+  /// How many records were dropped for a bad alignment, over all epochs, up to the end of this batch's pool.
+  uint64_t bad_alignments = 0;
+  uint64_t lost_tokens = 0;  ///< What its pool lost to drops and cuts, if it is the pool's first batch.
   size_t stage = 0;
   bool ends_epoch = false;
-  std::vector<Account> accounts;  ///< The datasets', so far.
+  std::vector<Account> accounts;  ///< Each dataset's account so far.
 
   bool empty() const { return tokens.target.count() == 0; }
   size_t bytes() const {

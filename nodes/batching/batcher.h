@@ -1,5 +1,7 @@
 #pragma once
 
+// The batch node stands between the tokenize node and the nodes that train or score.
+
 #include <deque>
 
 #include "nodes/batching/pool.h"
@@ -19,14 +21,15 @@ class Batcher {
     TooLong too_long = TooLong::drop;
     uint64_t seed = 0;
     Cursor start;                           ///< The first block must begin at its epoch and record.
-    uint64_t most_batches = UINT64_MAX;     ///< After these it wants no more input.
-    const Vocabularies* spelled = nullptr;  ///< For a model that reads spellings, and both ways.
-    size_t least_lane = 1;                  ///< As in LaneOptions.
-    int64_t most_kept = INT64_MAX;          ///< As in LengthRule.
+    uint64_t most_batches = UINT64_MAX;     ///< After so many batches it wants no more input.
+    const Vocabularies* spelled = nullptr;  ///< Set for a model that reads spellings, and reads in both directions.
+    size_t least_lane = 1;                  ///< A pool that has not so many tokens for each lane gets fewer lanes.
+    int64_t most_kept = INT64_MAX;          ///< The most tokens a side that `TooLong::keep` keeps whole.
     CensusJudge::Options advice;
   };
 
-  /// Of the datasets that the records come from, which must outlive it. It refuses records only of a single one.
+  /// `datasets` are those that the records come from, and must outlive the batcher. Options that refuse a record for
+  /// its length need a single dataset, since the error names the record's place in it.
   Batcher(std::span<const Dataset> datasets, const Options& options);
 
   std::optional<size_t> wanted() const { return left_ == 0 ? std::nullopt : std::optional<size_t>(0); }
@@ -50,7 +53,7 @@ class Batcher {
   void judge_census();
   void log_census() const;
   Batch make_batch();
-  /// Where the stream stands after the deal.
+  /// Works out where the stream stands after the deal.
   void close_deal();
 
   const Dataset& dataset_;
@@ -62,10 +65,10 @@ class Batcher {
   std::optional<Spellings> spellings_;
   uint64_t left_;
   TokenBlock block_;
-  size_t added_ = 0;  ///< Of the block's records.
+  size_t added_ = 0;  ///< How many of the block's records have gone to the pool.
   std::vector<int32_t> cut_source_;
   std::vector<int32_t> cut_target_;
-  Census census_;  ///< Of the epoch so far, or as much of it as this has seen.
+  Census census_;  ///< Counts the epoch so far, or as much of it as the batcher has seen.
   CensusJudge judge_;
   bool fresh_;  ///< It began at the stream's start, and has yet to log its census.
 
@@ -73,9 +76,9 @@ class Batcher {
   std::optional<Pool::Deal> deal_;
   bool deal_ends_epoch_ = false;
   Cursor after_deal_;
-  uint64_t bad_alignments_ = 0;  ///< Up to there.
-  size_t given_ = 0;             ///< Of the deal's batches.
-  uint64_t records_given_ = 0;   ///< In them.
+  uint64_t bad_alignments_ = 0;  ///< The records dropped for a bad alignment before `after_deal_`.
+  size_t given_ = 0;             ///< How many of the deal's batches have been made.
+  uint64_t records_given_ = 0;   ///< How many records end in the deal's batches so far.
 };
 
 }  // namespace flowtrain

@@ -1,7 +1,7 @@
 #pragma once
 
-// What tokenizing and the limits on length make of some records, and what the user must hear of that. A run judges its
-// records as they come, and `check` all of them, by the same rules.
+// A census counts what tokenizing and the limits on length make of some records, and its judge tells the user what is
+// wrong. A run judges its records as they come, and `check` all of them, by the same rules.
 
 #include <array>
 #include <set>
@@ -16,15 +16,15 @@ namespace flowtrain {
 
 /// Counts how well a vocabulary covers some texts.
 struct Coverage {
-  uint64_t tokens = 0;   ///< Without end tokens.
-  uint64_t unknown = 0;  ///< Of those.
+  uint64_t tokens = 0;   ///< The texts' tokens, without end tokens.
+  uint64_t unknown = 0;  ///< How many of `tokens` are unknown.
   uint64_t bytes = 0;
   Vocabulary::Loss loss;
-  std::vector<std::string> examples;  ///< A few words or characters that it lacks.
+  std::vector<std::string> examples;  ///< A few words or characters that the vocabulary lacks.
 
-  /// A word that ELMo reads by its spelling has a negative id, and counts as unknown.
+  /// Counts one text and its ids. A word that ELMo reads by its spelling has a negative id, and counts as unknown.
   void add(const Vocabulary& vocabulary, std::string_view text, std::span<const int32_t> ids);
-  /// As if the other's texts came `weight` times.
+  /// Adds the other's counts, as if its texts came `weight` times.
   void add(const Coverage& other, double weight = 1);
 
   double unknown_rate() const;
@@ -34,13 +34,13 @@ struct Census {
   std::array<Coverage, 2> sides;  ///< The sources or the prompts, and the targets.
 
   uint64_t records = 0;
-  uint64_t prompts = 0;  ///< Records that have one.
+  uint64_t prompts = 0;  ///< Records that have a prompt.
   uint64_t dropped = 0;
   uint64_t cut = 0;
   uint64_t without_completion = 0;
   uint64_t long_outputs = 0;  ///< Targets that pass `most_output_tokens`.
-  // Tokens, with end tokens.
-  uint64_t source_tokens = 0;  ///< These two are of what is kept.
+  // The counts of tokens include end tokens.
+  uint64_t source_tokens = 0;  ///< `source_tokens` and `target_tokens` count only what is kept.
   uint64_t target_tokens = 0;
   uint64_t scored_tokens = 0;
   uint64_t lost_tokens = 0;
@@ -49,7 +49,7 @@ struct Census {
   void add(const Census& other, double weight = 1);
 };
 
-/// Gives each warning once.
+/// Warns of what a census shows, or refuses the data. It gives each warning once.
 class CensusJudge {
  public:
   struct Options {
@@ -63,13 +63,14 @@ class CensusJudge {
   /// `name` is such as "data.news".
   CensusJudge(std::string name, const Options& options) : name_(std::move(name)), options_(options) {}
 
-  /// For before the first step. Throws if more than `max_unknown` of a side is unknown.
+  /// Throws if more than `max_unknown` of a side is unknown. Call it before the first step.
   void refuse_unknown(const Census& census) const;
   /// Throws that no record is left, as all of so many were too long.
   [[noreturn]] void refuse_all_dropped(uint64_t records, const BatchOptions& batch) const;
   /// Throws if the layout is a stream, and so many tokens, which are all that there are, cannot fill its lanes.
   void check_lanes(uint64_t tokens, const BatchOptions& batch) const;
-  /// `whole` if the census is of a whole epoch. A part must be large enough to judge by.
+  /// Logs the warnings that the census calls for. Set `whole` if the census is of a whole epoch. A part must be large
+  /// enough to judge by.
   void warn(const Census& census, const BatchOptions& batch, bool whole);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// Each value of `batch.layout` has its own kind of pool, behind one interface.
+
 #include <memory>
 #include <optional>
 
@@ -17,16 +19,16 @@ class Pool {
   /// What a deal uses up.
   struct Deal {
     size_t batches = 0;
-    uint64_t records = 0;      ///< Those that end in it, dropped ones too.
-    uint64_t dropped = 0;      ///< Those that were too long.
+    uint64_t records = 0;      ///< The records that end in the deal, dropped ones too.
+    uint64_t dropped = 0;      ///< The records that were dropped as too long.
     uint64_t next_token = 0;   ///< The next pool's Cursor::token.
-    uint64_t tokens = 0;       ///< Where records are joined.
-    uint64_t lost_tokens = 0;  ///< To drops and cuts.
+    uint64_t tokens = 0;       ///< How many tokens were dealt. It is set only where records are joined.
+    uint64_t lost_tokens = 0;  ///< How many tokens were lost to drops and cuts.
   };
 
   virtual ~Pool() = default;
 
-  /// `source` is empty for a language model, whose target may begin with so many tokens of a prompt.
+  /// Adds a record. `source` is empty for a language model, whose target may begin with `prompt` tokens of a prompt.
   /// Where records are joined, `target` must stay valid for as long as the pool is then full.
   virtual void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) = 0;
   /// Counts a record that is left out for its length.
@@ -34,18 +36,21 @@ class Pool {
   /// Counts the tokens that the last record lost, all or some.
   virtual void lose(uint64_t /*tokens*/) {}
   virtual bool full() const = 0;
-  /// With `everything`, keeps nothing back, and the last batch may be short. With no `random`, shuffles nothing.
+  /// Divides the pool into batches. With `everything`, keeps nothing back, and the last batch may be short. With no
+  /// `random`, shuffles nothing.
   virtual Deal deal(bool everything, const std::optional<Random>& random) = 0;
-  /// Sets the tokens and the count of records.
+  /// Sets the tokens and the count of records in `batch` to those of the deal's batch `index`.
   virtual void fill(size_t index, Batch& batch) const = 0;
   /// Forgets what was dealt.
   virtual void release() = 0;
 };
 
-/// One record a sequence. Records of like length share a batch, and the batches are shuffled.
+/// Makes a pool in which each record is one sequence. Records of like length share a batch, and the batches are
+/// shuffled.
 std::unique_ptr<Pool> make_sentence_pool(const BatchOptions& options);
 
-/// Records end to end, cut into sequences that are shuffled. It skips the first `skip` tokens of its first record.
+/// Makes a pool that joins records end to end, and cuts them into sequences that are shuffled. It skips the first
+/// `skip` tokens of its first record.
 std::unique_ptr<Pool> make_block_pool(const BatchOptions& options, uint64_t skip);
 
 struct LaneOptions {
@@ -53,7 +58,8 @@ struct LaneOptions {
   size_t least_tokens = 1;  ///< A pool that has not so many for each lane gets fewer lanes.
 };
 
-/// Records end to end, cut into even lanes. Each batch has the next stretch of every lane.
+/// Makes a pool that joins records end to end, and cuts them into even lanes. Each batch has the next stretch of every
+/// lane.
 std::unique_ptr<Pool> make_stream_pool(const BatchOptions& options, uint64_t skip, const LaneOptions& lanes);
 
 }  // namespace flowtrain

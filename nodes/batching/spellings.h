@@ -31,7 +31,7 @@ class Spellings {
 
   /// Renumbers a block's rare words in `ids`, to tell them from other blocks'. Its records end at the place `end`.
   void keep(RareWords rare, std::vector<int32_t>& ids, uint64_t end);
-  /// Of the blocks that end at this place, or before it.
+  /// Forgets the rare words of the blocks that end at `place`, or before it.
   void forget(uint64_t place);
   /// Gives the batch its lexicon, and makes its ids the lexicon's.
   void spell(gpu::TokenBatch& batch) const;

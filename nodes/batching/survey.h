@@ -1,5 +1,8 @@
 #pragma once
 
+// A survey measures a dataset's records without training on them: their lengths, the vocabulary's coverage, what each
+// stage makes of them, and their overlap with the held-out sets.
+
 #include <span>
 
 #include "nodes/batching/batch.h"
@@ -38,21 +41,21 @@ struct Survey {
     Coverage coverage;
   };
 
-  /// What a stage makes of them.
+  /// What a stage makes of the surveyed records.
   struct InStage {
-    Census census;         ///< After its modifiers. Empty in a job with no model.
-    uint64_t records = 0;  ///< That the modifiers give.
+    Census census;         ///< The census after the stage's modifiers. Empty in a job with no model.
+    uint64_t records = 0;  ///< How many records the stage's modifiers give.
     uint64_t bad_alignments = 0;
   };
 
-  RecordBlock accounts;  ///< Holds no records.
+  RecordBlock accounts;  ///< Carries the blocks' accounts, and holds no records.
   uint64_t text_bytes = 0;
   std::array<Field, 2> sides;  ///< The sources or the prompts, which there may be none of, and the targets.
-  Census census;               ///< Of the lengths under the job's `[batch]`, before any modifier.
+  Census census;               ///< The census of the lengths under the job's `[batch]`, before any modifier.
   std::vector<InStage> stages;
   std::vector<uint64_t> overlap;  ///< For each held-out set, how many records share a field with it.
 
-  /// The only one, or the source and the target.
+  /// The fields that the records have: a single one, or the source and the target.
   std::span<const Field> fields() const { return std::span(sides).subspan(sides[0].lengths.count() == 0 ? 1 : 0); }
   Survey& operator+=(const Survey& other);
   size_t bytes() const;
@@ -63,7 +66,7 @@ struct SurveyOptions {
   BatchOptions batch;
   Reading reading = Reading::pairs;
   std::span<const Stage> stages;  ///< None for a held-out set.
-  size_t dataset = 0;             ///< Its index in their shares.
+  size_t dataset = 0;             ///< The dataset's index in each stage's `shares`.
   uint64_t seed = 0;
   std::span<const FieldSet> held_out;
 };

@@ -1,5 +1,8 @@
 #pragma once
 
+// The tokenize node turns blocks of records into blocks of token ids. Its serial half makes tasks in order, and its
+// parallel half encodes them.
+
 #include "gpu/token_batch.h"
 #include "graph/stages.h"
 #include "nodes/batching/census.h"
@@ -14,13 +17,13 @@ struct TokenBlock {
   gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
   std::vector<int32_t> prompts;      ///< For a language model: how many of each target's first tokens are its prompt.
-  std::array<Coverage, 2> coverage;  ///< Of the sources or the prompts, and of the targets.
-  std::vector<uint64_t> numbers;     ///< As in RecordBlock.
+  std::array<Coverage, 2> coverage;  ///< The coverage of the sources or the prompts, and of the targets.
+  std::vector<uint64_t> numbers;     ///< Each record's entry of `RecordBlock::numbers`.
   bool ends_epoch = false;
-  Trail trail;                    ///< Of the block that they came from,
-  size_t first = 0;               ///< which had so many records before them.
-  std::vector<Account> accounts;  ///< The datasets', so far.
-  RareWords rare;                 ///< For a model that reads spellings.
+  Trail trail;                    ///< The trail of the mixed block that the records came from.
+  size_t first = 0;               ///< How many records of the mixed block lie before these.
+  std::vector<Account> accounts;  ///< Each dataset's account so far.
+  RareWords rare;                 ///< The words that the vocabulary lacks, for a model that reads spellings.
   Permits permits;
 
   /// What the rule makes of one of its records.
@@ -57,12 +60,12 @@ class TrainingTasks : public graph::OneToOne<TokenizeTask> {
   Seeker seeker_;
 };
 
-/// That of a held-out set's, which is not mixed.
+/// The serial half of a held-out set's tokenize node. A held-out set is not mixed.
 class HeldOutTasks : public graph::OneToOne<TokenizeTask> {
  public:
   struct Options {
-    uint64_t most_records = UINT64_MAX;  ///< The rest are only counted.
-    /// Receives the text of the first `most_texts`.
+    uint64_t most_records = UINT64_MAX;  ///< The most records to pass on. The rest are only counted.
+    /// Receives the text of the first `most_texts` records.
     std::shared_ptr<std::vector<std::string>> texts;
     uint64_t most_texts = 0;
   };
@@ -87,7 +90,7 @@ enum class Reading : std::uint8_t {
 
 /// Appends one record's tokens.
 void tokenize_record(const Vocabularies& vocabularies, Reading reading, std::string_view record, TokenBlock& tokens);
-/// Appends those of the block's records from `first` on.
+/// Appends the tokens of the block's records from `first` on.
 void tokenize_records(const Vocabularies& vocabularies, Reading reading, const RecordBlock& block, size_t first,
                       TokenBlock& tokens);
 

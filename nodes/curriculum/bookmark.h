@@ -1,5 +1,7 @@
 #pragma once
 
+// Bookmarks name places in the mix, so that a resumed run goes on from exactly where it stopped.
+
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -14,11 +16,12 @@ struct Bookmark {
   /// Where one dataset stands. A record goes by its place in the order of the dataset's own epoch.
   struct Lane {
     uint64_t epoch = 0;
-    uint64_t record = 0;       ///< The next. It may be the epoch's length, and then stands for the next epoch's first.
-    uint64_t start_epoch = 0;  ///< Where it stood when the stage began.
+    /// The next record. It may be the epoch's length, and then stands for the next epoch's first.
+    uint64_t record = 0;
+    uint64_t start_epoch = 0;  ///< With `start_record`, where the dataset stood when the stage began.
     uint64_t start_record = 0;
-    uint64_t taken = 0;   ///< Records, since then.
-    uint64_t length = 0;  ///< Of an epoch, or 0 until that is known.
+    uint64_t taken = 0;   ///< How many records the dataset has given since the stage began.
+    uint64_t length = 0;  ///< How many records an epoch has, or 0 until that is known.
 
     bool operator==(const Lane&) const = default;
   };
@@ -26,9 +29,9 @@ struct Bookmark {
   size_t stage = 0;  ///< At a stage's end it is still that stage, so that a later `until` can continue it.
   uint64_t epoch = 0;
   uint64_t position = 0;    ///< How many records the epoch has mixed.
-  std::vector<Lane> lanes;  ///< In the order of the job's datasets. Those left out are at their beginning.
-  // Of the stream before `position`, over all epochs.
-  uint64_t records = 0;  ///< As the modifiers gave them.
+  std::vector<Lane> lanes;  ///< One for each dataset, in the job's order. Those left out are at their beginning.
+  // `records` and `bad_alignments` count the stream before `position`, over all epochs.
+  uint64_t records = 0;  ///< Records are counted as the modifiers gave them.
   uint64_t bad_alignments = 0;
   /// How many more records, as the modifiers give them from `position` on, lie before this place.
   uint64_t skip = 0;
@@ -40,10 +43,11 @@ struct Bookmark {
 
 /// Gives the Bookmark of each record of a block.
 struct Trail {
-  Bookmark start;               ///< Of the block's first record. Its `skip` is 0.
-  std::optional<Bookmark> end;  ///< What follows the block, if that ends an epoch.
+  Bookmark start;               ///< The place of the block's first record. Its `skip` is 0.
+  std::optional<Bookmark> end;  ///< The place after the block, if the block ends an epoch.
   bool ends_stage = false;
-  std::vector<uint32_t> dropped;  ///< As in Modified.
+  /// For each record dropped for a bad alignment, how many of the block's records come before it.
+  std::vector<uint32_t> dropped;
 
   /// The place before this record, which may be one past the last.
   Bookmark at(uint64_t record) const {
@@ -52,7 +56,7 @@ struct Trail {
     return place;
   }
 
-  /// How many records were dropped before that place, over all epochs.
+  /// How many records were dropped for a bad alignment before the place `at(record)`, over all epochs.
   uint64_t bad_alignments_at(uint64_t record) const {
     uint64_t count = start.bad_alignments;
     for (const uint32_t before : dropped) count += before <= record ? 1 : 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The mix and modify nodes turn the datasets' records into one stream, as the curriculum's stages say.
+
 #include <span>
 
 #include "nodes/corpus/tally.h"
@@ -11,8 +13,8 @@ namespace flowtrain {
 struct MixedBlock {
   RecordBlock records;
   Trail trail;
-  std::vector<Account> accounts;  ///< The datasets', so far.
-  bool ran_dry = false;           ///< It is the last, because a dataset that can be read only once has ended.
+  std::vector<Account> accounts;  ///< Each dataset's account so far.
+  bool ran_dry = false;           ///< The block is the last, because a dataset that can be read only once has ended.
 
   size_t bytes() const { return records.bytes() + accounts.size() * (sizeof(Account) + sizeof(Bookmark::Lane)); }
 };
@@ -27,12 +29,12 @@ class Mixer {
     /// Each input begins at its lane's epoch, and may count the records before the lane's as skipped.
     Bookmark start;
     std::vector<Account> known;  ///< What an earlier pass found, if there was one. The rest is logged.
-    double epochs = INFINITY;    ///< Of the stream, from its beginning.
+    double epochs = INFINITY;    ///< The most epochs of the stream, counted from its beginning.
     size_t block_bytes = 1 << 20;
   };
 
-  /// Both must outlive it. Where an end lies inside an epoch, the leading dataset's length must be known, or come with
-  /// its first block.
+  /// `datasets` and `stages` must outlive the mixer. Where an end lies inside an epoch, the leading dataset's length
+  /// must be known, or come with its first block.
   Mixer(std::span<const Dataset> datasets, const std::vector<Stage>& stages, const Options& options);
 
   std::optional<size_t> wanted() const { return done_ ? std::nullopt : wanted_; }
@@ -45,7 +47,7 @@ class Mixer {
     Tally tally;
     bool live = false;  ///< Its next block may be long in coming.
     RecordBlock block;
-    size_t next = 0;    ///< In the block.
+    size_t next = 0;    ///< The index of the next record in `block`.
     uint64_t skip = 0;  ///< Records yet to come that lie before the start.
     bool ended = false;
 
@@ -57,7 +59,7 @@ class Mixer {
   bool begin_epoch();
   /// The dataset whose turn it is.
   size_t choose() const;
-  /// How many records in a row can come from it before something must be decided.
+  /// How many records in a row can come from `input` before something must be decided.
   uint64_t run_length(size_t input) const;
   /// How many more of its records the leading dataset may give before an end inside its pass.
   uint64_t leading_left() const;
@@ -73,15 +75,15 @@ class Mixer {
 
   Bookmark place_;
   std::vector<size_t> active_;  ///< The datasets that the stage has. Empty between epochs.
-  uint64_t taken_ = 0;          ///< By the stage.
+  uint64_t taken_ = 0;          ///< How many records the current stage has taken.
   size_t group_ = 1;            ///< Within an epoch, a block ends only at a multiple of this.
-  bool hurry_ = false;          ///< Send as soon as that allows.
+  bool hurry_ = false;          ///< Whether to send the block as soon as `group_` allows.
   MixedBlock block_;
   std::optional<size_t> wanted_ = 0;
   bool done_ = false;
 };
 
-/// The modify node's work.
+/// Applies the modifiers of the block's stage, and notes their drops in its trail. This is the modify node's work.
 MixedBlock modify_block(const std::vector<Stage>& stages, uint64_t seed, MixedBlock block);
 
 }  // namespace flowtrain

@@ -1,6 +1,7 @@
 #pragma once
 
-// Augmentation of the mix. `read_modifiers` makes modifiers from a job, and modifiers/kinds.h from options.
+// Modifiers augment the records of the mix. `read_modifiers` makes modifiers from a job, and modifiers/kinds.h from
+// options.
 
 #include <memory>
 
@@ -10,7 +11,7 @@
 namespace flowtrain {
 
 class Modifier;
-/// Applied in order. Immutable and thread-safe.
+/// A list of modifiers, which are applied in order. They are immutable and thread-safe.
 using Modifiers = std::vector<std::shared_ptr<const Modifier>>;
 
 /// Merge joins records only within a group of this many mix positions.

@@ -1,5 +1,7 @@
 #pragma once
 
+// The in-order pass over the modified mix, which finds where a resume begins and checks for bad alignments.
+
 #include "nodes/curriculum/mixer.h"
 
 namespace flowtrain {
@@ -8,8 +10,8 @@ namespace flowtrain {
 /// `needs_some`, it throws if all were.
 bool judge_alignments(uint64_t kept, uint64_t dropped, bool needs_some);
 
-/// For the node that reads the mixed and modified blocks, in order: finds where in them a resumed stream begins, and
-/// counts what only that order can.
+/// Finds where a resumed stream begins, and keeps the running counts of records and of bad alignments. It must be given
+/// the mixed and modified blocks in order.
 class Seeker {
  public:
   explicit Seeker(const Bookmark& start)
@@ -25,9 +27,9 @@ class Seeker {
   uint64_t skip_;
   uint64_t records_;
   uint64_t bad_alignments_;
-  uint64_t epoch_records_ = 0;  ///< As far as it has seen the epoch.
+  uint64_t epoch_records_ = 0;  ///< How many records it has seen of the current epoch.
   uint64_t epoch_drops_ = 0;
-  bool whole_epoch_ = false;  ///< That is from its beginning.
+  bool whole_epoch_ = false;  ///< Whether it has seen the current epoch from its beginning.
   bool warned_ = false;
 };
 

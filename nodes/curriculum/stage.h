@@ -1,5 +1,8 @@
 #pragma once
 
+// The stages of a curriculum say how the datasets are mixed, and for how long. The functions here work out where a
+// stage ends, and how much of a dataset it needs.
+
 #include <cmath>
 #include <memory>
 #include <string>
@@ -12,10 +15,10 @@ namespace flowtrain {
 /// A `[[stage]]` of the job. A job that names none has one with no name, and no end.
 struct Stage {
   std::string name;
-  std::vector<double> shares;     ///< In the order of the job's datasets. They add up to 1.
+  std::vector<double> shares;     ///< Each dataset's share of the mix, in the job's order. They add up to 1.
   size_t leading = 0;             ///< The dataset that its epochs go by.
-  double epochs = INFINITY;       ///< It ends after so many passes over that,
-  uint64_t records = UINT64_MAX;  ///< or after so many records of the mix.
+  double epochs = INFINITY;       ///< The stage ends after so many passes over the leading dataset.
+  uint64_t records = UINT64_MAX;  ///< If set, the stage ends after so many records of the mix instead.
   Modifiers modifiers;
 
   // What takes the place of the job's own setting.
@@ -26,7 +29,7 @@ struct Stage {
   bool endless() const { return std::isinf(epochs) && records == UINT64_MAX; }
   /// Whether it ends inside a pass, whose length must then be known ahead.
   bool splits_epochs() const { return std::isfinite(epochs) && std::fmod(epochs, 1) != 0; }
-  /// Whether this place of its own shows that it has ended.
+  /// Whether the stage has ended at `place`, which must be a place in this stage.
   bool over(const Bookmark& place) const;
 };
 

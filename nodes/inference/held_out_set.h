@@ -1,5 +1,7 @@
 #pragma once
 
+// A validation or test set arrives as batches from the graph, and is kept in memory to be scored.
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -24,8 +26,8 @@ struct HeldOutInlet {
 
 /// A validation or test set in memory.
 struct HeldOutSet {
-  /// Reads it to its end, and adds what it takes to the lease. Where outputs are to be compared, it chooses BLEU's
-  /// tokenizer and logs that, and throws if the set has no targets.
+  /// Reads the inlet to its end, and adds the memory that the set takes to the lease. Where outputs are to be compared,
+  /// it chooses BLEU's tokenizer and logs that, and throws if the set has no targets.
   HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease);
 
   /// A record's target, and then its further references.

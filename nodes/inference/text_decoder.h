@@ -1,5 +1,7 @@
 #pragma once
 
+// The decoder joins the vocabularies to the replicas' search, so that its callers deal only in text.
+
 #include "nodes/batching/tokenize.h"
 #include "nodes/replicas/replicas.h"
 
@@ -22,7 +24,8 @@ class TextDecoder {
     int64_t limit = 0;  ///< The limit on its tokens, if it reached that before it ended.
   };
 
-  /// `length` is the longest sequence that the model was trained on. The first two must outlive it.
+  /// `length` is the longest sequence that the model was trained on. `replicas` and `vocabularies` must outlive the
+  /// decoder.
   TextDecoder(Replicas& replicas, const Vocabularies& vocabularies, const gpu::ModelConfig& model, int64_t length)
       : replicas_(replicas),
         vocabularies_(vocabularies),
@@ -31,7 +34,7 @@ class TextDecoder {
 
   bool translates() const { return model_.has_source(); }
   int64_t length() const { return length_; }
-  /// Of each record's target, as a sequence of its own, in nats. Its end token counts.
+  /// The log-probability of each record's target, as a sequence of its own, in nats. Its end token counts.
   std::vector<double> log_probabilities(std::span<const std::string> records) const;
 
   /// One output for each input, which is valid UTF-8. A source that is too long loses its end, and a prompt its start.
@@ -51,7 +54,7 @@ class TextDecoder {
 
 Reading reading_of(const gpu::ModelConfig& model);
 
-/// With a space for each line break.
+/// Returns `text` with a space for each line break.
 std::string on_one_line(std::string text);
 
 }  // namespace flowtrain

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a job says about where and how to compute. It is apart from devices.h so that a job needs no back end.
+// These options are what a job says about where and how to compute. They are apart from devices.h so that a job needs
+// no back end.
 
 #include <optional>
 #include <vector>
@@ -12,10 +13,10 @@
 namespace flowtrain {
 
 struct DeviceOptions {
-  std::vector<gpu::Device> devices;     ///< This process's: CPUs alone, or distinct GPUs. None for "auto".
+  std::vector<gpu::Device> devices;     ///< This process's devices: CPUs alone, or distinct GPUs. None for "auto".
   std::optional<gpu::DType> precision;  ///< None for "auto".
   bool plain_kernels = false;
-  int threads = 1;       ///< The CPU devices divide these among them.
+  int threads = 1;       ///< The CPU devices divide these threads among them.
   double timeout = 300;  ///< In seconds.
   gpu::Machines* machines = &gpu::one_machine();
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// The job's devices, with what the log and the checkpoints say of them.
+// These functions choose and open the job's devices, and give what the log and the checkpoints say of them.
 
 #include <memory>
 #include <optional>
@@ -12,9 +12,9 @@
 
 namespace flowtrain {
 
-/// With "auto" decided. Neither of these starts a device, since `flowtrain graph` calls them too.
+/// This process's devices, with "auto" decided. It starts no device, since `flowtrain graph` calls it too.
 std::vector<gpu::Device> devices_of(const DeviceOptions& options);
-/// What follows the colon in each train node's name.
+/// What follows the colon in each train node's name. It starts no device, since `flowtrain graph` calls it too.
 std::vector<std::string> device_labels(const DeviceOptions& options);
 
 /// Logs what "auto" chose, and throws if a device cannot be had. It is quick, so call it before any long work.

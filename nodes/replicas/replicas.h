@@ -1,5 +1,7 @@
 #pragma once
 
+// Training, scoring and search reach the model on all devices through `Replicas`.
+
 #include "gpu/replica/replica.h"
 #include "nodes/batching/batch.h"
 #include "nodes/replicas/devices.h"
@@ -26,7 +28,7 @@ class Replicas {
   Replicas(Replicas&&) = default;
   ~Replicas();
 
-  /// Over all machines.
+  /// How many devices the run has, over all machines.
   int64_t devices() const { return range_.total; }
   gpu::Machines& machines() const { return *machines_; }
 
@@ -41,23 +43,24 @@ class Replicas {
   /// A step on all the devices.
   std::function<gpu::StepOutcome()> train(const gpu::TokenBatch& batch, const StepOrder& order);
 
-  // These share their work among all devices. If one rank fails, or is interrupted, all throw: the latter
-  // gpu::Interrupted.
+  // `score` and `search` share their work among all devices. If one rank fails, all throw. If one is interrupted, all
+  // throw gpu::Interrupted.
   Score score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt = {});
   std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests,
                                            const gpu::SearchOptions& options);
-  /// For work that is not shared.
+  /// This process's first replica, for work that is not shared.
   gpu::Replica& first() { return *replicas_.front(); }
 
-  /// Only rank 0 gets it.
+  /// Copies the weights and the optimizer's state. Only rank 0 gets them; the other ranks get an empty snapshot.
   gpu::Snapshot snapshot() const;
-  /// Both take rank 0's.
+  /// `restore` and `load_weights` give rank 0's argument to every replica, and ignore those of the other ranks.
   void restore(gpu::Snapshot snapshot);
   void load_weights(std::vector<gpu::HostTensor> weights);
 
-  /// Of each device here. Any thread may call it.
+  /// The load of each of this process's devices. Any thread may call it.
   std::vector<gpu::DeviceLoad> loads() const;
-  /// Makes that whole, once training has ended well.
+  /// Adds the last timed step to what `loads` reports, and waits for the devices if need be. Call it only once
+  /// training has ended well.
   void settle_loads() const;
 
   /// About what a snapshot takes.
@@ -67,7 +70,7 @@ class Replicas {
 
  private:
   void on_each(const std::function<void(size_t, gpu::Replica&)>& work) const;
-  /// The same, but every rank throws if any does, so that they stay in step.
+  /// Runs `work` on each of this process's replicas at once. Every rank throws if any does, so that they stay in step.
   void on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const;
   gpu::Share share_of(const gpu::TokenBatch& batch, size_t device) const;
   /// Each lane's state, from the device that trains it.

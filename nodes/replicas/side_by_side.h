@@ -1,5 +1,7 @@
 #pragma once
 
+// Work for several devices runs at once, on a thread for each.
+
 #include <exception>
 #include <functional>
 #include <thread>

@@ -1,5 +1,8 @@
 #pragma once
 
+// These types hold a model's scores on held-out sets, the options for scoring, and the metric that picks the best
+// checkpoint.
+
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -13,9 +16,9 @@ namespace flowtrain {
 
 /// How a model's own outputs compare with a set's targets.
 struct TextScore {
-  double exact_match = 0;  ///< The share that have the target's words, from 0 to 1.
-  double bleu = 0;         ///< From 0 to 100.
-  double chrf = 0;         ///< Likewise.
+  double exact_match = 0;  ///< The share of outputs that have the target's words, from 0 to 1.
+  double bleu = 0;         ///< BLEU, from 0 to 100.
+  double chrf = 0;         ///< chrF, from 0 to 100.
 };
 
 /// How a model does on one held-out set.
@@ -24,15 +27,15 @@ struct Score {
   double accuracy = 0;            ///< The share of target tokens that it ranks first.
   std::optional<TextScore> text;  ///< None unless the set was decoded.
 
-  /// Capped, since JSON has no infinity.
+  /// The exponential of the loss. It is capped, since JSON has no infinity.
   double perplexity() const { return std::exp(std::fmin(loss, 700)); }
-  /// Those that it has, in the order of `Metric::names`.
+  /// The name and value of each metric that the score has, in the order of `Metric::names`.
   std::vector<std::pair<std::string_view, double>> figures() const;
-  /// For a person, as "loss 1.2000, perplexity 3.32, accuracy 71.00%".
+  /// The score as text for a person, such as "loss 1.2000, perplexity 3.32, accuracy 71.00%".
   std::string describe(std::string_view separator) const;
 };
 
-/// By the set's name.
+/// Each held-out set's score, by the set's name.
 using Scores = std::map<std::string, Score>;
 
 /// How BLEU divides a text into words, as sacreBLEU's tokenizers of these names do.
@@ -49,7 +52,7 @@ struct ScoringOptions {
   bool allow_unknown = false;              ///< Whether an output may hold the unknown token.
   std::optional<BleuTokenizer> tokenizer;  ///< None to choose by each set's targets.
   int64_t max_length = INT64_MAX;          ///< The most tokens of a side that is scored whole.
-  uint64_t max_records = UINT64_MAX;       ///< Of each validation set, from its start.
+  uint64_t max_records = UINT64_MAX;       ///< The most records of each validation set, from its start.
   size_t samples = 0;                      ///< How many outputs to log at each validation.
 };
 
@@ -63,7 +66,7 @@ struct Metric {
   std::string set;  ///< Empty for the mean over all sets.
 
   bool needs_text() const { return kind >= Kind::exact_match; }
-  /// Lower is better.
+  /// Turns a value of this metric into a cost, for which lower is better.
   double cost(double value) const { return kind >= Kind::accuracy ? -value : value; }
   double cost(const Scores& scores) const;
 };

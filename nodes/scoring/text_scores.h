@@ -1,5 +1,7 @@
 #pragma once
 
+// A model's outputs are scored here by BLEU, chrF and exact match.
+
 #include <array>
 #include <cstdint>
 #include <span>
@@ -16,12 +18,12 @@ class TextScorer {
  public:
   explicit TextScorer(BleuTokenizer tokenizer = BleuTokenizer::mteval_13a) : tokenizer_(tokenizer) {}
 
-  /// All are valid UTF-8, and there is at least one reference.
+  /// Adds one output with its references. All must be valid UTF-8, and there must be at least one reference.
   void add(std::string_view output, std::span<const std::string_view> references);
   void add(std::string_view output, std::string_view reference) { add(output, {&reference, 1}); }
   TextScore score() const;
 
-  /// Of the n-grams of one length.
+  /// The counts of the n-grams of one length.
   struct Counts {
     uint64_t output = 0;
     uint64_t reference = 0;
@@ -41,7 +43,7 @@ class TextScorer {
   uint64_t matches_ = 0;
 };
 
-/// BLEU is 0 on a corpus in which no text has.
+/// Whether `tokenizer` finds at least four words in `text`. BLEU is 0 on a corpus in which no text has four.
 bool has_four_words(BleuTokenizer tokenizer, std::string_view text);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// These classes write checkpoints safely, read them back against their checksums, and remove old ones.
+
 #include <optional>
 
 #include "gpu/host_tensor.h"
@@ -45,25 +47,28 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
 /// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
 class Checkpoints {
  public:
-  /// Keeps the newest `keep`, and the best. `file_system` must outlive it.
+  /// Keeps the newest `keep` checkpoints, and the best. `file_system` must outlive it.
   Checkpoints(FileSystem& file_system, Path folder, int64_t keep)
       : file_system_(file_system), folder_(std::move(folder)), keep_(keep) {}
 
-  /// The newest that is whole. It warns of each later one, and adds its step to `damaged`. Throws if all are damaged.
+  /// The newest checkpoint that is whole. It warns of each later one, and adds its step to `damaged`. Throws if all are
+  /// damaged.
   std::optional<Checkpoint> newest_whole(std::vector<int64_t>& damaged) const;
-  /// The newest whose state can be read. It says nothing of the others, and checks no other file.
+  /// The newest checkpoint whose state can be read. It says nothing of the others, and checks no other file.
   std::optional<Checkpoint> newest_readable() const;
-  /// Keeps it under a name that no run reads, which begins with `fault`: "damaged" or "diverged".
+  /// Keeps the checkpoint of `step` under a name that no run reads, which begins with `fault`: "damaged" or "diverged".
   void set_aside(int64_t step, const std::string& fault);
-  /// Throws unless the disk has room for the next one of this size. Warns if it has none for all that will be kept.
+  /// Throws unless the disk has room for the next checkpoint, of `bytes` bytes. Warns if it has none for all that will
+  /// be kept.
   void require_room(uint64_t bytes) const;
-  /// From the lowest up.
+  /// The steps that have a checkpoint, from the lowest up.
   std::vector<int64_t> steps() const;
   Path path_of(int64_t step) const { return folder_ / ("step-" + std::to_string(step)); }
 
-  /// Throws, and writes nothing, if a value is not finite.
+  /// Writes the checkpoint of the state's step. Throws, and writes nothing, if a value is not finite.
   void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies);
-  /// For a step that is already saved.
+  /// Replaces the run's state in the checkpoint of the state's step, which must already be saved, and then calls
+  /// `tidy`.
   void replace_state(const RunState& state);
   /// Points `last` and `best` as the newest checkpoint's state says, and removes what is old or half written. Neither
   /// is worth a run, so a failure is a warning.

@@ -1,5 +1,7 @@
 #pragma once
 
+// A run writes its scalar metrics in TensorBoard's format.
+
 #include <utility>
 #include <vector>
 

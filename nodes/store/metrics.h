@@ -1,5 +1,7 @@
 #pragma once
 
+// The trainer reports each step and each score through `Metrics`.
+
 #include <optional>
 
 #include "nodes/store/event_file.h"
@@ -19,13 +21,13 @@ class Metrics {
     Progress progress;
     int64_t tokens = 0;
     double rate = 0;
-    std::string_view stage;  ///< Its name, if it has one.
+    std::string_view stage;  ///< The stage's name, if it has one.
     bool begins_stage = false;
     double train_seconds = 0;
     bool log = false;
-    double loss = 0;  ///< Summed over its tokens, with any smoothing.
+    double loss = 0;  ///< The loss summed over the step's tokens, with any smoothing.
     double gradient_norm = 0;
-    bool skipped = false;  ///< Its loss then does not count.
+    bool skipped = false;  ///< A skipped step's loss does not count.
     std::optional<double> seconds_left;
   };
 
@@ -34,10 +36,10 @@ class Metrics {
   ~Metrics();
 
   void add(const Step& step);
-  /// `event` is "valid" or "test".
+  /// Records the held-out sets' scores at a step. `event` is "valid" or "test".
   void add(std::string_view event, int64_t step, const Scores& scores, bool best);
 
-  /// Returns once both files are on disk. Any thread may call it.
+  /// Returns once metrics.jsonl and TensorBoard's file are on disk. Any thread may call it.
   void sync(FileSystem& file_system) const;
 
  private:

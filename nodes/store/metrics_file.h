@@ -1,5 +1,7 @@
 #pragma once
 
+// A run appends its metrics to a file, as one line of JSON each.
+
 #include <optional>
 
 #include "nodes/common/io/file_system.h"
@@ -14,7 +16,7 @@ class MetricsFile {
   MetricsFile(Path path, uint64_t& bytes);
 
   void add(const std::string& json);
-  /// Any thread may call it.
+  /// Syncs the file to disk. Any thread may call it.
   void sync(FileSystem& file_system) const;
 
  private:

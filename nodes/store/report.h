@@ -1,6 +1,7 @@
 #pragma once
 
-// report.json.
+// A run's report.json says how the run ended, what became of its data, and how it scored. These functions write its
+// text, and read back how a run ended.
 
 #include <optional>
 
@@ -14,11 +15,11 @@ struct Report {
   std::string reason;  ///< "until", "signal", "error" or "trainer".
   std::string error;
   std::map<std::string, Account> data;
-  std::map<std::string, uint64_t> dropped_later;  ///< By reason.
+  std::map<std::string, uint64_t> dropped_later;  ///< How many records were dropped after the mix, by reason.
   const RunState* run = nullptr;                  ///< None where nothing was trained.
-  std::optional<Progress> fed;                    ///< To an outside trainer.
+  std::optional<Progress> fed;                    ///< How much was fed to an outside trainer.
   Scores test;
-  std::map<std::string, std::string> bleu_tokenizers;  ///< By the held-out set's key.
+  std::map<std::string, std::string> bleu_tokenizers;  ///< The name of BLEU's tokenizer, by the held-out set's key.
 };
 
 std::string to_json(const Report& report);

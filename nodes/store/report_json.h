@@ -1,6 +1,6 @@
 #pragma once
 
-// What the JSON outputs have in common. It brings in a heavy header, so include it from source files only.
+// The JSON outputs share these helpers. This header brings in a heavy one, so include it from source files only.
 
 #include "nodes/common/json.h"
 #include "nodes/corpus/blocks.h"
@@ -12,7 +12,7 @@ using Json = nlohmann::ordered_json;
 
 Json json_of(const Account& account);
 Json json_of(const Scores& scores);
-/// Indented, with a final newline. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
+/// The JSON as indented text, with a final newline. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
 std::string text_of(const Json& json);
 
 }  // namespace flowtrain

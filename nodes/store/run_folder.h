@@ -1,5 +1,7 @@
 #pragma once
 
+// The names of a run's output files are defined here.
+
 #include <optional>
 
 #include "nodes/common/io/file_system.h"
@@ -19,7 +21,7 @@ class RunFolder {
   void write_job(const std::string& toml);
   /// Copies the log to the folder from now on, or warns that it cannot.
   void open_log() const;
-  /// Where there is no room for it, the profile makes way.
+  /// Writes report.json. If the disk has no room for it, removes the profile and any older report, and tries again.
   void write_report(const std::string& json) const;
 
   /// For a job file that a run wrote, and that lies in a run's folder other than `output`: that folder, as it has been

@@ -1,5 +1,7 @@
 #pragma once
 
+// A run's state is what a resume needs beside the tensors and the vocabulary. A checkpoint stores it as state.json.
+
 #include <map>
 
 #include <string>
@@ -18,59 +20,61 @@ using Fingerprint = std::map<std::string, std::string>;
 struct RunState {
   Fingerprint fingerprint;
   Progress progress;
-  double train_seconds = 0;  ///< Of progress.seconds, those not spent on validation.
+  double train_seconds = 0;  ///< The part of `progress.seconds` that was not spent on validation.
 
   Cursor cursor;
   uint64_t data_digest = 0;
-  std::vector<Account>
-      accounts;  ///< The datasets', as far as any are known. One that is whole gives an epoch's length.
+  /// The datasets' accounts, as far as any are known. One that is whole gives an epoch's length.
+  std::vector<Account> accounts;
   uint64_t too_long = 0;
-  uint64_t too_long_tokens = 0;  ///< Lost to drops and cuts for length.
+  uint64_t too_long_tokens = 0;  ///< How many tokens were lost to drops and cuts for length.
   uint64_t bad_alignments = 0;
   uint64_t stages_begun = 0;
 
   std::vector<Interval> horizon;  ///< `train.until` as it was at the first start.
   Progress warmup_end;
   int64_t micro_tokens = 0;
-  int64_t devices = 1;  ///< Over all machines.
+  int64_t devices = 1;  ///< How many devices the run has, over all machines.
   /// What the devices settled at start-up, and must keep to for a resume to be exact. See devices.h.
   std::vector<std::string> device_choices;
 
   int64_t validated_step = 0;
-  bool owes_validation = false;  ///< `validate.every` has brought one at this step, which has yet to end.
-  Scores origin_scores;          ///< Of `model.from`, before the first step.
+  bool owes_validation = false;  ///< `validate.every` has brought a validation at this step, which has yet to end.
+  Scores origin_scores;          ///< The scores of `model.from`, before the first step.
   int64_t best_step = 0;         ///< 0 before any validation.
   Scores best_scores;
   std::string valid_sets;  ///< Identifies the sets and the metric by which `best_step` is the best.
-  std::string test_sets;   ///< Identifies those that a report of this step scores.
+  std::string test_sets;   ///< Identifies the test sets that a report of this step scores.
 
-  /// Of the validations that `validate.every` brings. One that only the run's end brings changes none of this.
+  /// The trend of the validations that `validate.every` brings. A validation that only the run's end brings changes
+  /// none of this.
   struct Trend {
     std::optional<double> best_cost;
     std::optional<double> last_cost;  ///< None before the last stage.
-    int64_t stalls = 0;               ///< Those of the last stage since the best.
-    int64_t plateau = 0;              ///< Those since the best, or since the rate last fell.
+    int64_t stalls = 0;               ///< The last stage's validations since the best.
+    int64_t plateau = 0;              ///< The validations since the best, or since the rate last fell.
     int64_t decays = 0;               ///< How often the plateau schedule has lowered the rate.
   } trend;
 
-  int64_t skipped_steps = 0;  ///< For a gradient that was not finite.
+  int64_t skipped_steps = 0;  ///< How many steps were skipped for a gradient that was not finite.
   int64_t skipped_in_a_row = 0;
 
   uint64_t metrics_bytes = 0;  ///< The length of metrics.jsonl.
-  uint64_t events_bytes = 0;   ///< That of TensorBoard's file.
-  double unlogged_loss = 0;    ///< Summed over the tokens since the last line there.
+  uint64_t events_bytes = 0;   ///< The length of TensorBoard's file.
+  double unlogged_loss = 0;    ///< The loss summed over the tokens since it was last written to metrics.jsonl.
   int64_t unlogged_tokens = 0;
 };
 
 /// The content of a checkpoint's state.json.
 struct StoredState {
   RunState run;
-  int64_t updates = 0;                          ///< The optimizer's count.
-  std::map<std::string, uint64_t> checksums{};  ///< Of the checkpoint's other files, by name.
+  int64_t updates = 0;                          ///< The optimizer's count of updates.
+  std::map<std::string, uint64_t> checksums{};  ///< The checksums of the checkpoint's other files, by name.
 };
 
 std::string to_json(const StoredState& state);
-/// Throws LaterFormat. Its other errors too complete a sentence that begins with the file's name.
+/// Parses the text of a state.json. Throws LaterFormat if its format is too new. That and its other errors complete a
+/// sentence that begins with the file's name.
 StoredState parse_state(std::string json);
 
 }  // namespace flowtrain

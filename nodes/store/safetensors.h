@@ -1,6 +1,6 @@
 #pragma once
 
-// The safetensors format. It is written in f32, and read in f32, bf16 and f16.
+// These functions write and read the safetensors format. It is written in f32, and read in f32, bf16 and f16.
 
 #include <functional>
 #include <string>
@@ -11,13 +11,14 @@
 
 namespace flowtrain {
 
-/// What comes before the tensors' values, which follow end to end in the same order.
+/// The header of a file of these tensors. Their values must follow it end to end in the same order.
 std::string safetensors_header(const std::vector<gpu::HostTensor>& tensors);
-/// The same, with the mark that `transformers` asks of PyTorch's files in place of ours.
+/// The header of a file of these tensors for `transformers`, with the mark that it asks of PyTorch's files in place of
+/// flowtrain's. The values must follow it end to end in the same order.
 std::string pytorch_safetensors_header(const std::vector<gpu::HostTensor>& tensors);
 
-/// In the order of their names. Those that `skips` picks may be of any type. Its errors complete a sentence that begins
-/// with the file's name.
+/// Reads a file's tensors, in the order of their names. Those that `skips` picks are left out, and may be of any type.
+/// Its errors complete a sentence that begins with the file's name.
 std::vector<gpu::HostTensor> parse_safetensors(std::string_view content,
                                                const std::function<bool(const std::string& name)>& skips = {});
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The revision of the defaults that a stored run began under, as its fingerprint has it.
+// A stored run's fingerprint says which revision of the defaults the run began under.
 
 #include "nodes/store/run_state.h"
 

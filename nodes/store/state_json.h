@@ -1,6 +1,7 @@
 #pragma once
 
-// The stored form of what more than one kind of state holds. Reading throws nlohmann::json::exception.
+// These functions give the JSON form of what more than one kind of state holds. Reading throws
+// nlohmann::json::exception.
 
 #include <nlohmann/json_fwd.hpp>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// This learner makes a vocabulary of words or of characters by counting them.
+
 #include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {

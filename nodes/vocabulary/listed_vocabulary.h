@@ -1,6 +1,6 @@
 #pragma once
 
-// Vocabularies that are a plain list of words or of characters.
+// A listed vocabulary is a plain list of words or of characters. These functions make one from tokens or from a file.
 
 #include <span>
 
@@ -8,7 +8,7 @@
 
 namespace flowtrain {
 
-/// Whether it names the unknown token, the end token, or ELMo's start token.
+/// Whether `token` names the unknown token, the end token, or ELMo's start token.
 bool is_special_token(std::string_view token, bool elmo = false);
 
 /// Calls `visit` with each run of bytes between ASCII white space.
@@ -23,11 +23,11 @@ void for_each_word(std::string_view text, const Visit& visit) {
   }
 }
 
-/// The special tokens go first, unless the list has them.
+/// Makes a vocabulary of `tokens`. The special tokens go first, unless the list has them.
 std::unique_ptr<Vocabulary> make_listed(VocabularyOptions::Kind kind, std::span<const std::string_view> tokens,
                                         bool elmo = false);
 
-/// From a checkpoint's vocab.json, or from text with a token on each line.
+/// Reads a vocabulary from a checkpoint's vocab.json, or from text with a token on each line.
 /// Its errors complete a sentence that begins with the file's name.
 std::unique_ptr<Vocabulary> parse_listed(VocabularyOptions::Kind kind, std::string_view content, bool elmo = false);
 

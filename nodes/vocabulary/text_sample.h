@@ -1,5 +1,7 @@
 #pragma once
 
+// A sample bounds the text that a vocabulary is learned from.
+
 #include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {
@@ -11,7 +13,7 @@ class TextSample {
  public:
   static constexpr size_t longest_passage = 4000;
 
-  /// `most_bytes` is below 4 GiB.
+  /// `most_bytes` must be below 4 GiB.
   explicit TextSample(size_t most_bytes, VocabularySide side = VocabularySide::both);
 
   void add(const RecordBlock& block);
@@ -19,7 +21,7 @@ class TextSample {
   void thin();
 
   size_t size() const { return passages_.size(); }
-  /// In the order in which they came.
+  /// The text of a passage. Passages are numbered in the order in which they came.
   std::string_view operator[](size_t passage) const {
     return std::string_view(text_).substr(passages_[passage].start, passages_[passage].length);
   }
@@ -27,7 +29,7 @@ class TextSample {
   std::vector<uint32_t> file_order() const;
 
   size_t bytes() const { return text_.size() + passages_.size() * sizeof(Passage); }
-  /// Thinning does not give memory back.
+  /// The most bytes that the sample has held, since thinning does not give memory back.
   size_t most_bytes_held() const { return threshold_ == UINT64_MAX ? bytes() : most_bytes_; }
   /// About how much of the corpus it holds, from 0 to 1.
   double share() const { return static_cast<double>(threshold_) * 0x1p-64; }

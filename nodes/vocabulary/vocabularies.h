@@ -13,14 +13,14 @@ namespace flowtrain {
 class Vocabularies {
  public:
   Vocabularies() = default;
-  /// One for each of the job's options, and null where it is yet to be learned.
+  /// `each` has one vocabulary for each of the job's options, and null where that is yet to be learned.
   explicit Vocabularies(std::vector<std::shared_ptr<const Vocabulary>> each) : each_(std::move(each)) {}
 
-  /// Whether none is yet to be learned. What follows needs that.
+  /// Whether no vocabulary is yet to be learned. `source`, `target` and `files` require that.
   bool complete() const { return !each_.empty() && std::ranges::count(each_, nullptr) == 0; }
   bool shared() const { return each_.size() == 1; }
   const Vocabulary& source() const { return *each_.front(); }
-  /// Also a language model's.
+  /// The target's vocabulary, which is also the one that a language model uses.
   const Vocabulary& target() const { return *each_.back(); }
   /// What a checkpoint keeps: each file's content, by its name.
   std::map<std::string, std::string> files() const;
@@ -31,11 +31,11 @@ class Vocabularies {
   std::vector<std::shared_ptr<const Vocabulary>> each_;
 };
 
-/// Loads those that the job gives as files.
+/// Loads the vocabularies that the job gives as files.
 Vocabularies load_vocabularies(std::span<const VocabularyOptions> options);
 
-/// Learns those that the job does not give as files, from one pass over the training data. The result depends on the
-/// records and their numbers, and not on their order, their blocks or the budget.
+/// Learns the vocabularies that the job does not give as files, from one pass over the training data. The result
+/// depends on the records and their numbers, and not on their order, their blocks or the budget.
 class VocabulariesLearner {
  public:
   /// `given` is from `load_vocabularies`. It leases what it uses from `budget`, which must outlive it, and throws with
@@ -43,13 +43,14 @@ class VocabulariesLearner {
   VocabulariesLearner(std::span<const VocabularyOptions> options, Vocabularies given, MemoryBudget& budget);
 
   void add(const RecordBlock& block);
-  /// Warns of one that is smaller than the job asks. Gives its memory back to the budget, and to the system.
+  /// Returns all the vocabularies, and warns of one that is smaller than the job asks. Gives its memory back to the
+  /// budget, and to the system.
   Vocabularies finish();
 
  private:
   std::vector<VocabularyOptions> options_;
   Vocabularies vocabularies_;
-  std::vector<std::unique_ptr<VocabularyLearner>> learners_;  ///< Null where one is given.
+  std::vector<std::unique_ptr<VocabularyLearner>> learners_;  ///< Null where the job gives the vocabulary as a file.
 };
 
 /// The most that a VocabulariesLearner leases, at any corpus size. A corpus below `vocab.sample` needs less.

@@ -1,5 +1,8 @@
 #pragma once
 
+// Every kind of vocabulary, and every learner of one, implements the interfaces here. The functions at the end load a
+// vocabulary or make its learner, as the job's options say.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,7 +20,7 @@ namespace flowtrain {
 /// The fields of a record that a vocabulary is for.
 enum class VocabularySide : std::uint8_t { both, source, target };
 
-/// Calls `visit` with each of those fields.
+/// Calls `visit` with each field of `record` that `side` selects.
 template <class Visit>
 void for_each_field(std::string_view record, VocabularySide side, const Visit& visit) {
   const Texts texts(record);
@@ -30,22 +33,25 @@ struct VocabularyOptions {
   enum class Kind : std::uint8_t { sentencepiece, word, character, bpe };
 
   Kind kind = Kind::sentencepiece;
-  Path file;  ///< Empty to learn it from the training data.
+  Path file;  ///< Empty to learn the vocabulary from the training data.
   /// The most tokens to learn, the unknown and end tokens among them; 0 for all. For `bpe`, the rows of a model that
   /// has more than its tokenizer has tokens.
   int64_t size = 0;
   int64_t min_count = 1;
-  // For SentencePiece. Unless the job says otherwise, no text is rewritten and none is unknown.
+  // `nfkc` and `byte_fallback` are for SentencePiece. Unless the job says otherwise, no text is rewritten and none is
+  // unknown.
   std::optional<bool> nfkc;           ///< Applies NFKC, and squeezes white space.
   std::optional<bool> byte_fallback;  ///< Spells a character that it lacks as bytes.
-  /// Where `size` has no room for the bytes, those two default to NFKC and no bytes. Otherwise that is an error.
+  /// Where `size` has no room for the bytes, `nfkc` and `byte_fallback` default to NFKC and no bytes. If this is false,
+  /// the lack of room is an error.
   bool lossy_if_small = true;
   bool split_digits = false;
-  std::vector<std::string> symbols;      ///< Each is always one token.
+  std::vector<std::string> symbols;      ///< Strings that are always one token each.
   uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
   VocabularySide side = VocabularySide::both;
-  std::string end_token;  ///< For `bpe`. Empty leaves it to the file, and the files beside it.
-  bool elmo = false;      ///< For words: the special tokens are ELMo's, `<S>`, `</S>` and `<UNK>`.
+  /// The end token of a `bpe` vocabulary. Empty leaves it to the file, and the files beside it.
+  std::string end_token;
+  bool elmo = false;  ///< For words: the special tokens are ELMo's, `<S>`, `</S>` and `<UNK>`.
 
   /// Its table in the job file, and the stem of its file in a checkpoint.
   std::string key() const {
@@ -59,23 +65,25 @@ class Vocabulary {
   virtual ~Vocabulary() = default;
 
   virtual int32_t size() const = 0;
-  /// It ends every record, and is what a model reads before the first. No text is encoded as it.
+  /// The token that ends every record, and that a model reads before the first. `encode` never gives it.
   virtual int32_t end_token() const = 0;
   /// What ELMo predicts before a record, reading backwards.
   virtual int32_t start_token() const { return end_token(); }
-  /// It stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
+  /// The token that stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
   /// -1 where no text is lacking.
   virtual int32_t unknown_token() const = 0;
   /// Appends the ids of valid UTF-8.
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
-  /// The same, but where the end token has a spelling, that is encoded as it. A chat's prompt ends its turns so.
+  /// Appends the ids of a prompt in valid UTF-8. Unlike `encode`, it encodes the end token's spelling, if there is one,
+  /// as the end token. A chat's prompt ends its turns that way.
   virtual void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const { encode(text, ids); }
   /// What the unknown token hides of a text. The token's own spelling, as a prepared corpus has it, hides nothing.
   struct Loss {
     uint64_t tokens = 0;
-    uint64_t bytes = 0;  ///< Of the text. 0 unless one token may stand for a whole run of characters.
+    /// How many bytes of the text are hidden. 0 unless one token may stand for a whole run of characters.
+    uint64_t bytes = 0;
   };
-  /// Of a text whose `ids` hold so many unknown tokens.
+  /// What is hidden of a text whose `ids` hold `unknown` unknown tokens.
   virtual Loss loss_of(std::string_view /*text*/, std::span<const int32_t> /*ids*/, uint64_t unknown) const {
     return {unknown};
   }
@@ -83,7 +91,7 @@ class Vocabulary {
   /// The text of ids below `size()`, always valid UTF-8. Words are joined by spaces, and the end token gives nothing.
   virtual std::string decode(std::span<const int32_t> ids) const = 0;
 
-  /// What a checkpoint keeps, and `load_vocabulary` reads.
+  /// The extension and the content of the file that a checkpoint keeps, and `load_vocabulary` reads.
   virtual std::string file_extension() const = 0;
   virtual std::string file_content() const = 0;
 };
@@ -100,8 +108,8 @@ class VocabularyLearner {
 
 /// The most bytes that learning takes, at any corpus size.
 struct LearningMemory {
-  uint64_t reading = 0;  ///< While blocks are added.
-  uint64_t peak = 0;     ///< While it finishes.
+  uint64_t reading = 0;  ///< The most bytes while blocks are added.
+  uint64_t peak = 0;     ///< The most bytes while the learner finishes.
 };
 
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Vocabularies look words up in this hash table.
+
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -62,7 +64,7 @@ class WordIndex {
 
   std::string text_;
   std::vector<uint32_t> starts_{0};
-  std::vector<Slot> slots_{16};  ///< A power of two, and at most half full.
+  std::vector<Slot> slots_{16};  ///< Its size is a power of two, and it is at most half full.
 };
 
 }  // namespace flowtrain

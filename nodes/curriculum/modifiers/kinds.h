@@ -1,6 +1,6 @@
 #pragma once
 
-// The modifiers, from options that are valid. docs/modifiers.md says what each does.
+// These functions make each kind of modifier, from options that must be valid. docs/modifiers.md says what each does.
 
 #include "nodes/curriculum/modifiers/tokenizers.h"
 #include "nodes/curriculum/modify.h"
@@ -9,7 +9,7 @@ namespace flowtrain::modifiers {
 
 using ModifierPointer = std::shared_ptr<const Modifier>;
 
-/// Both ends included.
+/// A range of counts, with both ends included.
 struct CountRange {
   size_t least;
   size_t most;
@@ -21,7 +21,7 @@ struct Template {
 
   struct Part {
     std::string text;
-    Hole hole = Hole::none;  ///< After the text.
+    Hole hole = Hole::none;  ///< The hole that follows `text`.
   };
 
   /// Holes are `{src}` and `{trg}`, and a doubled brace is a brace. Throws std::invalid_argument for any other brace.
@@ -36,7 +36,7 @@ ModifierPointer upper_case(double probability);
 ModifierPointer title_case(double probability);
 ModifierPointer remove_end_punct(double probability);
 
-/// In the order in which they are tried.
+/// The kinds of typo, in the order in which they are tried.
 inline constexpr std::array<std::string_view, 9> typo_kinds{"char_swap",    "missing_char",  "extra_char",
                                                             "nearby_char",  "similar_char",  "skipped_space",
                                                             "random_space", "repeated_char", "unichar"};
@@ -52,7 +52,7 @@ ModifierPointer noise(double probability, const NoiseOptions& options);
 
 ModifierPointer merge(double probability, CountRange lines);
 
-/// The template has no hole for the source.
+/// `text` must have no hole for the source.
 ModifierPointer prefix(double probability, CountRange words, Template text);
 
 /// How one side's words become text again, and that text tokens.
@@ -68,13 +68,13 @@ struct TagOptions {
   Retokenizer source;
   Retokenizer target;
   bool keeps_alignment = false;
-  Template text;  ///< It has both holes.
+  Template text;  ///< The template must have both holes.
   /// The modes' weights. Unless the probability is 0, one is above 0.
   double augment = 0;
   double replace = 0;
   double tag = 1;
 };
-/// The probability is that of each word.
+/// `probability` applies to each word, and not to each record.
 ModifierPointer tags(double probability, TagOptions options);
 
 }  // namespace flowtrain::modifiers

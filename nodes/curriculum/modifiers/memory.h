@@ -1,5 +1,7 @@
 #pragma once
 
+// Modifiers and their tokenizers keep their working memory here.
+
 #include <memory>
 #include <vector>
 
@@ -8,7 +10,7 @@ namespace flowtrain::modifiers {
 /// What immutable, shared objects keep from one record of a block to the next, so as not to allocate for each.
 class ModifierMemory {
  public:
-  /// Made at the first call. An owner always asks for the same type.
+  /// The owner's memory, which is made at its first call. An owner always asks for the same type.
   template <class Memory>
   Memory& of(const void* owner) {
     for (const Entry& entry : entries_) {

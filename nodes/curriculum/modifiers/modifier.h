@@ -1,6 +1,7 @@
 #pragma once
 
-// What the kinds of modifier are written against.
+// Every kind of modifier implements the `Modifier` interface. It works on a group of records at a time, with random
+// draws that are keyed by the record.
 
 #include <deque>
 
@@ -19,7 +20,7 @@ class Dice {
   double uniform() { return random_.uniform(drawn_++); }
   bool chance(double probability) { return uniform() < probability; }
   size_t below(size_t bound) { return random_.below(drawn_++, bound); }
-  /// Both ends included.
+  /// A random number from `least` to `most`, both included.
   size_t between(size_t least, size_t most) { return least + below(most - least + 1); }
 
  private:
@@ -28,11 +29,11 @@ class Dice {
 };
 
 struct Record {
-  std::string_view text;       ///< In the block that came in, or in `own`.
+  std::string_view text;       ///< The text lies in the block that came in, or in `own`.
   uint64_t number = 0;         ///< Its entry of RecordBlock::numbers.
   uint64_t key = 0;            ///< What its draws depend on: its position, or random bits if a modifier made it.
   std::string* own = nullptr;  ///< One of the group's strings, once it has been rewritten.
-  bool dropped = false;        ///< It keeps its place, so that the drop can be counted there.
+  bool dropped = false;        ///< A dropped record keeps its place, so that the drop can be counted there.
 };
 
 /// The records of `modifier_group` positions on their way through the modifiers, and memory to work in. One object
@@ -85,8 +86,8 @@ class Modifier {
   struct Traits {
     std::string_view kind;
     size_t needed_fields = 1;
-    size_t most_fields = SIZE_MAX;  ///< It removes those after.
-    bool joins_records = false;     ///< So its result depends on where groups end.
+    size_t most_fields = SIZE_MAX;  ///< The modifier removes any fields after so many.
+    bool joins_records = false;     ///< If set, the modifier's result depends on where groups end.
   };
 
   explicit Modifier(const Traits& traits) : traits_(traits) {}
@@ -94,7 +95,7 @@ class Modifier {
 
   const Traits& traits() const { return traits_; }
 
-  /// Each record has the needed fields. `random` is this modifier's own.
+  /// Modifies the group's records, each of which must have the needed fields. `random` is this modifier's own.
   virtual void apply(modifiers::Group& group, const Random& random) const = 0;
 
  private:

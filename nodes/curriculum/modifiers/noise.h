@@ -1,5 +1,7 @@
 #pragma once
 
+// Modifiers make their random words here.
+
 #include "nodes/curriculum/modifiers/kinds.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 

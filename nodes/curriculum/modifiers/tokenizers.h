@@ -13,13 +13,13 @@ namespace flowtrain::modifiers {
 /// U+2581, which stands for a space in ICU's tokens and SentencePiece's pieces.
 inline constexpr std::string_view space_mark = "\u2581";
 
-/// From `begin` up to `end`: bytes of a text, or numbers of tokens.
+/// A range from `begin` up to `end`, in bytes of a text or in numbers of tokens.
 struct Span {
   uint32_t begin = 0;
   uint32_t end = 0;
 };
 
-/// Thread-safe.
+/// Finds the tokens of a text. Thread-safe.
 class Tokenizer {
  public:
   virtual ~Tokenizer() = default;

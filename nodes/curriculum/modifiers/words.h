@@ -1,6 +1,6 @@
 #pragma once
 
-// A record's fields, the words of a field, and the links between words.
+// These helpers let modifiers read and write a record's fields, the words of a field, and the links between words.
 
 #include <array>
 #include <cstdint>
@@ -61,13 +61,14 @@ struct Link {
   auto operator<=>(const Link&) const = default;
 };
 
-/// Also removes repeats.
+/// Sorts the links, and removes repeats.
 void sort_links(std::vector<Link>& links);
 /// Appends a field separator and the links, as "0-0 1-2".
 void append_alignment(std::string& out, const std::vector<Link>& links);
 
 struct AlignedPair {
-  /// False if the alignment is malformed, or names a word that is not there.
+  /// Reads both sides' words and their links. Returns false if the alignment is malformed, or names a word that is not
+  /// there.
   bool read(const Fields& fields);
 
   std::vector<std::string_view> source;

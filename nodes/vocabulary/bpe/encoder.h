@@ -1,5 +1,7 @@
 #pragma once
 
+// The byte-level BPE encoder turns text into ids, by the tokens and merges of a Hugging Face tokenizer.json.
+
 #include <array>
 #include <string>
 
@@ -16,14 +18,14 @@ struct Model {
     int32_t right = 0;
     int32_t result = 0;
   };
-  /// It is found in the text before that is cut into words.
+  /// An added token, which is found in the text before the text is cut into words.
   struct Added {
     int32_t id = 0;
-    bool late = false;  ///< It is sought only in what the others leave.
+    bool late = false;  ///< A late token is sought only in the text that the other added tokens leave.
   };
 
-  std::vector<std::string> tokens;  ///< The bytes of each, by id. Empty for an id that none has.
-  std::vector<int32_t> spelled;     ///< The ids of those that words are made of.
+  std::vector<std::string> tokens;  ///< Each token's bytes, by id. Empty for an id that no token has.
+  std::vector<int32_t> spelled;     ///< The ids of the tokens that words are made of.
   std::vector<Merge> merges;        ///< The first binds the most tightly.
   std::vector<Added> added;
   std::vector<Cut> cuts;
@@ -46,7 +48,7 @@ class BpeEncoder {
     int32_t rank = -1;
     int32_t result = -1;
   };
-  /// By their first byte, the longest first.
+  /// The ids of added tokens by their first byte, the longest first.
   using AddedTokens = std::array<std::vector<int32_t>, 256>;
 
   /// The pair's slot, or the free one that it would take.
@@ -60,7 +62,7 @@ class BpeEncoder {
   const Model& model_;
   int32_t end_;
   std::array<int32_t, 256> byte_ids_{};  ///< -1 for a byte that the model lacks.
-  std::vector<Rule> rules_;              ///< A power of two, and at most half full.
+  std::vector<Rule> rules_;              ///< A hash table whose size is a power of two. It is at most half full.
   std::vector<AddedTokens> passes_;
   WordIndex whole_words_;
   std::vector<int32_t> whole_word_ids_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The pre-tokenizers of byte-level BPE, which cut text into the words that merges stay within.
+// The pre-tokenizers of byte-level BPE cut text into the words that merges stay within.
 
 #include <cstdint>
 #include <span>

@@ -1,5 +1,7 @@
 #pragma once
 
+// This is flowtrain's own fast encoder for SentencePiece models.
+
 #include "nodes/vocabulary/sentencepiece/normalizer.h"
 #include "nodes/vocabulary/sentencepiece/splitter.h"
 #include "nodes/vocabulary/sentencepiece/word_cache.h"
@@ -11,7 +13,8 @@ namespace flowtrain::pieces {
 /// Thread-safe, with no lock.
 class PieceEncoder {
  public:
-  /// Unigram and BPE models, but for settings that `spm_train` never writes.
+  /// Whether it can encode for `model`. It takes unigram and BPE models, except with settings that `spm_train` never
+  /// writes.
   static bool supports(const Model& model);
 
   explicit PieceEncoder(const Model& model);
@@ -27,7 +30,8 @@ class PieceEncoder {
   };
 
   size_t first_word_length(std::string_view text) const;
-  /// Of a word that is too long to split whole: a start of it that no piece reaches out of, or else all.
+  /// For a word that is too long to split whole, gives the length of a prefix that no piece reaches out of, or else the
+  /// word's length.
   size_t first_stretch_length(std::string_view word) const;
   /// Appends as many of `pieces` as cover the word, with unknown characters as bytes, or else a run of them as one id.
   void append(std::string_view word, const int32_t* pieces, Sentence& sentence, std::vector<int32_t>& ids) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+// This learner makes a SentencePiece vocabulary from the training data.
+
 #include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {

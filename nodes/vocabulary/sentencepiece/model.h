@@ -1,5 +1,7 @@
 #pragma once
 
+// The encoder needs a SentencePiece model's pieces and settings, which are read here from the model's file.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -23,19 +25,20 @@ struct Model {
   };
 
   Type type = Type::unigram;
-  std::vector<Piece> pieces;  ///< By id.
+  std::vector<Piece> pieces;  ///< The pieces, by id.
   bool byte_fallback = false;
   bool space_as_suffix = false;
-  std::string rules;  ///< The normaliser's, as compiled.
+  std::string rules;  ///< The normaliser's rules, as compiled.
   bool add_dummy_space = true;
   bool remove_extra_spaces = true;
   bool escape_spaces = true;
 };
 
-/// From a file that the library has accepted, which does not give these settings out.
+/// Parses the bytes of a model file, which the SentencePiece library must have accepted. The library itself does not
+/// give these settings out.
 Model parse_model(std::string_view file);
 
-/// With a plain space for each mark.
+/// Returns `text` with a plain space for each `space_mark`.
 std::string with_plain_spaces(std::string_view text);
 
 }  // namespace flowtrain::pieces

@@ -1,5 +1,7 @@
 #pragma once
 
+// Normalising is the first step in encoding text with a SentencePiece model.
+
 #include <array>
 #include <bit>
 
@@ -21,7 +23,7 @@ class Normalizer {
 
   explicit Normalizer(const Model& model);
 
-  /// The result lies in `buffer`, which grows as needed and never shrinks.
+  /// Returns the normalised text. It lies in `buffer`, which grows as needed and never shrinks.
   std::string_view normalize(std::string_view text, std::string& buffer) const;
 
  private:
@@ -35,7 +37,7 @@ class Normalizer {
 
   Trie symbols_;                 ///< The user-defined pieces, which no rule rewrites.
   std::vector<uint32_t> rules_;  ///< A double array in the layout of darts-clone.
-  std::string replacements_;     ///< Each ends with a NUL.
+  std::string replacements_;     ///< The texts that the rules write, each ended by a NUL.
   /// Which bytes are ASCII that stays as it is when ASCII follows it.
   std::array<bool, 256> plain_{};
   bool space_before_;

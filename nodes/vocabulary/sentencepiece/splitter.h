@@ -1,5 +1,7 @@
 #pragma once
 
+// Splitters divide a normalised word into a SentencePiece model's pieces, by the unigram or the BPE algorithm.
+
 #include <memory>
 
 #include "nodes/vocabulary/sentencepiece/model.h"
@@ -10,14 +12,14 @@ namespace flowtrain::pieces {
 /// A model's pieces as they match normalised text.
 struct PieceTable {
   struct Entry {
-    double score = 0;  ///< What it adds to the score of a unigram path.
+    double score = 0;  ///< What the piece adds to the score of a unigram path.
     uint32_t length = 0;
     bool user_defined = false;
   };
 
   explicit PieceTable(const Model& model);
 
-  std::vector<Entry> entries;  ///< By id.
+  std::vector<Entry> entries;  ///< One for each piece, by id.
   Trie trie;
   int32_t unknown = 0;
 };

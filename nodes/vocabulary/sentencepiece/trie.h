@@ -1,5 +1,7 @@
 #pragma once
 
+// The encoder uses a trie to find the pieces that a text begins with.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -27,7 +29,7 @@ class Trie {
     for (size_t place = 0; place < text.size() && node != none; ++place) node = child(node, text[place]);
     return node;
   }
-  /// Of the key that ends at the node, or `none`.
+  /// The id of the key that ends at the node, or `none`.
   int32_t id_at(int32_t node) const { return node == none ? none : nodes_[node].id; }
 
   /// Calls `visit(id, length)` for each key that `text` begins with, from the shortest up.
@@ -50,10 +52,10 @@ class Trie {
     const int32_t next = nodes_[node].base + static_cast<uint8_t>(byte);
     return nodes_[next].parent == node ? next : none;
   }
-  /// A base at which each of these bytes has a free node. They ascend.
+  /// A base at which each of these bytes has a free node. `bytes` must ascend.
   int32_t find_base(std::span<const uint8_t> bytes);
 
-  std::vector<Node> nodes_;  ///< It goes on for 256 past every base.
+  std::vector<Node> nodes_;  ///< The array goes on for 256 nodes past every base.
   int32_t first_free_ = 256;
 };
 

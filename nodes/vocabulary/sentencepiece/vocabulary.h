@@ -1,13 +1,16 @@
 #pragma once
 
+// A SentencePiece model can serve as a job's vocabulary.
+
 #include "nodes/vocabulary/vocabulary.h"
 
 namespace flowtrain {
 
-/// From the bytes of a SentencePiece model. Its error completes a sentence that begins with the file's name.
+/// Reads a vocabulary from the bytes of a SentencePiece model. Its error completes a sentence that begins with the
+/// file's name.
 std::unique_ptr<Vocabulary> parse_sentencepiece(const std::string& content);
 
-/// What each one holds beside its model, however many threads use it.
+/// The bytes that each SentencePiece vocabulary holds beside its model, however many threads use it.
 uint64_t sentencepiece_cache_bytes();
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// The SentencePiece and BPE encoders use this cache to avoid splitting a common word again.
+
 #include <array>
 #include <atomic>
 #include <bit>
@@ -22,11 +24,11 @@ class WordCache {
   using Key = std::array<uint64_t, 3>;
 
   struct Split {
-    std::array<int32_t, most_ids> ids{};  ///< As many as cover the word.
-    float bound = 0;                      ///< As a Splitter gives it.
+    std::array<int32_t, most_ids> ids{};  ///< Only as many ids as cover the word are used.
+    float bound = 0;                      ///< The bound that `Splitter::split` returned.
   };
 
-  /// Reads 24 bytes from the word's start, whatever its length.
+  /// Makes a word's key. It reads 24 bytes from the word's start, whatever its length.
   static Key key_of(std::string_view word) {
     static_assert(std::endian::native == std::endian::little);
     static constexpr auto masks = [] {
