@@ -1,5 +1,7 @@
 #pragma once
 
+// A saved model is exported here as the files of CTranslate2, Hugging Face or ELMo.
+
 #include "nodes/common/io/file_system.h"
 #include "nodes/formats/saved_model.h"
 
@@ -8,13 +10,13 @@ namespace flowtrain {
 struct ExportedFile {
   std::string name;
   std::string content;
-  std::vector<gpu::HostTensor> tensors{};  ///< Their values follow the content.
+  std::vector<gpu::HostTensor> tensors{};  ///< Tensors whose values follow `content` in the file.
 };
 
-/// The weights come last.
+/// The files of an exported model. The weights come last.
 using Export = std::vector<ExportedFile>;
 
-// Each throws UsageError, with the setting that prevents it, for a model that the format cannot express.
+// Each exporter throws UsageError, with the setting that prevents it, for a model that the format cannot express.
 Export export_ctranslate2(const SavedModel& model);
 Export export_hugging_face(SavedModel model);
 Export export_elmo(const SavedModel& model);

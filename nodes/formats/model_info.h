@@ -1,5 +1,7 @@
 #pragma once
 
+// A saved model's settings are read here, without loading the model.
+
 #include <map>
 #include <string>
 #include <vector>
@@ -20,7 +22,7 @@ struct ModelInfo {
   /// values in TOML.
   std::map<std::string, std::string> keys;
   std::vector<VocabularyOptions> vocabularies;  ///< Each with its file in `folder`. ELMo's files may have none.
-  Fingerprint fingerprint;                      ///< Of a checkpoint.
+  Fingerprint fingerprint;                      ///< Empty unless the model is a checkpoint.
   std::string weights_hash;                     ///< Tells two models apart, wherever they lie.
 };
 

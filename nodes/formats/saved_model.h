@@ -1,5 +1,7 @@
 #pragma once
 
+// A trained model is loaded here, from a checkpoint or from another tool's files.
+
 #include <functional>
 
 #include "gpu/host_tensor.h"
@@ -12,15 +14,16 @@ namespace flowtrain {
 
 /// A trained model in host memory.
 struct SavedModel {
-  gpu::ModelConfig config;               ///< Whole, with the vocabularies' sizes and the length.
+  gpu::ModelConfig config;               ///< Complete, with the vocabularies' sizes and the length.
   std::vector<gpu::HostTensor> weights;  ///< Under flowtrain's names.
   Vocabularies vocabularies;
   std::vector<VocabularyOptions> vocabulary_options;  ///< Each with its file in `folder`.
-  BatchOptions batch;                                 ///< As it was trained, or what suits it.
-  Path folder;                                        ///< The checkpoint, or the folder of another tool's files.
-  Path job_file;                                      ///< The run's job as it ran. Empty if there is none.
-  bool has_softmax = true;  ///< ELMo's files may lack it, and then may lack the vocabulary too.
-  Fingerprint fingerprint;  ///< Empty unless it is of a checkpoint.
+  /// The options that the model was trained with, or ones that suit it.
+  BatchOptions batch;
+  Path folder;              ///< The checkpoint, or the folder of another tool's files.
+  Path job_file;            ///< The run's job as it ran. Empty if there is none.
+  bool has_softmax = true;  ///< ELMo's files may lack the softmax, and then may lack the vocabulary too.
+  Fingerprint fingerprint;  ///< Empty unless the model comes from a checkpoint.
 };
 
 /// `run` is an output folder, which stands for its best checkpoint; one checkpoint's folder; or a folder of Hugging

@@ -1,5 +1,7 @@
 #pragma once
 
+// A `Job` holds every setting that a command works from, and `load_job` makes one from a job file.
+
 #include <map>
 #include <optional>
 
@@ -39,19 +41,21 @@ struct Job {
   static constexpr int newest_revision = 2;
 
   Path file;
-  int revision = newest_revision;  ///< Of its defaults. See revision.h.
+  int revision = newest_revision;  ///< The revision of the job's defaults. See revision.h.
   uint64_t seed = 1;
   Path output;
-  std::vector<Dataset> data;      ///< By name.
+  std::vector<Dataset> data;      ///< The training datasets, in order of name.
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
   std::optional<PipeOptions> pipe;
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
-  Path from;                        ///< `model.from`, or empty.
-  std::optional<ModelInfo> origin;  ///< Of `from`. Where that is gone, of the checkpoint that the job resumes.
+  Path from;  ///< `model.from`, or empty.
+  /// Describes the model at `from` or, where that is gone, the checkpoint that the job resumes.
+  std::optional<ModelInfo> origin;
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
-  double max_unknown = 0.5;                     ///< The share of the training data's tokens.
+  /// The largest share of the training data's tokens that may be unknown.
+  double max_unknown = 0.5;
   BatchOptions batch;
   int64_t micro_tokens = 0;  ///< 0 for what fits.
   gpu::OptimizerConfig optimizer;
@@ -63,22 +67,23 @@ struct Job {
 
   DeviceOptions devices;
   int threads = 1;
-  bool chose_threads = false;  ///< Otherwise they are all the cores that the process may use.
+  bool chose_threads = false;  ///< If false, `threads` is all the cores that the process may use.
   uint64_t memory = 0;
   Path scratch;  ///< Empty leaves it to the command.
   std::map<std::string, NodeOptions> nodes;
 
   double stall_seconds = 60;
-  Path trace;  ///< Where to write one, if anywhere.
+  Path trace;  ///< Where to write a trace, or empty for none.
   /// Each sees every graph of the job once it is wired, whether or not it is then run.
   std::vector<std::function<void(graph::Graph&)>> observers;
 
   std::vector<OwnNode> own_nodes;
-  /// Describes those, and a program's own modifiers, in the order in which they were added.
+  /// Describes `own_nodes` and a program's own modifiers, in the order in which they were added.
   std::vector<std::string> additions;
 
   std::vector<ResolvedKey> resolved;
-  std::map<std::string, std::string> modifier_files;  ///< As Side::describe, by the keys that name them.
+  /// A line that identifies each of the modifiers' files, as Side::describe gives it, by the key that names the file.
+  std::map<std::string, std::string> modifier_files;
 
   /// The first dataset of the training data that can be read only once. Null if there is none.
   const Dataset* streamed() const;
@@ -89,7 +94,7 @@ struct Job {
 /// Each account under its dataset's name, with an empty one where `accounts` ends.
 std::map<std::string, Account> accounts_by_name(const Job& job, const std::vector<Account>& accounts);
 
-/// Reads no corpus, but finds its files. Throws UsageError.
+/// Reads and checks a job. It reads no corpus, but finds each one's files. Throws UsageError.
 Job load_job(const JobSource& source);
 
 }  // namespace flowtrain

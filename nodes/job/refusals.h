@@ -1,21 +1,24 @@
 #pragma once
 
-// What a command finds impossible before it reads anything. Each throws UsageError.
+// These checks refuse a job that cannot be carried out, most of them before anything is read. Each refusal is a
+// UsageError.
 
 #include "nodes/job/job.h"
 
 namespace flowtrain {
 
-/// Of a job whose `purpose` would read a FIFO or standard input twice.
+/// Returns the error message for a job whose `purpose` would read a FIFO or standard input twice.
 std::string second_pass_message(const std::string& purpose, const std::string& stream, const std::string& way_out);
 
-/// If a dataset is a stream, and the job's epochs, or counting one first, are sure to read it again.
+/// Throws if a dataset is a stream that is sure to be read again: by the job's epochs or, with `counts_first`, after a
+/// pass that counts an epoch.
 void refuse_second_pass(const Job& job, bool counts_first);
 
-/// The same for the job's training, which may also have a vocabulary to learn. Then there must be memory for that.
+/// Throws if training is sure to read a stream twice: for its epochs, to count an epoch, or to learn a vocabulary. Also
+/// throws if the files' sizes show that there is too little memory to learn a vocabulary.
 void refuse_impossible_training(const Job& job);
 
-/// For a stream that has ended before `train.until`.
+/// Throws the error for a stream that has ended before `train.until`.
 [[noreturn]] void throw_stream_ended(const Job& job, const std::string& when);
 
 }  // namespace flowtrain

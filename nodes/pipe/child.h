@@ -1,5 +1,7 @@
 #pragma once
 
+// An outside trainer is found, started, written to and stopped here.
+
 #include <sys/types.h>
 
 #include <condition_variable>
@@ -20,14 +22,14 @@ Path find_program(const std::string& name);
 /// Neither it nor any descendant outlives this object, or this process, however that ends. For one thread at a time.
 class Child {
  public:
-  /// How it ended.
+  /// How the program ended.
   struct Exit {
     int code = 0;
-    int signal = 0;  ///< The one that killed it, or 0.
+    int signal = 0;  ///< The signal that killed the program, or 0.
 
-    /// As a shell gives it.
+    /// The exit status as a shell gives it.
     int status() const { return signal != 0 ? 128 + signal : code; }
-    /// Such as "exited with status 3".
+    /// Says how the program ended, such as "exited with status 3".
     std::string describe() const;
   };
 
@@ -44,18 +46,18 @@ class Child {
   size_t take_back();
   void close_input() { input_.reset(); }
 
-  /// To its whole group.
+  /// Sends a signal to the program's whole process group.
   void signal(int number);
-  /// Whether a process of its group handles SIGTERM, and would die of SIGINT, as Marian does.
+  /// Whether a process of the program's group handles SIGTERM, and would die of SIGINT, as Marian does.
   bool heeds_only_sigterm() const;
-  /// Kills it and all its descendants, and returns when they are gone.
+  /// Kills the program and all its descendants, and returns when they are gone.
   void kill();
 
-  /// Requested when the program itself has ended. Thread-safe.
+  /// A token whose stop is requested when the program itself has ended. Thread-safe.
   std::stop_token ended() const { return ended_.get_token(); }
-  /// None if it still runs after `seconds`.
+  /// Waits for the program to end, and returns how it did. Returns none if it still runs after `seconds`.
   std::optional<Exit> await_exit(double seconds);
-  /// Returns whether it and all its descendants were gone within `seconds`.
+  /// Returns whether the program and all its descendants were gone within `seconds`.
   bool await_descendants(double seconds);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// A delivery tracks how far an outside trainer has read its input.
+
 #include "nodes/pipe/child.h"
 
 namespace flowtrain {
@@ -11,7 +13,7 @@ class Delivery {
   /// `child` must outlive it.
   explicit Delivery(Child& child) : child_(child) {}
 
-  /// Each line must end with LF.
+  /// Queues lines for `write`. Each line must end with LF.
   void add(std::string_view lines);
   /// Writes what the pipe has room for within `seconds`. Returns whether all that was added is written.
   bool write(double seconds);

@@ -1,9 +1,7 @@
 #pragma once
 
-// The process between flowtrain and an outside trainer. It is there to outlive flowtrain by a moment: a process that
-// gets SIGKILL can end nothing itself, and the kernel's parent-death signal reaches only a direct child.
-//
-// It adopts every orphan below it, so neither a new session nor a double fork escapes it. It exits when none is left.
+// The keeper is the process between flowtrain and an outside trainer. It is there to outlive flowtrain by a moment: a
+// process that gets SIGKILL can end nothing itself, and the kernel's parent-death signal reaches only a direct child.
 
 #include <cstdint>
 
@@ -26,7 +24,8 @@ struct KeeperOrders {
   bool divert_output = false;  ///< The child's standard output is our standard error.
 };
 
-/// Turns the calling process, fresh from fork and with every signal blocked, into the keeper.
+/// Turns the calling process, fresh from fork and with every signal blocked, into the keeper. The keeper adopts every
+/// orphan below it, so neither a new session nor a double fork escapes it. It exits when none is left.
 [[noreturn]] void become_keeper(const KeeperOrders& orders);
 
 }  // namespace flowtrain

@@ -1,13 +1,13 @@
 #pragma once
 
-// What looks on while a graph runs. Add them before it does.
+// Watchers report on a graph while it runs. Add them before the graph starts.
 
 #include "graph/graph.h"
 #include "nodes/common/io/file.h"
 
 namespace flowtrain {
 
-/// Logs which node waits for what, once the one that sets the pace has had no item for so long, and after twice as
+/// Logs which node waits for what, once the node that sets the pace has had no item for `seconds`, and after twice as
 /// long again each time.
 void log_stalls(graph::Graph& graph, double seconds);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A run's plan says when to log, validate, save and stop. The controller applies it step by step.
+
 #include <optional>
 
 #include "nodes/curriculum/stage.h"
@@ -11,11 +13,11 @@ namespace flowtrain {
 /// When things happen in a run.
 struct TrainingPlan {
   std::vector<Stage> stages{{.shares = {1}}};
-  std::vector<Interval> until;  ///< Empty if only the stages end it.
+  std::vector<Interval> until;  ///< The limits that end the run. Empty if only the stages end it.
   Schedule schedule;            ///< With no horizon, it takes the one that the run's state keeps.
   Interval log_every;
   std::optional<Interval> validate_every;  ///< None where there is no validation set.
-  bool validate_first = false;             ///< Before the first step too.
+  bool validate_first = false;             ///< Whether to validate before the first step too.
   Metric metric;
   bool loss_breaks_zeros = true;  ///< Of two validations whose metric is 0, the one with the lower loss is better.
   std::optional<int64_t> patience;
@@ -41,8 +43,8 @@ class Controller {
  public:
   struct Step {
     double rate = 0;
-    std::optional<float> dropout;  ///< None for the model's.
-    std::string_view stage;        ///< Its name, if it has one.
+    std::optional<float> dropout;  ///< None keeps the model's own dropout.
+    std::string_view stage;        ///< The name of the step's stage, if it has one.
     bool begins_stage = false;
   };
 
@@ -61,7 +63,7 @@ class Controller {
   Step begin_step(const Batch& batch);
   /// Moves on past a batch, with no step.
   void pass(const Batch& batch);
-  /// `seconds` is the run's clock.
+  /// Ends the step at `seconds` on the run's clock, and returns what is now due.
   Due end_step(double seconds);
   /// Whether the run has validation sets, and has not scored them at this step.
   bool unvalidated() const { return plan_.validate_every && state_.validated_step != state_.progress.steps; }
@@ -70,7 +72,7 @@ class Controller {
   bool validates_first() const { return plan_.validate_first && plan_.validate_every && state_.progress.steps == 0; }
   /// Returns whether these scores, of the current step, are the best so far.
   bool judge(const Scores& scores);
-  /// At the pace since this controller was made. None until there is a pace to go by.
+  /// Estimates the time left, at the pace since this controller was made. None until there is a pace to go by.
   std::optional<double> seconds_left() const;
 
  private:
@@ -80,7 +82,7 @@ class Controller {
   RunState& state_;
   Progress first_;
   Progress previous_;
-  bool ends_stage_ = false;  ///< The last batch did.
+  bool ends_stage_ = false;  ///< Whether the last batch ended its stage.
 };
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// A schedule gives each step its learning rate.
+
 #include <vector>
 
 #include "nodes/common/interval.h"
@@ -17,15 +19,15 @@ struct Schedule {
   /// Where the cosine ends: at the first that is reached.
   std::vector<Interval> horizon;
   double decay = 1;  ///< What `step` and `plateau` multiply the rate by.
-  /// When `step` first does so, and before which `plateau` does not.
+  /// When `step` first applies `decay`. `plateau` does not apply it before then.
   Interval decay_after;
-  Interval decay_every;        ///< For `step`, in the same unit.
+  Interval decay_every;        ///< How often `step` decays, in the unit of `decay_after`.
   int64_t decay_patience = 1;  ///< For `plateau`: how many validations without a new best bring a decay.
 
   /// What a step's rate depends on.
   struct Moment {
     Progress before;
-    Progress now;         ///< With the step.
+    Progress now;         ///< The run's progress with the step counted.
     Progress warmup_end;  ///< Where the last step of the warm-up left the run.
     int64_t plateaus = 0;
   };

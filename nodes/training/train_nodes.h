@@ -9,7 +9,7 @@
 
 namespace flowtrain {
 
-/// The first train node's side of that.
+/// The train nodes as the first of them sees them: it takes the batches, and orders each step on every device.
 class TrainNodes {
  public:
   /// Adds a node for each label. The caller gives the first its body. `batches` must come from a stage. `replicas` may
@@ -18,7 +18,8 @@ class TrainNodes {
              Replicas* replicas);
 
   graph::Node& first() const { return *first_; }
-  /// As Inlet::next.
+  /// Returns the first node's next batch. Returns null at the stream's end, or when `interrupt` is requested with no
+  /// batch waiting.
   std::shared_ptr<const Batch> next(const std::stop_token& interrupt) const { return batches_.next_shared(interrupt); }
   /// Queues a step on every device. The batch must be the next that is not empty.
   std::function<gpu::StepOutcome()> train(const Batch& batch, const StepOrder& order) const;

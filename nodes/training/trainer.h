@@ -1,5 +1,7 @@
 #pragma once
 
+// The training loop is here, with the requests that it sends to the validate and checkpoint nodes.
+
 #include <chrono>
 
 #include "graph/graph.h"
@@ -13,15 +15,15 @@
 
 namespace flowtrain {
 
-/// From the train node to the validate node, which has the replicas until it asks for the next.
+/// A request from the train node to the validate node, which has the replicas until it asks for the next request.
 struct ValidateRequest {
   int64_t step = 0;
-  bool finished = false;  ///< It is the run's last.
+  bool finished = false;  ///< Whether this is the run's last validation.
 
   size_t bytes() const { return sizeof(*this); }
 };
 
-/// From the train node to the checkpoint node, which writes it while training goes on.
+/// A request from the train node to the checkpoint node, which writes the checkpoint while training goes on.
 struct SaveRequest {
   RunState state;
   std::optional<gpu::Snapshot> snapshot;  ///< None when the step is on disk, and only its state has changed.
@@ -35,7 +37,8 @@ class Diverged : public std::runtime_error, public graph::KeepsItsType {
  public:
   Diverged(const std::string& message, bool at_start) : std::runtime_error(message), at_start_(at_start) {}
 
-  /// Whether they were so from this start's first step on, which puts the blame on the checkpoint that it resumed.
+  /// Whether the weights were bad from this start's first step on, which puts the blame on the checkpoint that it
+  /// resumed.
   bool at_start() const { return at_start_; }
 
  private:
@@ -46,7 +49,7 @@ class Diverged : public std::runtime_error, public graph::KeepsItsType {
 /// controller decides.
 class Trainer {
  public:
-  /// All of which must outlive it.
+  /// What the trainer works with. All of it must outlive the trainer.
   struct Parts {
     RunState& state;
     Replicas& replicas;
@@ -93,7 +96,7 @@ class Trainer {
   struct Pending {
     std::function<gpu::StepOutcome()> outcome;
     Metrics::Step step;
-    // What tells its batch from others.
+    // These tell the step's batch from others.
     uint64_t digest = 0;
     int64_t sequences = 0;
     std::vector<int32_t> first_target;
@@ -135,14 +138,14 @@ class Trainer {
   bool moved_ = false;  ///< The cursor has moved with no step.
   bool cut_short_ = false;
   bool saves_before_validating_ = false;
-  // Of this start.
+  // These members cover only this start, and not the whole run.
   bool updated_ = false;       ///< Some step has changed the weights.
-  int64_t checked_step_ = -1;  ///< The last at which the loss was seen to be finite.
+  int64_t checked_step_ = -1;  ///< The last step at which the loss was seen to be finite.
   double last_rate_ = 0;
-  int still_validations_ = 0;  ///< In a row, with a metric of 0.
+  int still_validations_ = 0;  ///< How many validations in a row have had a metric of 0.
   std::shared_ptr<const Batch> last_batch_;
-  std::shared_ptr<const Batch> first_batch_;  ///< Only if it was the run's first.
-  double first_loss_ = INFINITY;              ///< Of this start's first step that changed the weights.
+  std::shared_ptr<const Batch> first_batch_;  ///< The run's first batch, or null if an earlier start trained on it.
+  double first_loss_ = INFINITY;              ///< The loss of this start's first step that changed the weights.
 
   // The validate node's answer.
   std::exception_ptr failure_;

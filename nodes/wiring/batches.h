@@ -1,6 +1,7 @@
 #pragma once
 
-// tokenize > batch. What they are given must outlive the pipeline.
+// The tokenize and batch nodes are wired here, for the training data and the held-out sets. What they are given must
+// outlive the pipeline.
 
 #include "nodes/batching/batcher.h"
 #include "nodes/inference/held_out_sets.h"
@@ -9,7 +10,7 @@
 
 namespace flowtrain {
 
-/// Of the training data, whose blocks begin at the bookmark of `options.start`.
+/// Wires tokenize > batch for the training data. The blocks of `input` must begin at the bookmark of `options.start`.
 graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> input, const Vocabularies* vocabularies,
                                   const Batcher::Options& options);
 
@@ -21,7 +22,7 @@ class HeldOutStreams {
  public:
   HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, const Vocabularies* vocabularies);
 
-  /// Makes them the node's inputs.
+  /// Makes the sets' streams of batches the inputs of `node`.
   std::vector<HeldOutInlet> into(graph::Node& node) const;
 
  private:

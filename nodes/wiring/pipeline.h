@@ -1,5 +1,7 @@
 #pragma once
 
+// The wiring adds its nodes to a `Pipeline`, which divides `resources.memory` among them.
+
 #include <array>
 #include <functional>
 #include <map>
@@ -34,29 +36,33 @@ class Pipeline {
   /// Calls `wire`, whose nodes read the dataset when its turn comes, and need their memory only then. Gives the
   /// function that ends that turn. A stream is never held back, since its writer may be waiting.
   std::function<void()> in_turn(Queue queue, const Dataset& dataset, const std::function<void()>& wire);
-  /// Within such a `wire`, holds the passes back, and gives the function that lets them begin early. Otherwise null.
+  /// Within the `wire` of an `in_turn`, holds `passes` back until the dataset's turn, and returns the function that
+  /// lets them begin early. Returns null if no turn is being wired.
   std::function<void()> await_turn(const std::shared_ptr<PassGate>& passes);
   bool wires_a_turn() const { return turn_open_; }
 
-  /// For memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the budget.
+  /// Reserves memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the
+  /// budget.
   void reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out = "");
-  /// For a node that can use any amount: its `least`, and by weight a share of what nothing else needs. The result
-  /// gives that once the wiring is done.
+  /// Claims memory for a node that can use any amount: its `least`, and by weight a share of what nothing else needs.
+  /// The returned function gives that amount once the wiring is done.
   std::function<size_t()> claim(const graph::NodeSpec& node, int weight, size_t least);
-  /// Keeps so much out of the shares, or else half, for leases from `budget` and for small things that nothing counts.
+  /// Keeps `bytes` out of the claims' shares, for leases from `budget` and for small things that nothing counts. In
+  /// all, at most half of the spare memory is kept out.
   void expect_leases(uint64_t bytes) { leases_ += bytes; }
   /// Lets leases have the shares, once the nodes that claimed them have ended.
   void release_claims();
 
-  /// Of the node with this name, which has made a claim.
+  /// The memory granted to the node with this name, which must have made a claim.
   uint64_t memory_of(const std::string& node) const;
   /// The budget in which these nodes fit with the smallest blocks.
   uint64_t least_memory() const;
 
   const Job& job() const { return job_; }
-  /// From 1 KiB to 1 MiB.
+  /// The size of a block, from 1 KiB to 1 MiB.
   size_t block_bytes() const { return block_bytes_; }
-  /// From the mix on, each block also carries the place and the account of every dataset, and must outweigh those.
+  /// The size of a block from the mix on. Such a block also carries the place and the account of every dataset, and
+  /// must outweigh those.
   size_t mixed_block_bytes() const { return block_of("", block_bytes_); }
   graph::Graph& graph() { return graph_; }
   MemoryBudget& budget() { return budget_; }
@@ -76,7 +82,7 @@ class Pipeline {
   /// What some nodes need.
   struct Needs {
     uint64_t in_flight = 0;       ///< The most that the buffers hold, and the nodes beside them.
-    uint64_t in_set_buffers = 0;  ///< The part of that which `[node.KIND]` fixes.
+    uint64_t in_set_buffers = 0;  ///< The part of `in_flight` that `[node.KIND]` fixes.
     std::map<std::string, Reservation> reservations;
     int weights = 0;
 
@@ -91,14 +97,14 @@ class Pipeline {
     size_t first_node = 0;
     size_t end_node = 0;
     size_t place = 0;
-    Needs needs;  ///< But for its buffers.
+    Needs needs;  ///< What the dataset's nodes need, apart from their buffers.
   };
 
   size_t block_of(const std::string& label, size_t block_bytes) const;
   void add_buffers(size_t first_node, size_t end_node, size_t block_bytes, Needs& needs) const;
-  /// With blocks of this size, and so many of each queue at a time.
+  /// What the graph needs with blocks of `block_bytes`, when `width` datasets of each queue are read at a time.
   Needs needs(size_t block_bytes, size_t width) const;
-  /// How many of each queue to read at a time.
+  /// How many datasets of each queue to read at a time.
   size_t choose_width() const;
   /// Divides what is left of the budget, and readies the graph to run.
   void settle(const Needs& needed, size_t width);
@@ -107,7 +113,7 @@ class Pipeline {
 
   const Job& job_;
   size_t block_bytes_;
-  Needs lasting_;  ///< Of what is in no queue, but for its buffers.
+  Needs lasting_;  ///< What the nodes that are in no queue need, apart from their buffers.
   std::vector<Turn> turns_;
   bool turn_open_ = false;
   std::array<ReadingQueue, 2> queues_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The graphs that a job can run as. What they are given must outlive them.
+// These functions wire the graphs that a job can run as. What they are given must outlive the graph.
 
 #include "nodes/curriculum/mixer.h"
 #include "nodes/training/trainer.h"
@@ -37,7 +37,7 @@ struct Preparation {
 /// If the workspace keeps its scratch, the first epoch's shuffle is then ready there.
 std::unique_ptr<Pipeline> wire_preparation(const Job& job, const Workspace& workspace, bool learn, Preparation& result);
 
-/// Ends in a pipe node that calls `consume` with the mixed and modified records.
+/// Wires a graph that ends in a pipe node, which calls `consume` with the mixed and modified records.
 std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, const Mixer::Options& options,
                                     const std::function<void(const graph::Inlet<MixedBlock>&)>& consume);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A command's workspace holds its scratch, and what it knows of the held-out records.
+
 #include "nodes/corpus/clean/held_out.h"
 #include "nodes/corpus/scratch/scratch.h"
 #include "nodes/job/job.h"
@@ -15,10 +17,10 @@ struct Workspace {
   bool knows_held_out = false;
 };
 
-/// For a command that keeps no state.
+/// Makes the workspace of a command that keeps no state.
 Workspace temporary_workspace(const Job& job);
 Path run_scratch_folder(const Job& job);
-/// For `run`, whose scratch lasts until the job has finished.
+/// Makes the workspace of `run`, whose scratch lasts until the job has finished.
 Workspace run_workspace(const Job& job, const Fingerprint& fingerprint);
 
 /// Fills in `held_out`, once. That reads the held-out sets if they are to be excluded, and the training data for

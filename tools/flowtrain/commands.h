@@ -1,6 +1,7 @@
 #pragma once
 
-// One function for each command. Each gives the exit status, or throws.
+// Each command has one function, which returns the exit status or throws. Those of the commands that use a saved model
+// are in use.h.
 
 #include <unistd.h>
 
@@ -11,9 +12,9 @@
 namespace flowtrain {
 
 int run_command(const JobSource& source, bool restart);
-/// `profile` may be empty.
+/// Prints the job's graph, with the figures of the profile.json at `profile` unless that path is empty.
 int graph_command(const JobSource& source, bool dot, const Path& profile);
-/// `report` may be empty.
+/// Writes the job's records to standard output, and a report to `report` unless that path is empty.
 int feed_command(const JobSource& source, const Path& report);
 int check_command(const JobSource& source, bool json);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
@@ -33,10 +34,12 @@ struct OpusTrainerArguments {
 
 int opustrainer_command(const OpusTrainerArguments& given);
 
-/// Writes a command's result, which names may be part of, and throws if it cannot.
+/// Writes a command's result to standard output, and throws if it cannot. Control characters are escaped, since names
+/// may be part of the result.
 inline void print(std::string_view text) { File::standard_output().write(escape_controls(text)); }
 
-/// The same for records and a model's outputs, which are escaped only for a terminal.
+/// Writes records or a model's outputs to standard output, and throws if it cannot. Control characters are escaped only
+/// for a terminal.
 inline void print_text(std::string_view text) {
   static const bool terminal = isatty(STDOUT_FILENO) == 1;
   if (terminal) return print(text);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Shell completion and the manual page, both made from the command line's own parser.
+// Shell completion and the manual page are both made from the command line's own parser.
 
 #include <string>
 #include <vector>
@@ -9,8 +9,8 @@ namespace flowtrain {
 
 struct CommandHelp {
   struct Option {
-    std::vector<std::string> names;  ///< With their dashes. Or one with none, for an argument.
-    std::string value;               ///< Such as "FILE". Empty if it takes none.
+    std::vector<std::string> names;  ///< An option's names with their dashes, or an argument's one name with none.
+    std::string value;               ///< What the option takes, such as "FILE". Empty if it takes no value.
     std::string description;
     bool required = false;
 
@@ -22,7 +22,7 @@ struct CommandHelp {
   std::vector<Option> options;
 };
 
-/// `form` is "bash", "zsh", "fish" or "man".
+/// Returns a completion script if `form` is "bash", "zsh" or "fish", and the manual page if it is "man".
 std::string help_file(const std::string& form, const CommandHelp& program, const std::vector<CommandHelp>& commands);
 
 }  // namespace flowtrain

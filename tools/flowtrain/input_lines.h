@@ -1,5 +1,7 @@
 #pragma once
 
+// The commands that translate, generate and embed read standard input here, as lines of UTF-8.
+
 #include <fmt/core.h>
 
 #include <utility>
@@ -12,7 +14,7 @@
 
 namespace flowtrain {
 
-/// Warns if it is not.
+/// Returns `line` as valid UTF-8. Stray bytes become U+FFFD, with a warning that names line `number`.
 inline std::string as_utf8(std::string line, uint64_t number) {
   if (is_utf8(line)) return line;
   log::warning(fmt::format("line {} is not UTF-8, so its stray bytes are read as U+FFFD", grouped(number)));
@@ -22,7 +24,7 @@ inline std::string as_utf8(std::string line, uint64_t number) {
 /// Standard input's lines: many at once while they come quickly, and each as it comes while they do not.
 class InputLines {
  public:
-  /// Empty at the end.
+  /// Waits for the next lines, and returns them. The result is empty only at the input's end.
   std::vector<std::string> next() {
     constexpr size_t enough = 4096;
     constexpr std::chrono::milliseconds patience{10};
@@ -43,7 +45,7 @@ class InputLines {
   }
 
  private:
-  /// Far more than any model takes, so that a line with no end cannot fill the memory.
+  /// A line is cut at this many bytes, so that one with no end cannot fill the memory. No model takes nearly so many.
   static constexpr size_t longest = 16 << 20;
 
   void append(std::string_view bytes) { line_ += bytes.substr(0, longest - line_.size()); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// A command takes its signals on one thread, which turns them into a request to stop.
+
 #include <pthread.h>
 
 #include <csignal>
@@ -26,14 +28,14 @@ inline void hold_signal(int signal) {
 /// a thread blocks the signals that its parent did.
 class SignalWatcher {
  public:
-  /// On its own thread, it calls `announce` at the first of them, and `inquiry`, if there is one, takes each SIGUSR1
-  /// instead.
+  /// On its own thread, the watcher calls `announce` at the first signal that it passes on. If there is an `inquiry`,
+  /// each SIGUSR1 calls that and is not passed on.
   SignalWatcher(Interruption& interruption, std::function<void()> announce, std::function<void()> inquiry = {}) {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
     sigaddset(&signals_, SIGUSR1);
-    // Under nohup it must stay ignored, and a blocked signal never is.
+    // Under nohup SIGHUP must stay ignored, and a blocked signal never is.
     struct sigaction hang_up{};
     if (sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);

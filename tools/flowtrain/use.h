@@ -1,6 +1,6 @@
 #pragma once
 
-// The commands that use a saved model. Each gives the exit status, or throws.
+// These are the commands that use a saved model. Each returns the exit status, or throws.
 
 #include <optional>
 
@@ -44,7 +44,7 @@ struct UseArguments {
   // average
   std::vector<std::string> runs;
   int64_t last = 0;
-  std::string output;  ///< Also of embed.
+  std::string output;  ///< The folder that `average` writes, or the file that `embed` writes.
 };
 
 int translate_command(const UseArguments& given);

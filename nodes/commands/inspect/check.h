@@ -1,5 +1,7 @@
 #pragma once
 
+// `flowtrain check` tries a job out before it is run, and estimates its memory, scratch and time.
+
 #include "nodes/batching/survey.h"
 #include "nodes/job/job.h"
 
@@ -18,18 +20,18 @@ struct Findings {
     uint64_t free = 0;
   };
 
-  /// Of the whole job, going by the mean lengths.
+  /// Estimates for the whole job's training, going by the mean lengths.
   struct Training {
-    double steps_an_epoch = 0;      ///< Of the first stage.
-    std::optional<double> steps;    ///< None if it has no end, or only a time and the device could not be timed.
-    std::optional<double> seconds;  ///< None then too, and if the device could not be timed.
+    double steps_an_epoch = 0;      ///< The steps in an epoch of the first stage.
+    std::optional<double> steps;    ///< None if the job has no end, or only a time and the device could not be timed.
+    std::optional<double> seconds;  ///< None if `steps` is none, or if the device could not be timed.
     std::string device;             ///< What was timed, or why nothing was.
     double tokens_per_s = 0;
   };
 
-  std::vector<Survey> data;  ///< As in the job.
+  std::vector<Survey> data;  ///< A survey of each training dataset, in the job's order.
   std::vector<Survey> held_out;
-  double pass_seconds = 0;  ///< Reading, cleaning and tokenizing the training data once.
+  double pass_seconds = 0;  ///< The time to read, clean and tokenize the training data once.
   Memory memory;
   Room scratch;
   std::optional<Training> training;  ///< None in a job with no model.

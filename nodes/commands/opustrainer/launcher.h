@@ -1,5 +1,7 @@
 #pragma once
 
+// The launcher lets flowtrain stand in for opustrainer-train.
+
 #include <mutex>
 
 #include "nodes/common/interruption.h"
@@ -17,7 +19,7 @@ class Launcher {
 
   /// The job file that does the same under `flowtrain run`.
   std::string to_toml() const;
-  /// Gives the exit status. Without `resume`, it ignores and overwrites the state file.
+  /// Feeds the trainer, and returns the exit status. Without `resume`, it ignores and overwrites the state file.
   int run(const Path& state_file, bool resume, Interruption& interruption);
   /// Logs the stage, and each dataset's epoch and line. Thread-safe.
   void log_position();

@@ -1,5 +1,7 @@
 #pragma once
 
+// A run that OpusTrainer began can go on under flowtrain, from OpusTrainer's state file.
+
 #include "nodes/job/opustrainer/to_job.h"
 #include "nodes/pipe/state.h"
 #include "nodes/wiring/workspace.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions check a job's model, and build it on its devices.
+
 #include "nodes/formats/saved_model.h"
 #include "nodes/job/job.h"
 #include "nodes/replicas/replicas.h"
@@ -15,7 +17,8 @@ void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes)
 /// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
-/// A model that cannot train, which takes the saved weights. The job's must be whole, with its vocabularies' sizes.
+/// Builds a model that cannot train, and moves the weights of `saved` into it. `job.model` must be complete, with its
+/// vocabularies' sizes.
 Replicas make_replicas_to_use(const Job& job, SavedModel& saved);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions put a run's profile in its output folder, both while it runs and at its end.
+
 #include "nodes/job/job.h"
 #include "nodes/profile/run_profile.h"
 #include "nodes/store/run_folder.h"
@@ -9,7 +11,7 @@ namespace flowtrain {
 /// For RunProfile::job: a hash of the model's kind and sizes, and of the batches' layout.
 std::string signature_of(const Job& job);
 
-/// profile.json and profile.html. A failure is a warning.
+/// Writes profile.json and profile.html. A failure is only a warning.
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
                    const std::vector<Account>& accounts);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a run settles at its start when a launcher has started several of it. Every rank must make these calls.
+// These functions bring the ranks into agreement at a run's start, when a launcher has started several. Every rank must
+// make these calls.
 
 #include "nodes/job/job.h"
 #include "nodes/store/checkpoints.h"
@@ -15,7 +16,7 @@ void join_ranks(Job& job, gpu::Machines& machines, const std::string& version);
 void share_state(gpu::Machines& machines, RunState& state);
 /// The vocabularies of the checkpoint that rank 0 has. They pass through the other ranks' scratch.
 Vocabularies share_vocabularies(const Job& job, const Checkpoint* checkpoint);
-/// Throws UsageError if they differ from those of rank 0.
+/// Throws UsageError if this rank's vocabularies differ from those of rank 0.
 void require_same_vocabularies(gpu::Machines& machines, const Vocabularies& vocabularies);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #pragma once
 
+// `flowtrain average` makes one checkpoint out of several.
+
 #include <vector>
 
 #include "nodes/common/io/file_system.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-// A folder of the files that bilm-tf writes, and AllenNLP and simple_elmo read, as a RUN.
+// These functions read a folder of ELMo files, so that it can serve as a command's RUN. They are the files that bilm-tf
+// writes, and that AllenNLP and simple_elmo read.
 
 #include "nodes/formats/model_info.h"
 #include "nodes/formats/saved_model.h"

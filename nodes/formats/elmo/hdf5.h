@@ -1,5 +1,7 @@
 #pragma once
 
+// ELMo's weights and vectors are read and written through this wrapper of the HDF5 library.
+
 #include "gpu/host_tensor.h"
 #include "nodes/common/io/file.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// A folder that `transformers` saved, of GPT-2's or Llama's shape, as a RUN.
+// These functions read a folder that `transformers` saved, of GPT-2's or Llama's shape, so that it can serve as a
+// command's RUN.
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A vocabulary as other tools take it.
+// These functions give a vocabulary in the forms that other tools take.
 
 #include "nodes/formats/export.h"
 
@@ -13,7 +13,7 @@ std::vector<std::string> token_names(const Vocabulary& vocabulary, const Vocabul
 /// model reads it. Throws UsageError for a SentencePiece model that the `tokenizers` library cannot follow.
 std::string tokenizer_json(const Vocabulary& vocabulary, const VocabularyOptions& options);
 
-/// The tokenizer_config.json that goes with it.
+/// The tokenizer_config.json that goes with the vocabulary's tokenizer.json.
 std::string tokenizer_config_json(const Vocabulary& vocabulary, const VocabularyOptions& options, int64_t length);
 
 }  // namespace flowtrain

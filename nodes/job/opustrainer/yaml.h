@@ -1,5 +1,7 @@
 #pragma once
 
+// An OpusTrainer configuration's YAML is read here, into the same tree of values as a job file.
+
 #include "nodes/job/settings/setting.h"
 
 namespace flowtrain::opustrainer {

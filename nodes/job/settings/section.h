@@ -1,5 +1,7 @@
 #pragma once
 
+// A job's keys are read, checked and given their scopes here. The values that result can be written back as a job file.
+
 #include <map>
 #include <set>
 
@@ -67,20 +69,21 @@ class Section {
   int64_t integer(const std::string& key, int64_t fallback, int64_t least = 1, int64_t most = 1 << 30);
   double real(const std::string& key, double fallback, const Bounds& bounds = {});
   std::string text(const std::string& key, const std::string& fallback);
-  /// An index into the known choices.
+  /// Reads one of `choices.known`, and returns its index.
   size_t choice(const std::string& key, const std::string& fallback, const Choices& choices);
   uint64_t size(const std::string& key, uint64_t fallback);
   Interval interval(const std::string& key, const std::string& fallback, bool may_be_zero = false);
-  /// An interval of time, of a second or more.
+  /// Reads an interval of time, which must be a second or more.
   double seconds(const std::string& key, const std::string& fallback);
-  /// One or a list.
+  /// Reads one interval, or a list of them.
   std::vector<Interval> intervals(const std::string& key, const std::string& fallback);
-  /// Absolute.
+  /// Reads a path, and makes it absolute. `fallback` is returned as it is.
   Path path(const std::string& key, const Path& fallback);
-  /// The same, of a folder that need not exist yet.
+  /// Reads a folder's path, and makes it absolute. The folder need not exist yet, but a file in its place is refused.
   Path folder(const std::string& key, const Path& fallback);
 
-  /// For a key of another shape: the value, or none. The caller then notes what it made of it.
+  /// Returns the value of a key that no typed reader suits, or null if it is absent. The caller then notes what it made
+  /// of the value.
   const Setting* take(const std::string& key);
   /// The items of a list that is not empty, or the value alone.
   std::vector<const Setting*> one_or_more(const std::string& key);
@@ -93,7 +96,7 @@ class Section {
 
   /// Refuses each key that nothing has read, as not applying `where`, such as "to a language model".
   void refuse_unread(const std::string& where) const;
-  /// At the key's place, or the table's if the key is absent or empty.
+  /// Throws UsageError at the key's place, or at the table's if the key is absent or empty.
   [[noreturn]] void fail(const std::string& key, const std::string& cause) const;
 
  private:
@@ -105,7 +108,7 @@ class Section {
 
   Setting table_;
   std::string name_;
-  std::string path_;  ///< The name, less those of the lists' items.
+  std::string path_;  ///< `name_`, less the names of the lists' items.
   std::string header_;
   std::vector<ResolvedKey>* resolved_;
   std::set<std::string> read_;
@@ -113,7 +116,7 @@ class Section {
   Scope inherited_ = Scope::data;
 };
 
-/// The job file that says exactly this.
+/// Returns the text of a job file that sets exactly these keys.
 std::string to_toml(const std::vector<ResolvedKey>& keys);
 
 }  // namespace flowtrain

@@ -1,5 +1,8 @@
 #pragma once
 
+// A job file and the command line's changes to it are read here into a tree of values, so that no other code need know
+// TOML.
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -14,12 +17,12 @@ struct Setting {
   enum class Type : std::uint8_t { boolean, integer, real, text, list, table };
 
   Type type = Type::table;
-  std::string key;  ///< Within its table.
+  std::string key;  ///< The value's key within its table.
   bool boolean = false;
   int64_t integer = 0;
-  double real = 0;             ///< Also of an integer.
-  std::string text;            ///< Also of any single value from the command line, as it was typed.
-  std::vector<Setting> items;  ///< Of a list or a table.
+  double real = 0;             ///< Also set for an integer.
+  std::string text;            ///< Also set for any single value from the command line, as it was typed.
+  std::vector<Setting> items;  ///< The items of a list or a table.
   std::string place;           ///< Such as "job.toml:12" or "--set seed=2".
   Path folder;                 ///< What a path in it is relative to.
 
@@ -30,7 +33,7 @@ struct Setting {
 struct JobSource {
   Path file = "job.toml";
   std::vector<std::string> sets;    ///< KEY=VALUE
-  std::vector<std::string> unsets;  ///< These come first.
+  std::vector<std::string> unsets;  ///< Keys to remove, before `sets` are applied.
   std::optional<Setting> content;   ///< What the file stands for, if it is not TOML.
 };
 

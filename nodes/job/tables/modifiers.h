@@ -1,5 +1,7 @@
 #pragma once
 
+// A job's lists of modifiers are read here.
+
 #include <map>
 
 #include "nodes/curriculum/modify.h"

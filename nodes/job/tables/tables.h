@@ -1,50 +1,50 @@
 #pragma once
 
-// The readers of a job's tables. Each takes the top table, and fills in its part of the job.
-// The order here is the order in which they must run.
+// These functions read a job's tables. Each reader that takes the top table fills in its part of the job, and they must
+// run in the order in which they are declared.
 
 #include "nodes/job/job.h"
 
 namespace flowtrain {
 
 void refuse_pipe_with_model(const Section& top);
-/// `[model]`
+/// Reads `[model]`.
 void read_model(Section& top, Job& job);
-/// `[data.*]`, `[valid.*]` and `[test.*]`
+/// Reads `[data.*]`, `[valid.*]` and `[test.*]`.
 void read_datasets(Section& top, Job& job);
-/// `[pipe]`
+/// Reads `[pipe]`.
 void read_pipe(Section& top, Job& job);
-/// `[vocab]` and `[batch]`
+/// Reads `[vocab]` and `[batch]`.
 void read_batching(Section& top, Job& job);
-/// `[[modifier]]` and `[[stage]]`
+/// Reads `[[modifier]]` and `[[stage]]`.
 void read_stages(Section& top, Job& job);
-/// `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`
+/// Reads `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`.
 void read_training(Section& top, Job& job);
-/// `[resources]`, `[profile]` and `[node.*]`
+/// Reads `[resources]`, `[profile]` and `[node.*]`.
 void read_resources(Section& top, Job& job);
 
-// Those keys of `[batch]`.
+// These read `batch.layout` and `batch.too_long`. `usual` is the default layout.
 BatchOptions::Layout read_layout(Section& table, const std::string& usual, const Job& job);
 BatchOptions::TooLong read_too_long(Section& table);
-/// The keys of `[model]` that give a recurrent one its shape.
+/// Reads the keys of `[model]` that give a recurrent model its shape.
 void read_recurrent_shape(Section& model, gpu::ModelConfig& config);
-/// That key of `[validate]`.
+/// Reads `validate.tokenize`, if the table has it.
 void read_tokenize(Section& table, ScoringOptions& scoring);
-/// That key of `[train]`.
+/// Reads `train.precision`.
 void read_precision(Section& table, Job& job);
-/// `[model]` where it has `from`. `given` is the table that `model` reads.
+/// Reads a `[model]` that has `from`. `given` is the table that `model` reads.
 void read_model_from(const Setting& given, Section& model, Job& job);
-/// `[vocab]` in such a job.
+/// Reads `[vocab]` in a job with `model.from`, and gives the job the vocabularies of `job.origin`, which must be set.
 void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job);
-/// Whether it lies in the job's output folder, as `job.origin` does once `model.from` is gone.
+/// Whether `info` describes a checkpoint in the job's output folder, as `job.origin` does once `model.from` is gone.
 bool is_own_checkpoint(const Job& job, const ModelInfo& info);
 
-/// The keys of a dataset's table that say how files become records.
+/// Reads the keys of a dataset's table that say how files become records.
 void read_files_and_format(Section& table, const Job& job, Dataset& dataset);
 /// Refuses steps and tokens in a job with `[pipe]`.
 void check_piped_interval(const Section& table, const std::string& key, const Job& job, const Interval& interval);
 
-/// The keys of `[vocab]` that say how to learn one.
+/// The keys of `[vocab]` that say how to learn a vocabulary.
 inline const Names learning_keys{"size",          "min_count",    "sample", "normalize",
                                  "byte_fallback", "split_digits", "symbols"};
 
