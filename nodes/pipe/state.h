@@ -18,7 +18,7 @@ struct PipeState {
   uint64_t bad_alignments = 0;  ///< The count of bad alignments before `position`.
   double seconds = 0;
   bool finished = false;  ///< The trainer read to the job's end, and exited with 0.
-  std::string until;      ///< `train.until` as it was when the job finished.
+  std::string until;      ///< `train.until` as it was when `finished` was last set.
   uint64_t metrics_bytes = 0;
 
   /// Whether nothing was fed, so that nothing depends on the job as it was.
