@@ -6,8 +6,8 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/formats/hugging_face/architecture.h"
 #include "nodes/formats/hugging_face/import.h"
-#include "nodes/formats/hugging_face/tensors.h"
 #include "nodes/formats/hugging_face/tokenizer_export.h"
 #include "nodes/store/safetensors.h"
 
@@ -17,34 +17,36 @@ namespace {
 using Json = nlohmann::json;
 using Config = gpu::ModelConfig;
 
-/// With the fewest digits that give the same float, as a job would have it.
-double as_written(float value) { return std::stod(fmt::format("{}", value)); }
-
-void check_shape(const Config& config) {
+/// Throws UsageError, with the settings in the way, if no architecture expresses the model.
+const hugging_face::Architecture& architecture_for(const Config& config) {
   if (config.kind != Config::Kind::transformer_lm) {
     throw UsageError(
         "model.kind: the huggingface format takes only a \"transformer-lm\".\n  Export a translation model with --to "
         "ctranslate2.");
   }
+  for (const hugging_face::Architecture& architecture : hugging_face::architectures()) {
+    if (architecture.expresses(config)) return architecture;
+  }
+  const bool rotary = config.positions == Config::Positions::rotary;
   const bool rms = config.norm_kind == Config::NormKind::rms;
   const bool swiglu = config.activation == gpu::Activation::swiglu;
   std::vector<std::string> settings;
   if (config.norm == Config::Norm::post) settings.emplace_back(R"(model.norm = "post")");
-  if (rms != is_llama(config)) settings.push_back(fmt::format(R"(model.norm_kind = "{}")", rms ? "rms" : "layer"));
-  if (swiglu != is_llama(config)) {
+  if (rms != rotary) settings.push_back(fmt::format(R"(model.norm_kind = "{}")", rms ? "rms" : "layer"));
+  if (swiglu != rotary) {
     const char* plain = config.activation == gpu::Activation::relu ? "relu" : "gelu";
     settings.push_back(fmt::format(R"(model.activation = "{}")", swiglu ? "swiglu" : plain));
   }
-  if (config.kv_dim() != config.dim && !is_llama(config)) {
+  if (config.kv_dim() != config.dim && !rotary) {
     settings.push_back(fmt::format("model.kv_heads = {}", config.kv_heads));
   }
-  if (settings.empty()) return;
+
   throw UsageError(fmt::format(
       "the huggingface format cannot express {}, in a model whose model.positions {} \"rotary\".\n  Both shapes have "
       "norm = \"pre\". Llama's has rotary positions, \"rms\" norms and \"swiglu\";\n  GPT-2's has none of the three, "
       "and "
       "no kv_heads. Train with one of these, or use `flowtrain generate`.",
-      listed(settings), is_llama(config) ? "is" : "is not"));
+      listed(settings), rotary ? "is" : "is not"));
 }
 
 /// Sinusoids become a learned table. They come with a scale on the input alone, which unties the embeddings.
@@ -63,58 +65,19 @@ void tabulate_positions(SavedModel& model) {
   config.positions = Config::Positions::learned;
 }
 
-Json gpt2_config(const Config& config) {
-  return {{"model_type", "gpt2"},
-          {"architectures", Json::array({"GPT2LMHeadModel"})},
-          {"n_layer", config.layers},
-          {"n_embd", config.dim},
-          {"n_head", config.heads},
-          {"n_inner", config.ffn},
-          {"n_positions", config.length},
-          {"activation_function", config.activation == gpu::Activation::relu ? "relu" : "gelu_new"},
-          {"layer_norm_epsilon", as_written(config.norm_epsilon)},
-          {"embd_pdrop", as_written(config.dropout)},
-          {"resid_pdrop", as_written(config.dropout)},
-          {"attn_pdrop", as_written(config.attention_dropout)}};
-}
-
-Json llama_config(const Config& config) {
-  Json json = {{"model_type", "llama"},
-               {"architectures", Json::array({"LlamaForCausalLM"})},
-               {"num_hidden_layers", config.layers},
-               {"hidden_size", config.dim},
-               {"num_attention_heads", config.heads},
-               {"num_key_value_heads", config.kv_dim() / config.head_dim()},
-               {"intermediate_size", config.ffn},
-               {"max_position_embeddings", config.length},
-               {"hidden_act", "silu"},
-               {"attention_bias", config.bias},
-               {"mlp_bias", config.bias},
-               {"rms_norm_eps", as_written(config.norm_epsilon)},
-               {"attention_dropout", as_written(config.attention_dropout)},
-               {"rope_theta", config.rotary_base}};
-  if (const gpu::RotaryScaling& scaling = config.rotary_scaling; scaling.factor != 1) {
-    json["rope_scaling"] = {{"rope_type", "llama3"},
-                            {"factor", scaling.factor},
-                            {"low_freq_factor", scaling.low_freq_factor},
-                            {"high_freq_factor", scaling.high_freq_factor},
-                            {"original_max_position_embeddings", scaling.original_length}};
-  }
-  return json;
-}
-
 }  // namespace
 
 Export export_hugging_face(SavedModel model) {
   const Config& config = model.config;
-  check_shape(config);
+  const hugging_face::Architecture& architecture = architecture_for(config);
   if (config.positions == Config::Positions::sinusoidal) tabulate_positions(model);
   const Vocabulary& vocabulary = model.vocabularies.target();
   const VocabularyOptions& options = model.vocabulary_options.at(0);
 
   const int32_t end = vocabulary.end_token();
-  Json settings = is_llama(config) ? llama_config(config) : gpt2_config(config);
-  settings.update({{"vocab_size", config.vocabulary},
+  Json settings = architecture.write_config(config);
+  settings.update({{"model_type", std::string(architecture.model_type)},
+                   {"vocab_size", config.vocabulary},
                    {"tie_word_embeddings", config.tie_embeddings},
                    {"torch_dtype", "float32"},
                    {"bos_token_id", end},
@@ -128,7 +91,8 @@ Export export_hugging_face(SavedModel model) {
   if (options.kind != VocabularyOptions::Kind::bpe) {
     files.push_back({own_vocabulary_files.at(static_cast<size_t>(options.kind)), vocabulary.file_content()});
   }
-  std::vector<gpu::HostTensor> tensors = to_hugging_face(config, std::move(model.weights));
+  std::vector<gpu::HostTensor> tensors =
+      hugging_face::export_tensors(config, architecture.map_tensors(config), std::move(model.weights));
   std::string header = pytorch_safetensors_header(tensors);
   files.push_back({"model.safetensors", std::move(header), std::move(tensors)});
   return files;

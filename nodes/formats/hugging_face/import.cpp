@@ -10,14 +10,14 @@
 #include "nodes/common/json.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/source/side.h"
-#include "nodes/formats/hugging_face/tensors.h"
+#include "nodes/formats/hugging_face/architecture.h"
 #include "nodes/store/safetensors.h"
 
 namespace flowtrain {
 namespace {
 
 using Json = nlohmann::json;
-using Keys = std::map<std::string, Json>;  ///< Of `[model]`.
+using hugging_face::ConfigFile;
 
 constexpr int64_t usual_length = 1024;  ///< For batches, where the model takes longer sequences.
 constexpr const char* fetch_again = "Copy or download it again";
@@ -32,128 +32,7 @@ Json read_object(const Path& file) {
   return json;
 }
 
-/// config.json, or a table in it. A key that is null counts as absent.
-class Config {
- public:
-  explicit Config(const Path& file) : Config(file, read_object(file), "") {}
-
-  Json get(const char* key, const Json& fallback = {}) const {
-    return json_.contains(key) && !json_[key].is_null() ? json_[key] : fallback;
-  }
-
-  Config table(const char* key) const {
-    if (!get(key, Json::object()).is_object()) refuse(key, "a table");
-    return {file_, get(key, Json::object()), prefix_ + key + "."};
-  }
-
-  int64_t count(const char* key, int64_t most, const Json& fallback = {}) const {
-    const Json value = get(key, fallback);
-    if (!value.is_number_integer() || value < 1 || value > most)
-      refuse(key, "a whole number from 1 to " + grouped(most));
-    return value;
-  }
-
-  double real(const char* key, const Json& fallback = {}) const {
-    if (!get(key, fallback).is_number() || get(key, fallback) < 0) refuse(key, "a number from 0 up");
-    return get(key, fallback);
-  }
-
-  /// The first is the default.
-  Json one_of(const char* key, const std::vector<Json>& values) const {
-    std::vector<std::string> names;
-    for (const Json& value : values) {
-      if (get(key, values[0]) == value) return value;
-      names.push_back(value.dump());
-    }
-    refuse(key, (values.size() > 1 ? "one of " : "only ") + listed(names));
-  }
-
-  [[noreturn]] void refuse(const char* key, const std::string& supported) const {
-    const Json value = get(key);
-    throw UsageError(
-        fmt::format("{}: {}{} is {}, and flowtrain supports {}.\n  Name a model of GPT-2's or Llama's shape.",
-                    file_.string(), prefix_, key,
-                    value.is_null()     ? "missing"
-                    : value.is_object() ? "set"
-                                        : value.dump(),
-                    supported));
-  }
-
- private:
-  Config(Path file, Json json, std::string prefix)
-      : file_(std::move(file)), json_(std::move(json)), prefix_(std::move(prefix)) {}
-
-  Path file_;
-  Json json_;
-  std::string prefix_;
-};
-
-constexpr int64_t most_layers = 1024;
-constexpr int64_t most_width = 1 << 20;
-constexpr int64_t most_positions = 1 << 24;
-
-Keys gpt2_keys(const Config& config) {
-  config.one_of("scale_attn_weights", {true});
-  config.one_of("scale_attn_by_inverse_layer_idx", {false});
-  config.one_of("add_cross_attention", {false});
-  const int64_t dim = config.count("n_embd", most_width);
-  if (dim % config.count("n_head", most_width) != 0) config.refuse("n_head", "only a divisor of n_embd");
-  const Json activation = config.one_of("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast", "relu"});
-  return {{"layers", config.count("n_layer", most_layers)},
-          {"dim", dim},
-          {"heads", config.get("n_head")},
-          {"ffn", config.count("n_inner", 4 * most_width, 4 * dim)},
-          {"activation", activation == "relu" ? "relu" : "gelu"},
-          {"positions", "learned"},
-          {"length", config.count("n_positions", most_positions, 1024)},
-          {"norm_epsilon", config.real("layer_norm_epsilon", 1e-5)},
-          {"dropout", config.real("resid_pdrop", 0.1)},
-          {"attention_dropout", config.real("attn_pdrop", 0.1)},
-          {"tie_embeddings", config.one_of("tie_word_embeddings", {true, false})}};
-}
-
-/// `transformers` 5 has in `rope_parameters` what earlier versions have in `rope_theta` and `rope_scaling`.
-void add_rotary_keys(const Config& config, Keys& keys) {
-  const Config rope = config.table(config.get("rope_scaling").is_null() ? "rope_parameters" : "rope_scaling");
-  for (const Config* table : {&config, &rope}) table->one_of("partial_rotary_factor", {1});
-  config.one_of("rope_interleaved", {false});
-  keys["rotary_base"] = rope.real("rope_theta", config.real("rope_theta", 10000));
-  if (rope.one_of(rope.get("rope_type").is_null() ? "type" : "rope_type", {"default", "llama3"}) == "default") return;
-  for (const char* key : {"factor", "low_freq_factor", "high_freq_factor"}) {
-    keys[std::string("rotary_scaling.") + key] = rope.real(key);
-  }
-  keys["rotary_scaling.original_length"] = rope.count("original_max_position_embeddings", most_positions);
-}
-
-Keys llama_keys(const Config& config) {
-  config.one_of("hidden_act", {"silu", "swish"});
-  const int64_t dim = config.count("hidden_size", most_width);
-  const int64_t heads = config.count("num_attention_heads", most_width);
-  const int64_t kv_heads = config.count("num_key_value_heads", most_width, heads);
-  if (dim % (2 * heads) != 0) config.refuse("num_attention_heads", "only a divisor of half of hidden_size");
-  if (heads % kv_heads != 0) config.refuse("num_key_value_heads", "only a divisor of num_attention_heads");
-  if (config.get("head_dim", dim / heads) != dim / heads) {
-    config.refuse("head_dim", "only hidden_size / num_attention_heads");
-  }
-  const Json bias = config.one_of("attention_bias", {false, true});
-  if (config.get("mlp_bias", false) != bias) config.refuse("mlp_bias", "only the same as attention_bias");
-  Keys keys{{"layers", config.count("num_hidden_layers", most_layers)},
-            {"dim", dim},
-            {"heads", heads},
-            {"kv_heads", kv_heads},
-            {"ffn", config.count("intermediate_size", 4 * most_width)},
-            {"activation", "swiglu"},
-            {"bias", bias},
-            {"positions", "rotary"},
-            {"length", config.count("max_position_embeddings", most_positions, 2048)},
-            {"norm_kind", "rms"},
-            {"norm_epsilon", config.real("rms_norm_eps", 1e-6)},
-            {"dropout", 0},
-            {"attention_dropout", config.real("attention_dropout", 0)},
-            {"tie_embeddings", config.one_of("tie_word_embeddings", {false, true})}};
-  add_rotary_keys(config, keys);
-  return keys;
-}
+ConfigFile config_in(const Path& folder) { return {folder / "config.json", read_object(folder / "config.json")}; }
 
 VocabularyOptions find_vocabulary(const Path& folder) {
   using Kind = VocabularyOptions::Kind;
@@ -197,7 +76,7 @@ std::vector<gpu::HostTensor> read_weights(const Path& folder) {
   for (const Path& file : find_weights(folder)) {
     const std::string content = read_file(file);
     try {
-      std::ranges::move(parse_safetensors(content, is_derived_tensor), std::back_inserter(tensors));
+      std::ranges::move(parse_safetensors(content, hugging_face::is_derived_tensor), std::back_inserter(tensors));
     } catch (const std::runtime_error& error) {
       fail(file, error.what());
     }
@@ -208,12 +87,11 @@ std::vector<gpu::HostTensor> read_weights(const Path& folder) {
 }  // namespace
 
 ModelInfo info_of_hugging_face(const Path& folder) {
-  const Config config(folder / "config.json");
-  const Json type = config.get("model_type");
-  if (type != "gpt2" && type != "llama") config.refuse("model_type", R"("gpt2" and "llama")");
+  const ConfigFile config = config_in(folder);
+  const hugging_face::Architecture& architecture = hugging_face::architecture_of(config);
   if (!config.get("quantization_config").is_null())
     config.refuse("quantization_config", "only weights in floating point");
-  const Keys keys = type == "gpt2" ? gpt2_keys(config) : llama_keys(config);
+  const hugging_face::Keys keys = architecture.read_config(config);
 
   ModelInfo info{
       .folder = folder, .format = ModelInfo::Format::hugging_face, .vocabularies = {find_vocabulary(folder)}};
@@ -243,8 +121,10 @@ void load_hugging_face(SavedModel& model) {
          "Put the tokenizer there that the model was trained with");
   }
   std::vector<gpu::HostTensor> theirs = read_weights(model.folder);
+  const hugging_face::Architecture& architecture = hugging_face::architecture_of(config_in(model.folder));
   try {
-    model.weights = from_hugging_face(model.config, std::move(theirs));
+    model.weights = hugging_face::import_tensors(model.config, architecture.map_tensors(model.config),
+                                                 architecture.trunk, std::move(theirs));
   } catch (const std::runtime_error& error) {
     fail(model.folder, error.what(), "Check that config.json belongs to these weights, or download both again");
   }

@@ -7,95 +7,14 @@
 #include <map>
 #include <stdexcept>
 
-namespace flowtrain {
+namespace flowtrain::hugging_face {
 namespace {
 
 using gpu::HostTensor;
+using Link = TensorMap::Link;
 using Tensors = std::map<std::string, HostTensor>;
 
-/// One tensor of ours, which is theirs one below the other.
-struct Link {
-  struct Part {
-    std::string name;
-    int64_t rows = 0;
-  };
-
-  std::string name;
-  std::vector<Part> parts;
-  int64_t columns = 0;      ///< 0 for a vector.
-  bool transposed = false;  ///< Theirs is [in, out].
-
-  std::vector<int64_t> shape(int64_t rows) const {
-    return columns == 0 ? std::vector<int64_t>{rows} : std::vector<int64_t>{rows, columns};
-  }
-};
-
 const std::string head_name = "lm_head.weight";
-
-class Links {
- public:
-  explicit Links(const gpu::ModelConfig& config) : config_(config) {
-    add("embedding.", {{is_llama(config) ? "model.embed_tokens." : "transformer.wte.", config.vocabulary}}, "weight",
-        config.dim);
-    if (!config.tie_embeddings) add("output.", {{"lm_head.", config.vocabulary}}, "weight", config.dim);
-    if (!is_llama(config)) add("decoder.positions.", {{"transformer.wpe.", config.length}}, "weight", config.dim);
-    for (int64_t layer = 0; layer < config.layers; ++layer) {
-      const std::string ours = fmt::format("decoder.layers.{}.", layer);
-      if (is_llama(config)) {
-        add_llama_layer(ours, fmt::format("model.layers.{}.", layer));
-      } else {
-        add_gpt2_layer(ours, fmt::format("transformer.h.{}.", layer));
-      }
-    }
-    norm("decoder.norm.", is_llama(config) ? "model.norm." : "transformer.ln_f.");
-  }
-
-  const std::vector<Link>& all() const { return links_; }
-
- private:
-  void add_gpt2_layer(const std::string& ours, const std::string& theirs) {
-    const int64_t dim = config_.dim;
-    norm(ours + "self_attention.norm.", theirs + "ln_1.");
-    linear(ours + "self_attention.qkv.", {{theirs + "attn.c_attn.", 3 * dim}}, dim);
-    linear(ours + "self_attention.out.", {{theirs + "attn.c_proj.", dim}}, dim);
-    norm(ours + "feed_forward.norm.", theirs + "ln_2.");
-    linear(ours + "feed_forward.up.", {{theirs + "mlp.c_fc.", config_.ffn}}, dim);
-    linear(ours + "feed_forward.down.", {{theirs + "mlp.c_proj.", dim}}, config_.ffn);
-  }
-
-  void add_llama_layer(const std::string& ours, const std::string& theirs) {
-    const int64_t dim = config_.dim;
-    norm(ours + "self_attention.norm.", theirs + "input_layernorm.");
-    linear(ours + "self_attention.qkv.",
-           {{theirs + "self_attn.q_proj.", dim},
-            {theirs + "self_attn.k_proj.", config_.kv_dim()},
-            {theirs + "self_attn.v_proj.", config_.kv_dim()}},
-           dim);
-    linear(ours + "self_attention.out.", {{theirs + "self_attn.o_proj.", dim}}, dim);
-    norm(ours + "feed_forward.norm.", theirs + "post_attention_layernorm.");
-    linear(ours + "feed_forward.up.",
-           {{theirs + "mlp.gate_proj.", config_.ffn}, {theirs + "mlp.up_proj.", config_.ffn}}, dim);
-    linear(ours + "feed_forward.down.", {{theirs + "mlp.down_proj.", dim}}, config_.ffn);
-  }
-
-  void norm(const std::string& ours, const std::string& theirs) {
-    add(ours, {{theirs, config_.dim}}, "weight");
-    if (!is_llama(config_)) add(ours, {{theirs, config_.dim}}, "bias");
-  }
-
-  void linear(const std::string& ours, const std::vector<Link::Part>& parts, int64_t in) {
-    add(ours, parts, "weight", in).transposed = !is_llama(config_);
-    if (config_.bias || !is_llama(config_)) add(ours, parts, "bias");
-  }
-
-  Link& add(const std::string& ours, std::vector<Link::Part> parts, const char* last, int64_t columns = 0) {
-    for (Link::Part& part : parts) part.name += last;
-    return links_.emplace_back(Link{ours + last, std::move(parts), columns});
-  }
-
-  gpu::ModelConfig config_;
-  std::vector<Link> links_;
-};
 
 void transpose(HostTensor& matrix) {
   const int64_t rows = matrix.shape[0];
@@ -140,23 +59,45 @@ void drop_tied_head(Tensors& tensors, const std::string& embedding) {
 
 }  // namespace
 
+TensorMap::TensorMap(const gpu::ModelConfig& config, Style style) : dim_(config.dim), style_(std::move(style)) {
+  table("embedding.", {style_.embedding, config.vocabulary});
+  if (!config.tie_embeddings) table("output.", {"lm_head.", config.vocabulary});
+}
+
+void TensorMap::table(const std::string& ours, const Part& theirs) { add(ours, {theirs}, "weight", dim_); }
+
+void TensorMap::norm(const std::string& ours, const std::string& theirs) {
+  add(ours, {{theirs, dim_}}, "weight");
+  if (style_.norm_bias) add(ours, {{theirs, dim_}}, "bias");
+}
+
+void TensorMap::linear(const std::string& ours, const std::vector<Part>& parts, int64_t in) {
+  add(ours, parts, "weight", in).transposed = style_.transposed;
+  if (style_.linear_bias) add(ours, parts, "bias");
+}
+
+Link& TensorMap::add(const std::string& ours, std::vector<Part> parts, const char* last, int64_t columns) {
+  for (Part& part : parts) part.name += last;
+  return links_.emplace_back(Link{ours + last, std::move(parts), columns});
+}
+
 bool is_derived_tensor(const std::string& name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with("rotary_emb.inv_freq");
 }
 
-std::vector<HostTensor> from_hugging_face(const gpu::ModelConfig& config, std::vector<HostTensor> theirs) {
-  const std::string trunk = is_llama(config) ? "model." : "transformer.";  // A model with no head leaves it out.
+std::vector<HostTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map, std::string_view trunk,
+                                       std::vector<HostTensor> theirs) {
   Tensors tensors;
   for (HostTensor& tensor : theirs) {
     const std::string name =
-        tensor.name.starts_with(trunk) || tensor.name == head_name ? tensor.name : trunk + tensor.name;
+        tensor.name.starts_with(trunk) || tensor.name == head_name ? tensor.name : std::string(trunk) + tensor.name;
     if (!tensors.emplace(name, std::move(tensor)).second) throw std::runtime_error("has the tensor " + name + " twice");
   }
-  const Links links(config);
-  if (config.tie_embeddings) drop_tied_head(tensors, links.all()[0].parts[0].name);
+
+  if (config.tie_embeddings) drop_tied_head(tensors, map.links()[0].parts[0].name);
 
   std::vector<HostTensor> ours;
-  for (const Link& link : links.all()) {
+  for (const Link& link : map.links()) {
     HostTensor& whole = ours.emplace_back(HostTensor{link.name, link.shape(0)});
     for (const auto& [name, rows] : link.parts) {
       HostTensor part = take(tensors, name, link.transposed ? std::vector{link.columns, rows} : link.shape(rows));
@@ -172,17 +113,18 @@ std::vector<HostTensor> from_hugging_face(const gpu::ModelConfig& config, std::v
   return ours;
 }
 
-std::vector<HostTensor> to_hugging_face(const gpu::ModelConfig& config, std::vector<HostTensor> ours) {
+std::vector<HostTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                       std::vector<HostTensor> ours) {
   Tensors tensors;
   for (HostTensor& tensor : ours) {
     const std::string name = tensor.name;
     tensors[name] = std::move(tensor);
   }
-  const Links links(config);
+
   std::vector<HostTensor> theirs;
-  for (const Link& link : links.all()) {
+  for (const Link& link : map.links()) {
     int64_t all_rows = 0;
-    for (const Link::Part& part : link.parts) all_rows += part.rows;
+    for (const TensorMap::Part& part : link.parts) all_rows += part.rows;
     if (!config.bias && link.name.ends_with(".bias")) {
       tensors.try_emplace(link.name, HostTensor{link.name, {all_rows}, std::vector<float>(all_rows)});
     }
@@ -198,4 +140,4 @@ std::vector<HostTensor> to_hugging_face(const gpu::ModelConfig& config, std::vec
   return theirs;
 }
 
-}  // namespace flowtrain
+}  // namespace flowtrain::hugging_face

@@ -1,25 +1,74 @@
 #pragma once
 
-// These functions convert between flowtrain's tensors and those of GPT-2 and Llama, as `transformers` names them and
-// lays them out.
+// Converts between flowtrain's tensors and those of `transformers`, by a map that each architecture gives.
+
+#include <string_view>
 
 #include "gpu/host_tensor.h"
 #include "gpu/models/config.h"
 
-namespace flowtrain {
+namespace flowtrain::hugging_face {
 
-/// Whether a language model is taken for a Llama, and not for a GPT-2.
-inline bool is_llama(const gpu::ModelConfig& config) { return config.positions == gpu::ModelConfig::Positions::rotary; }
+/// Says which tensors of `transformers` make each of ours. Names are given up to their last dot, without `weight` or
+/// `bias`.
+class TensorMap {
+ public:
+  /// A tensor of `transformers`, with its rows as we lay them out.
+  struct Part {
+    std::string name;
+    int64_t rows = 0;
+  };
+
+  /// One tensor of ours, which is its parts one below the other.
+  struct Link {
+    std::string name;
+    std::vector<Part> parts;
+    int64_t columns = 0;      ///< 0 for a vector.
+    bool transposed = false;  ///< The parts are stored as [in, out].
+
+    std::vector<int64_t> shape(int64_t rows) const {
+      return columns == 0 ? std::vector<int64_t>{rows} : std::vector<int64_t>{rows, columns};
+    }
+  };
+
+  /// How `transformers` stores an architecture.
+  struct Style {
+    std::string embedding;  ///< The name of the tokens' embedding.
+    bool norm_bias = false;
+    bool linear_bias = false;
+    bool transposed = false;  ///< Linear layers are stored as [in, out].
+  };
+
+  /// Begins with the embedding, and the output's matrix unless that is tied to it.
+  TensorMap(const gpu::ModelConfig& config, Style style);
+
+  /// Adds a matrix with the model's width as its columns, and no bias.
+  void table(const std::string& ours, const Part& theirs);
+  void norm(const std::string& ours, const std::string& theirs);
+  /// Adds a linear layer with `in` inputs, which we fuse from these parts.
+  void linear(const std::string& ours, const std::vector<Part>& parts, int64_t in);
+
+  const std::vector<Link>& links() const { return links_; }
+
+ private:
+  Link& add(const std::string& ours, std::vector<Part> parts, const char* last, int64_t columns = 0);
+
+  int64_t dim_;
+  Style style_;
+  std::vector<Link> links_;
+};
 
 /// Whether a tensor of `transformers` is a mask or a table that follows from the config.
 bool is_derived_tensor(const std::string& name);
 
-/// Converts the tensors of `transformers` to flowtrain's names and layouts. Throws, with the tensor's name in
-/// `transformers`, if one is missing, left over, of another shape, or not finite. Its errors complete a sentence that
-/// begins with the folder's name.
-std::vector<gpu::HostTensor> from_hugging_face(const gpu::ModelConfig& config, std::vector<gpu::HostTensor> theirs);
+/// Converts the tensors of `transformers` to flowtrain's names and layouts. `trunk` is put before a name that lacks it.
+/// Throws, with the tensor's name in `transformers`, if one is missing, left over, of another shape, or not finite. Its
+/// errors complete a sentence that begins with the folder's name.
+std::vector<gpu::HostTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                            std::string_view trunk, std::vector<gpu::HostTensor> theirs);
 
 /// Converts flowtrain's tensors to the names and layouts of `transformers`. A bias that `ours` lacks is zeros.
-std::vector<gpu::HostTensor> to_hugging_face(const gpu::ModelConfig& config, std::vector<gpu::HostTensor> ours);
+std::vector<gpu::HostTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                            std::vector<gpu::HostTensor> ours);
 
-}  // namespace flowtrain
+}  // namespace flowtrain::hugging_face
