@@ -62,9 +62,9 @@ class Machines {
 
 Machines& one_machine();
 
-/// Connects to the other ranks that this process's launcher started. Returns null if there is no launcher, or it
-/// started no other rank. Throws if the ranks cannot be reached. A rank that is silent for `patience` seconds ends the
-/// run.
+/// Connects to the other ranks that this process's launcher started. Returns null if there is no launcher, if it
+/// started no other rank, or with FLOWTRAIN_MPI=0. Throws if the ranks cannot be reached. A rank that is silent for
+/// `patience` seconds ends the run.
 std::unique_ptr<Machines> join_machines(double patience);
 
 }  // namespace flowtrain::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// Chooses a device and opens it. A GPU is checked first, and keeps only the fast paths that pass.
+// Chooses a device and opens it. Check a GPU first with `check_device`, so that it keeps only the fast paths that pass.
 
 #include <optional>
 #include <string>

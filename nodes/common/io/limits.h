@@ -16,7 +16,8 @@ inline constexpr uint64_t yaml_bytes = 1 << 20;
 inline constexpr uint64_t settings_bytes = 16 << 20;  ///< Bounds a model folder's JSON and templates, and a report.
 inline constexpr uint64_t state_bytes = 64 << 20;     ///< Bounds states, profiles, and a safetensors file's header.
 inline constexpr uint64_t vocabulary_bytes = 256 << 20;
-inline constexpr int depth = 64;                 ///< How deep tables and lists may nest in TOML, YAML and JSON.
+/// How deep tables and lists may nest in TOML, YAML and JSON, and how many pairs of braces a pattern may have.
+inline constexpr int depth = 64;
 inline constexpr size_t brace_choices = 100000;  ///< How many choices one file pattern's braces may stand for.
 
 /// Throws if the JSON nests deeper than `depth`, before a parser has built anything. The error completes a sentence
