@@ -237,7 +237,7 @@ def main() -> int:
     use_pytorchs_nvidia_libraries()
     has_gpu = has_driver()
     with tempfile.TemporaryDirectory() as temporary:
-        call(sys.executable, BENCH / "corpora.py", Path(temporary) / "bench")
+        call(sys.executable, BENCH / "text" / "corpora.py", Path(temporary) / "bench")
         parts = Parts(Path(temporary), has_gpu).all()
         names = [name for name in parts if not any(text in name for text in arguments.skip)]
         # The benchmarks' long compilations run beside the rest.

@@ -1,5 +1,6 @@
-"""Runs flowtrain, and reads what it wrote."""
+"""Runs flowtrain, and reads its input and what it wrote."""
 
+import gzip
 import json
 import subprocess
 import tomllib
@@ -40,6 +41,11 @@ class Run:
     def last(self, name: str) -> Path:
         """A file of the newest checkpoint."""
         return self.folder / "checkpoints" / "last" / name
+
+
+def read_text(path: Path) -> str:
+    content = path.read_bytes()
+    return (gzip.decompress(content) if path.suffix == ".gz" else content).decode().removesuffix("\n") + "\n"
 
 
 def as_toml(value: Any) -> str:

@@ -24,8 +24,7 @@ from typing import Any
 import ctranslate2
 import sentencepiece
 
-from runs import DEFAULT_PROGRAM, Run
-from tokenizing import read_text
+from runs import DEFAULT_PROGRAM, Run, read_text
 
 LONGEST = 64  # Tokens in an output. Each has another limit by default, at which a model that repeats itself stops.
 LLAMA = {"positions": "rotary", "activation": "swiglu", "norm_kind": "rms", "bias": False, "norm_epsilon": 1e-2}

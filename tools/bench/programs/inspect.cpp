@@ -1,4 +1,4 @@
-// flowtrain-inspect RUN ids|logits: shows exchanging.py what a language model makes of the texts on standard input,
+// flowtrain-inspect RUN ids|logits: shows import_export.py what a language model makes of the texts on standard input,
 // which NUL bytes divide. `ids` prints a line for each. `logits` writes f32 [1 + tokens, vocabulary] for each, from the
 // end token on.
 

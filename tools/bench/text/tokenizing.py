@@ -8,16 +8,17 @@ repeat, and with its spaces removed, so that a line is one word.
 
 import argparse
 import fcntl
-import gzip
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-from runs import DEFAULT_PROGRAM
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from runs import DEFAULT_PROGRAM, read_text
 
 LEARNED = "--character_coverage=1 --eos_id=1 --bos_id=-1"
 MODELS = {
@@ -37,11 +38,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--program", type=Path, default=DEFAULT_PROGRAM.with_name("flowtrain-tokenize"))
     parser.add_argument("--lock", type=Path, help="a file to lock while timing")
     return parser.parse_args()
-
-
-def read_text(path: Path) -> str:
-    content = path.read_bytes()
-    return (gzip.decompress(content) if path.suffix == ".gz" else content).decode().removesuffix("\n") + "\n"
 
 
 def with_new_words(text: str) -> str:

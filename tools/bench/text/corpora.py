@@ -27,7 +27,7 @@ def write_vocabulary(path: Path, size: int) -> int:
 
 
 def write_all(folder: Path) -> None:
-    shutil.copytree(Path(__file__).with_name("jobs"), folder, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).resolve().parents[1] / "jobs", folder, dirs_exist_ok=True)
     generator = np.random.default_rng(1)
     words = write_vocabulary(folder / "gpt2.words", 50257)
     write_lines(folder / "gpt2.txt.gz", np.full(4000, 1000), words, generator)

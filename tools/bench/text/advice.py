@@ -4,10 +4,12 @@
 import argparse
 import json
 import subprocess
+import sys
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM
 
 

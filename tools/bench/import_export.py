@@ -23,8 +23,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 
-from runs import DEFAULT_PROGRAM, Run
-from tokenizing import read_text
+from runs import DEFAULT_PROGRAM, Run, read_text
 
 TOLERANCE = 1e-4
 LENGTH = 128

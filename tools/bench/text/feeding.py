@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM, Run, as_flags
 
 FEED_JOB = """

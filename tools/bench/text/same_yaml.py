@@ -18,9 +18,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM
 
-CONFIGS = Path(__file__).resolve().parents[2] / "configs" / "opustrainer"
+CONFIGS = Path(__file__).resolve().parents[3] / "configs" / "opustrainer"
 OPUSTRAINER = [sys.executable, "-m", "opustrainer"]
 # Begins each back-translated source. No modifier changes it, but for a rare typo.
 MARK = "§"

@@ -12,6 +12,7 @@ import os
 import random
 import resource
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM, as_flags
 
 MIB = 1 << 20

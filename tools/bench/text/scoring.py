@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Checks flowtrain's text metrics against sacreBLEU, and its events against TensorBoard's reader.
 
 Usage: scoring.py RUN SOURCE TARGET. RUN is the output folder of a translation run, and the others a plain test set.
@@ -15,6 +16,7 @@ from pathlib import Path
 import sacrebleu
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM
 
 TOLERANCE = 0.01

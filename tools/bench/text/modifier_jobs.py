@@ -3,9 +3,11 @@
 import argparse
 import gzip
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM
 
 # As in OpusTrainer's YAML: the name and the probability, and then the options.
