@@ -92,12 +92,12 @@ Buffer::Take Buffer::take_or_refuse(Lock& lock, Message& message) {
 }
 
 void Buffer::abandon() {
-  std::deque<Message> dropped;  // They go once the lock has, since an item may hold a permit.
+  std::deque<Message> dropped;  // These are freed after the lock is released, since an item may hold a permit.
   Lock lock(mutex_);
   if (std::exchange(abandoned_, true)) return;
   dropped.swap(messages_);
   hold(0);
-  producer_refused_ = true;  // It must hear of this even while it waits for its own input.
+  producer_refused_ = true;  // The producer must be woken even while it waits for its own input.
   wake_producer(lock);
   unwanted_.request_stop();
 }

@@ -45,7 +45,7 @@ class Buffer {
   Put put(Message& message);
   /// Waits until the consumer has dealt with every message and waits in `take` for more. Throws Stopped.
   void await_idle_consumer();
-  /// The producer has no more.
+  /// Tells the consumer that no more messages will come.
   void close();
 
   Take try_take(Message& message);
@@ -54,14 +54,15 @@ class Buffer {
   /// Says that the consumer has nothing in hand, and can do nothing until a message comes. A wait in `take` says so
   /// too.
   void note_hunger();
-  /// Whether that still holds.
+  /// Returns whether the consumer is still idle for lack of a message, as `note_hunger` reported.
   bool hungry() const;
-  /// Has each such note call `action`, with no lock held. Only before the buffer is used.
+  /// Sets an action that is called, with no lock held, each time the consumer becomes hungry. Set it before the buffer
+  /// is used.
   void on_hunger(std::function<void()> action) { on_hunger_ = std::move(action); }
-  /// The consumer wants no more.
+  /// Tells the producer that the consumer wants no more messages, and drops those that are queued.
   void abandon();
   bool abandoned() const;
-  /// Requested by `abandon` and by `stop`, for a producer that waits for something else than room.
+  /// Returns a token that `abandon` and `stop` trigger, for a producer that waits for anything other than room.
   std::stop_token unwanted() const { return unwanted_.get_token(); }
 
   /// Makes every wait, now and later, throw Stopped.
@@ -70,9 +71,9 @@ class Buffer {
   size_t bound() const { return bound_; }
   size_t peak_bytes() const;
   struct Traffic {
-    uint64_t bytes = 0;       ///< That have entered.
-    double byte_seconds = 0;  ///< What it held, summed over time.
-    bool awaited = false;     ///< Whether the consumer waits for it.
+    uint64_t bytes = 0;       ///< Counts the bytes that have entered the buffer.
+    double byte_seconds = 0;  ///< Integrates the buffered bytes over time.
+    bool awaited = false;     ///< This is true while the consumer waits for a message.
   };
   Traffic traffic();
 

@@ -21,7 +21,7 @@ class Condition {
     while (!ready()) sleep(lock, {});
   }
 
-  /// The same, but it also returns once `stop` is requested.
+  /// Releases the lock until `ready` holds or `stop` is requested.
   template <class Ready>
   void wait(Lock& lock, const std::stop_token& stop, const Ready& ready) {
     const std::stop_callback wake(stop, [this] { notify_all(); });

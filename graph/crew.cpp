@@ -55,7 +55,7 @@ void Crew::Task::throw_if_unwanted() const {
   if (crew_.over_.stop_requested()) throw Stopped();
 }
 
-/// Takes more than it needs, since the next task cannot begin until this one's items are out of the way.
+/// Reads ahead in the node's input, since the next task cannot begin until this one's items are out of the way.
 bool Crew::Task::gather() {
   Buffer& input = crew_.node_.inputs.front()->buffer;
   while (intake_.held() && (inputs_.messages.empty() || inputs_.bytes < crew_.ahead_bytes_)) {
@@ -138,7 +138,8 @@ bool Crew::serve_one(const std::function<void(Task&)>& work) {
     work(task);
   } catch (...) {
     task.deliver_in_turn();
-    over_.request_stop();  // Before the intake is free, or another worker would take the rest of this task.
+    // The stop must come before the intake is freed, or another worker would take the rest of this task.
+    over_.request_stop();
     throw;
   }
   task.deliver_in_turn();

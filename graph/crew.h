@@ -25,7 +25,7 @@ class Crew {
   /// A worker's hold on one task. Its waits throw Stopped once nothing more is wanted.
   class Task {
    public:
-    /// None after the task's last item.
+    /// Returns the task's next item, or nullopt after its last.
     template <TaskPart In>
     std::optional<In> next() {
       if (!gather()) return std::nullopt;
@@ -35,9 +35,10 @@ class Crew {
     void put(Out item) {
       put_message(wrap(std::move(item)));
     }
-    /// For a huge item that it is about to make. Where it must wait, it first waits for its turn.
+    /// Returns a permit for a huge item that the worker is about to make. If the allowance has no room, the task first
+    /// waits for its turn.
     Permit permit(Oversize& oversize, size_t bytes);
-    /// For long work that neither takes nor puts.
+    /// Throws Stopped if the crew's output is no longer wanted. Call it during long work that neither takes nor puts.
     void throw_if_unwanted() const;
 
    private:

@@ -31,7 +31,8 @@ struct ExceptionState {
 
 thread_local Fiber* running = nullptr;
 
-/// Not inlined, so that no caller keeps the variable's address across a move to another thread.
+/// Returns the running fiber. It is not inlined, so that no caller keeps the thread-local's address across a move to
+/// another thread.
 [[gnu::noinline]] Fiber* current_fiber() {
   asm volatile("");
   return running;
@@ -64,8 +65,8 @@ class Fiber {
 
   FiberPool& pool() const { return pool_; }
 
-  /// Runs it on this thread until it waits or ends. Returns whether it has ended; if not, another thread may already
-  /// have it.
+  /// Runs the fiber on this thread until it waits or ends. Returns whether it has ended; if not, another thread may
+  /// already be running it.
   bool resume() {
     ucontext_t here{};
     caller_ = &here;
@@ -85,7 +86,7 @@ class Fiber {
     return false;
   }
 
-  /// Returns to the thread, which only then unlocks `held`. With none, the fiber has ended.
+  /// Switches back to the thread, which only then unlocks `held`. A null `held` means that the fiber has ended.
   void suspend(std::mutex* held) {
     held_ = held;
 #ifdef __SANITIZE_ADDRESS__

@@ -56,7 +56,7 @@ class Helper {
  private:
   struct Ending;
 
-  std::shared_ptr<Ending> ending_;  ///< Null for a thread.
+  std::shared_ptr<Ending> ending_;  ///< This is null if the work runs on a thread.
   std::jthread thread_;
 };
 

@@ -44,7 +44,7 @@ class Graph {
   void every(double seconds, std::function<void()> action) { watchers_.emplace_back(seconds, std::move(action)); }
   /// Calls `action` once all nodes have ended, even after a failure.
   void at_end(std::function<void()> action) { endings_.push_back(std::move(action)); }
-  /// Of the run so far, or of the last, even one that failed.
+  /// Returns the profile of the run so far, or of the finished run, even if it failed.
   Profile profile();
 
  private:

@@ -48,12 +48,13 @@ class Meter {
   void idle_as(Idle reason);
   void count(size_t bytes);
   Reading read();
-  /// None while a worker is busy.
+  /// Returns why the node is idle, or nullopt while a worker is busy.
   std::optional<Idle> idle();
 
-  /// Has `count` call this with the items so far, on the node's thread. Only before the node runs.
+  /// Has `count` call `observer` with the number of items so far, on the node's thread. Add observers before the node
+  /// runs.
   void observe(std::function<void(uint64_t)> observer) { observers_.push_back(std::move(observer)); }
-  /// From now on keeps so many of the first spans.
+  /// Starts to record busy spans, and keeps the first `most` of them.
   void keep_spans(size_t most) { most_spans_ = most; }
   std::vector<Span> spans();
 

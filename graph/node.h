@@ -26,13 +26,13 @@ struct NodeSpec {
 
 /// A stage with its types erased. The templates of stages.h fill it in.
 struct StageLogic {
-  /// Serial. The next message, or none until more input comes.
+  /// Returns the next output, or nullopt until more input comes. Calls are serial.
   std::function<std::optional<Message>()> pull;
-  /// Serial. Which input must come next, or none when the stage is done.
+  /// Returns which input must come next, or nullopt when the stage is done. Calls are serial.
   std::function<std::optional<size_t>()> wanted;
-  /// Serial. That input's next message, or none at its end.
+  /// Receives the next message of the given input, or nullopt at that input's end. Calls are serial.
   std::function<void(size_t, std::optional<Message>)> push;
-  /// Optional. Runs in parallel on what `pull` gave; the results leave in that order.
+  /// If set, this runs in parallel on the messages from `pull`. The results leave in the order of those messages.
   std::function<Message(Message)> work;
 };
 
@@ -62,9 +62,9 @@ struct Node {
   StageLogic stage;
   std::function<void()> body;
 
-  // For the graph's own use, in bounding huge items.
+  // The graph itself uses these two members to bound the memory of huge items.
   std::atomic<const Edge*> last_awaited = nullptr;
-  /// Optional. Called, perhaps often, while a sink is hungry for what this node sends next and a permit is awaited.
+  /// If set, this is called, perhaps often, while a sink is hungry for the node's next output and a permit is awaited.
   std::function<void()> on_demand;
 };
 

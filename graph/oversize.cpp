@@ -5,7 +5,8 @@ namespace {
 
 bool is_sink(const Node& node) { return node.spec.sets_pace || node.outputs.empty(); }
 
-/// It looks in the direction in which items move, so that none can slip past it unseen.
+/// Returns whether every buffer from `maker` to its sink is hungry. The check runs downstream, as items move, so that
+/// no item can slip past it unseen.
 bool is_demanded(const Node& maker) {
   for (const Node* node = &maker; !is_sink(*node); node = node->outputs.front().to) {
     if (!node->outputs.front().buffer.hungry()) return false;

@@ -20,12 +20,13 @@ using Permit = std::shared_ptr<void>;
 /// is hungry for what the maker sends next. So there is then one such item for each sink, and no deadlock. Thread-safe.
 class Oversize : public std::enable_shared_from_this<Oversize> {
  public:
-  /// Call it once the graph is wired, and before it runs. Without that, there is always room.
+  /// Sets the allowance. Call it once the graph is wired, and before it runs. Until then, the allowance is unlimited.
   void watch(Graph& graph, size_t allowance);
 
-  /// Null if the allowance has no room.
+  /// Returns a permit for `bytes`, or null if the allowance has no room.
   Permit try_take(size_t bytes);
-  /// Waits for room or for demand, in the body of `maker`, one call at a time. Null once its output is not wanted.
+  /// Waits for room or for demand, and returns a permit, or null once the output of `maker` is not wanted. Call it from
+  /// the body of `maker`, one call at a time.
   Permit take(Node& maker, size_t bytes);
 
  private:

@@ -37,19 +37,20 @@ class Inlet {
  public:
   Inlet(Node& node, Stream<T> stream) : edge_(stream.edge) { node.add_input(*edge_); }
 
-  /// The next item. None at the stream's end, or when `interrupt` is requested with nothing waiting.
+  /// Returns the next item, or nullopt at the stream's end or when `interrupt` is requested with no item queued.
   std::optional<T> next(const std::stop_token& interrupt = {}) const {
     const std::optional<Message> message = take(interrupt, Meter::Idle::starved);
     if (!message) return std::nullopt;
     return unwrap<T>(*message);
   }
 
-  /// The same, or null, of a stream that has copies.
+  /// Returns the next item of a stream that has copies, or null where `next` would return nullopt.
   std::shared_ptr<const T> next_shared(const std::stop_token& interrupt = {}) const {
     return std::static_pointer_cast<const T>(take(interrupt, Meter::Idle::starved).value_or(Message{}).item);
   }
 
-  /// The same, of a stream that only says when to go on. Its items are not counted, and a wait for one is no hunger.
+  /// Returns the next item of a control stream, which only says when to go on, or nullopt at its end. The meter does
+  /// not count these items, and counts a wait for one as blocked, not starved.
   std::optional<T> next_order() const {
     const std::optional<Message> message = take({}, Meter::Idle::blocked);
     if (!message) return std::nullopt;
@@ -95,10 +96,11 @@ class Outlet {
     edge_->buffer.await_idle_consumer();
   }
 
-  /// Requested once the reader wants no more, or a node has failed. A wait for anything but `put` must end then.
+  /// Returns a token that is triggered once the reader wants no more, or a node has failed. A wait for anything but
+  /// `put` must end then.
   std::stop_token unwanted() const { return edge_->buffer.unwanted(); }
 
-  /// While it lives, the node counts as waiting for a later one.
+  /// Returns a scope during which the node counts as blocked by a downstream node.
   Meter::Scope blocked() const {
     edge_->from.meter.idle_as(Meter::Idle::blocked);
     return Meter::Scope(edge_->from.meter, -1);

@@ -26,7 +26,7 @@ namespace flow = tbb::flow;
 
 struct Signal {};
 
-/// With more nodes than this that may share threads, they do.
+/// Nodes that may share threads run as fibers if there are more than this many of them.
 constexpr ptrdiff_t most_own_threads = 48;
 
 /// Keeps the first failure, and stops every node when there is one. Exceptions never reach oneTBB, whose own
@@ -68,7 +68,7 @@ class Failure {
   }
 
   bool happened() const { return happened_; }
-  /// Only once the graph is quiet.
+  /// Returns the first failure. Call it only once no node is running.
   std::exception_ptr error() const { return error_; }
 
  private:
@@ -143,7 +143,7 @@ class ThreadRunner final : public NodeRunner {
 
   FiberPool* fibers_;
   Async async_;
-  std::jthread thread_;  // Last, so that it is joined before the rest goes.
+  std::jthread thread_;  // The thread comes last, so that it is joined before the other members are destroyed.
 };
 
 /// Runs a stage: its serial part in a multifunction_node, and its parallel work in a function_node.
@@ -153,7 +153,7 @@ class StageRunner final : public NodeRunner {
       : NodeRunner(node, failure),
         logic_(node.stage),
         output_(node.outputs.front().buffer),
-        // Twice the workers, so that one slow item does not idle the rest.
+        // The window is twice the number of workers, so that one slow item does not idle the rest.
         window_(logic_.work ? 2 * node.spec.workers : 1),
         serial_(graph, flow::serial, [this](Signal, Serial::output_ports_type&) { on_signal(); }),
         parallel_(graph, node.spec.workers, [this](Slot* slot) { return work(*slot); }) {
@@ -170,7 +170,8 @@ class StageRunner final : public NodeRunner {
   /// A message on its way out.
   struct Slot {
     Message message;
-    std::exception_ptr error;  ///< In its place. It is thrown in its turn, so that the earliest one is reported.
+    /// Replaces the message if the work failed. It is thrown in its turn, so that the earliest error is reported.
+    std::exception_ptr error;
     std::atomic<bool> ready = false;
   };
 
@@ -196,7 +197,7 @@ class StageRunner final : public NodeRunner {
     return false;
   }
 
-  /// Frees what the serial part holds, as the graph may run on for days. Gives false.
+  /// Ends the stage and frees what its serial part holds, as the graph may run on for days. Always returns false.
   bool end_stage() {
     end();
     logic_.pull = nullptr;
@@ -274,7 +275,7 @@ class StageRunner final : public NodeRunner {
   Buffer& output_;
   size_t window_;
   std::deque<Slot> slots_;
-  size_t delivered_ = 0;  // To how many outputs the oldest slot has gone.
+  size_t delivered_ = 0;  // Counts the outputs that have received the oldest slot.
   bool exhausted_ = false;
   Serial serial_;
   flow::function_node<Slot*, Signal> parallel_;
@@ -300,7 +301,8 @@ std::exception_ptr run_nodes(std::deque<Node>& nodes, int threads) {
   tbb::task_arena(threads).execute([&] {
     flow::graph graph;
     Runners runners;
-    std::optional<FiberPool> fibers;  // After the runners, so that the fibers have ended before those go.
+    // The pool is declared after the runners, so that its fibers end before the runners are destroyed.
+    std::optional<FiberPool> fibers;
     if (std::ranges::count_if(nodes, [](const Node& node) { return node.body && node.spec.may_share_thread; }) >
         most_own_threads)
       fibers.emplace(std::clamp(2 * threads, 4, 32));

@@ -28,7 +28,7 @@ concept Stateful = requires(S stage, In item) {
 /// A Stateful with several inputs, which chooses the one to read next, so that timing cannot change its output.
 template <class S, class In>
 concept Merging = requires(S stage, size_t input, In item) {
-  { stage.wanted() } -> std::same_as<std::optional<size_t>>;  // None when it is done.
+  { stage.wanted() } -> std::same_as<std::optional<size_t>>;  // It returns nullopt when the stage is done.
   stage.push(input, std::move(item));
   stage.finish(input);
   { *stage.pull() };

@@ -5,7 +5,7 @@
 namespace flowtrain::graph {
 namespace {
 
-/// Null if it shows none.
+/// Returns the neighbour that `node` is waiting for, or null if its buffers show no wait.
 Node* awaited_by(Node& node, Meter::Idle reason) {
   if (reason == Meter::Idle::blocked) {
     for (Edge& edge : node.outputs) {

@@ -72,7 +72,8 @@ class Meeting {
     }
   }
 
-  /// Once all have come, none may leave while another still reads its rows.
+  /// Runs `part` without the lock, then waits for the other threads. No thread may leave early, since another may still
+  /// be reading its rows.
   template <class Work>
   void work(std::unique_lock<std::mutex>& lock, const Work& part) {
     lock.unlock();

@@ -32,7 +32,7 @@ size_t Seeker::add(MixedBlock& block) {
   if (trail.end) {
     trail.end->records = records_;
     trail.end->bad_alignments = bad_alignments_;
-    skip_ = 0;  // Some is left only where the stage's end was lowered.
+    skip_ = 0;  // Records remain to be skipped only if the stage's end was lowered.
   }
   return first;
 }

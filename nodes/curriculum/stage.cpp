@@ -26,7 +26,7 @@ bool ends_curriculum(const std::vector<Stage>& stages, const Bookmark& place) {
 }
 
 uint64_t records_in(double epochs, uint64_t length) {
-  // So that 0.07 of 100 records is 7.
+  // The factor just below 1 cancels rounding error, so that 0.07 of 100 records is 7.
   const double records = std::ceil(epochs * static_cast<double>(length) * (1 - 1e-15));
   return static_cast<uint64_t>(std::clamp(records, 1.0, 1e18));
 }

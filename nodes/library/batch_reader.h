@@ -19,29 +19,29 @@ struct TokenSequences {
 
 /// What one optimizer step trains on. It is a view, valid until its reader's next `next`.
 struct TrainingBatch {
-  TokenSequences source;  ///< One for each of `target`, or none for a language model.
+  TokenSequences source;  ///< Holds a sequence for each target sequence, or none for a language model.
   TokenSequences target;
   /// The token before each target sequence. A model reads it, and then the targets but the last.
   std::span<const int32_t> starts;
-  /// Empty, or for each sequence how many of its first targets are a prompt, and so not scored.
+  /// Gives for each sequence how many of its first targets are a prompt, and so are not scored. It may be empty.
   std::span<const int32_t> unscored;
-  bool continues = false;  ///< In the `stream` layout: each sequence goes on from its lane's last one.
-  int64_t step = 0;        ///< From 1.
-  double rate = 0;         ///< By the job's schedule.
+  bool continues = false;  ///< This is true in the `stream` layout, where each sequence continues its lane's last one.
+  int64_t step = 0;        ///< Steps are numbered from 1.
+  double rate = 0;         ///< Holds the learning rate that the job's schedule gives for this step.
 };
 
 /// Gives the batches that `flowtrain run` would train on, while the input nodes work ahead. For one thread at a time.
 class BatchReader {
  public:
   struct State;
-  /// `Runner::batches` makes one.
+  /// Users get a reader from `Runner::batches`.
   explicit BatchReader(std::unique_ptr<State> state);
   BatchReader(BatchReader&& other) noexcept;
   BatchReader& operator=(BatchReader&& other) noexcept;
   /// Stops the nodes.
   ~BatchReader();
 
-  /// None once the job has reached its end. Throws if a node fails, and then again at each call.
+  /// Returns the next batch, or nullopt once the job has ended. Throws if a node fails, and then again at each call.
   std::optional<TrainingBatch> next();
   /// The place after the last batch, as text to store with your own checkpoint. `Runner::batches` goes on from it.
   std::string position() const;
@@ -52,7 +52,8 @@ class BatchReader {
   std::string decode_source(std::span<const int32_t> ids) const;
   std::string decode_target(std::span<const int32_t> ids) const;
 
-  /// The table of nodes and the verdict, so far. Your time between calls of `next` is that of the node `train:own`.
+  /// Returns the table of nodes and the verdict for the run so far. Your time between calls of `next` counts as that of
+  /// the node `train:own`.
   std::string profile() const;
 
  private:

@@ -28,7 +28,8 @@ namespace {
 /// The most that Linux gives without privileges. It lets a whole block go in one write.
 constexpr int pipe_bytes = 1 << 20;
 
-/// As " (SIGKILL)", for a signal that can end a process. The glibc of many clusters lacks sigabbrev_np.
+/// Returns a name such as " (SIGKILL)" for a signal that can end a process. The glibc of many clusters lacks
+/// sigabbrev_np.
 std::string signal_name(int signal) {
   static const std::map<int, const char*> names{
       {SIGHUP, "HUP"},       {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},       {SIGTRAP, "TRAP"},
@@ -141,7 +142,7 @@ void Child::start_keeper(const Path& program, std::vector<std::string>& command,
   input_.reset(ends[1]);
   ::fcntl(input_.get(), F_SETFL, O_NONBLOCK);
   ::fcntl(input_.get(), F_SETPIPE_SZ, pipe_bytes);  // A smaller pipe is only slower.
-  // Opened anew, since a duplicate would share O_NONBLOCK with the child's.
+  // The pipe is opened anew, since a duplicate descriptor would share O_NONBLOCK with the child's.
   const std::string far_end = fmt::format("/proc/self/fd/{}", its_input.get());
   unread_.reset(checked(::open(far_end.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "open its pipe in /proc"));
   checked(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
@@ -193,7 +194,7 @@ size_t Child::unread() const {
 }
 
 size_t Child::take_back() {
-  // All in one read, so that the child cannot take bytes from the middle.
+  // One read takes all the bytes, so that the child cannot take some from the middle.
   std::string bytes(unread(), '\0');
   return std::max<ssize_t>(0, ::read(unread_.get(), bytes.data(), bytes.size()));
 }
@@ -201,7 +202,7 @@ size_t Child::take_back() {
 void Child::signal(int number) { ::send(socket_.get(), &number, sizeof(number), MSG_NOSIGNAL); }
 
 bool Child::heeds_only_sigterm() const {
-  // Of the fields that follow the name in /proc/PID/stat.
+  // These constants index the fields that follow the name in /proc/PID/stat.
   constexpr size_t group = 2;
   constexpr size_t ignored = 30;
   constexpr size_t handled = 31;

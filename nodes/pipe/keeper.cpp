@@ -27,7 +27,7 @@ using Kind = KeeperNews::Kind;
 
 void tell(int socket, KeeperNews news) { ::send(socket, &news, sizeof(news), MSG_NOSIGNAL); }
 
-/// Empty if it cannot be read.
+/// Returns the file's content, or an empty string if the file cannot be read.
 std::string content_of(const std::string& path) {
   std::string content;
   const int file = ::open(path.c_str(), O_RDONLY);
@@ -70,7 +70,8 @@ KeeperNews start_child(const KeeperOrders& orders) {
   return {Kind::not_started, error};
 }
 
-/// So that whoever kills flowtrain by its name or its command line spares the process that cleans up.
+/// Renames this process, so that whoever kills flowtrain by its name or its command line spares the process that cleans
+/// up.
 void take_own_name() {
   constexpr std::string_view name = "pipe-keeper";
   ::prctl(PR_SET_NAME, name.data());
@@ -80,7 +81,7 @@ void take_own_name() {
   name.copy(program_invocation_name, command_line.size() - 1);
 }
 
-/// Without closefrom, which the glibc of many clusters lacks.
+/// Closes every descriptor but `kept`. It avoids closefrom, which the glibc of many clusters lacks.
 void close_all_but(int kept) {
   DIR* files = ::opendir("/proc/self/fd");
   if (files == nullptr) {
@@ -96,7 +97,8 @@ void close_all_but(int kept) {
   ::closedir(files);
 }
 
-/// Returns whether there was one that we may kill. A child keeps its id until it is reaped, so no stranger is hit.
+/// Kills this process's children, and returns whether any could be killed. A child keeps its id until it is reaped, so
+/// no unrelated process is hit.
 bool kill_children() {
   DIR* processes = ::opendir("/proc");
   if (processes == nullptr) return false;
@@ -116,7 +118,7 @@ class Keeper {
  public:
   Keeper(int socket, pid_t child) : socket_(socket), child_(child), group_(child) {}
 
-  /// Until no descendant is left, or flowtrain hangs up.
+  /// Reaps children and forwards flowtrain's signals, until no descendant is left or flowtrain hangs up.
   void watch() {
     sigset_t deaths;
     sigemptyset(&deaths);
@@ -133,7 +135,7 @@ class Keeper {
     }
   }
 
-  /// Each generation that dies leaves the next one to us.
+  /// Kills all descendants, a generation at a time: the children of each process that dies become ours.
   void kill_all() {
     signal_group(SIGKILL);
     while (reap(WNOHANG) && kill_children()) reap(0);
@@ -157,8 +159,8 @@ class Keeper {
   }
 
   int socket_;
-  pid_t child_;  ///< 0 once it is reaped, as its id may then go to another process.
-  pid_t group_;  ///< Likewise, once it is empty.
+  pid_t child_;  ///< Becomes 0 once the child is reaped, as its id may then go to another process.
+  pid_t group_;  ///< Becomes 0 once the process group is empty, as its id may then be reused.
 };
 
 }  // namespace
@@ -169,7 +171,7 @@ void become_keeper(const KeeperOrders& orders) {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the child's status would be lost.
   const KeeperNews news = start_child(orders);
   take_own_name();
-  // Held here, the pipe would never end, and the run's folder would stay locked.
+  // If the keeper held its inherited descriptors, the pipe would never end, and the run's folder would stay locked.
   const int socket = ::dup2(orders.socket, 0);
   close_all_but(socket);
   tell(socket, news);

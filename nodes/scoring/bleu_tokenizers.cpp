@@ -54,7 +54,7 @@ Text set_ascii_marks_apart(const Text& text) {
   return set_apart(spaced, 1, [](char32_t a, char32_t b) { return is_digit(a) && b == '-'; });
 }
 
-/// That of NIST's mteval-v13a.
+/// Tokenizes text as NIST's mteval-v13a does.
 Text tokenize_13a(Text text) {
   constexpr std::array<std::array<TextView, 2>, 6> replacements{
       {{U"<skipped>", U""}, {U"-\n", U""}, {U"&quot;", U"\""}, {U"&amp;", U"&"}, {U"&lt;", U"<"}, {U"&gt;", U">"}}};
@@ -81,7 +81,7 @@ bool counts_as_chinese(char32_t code) {
   return std::ranges::any_of(ranges, [=](const auto& range) { return code >= range.first && code <= range.second; });
 }
 
-/// That of mteval-v14, with its option for international text.
+/// Tokenizes text as mteval-v14 does with its option for international text.
 Text tokenize_international(Text text) {
   text = set_apart(text, 1, [](char32_t a, char32_t b) { return !is_in(a, U_GC_N_MASK) && is_in(b, U_GC_P_MASK); });
   text = set_apart(text, 0, [](char32_t a, char32_t b) { return is_in(a, U_GC_P_MASK) && !is_in(b, U_GC_N_MASK); });

@@ -13,7 +13,7 @@ namespace {
 using Text = std::u32string;
 using TextView = std::u32string_view;
 
-/// Without white space at its end.
+/// Decodes UTF-8 into code points, and drops trailing white space.
 Text characters_of(std::string_view utf8) {
   Text text;
   while (!utf8.empty()) text += take_character(utf8);
@@ -84,7 +84,8 @@ void TextScorer::add(std::string_view output, std::span<const std::string_view> 
   add_characters(std::move(texts));
 }
 
-/// An n-gram counts as often as any one reference has it, and the length is that of the nearest, or the shorter.
+/// Adds one output's BLEU counts. An n-gram's count is clipped to its highest count in any one reference. The reference
+/// length is the one nearest to the output's, and the shorter one in a tie.
 void TextScorer::add_words(const std::vector<Text>& texts) {
   // With a number for each word, words are counted as characters are.
   std::unordered_map<Text, char32_t> numbers;

@@ -103,7 +103,7 @@ class MpiMachines final : public Machines {
   }
 
  private:
-  double slack_;  // For the start and the end, when no Watch can run.
+  double slack_;  // Limits the seconds that MPI's start and end may take, since no Watch can run then.
   int rank_ = 0;
   int count_ = 1;
   std::vector<std::string> hosts_;

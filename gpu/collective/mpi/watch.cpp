@@ -76,7 +76,7 @@ void Watch::read_messages(std::vector<double>& silences) {
 }
 
 void Watch::end(int status, const std::string& message) {
-  const std::lock_guard lock(mutex_);  // For good: only the first cause is told.
+  const std::lock_guard lock(mutex_);  // The lock is never released, so only the first cause is reported.
   if (listener_) {
     listener_(message);
   } else {

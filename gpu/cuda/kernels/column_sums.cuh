@@ -28,7 +28,7 @@ struct ColumnSums {
     Layout<float, true>::store(partial, which * blocks + block, column, sum);
   }
 
-  /// Queues the second kernel.
+  /// Queues the kernel that adds up the partial sums.
   void finish(const Queue& queue) const;
 
   Gradient results[most];

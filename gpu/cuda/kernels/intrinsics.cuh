@@ -31,13 +31,13 @@ __device__ inline uint32_t to_bf16_pair(float low, float high) {
   return pair.x | static_cast<uint32_t>(pair.y) << 16;
 }
 
-/// With a relative error of 2^-11, which bf16's rounding hides.
+/// Computes tanh with a relative error of 2^-11, which bf16's rounding hides.
 __device__ inline float rough_tanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
-/// With an error of 2 units in the last place, and denormals flushed.
+/// Computes 2^x with an error of 2 units in the last place, and flushes denormals to zero.
 __device__ inline float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

@@ -76,7 +76,7 @@ struct Layout {
     return Whole || column + i < tensor.cols;
   }
 
-  /// Zeros past the row's end. So a tensor that was left out reads as zeros.
+  /// Loads a pack, with zeros past the row's end. An omitted tensor therefore reads as zeros.
   __device__ static Stored<T> load(const Tensor& tensor, int64_t r, int64_t column) {
     if (column >= tensor.cols) return {};
     const T* from = row(tensor, r) + column;
@@ -89,7 +89,7 @@ struct Layout {
     }
   }
 
-  /// Writes nothing past the row's end.
+  /// Stores a pack, but writes nothing past the row's end.
   __device__ static void store(const Tensor& tensor, int64_t r, int64_t column, const Stored<T>& pack) {
     if (column >= tensor.cols) return;
     T* to = row(tensor, r) + column;
@@ -127,7 +127,7 @@ void with_layout(DType type, bool whole, const Use& use) {
   return whole ? use(Layout<float, true>{}) : use(Layout<float, false>{});
 }
 
-/// The same for kernels on `tensors`, the first of which gives the type.
+/// Calls `use(Layout<...>{})` with the layout that suits all of `tensors`. The first tensor gives the element type.
 template <class Use>
 void with_layout(std::initializer_list<Tensor> tensors, const Use& use) {
   with_layout(tensors.begin()->type, has_whole_packs(tensors), use);

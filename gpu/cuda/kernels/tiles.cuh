@@ -30,7 +30,7 @@ struct Fragment {
     }
   }
 
-  /// The same, with the element of `other` after `value`.
+  /// Calls `use(value, other_value, half, column)` for this lane's elements of this fragment and of `other`.
   template <class Use>
   __device__ void zip(Fragment& other, const Use& use) {
 #pragma unroll
@@ -74,7 +74,8 @@ struct Tile {
       }
       return;
     }
-    // Unrolled, its addresses would be hoisted out of the caller's loop, into registers that it needs.
+    // If this loop were unrolled, its addresses would be hoisted out of the caller's loop, into registers that the
+    // caller needs.
 #pragma unroll 1
     for (int i = threadIdx.x; i < Rows * runs; i += threads) {
       const int r = i / runs;

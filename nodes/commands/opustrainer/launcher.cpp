@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view anew = "--do-not-resume to begin anew.";
 
-/// The YAML's name for what the job calls so.
+/// Returns the YAML's name for what the job calls `plain`.
 std::string own_name(const std::map<std::string, std::string>& names, const std::string& plain) {
   const auto found = std::ranges::find_if(names, [&](const auto& entry) { return entry.second == plain; });
   return found == names.end() ? plain : found->first;

@@ -18,7 +18,8 @@ struct Place {
   uint64_t epoch = 0;
   uint64_t line = 0;
 
-  /// At an epoch's end that reader counts the next epoch already, but still has the last one's lines.
+  /// Returns the record's index in the epoch. At an epoch's end, OpusTrainer's reader already counts the next epoch,
+  /// but still has the last one's line count.
   uint64_t record(uint64_t length) const { return line < length ? line : 0; }
 };
 
@@ -37,7 +38,7 @@ uint64_t count_in(const Setting& value) {
   return value.integer;
 }
 
-/// In the order of the job's datasets. One that the state lacks is new, and at its beginning.
+/// Returns each dataset's place, in the job's order. A dataset that the state lacks is new, and is at its beginning.
 std::vector<Place> read_places(const Setting& datasets, const Translation& names, const Job& job) {
   std::vector<Place> places(job.data.size());
   if (datasets.type != Setting::Type::table) refuse_state(datasets, "`datasets` is not a map");

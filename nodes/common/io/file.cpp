@@ -46,7 +46,7 @@ File File::stream(const Path& path) {
   const int descriptor = path.parent_path() == "/dev/fd"
                              ? ::fcntl(std::stoi(path.filename()), F_DUPFD_CLOEXEC, 0)
                              : ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  // A larger pipe wakes both of its ends less often. Where that is refused, the small one does.
+  // A larger pipe wakes both of its ends less often. If the system refuses to enlarge it, the small pipe still works.
   if (descriptor >= 0) ::fcntl(descriptor, F_SETPIPE_SZ, 1 << 20);
   return {path, descriptor};
 }

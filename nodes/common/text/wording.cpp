@@ -10,7 +10,7 @@
 namespace flowtrain {
 namespace {
 
-/// Insertions, deletions, changes, and swaps of neighbours.
+/// Counts the insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   for (size_t i = 0; i <= a.size(); ++i) {
@@ -28,7 +28,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
-/// In lower case, with one kind of separator.
+/// Returns `name` in lower case, with each hyphen turned into an underscore.
 std::string folded(std::string_view name) {
   std::string text(name);
   for (char& letter : text)
@@ -42,7 +42,7 @@ bool is_part_of(const std::string& part, const std::string& name) {
   return part.size() >= 3 && (name.starts_with(part) || (name + "_").find("_" + part + "_") != std::string::npos);
 }
 
-/// None unless they are a near miss. Lower is nearer.
+/// Ranks how far `word` is from `name`, where lower is nearer. Returns nullopt unless `word` is a near miss.
 std::optional<std::pair<size_t, size_t>> remoteness(const std::string& word, const std::string& name) {
   constexpr size_t longest = 256;
   if (std::max(word.size(), name.size()) > longest) return std::nullopt;

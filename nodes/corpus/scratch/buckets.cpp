@@ -16,7 +16,7 @@ using Place = Buckets::Place;
 /// Follows a piece's entries, so that they can be read straight to where they are wanted.
 struct Tail {
   Place previous;
-  uint64_t checksum = 0;  ///< Of all the piece before it, and of its offset.
+  uint64_t checksum = 0;  ///< Covers the piece up to this field, and the piece's offset.
 };
 static_assert(sizeof(Tail) == Buckets::load_margin);
 
@@ -24,7 +24,7 @@ static_assert(sizeof(Tail) == Buckets::load_margin);
 struct Ending {
   uint64_t buckets = 0;
   uint64_t label_bytes = 0;
-  uint64_t checksum = 0;  ///< Of those, of the two counts, and of their offset.
+  uint64_t checksum = 0;  ///< Covers the bucket index, the label, the two counts above, and their offset.
 };
 
 template <class T>
@@ -34,12 +34,14 @@ T read_value(const ScratchFile& file, uint64_t offset) {
   return value;
 }
 
-/// Of all but the last eight bytes, which are its place. ISA-L's CRC is faster than a portable XXH3.
+/// Returns the checksum of all but the last eight bytes, where it is stored. ISA-L's CRC is faster than a portable
+/// XXH3.
 uint64_t seal_for(std::span<const char> bytes, uint64_t offset) {
   return crc64_ecma_refl(offset, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size() - sizeof(uint64_t));
 }
 
-/// Without holding the old memory beside the new, as growing by a copy would.
+/// Grows `piece` to hold `entry_bytes` and a Tail. It discards the content first, so that the old memory is never held
+/// beside the new.
 void make_room(std::string& piece, size_t entry_bytes) {
   if (piece.size() >= entry_bytes + sizeof(Tail)) return;
   std::string().swap(piece);

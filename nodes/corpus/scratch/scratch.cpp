@@ -128,7 +128,7 @@ ScratchFile Scratch::temporary() const {
     ::unlink(name.c_str());
   }
   if (!descriptors_are_scarce(descriptor)) return {descriptor, folder_, {}, false};
-  // The first to find them scarce gives its file to all.
+  // The first caller to find descriptors scarce shares its file with all later callers.
   std::shared_ptr<SharedFile> shared = std::make_shared<SharedFile>(descriptor);
   const std::lock_guard lock(sharing_->mutex);
   if (std::shared_ptr<SharedFile> earlier = sharing_->file.lock()) shared = std::move(earlier);

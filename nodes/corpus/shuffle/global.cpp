@@ -122,20 +122,21 @@ class GlobalShuffle {
     if (in_memory_ || !options_.identity) passes_.close();
   }
 
-  /// Nothing else moves until the pass has ended.
+  /// Logs how much the pass has read, since nothing else shows progress until the pass has ended.
   void log_progress() const {
     const Account& account = pass_.account;
     log::info(fmt::format("{}: {} read for the shuffle{}", options_.dataset.key(), counted(account.read, "record"),
                           account.share > 0 ? fmt::format(", about {:.0f}% of the files", 100 * account.share) : ""));
   }
 
-  /// Of the whole pass, going by what has come.
+  /// Estimates the stored bytes of the whole pass from the share that has been read.
   uint64_t expected_bytes() const {
     const double share = pass_.account.share;
     return share > 0 && share < 1 ? static_cast<uint64_t>(static_cast<double>(bytes_) / share) : bytes_;
   }
 
-  /// Filling the memory first would only stall the files' readers while it is emptied.
+  /// Returns whether the pass is sure to exceed memory, and fits in scratch. Filling the memory first would then only
+  /// stall the files' readers while it is emptied.
   bool sure_to_spill() const {
     return bytes_ > options_.memory / 32 && expected_bytes() / 2 > options_.memory &&
            expected_bytes() * 2 < options_.scratch.free_bytes();
@@ -178,12 +179,12 @@ class GlobalShuffle {
 
   void cancel_next() {
     cancelled_ = true;
-    builder_.reset();  // Waits for it.
+    builder_.reset();  // This waits for the helper to end.
     next_ = {};
     cancelled_ = false;
   }
 
-  /// None if it is cancelled.
+  /// Shuffles `ranges` into a new file for `epoch`. Returns nullopt if the work is cancelled.
   std::optional<Ranges> reshuffle(const Ranges& ranges, uint64_t epoch) const {
     ScratchFile file = create(epoch);
     options_.scratch.require_room(ranges.buckets().file_bytes(),
@@ -238,12 +239,12 @@ class GlobalShuffle {
   const RecordPorts& ports_;
   Dealer dealer_;
   RecordBlock pass_;        ///< Holds only the account and the examples of the pass over the files.
-  uint64_t bytes_ = 0;      ///< Of that pass so far, as stored.
+  uint64_t bytes_ = 0;      ///< Counts the stored bytes of the pass over the files so far.
   bool accounted_ = false;  ///< This epoch's blocks have had the account.
   bool in_memory_ = false;
   std::optional<Ranges> ranges_;
   std::atomic<bool> cancelled_ = false;
-  std::future<std::optional<Ranges>> next_;  ///< Deferred: whoever first waits for it does the work.
+  std::future<std::optional<Ranges>> next_;  ///< This future is deferred, so whoever first waits for it does the work.
   std::optional<graph::Helper> builder_;
 };
 

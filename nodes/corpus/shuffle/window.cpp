@@ -46,7 +46,7 @@ class WindowShuffle {
 
   const ShuffleOptions& options_;
   Dealer dealer_;
-  uint64_t count_ = 0;  ///< Of the window's records so far.
+  uint64_t count_ = 0;  ///< Counts the window's records so far.
   uint64_t bytes_ = 0;
 };
 

@@ -11,9 +11,9 @@ namespace {
 
 /// The bytes that a survey may decode.
 constexpr uint64_t most_work = 16 << 20;
-/// Past so many files, it opens only archives by name and large files.
+/// After this many files, a survey opens only large files and those that are named as archives.
 constexpr size_t always_opened = 8;
-/// A smaller file cannot fill a large window.
+/// A file below this size cannot fill a large decompression window.
 constexpr uint64_t large_file = 256 << 10;
 
 /// Ends a look that would take too long.
@@ -69,7 +69,7 @@ class FileSurvey::Probe final : public ReadContext {
     return texts;
   }
 
-  /// Of the outer compression, from its header.
+  /// Records the window size of the file's outer compression, which its header gives.
   void note_window(const StoredFile& file) {
     std::array<char, 1024> bytes{};
     const std::string_view head(bytes.data(), file.read_at(0, bytes));
@@ -90,7 +90,8 @@ class FileSurvey::Probe final : public ReadContext {
   FileSurvey& survey_;
   Input& input_;
   uint64_t held_ = 0;
-  uint64_t untouched_ = 0;  ///< Of the outer dictionary, since the content is smaller.
+  /// Counts the bytes of the outer xz dictionary that stay unused because the content is smaller.
+  uint64_t untouched_ = 0;
 };
 
 void FileSurvey::look_into(std::vector<Input>& inputs) {

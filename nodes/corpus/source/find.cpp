@@ -44,7 +44,7 @@ void add_inputs(const Source& source, const std::string& path, bool in_folder, F
   input.source = &source;
   input.size = status.size;
   input.stream = status.kind == Source::Status::Kind::stream;
-  // One that was left in a folder would hold the job up for ever.
+  // A stream, such as a named pipe, that was left in a folder would hold the job up for ever.
   if (input.stream && in_folder) {
     throw UsageError(
         fmt::format("{} is not a regular file.\n  To read a FIFO, name it or match it with a glob.", path));
@@ -101,7 +101,7 @@ std::string what_is_there(const Source& source, const Path& pattern) {
   return text;
 }
 
-/// Each pair of braces multiplies the patterns to try.
+/// Throws if the pattern has too many braces or choices, since each pair of braces multiplies the patterns to try.
 void check_braces(const std::string& pattern) {
   std::vector<double> open;  // The choices within each pair that is open.
   double choices = 1;

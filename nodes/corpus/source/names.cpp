@@ -22,7 +22,7 @@ std::string_view take_number(std::string_view& text) {
   return digits;
 }
 
-/// In lower case, such as ".tsv" of "A.TSV.gz".
+/// Returns the suffix before any compression suffixes, in lower case, such as ".tsv" for "A.TSV.gz".
 std::string inner_suffix(std::string_view path) {
   for (size_t dot = 0; (dot = path.find_last_of("./")) != std::string_view::npos; path = path.substr(0, dot)) {
     std::string suffix(path.substr(dot));
@@ -40,7 +40,7 @@ Names split_path(std::string_view path) {
   return names;
 }
 
-/// From the innermost pair outwards.
+/// Appends each path that the pattern's braces stand for to `choices`, expanding the innermost pair first.
 void expand_braces(const std::string& pattern, std::vector<Names>& choices) {
   const size_t close = pattern.find('}');
   const size_t open = close == std::string::npos ? close : pattern.rfind('{', close);

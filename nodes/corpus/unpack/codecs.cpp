@@ -74,7 +74,7 @@ bool is_skippable_frame(std::string_view head) {
   return head.size() >= 4 && (head[0] & 0xf0) == 0x50 && head.substr(1, 3) == "\x2a\x4d\x18";
 }
 
-/// It also passes over the skippable frames of lz4, which are the same.
+/// Decodes Zstandard. It also passes over lz4's skippable frames, which have the same format as its own.
 class Zstd final : public Codec {
  public:
   Zstd() {
@@ -114,7 +114,7 @@ class Xz final : public Codec {
   ~Xz() override { lzma_end(&state_); }
 
   uint64_t begin(std::string_view /*head*/) override {
-    // With a limit of one byte, it stops at each block that needs more than before, and says how much.
+    // With a memory limit of one byte, liblzma stops at each block that needs more than before, and says how much.
     if (lzma_stream_decoder(&state_, 1, 0) != LZMA_OK) throw std::bad_alloc();
     return 0;
   }
@@ -166,7 +166,7 @@ class Lz4 final : public Codec {
   }
   ~Lz4() override { LZ4F_freeDecompressionContext(context_); }
 
-  /// A block before and after decoding.
+  /// Returns the memory for two blocks: one before decoding and one after.
   uint64_t begin(std::string_view head) override {
     return head.size() > 5 ? uint64_t{2} << (8 + 2 * (head[5] >> 4 & 7)) : 0;
   }
@@ -188,7 +188,7 @@ std::unique_ptr<Codec> make() {
   return std::make_unique<Kind>();
 }
 
-/// Its signature is printable, so what follows must be a block's mark, or at least no text.
+/// The bzip2 signature is printable, so what follows it must be a block's mark, or at least not text.
 bool is_bzip2(std::string_view head) {
   if (head.size() < 4 || head[3] < '1' || head[3] > '9') return false;
   const std::string_view mark = head.substr(4, 6);

@@ -184,11 +184,11 @@ class Worker final : Unpacker, ByteSource {
   Chunker chunker_;
   StoredChunk stored_;
   size_t piece_ = 0;
-  std::string_view unread_;  ///< Of that piece.
-  uint64_t taken_ = 0;       ///< Of the file's stored bytes.
+  std::string_view unread_;  ///< Holds the unread bytes of the current piece.
+  uint64_t taken_ = 0;       ///< Counts the file's stored bytes that were taken.
   bool reopened_ = false;    ///< The file is an archive, and is read by its name.
-  double done_ = 0;          ///< How much of the file.
-  double share_ = 0;         ///< How much of the side, since the last chunk.
+  double done_ = 0;          ///< Holds the fraction of the file that is done.
+  double share_ = 0;         ///< Holds the fraction of the side that was done since the last chunk.
   bool ends_epoch_ = false;
   uint64_t held_ = 0;
   std::optional<MemoryLease> lease_;

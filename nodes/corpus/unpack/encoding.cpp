@@ -68,7 +68,7 @@ bool looks_binary(std::string_view head) {
   const size_t controls = std::ranges::count_if(head, is_control);
   if (controls >= 64 && controls * 2 > head.size()) return true;
   if (controls < 16 || controls * 16 < head.size()) return false;
-  // Random bytes break the rules of UTF-8 at every few.
+  // Random bytes break the rules of UTF-8 every few bytes.
   size_t strays = 0;
   for (size_t i = 1; i < head.size(); ++i) strays += continues_character(head[i]) && is_ascii(head[i - 1]) ? 1 : 0;
   return strays >= 4;

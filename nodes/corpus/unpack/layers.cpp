@@ -55,7 +55,7 @@ void Layers::descend() {
       "{} lies under more than {} layers of archives and compression.\n  Unpack the outer ones.", name_, deepest));
 }
 
-/// With its signature cut or damaged, a file would pass for text.
+/// Throws if a file's signature is cut or damaged, since the file would otherwise pass for text.
 void Layers::refuse_broken_signature() const {
   const auto check = [&](std::string_view format, std::string_view suffix, std::string_view signature) {
     if (!name_.ends_with(suffix)) return;

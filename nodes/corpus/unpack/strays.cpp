@@ -30,7 +30,7 @@ bool ends_with_any(std::string_view text, Texts ends) {
   return std::ranges::any_of(ends, [&](std::string_view end) { return text.ends_with(end); });
 }
 
-/// In lower case, without a byte-order mark or white space around it.
+/// Returns `head` in lower case, without a byte-order mark or surrounding white space.
 std::string plain_head(std::string_view head) {
   if (head.starts_with("\xef\xbb\xbf")) head.remove_prefix(3);
   head.remove_prefix(std::min(head.size(), head.find_first_not_of(" \t\r\n")));

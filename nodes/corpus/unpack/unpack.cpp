@@ -158,11 +158,12 @@ class Unpacker::Walk {
   bool compressed_;
   std::optional<Opened> reopened_;
   std::optional<Archive> archive_;
-  uint64_t position_ = 0;  ///< Of the archive's next member.
-  size_t ahead_ = 0;       ///< The first selected member that is not behind it.
+  uint64_t position_ = 0;  ///< Holds the index of the archive's next member.
+  size_t ahead_ = 0;       ///< Indexes the first selected member that the reader has not passed.
   std::shared_ptr<const Listing> listing_;
   std::optional<Spool> spool_;
-  std::vector<std::optional<Spool::Extent>> waiting_;  ///< For each selected member, as `done_`.
+  /// Gives the place in the spool of each selected member that was set aside.
+  std::vector<std::optional<Spool::Extent>> waiting_;
   std::vector<bool> done_;
   uint64_t selected_bytes_ = 1;
   uint64_t read_bytes_ = 0;

@@ -19,15 +19,16 @@ class SideWriter {
     apart_ = false;
   }
 
-  /// The record's next word.
+  /// Writes the record's next word, after a space if one is needed.
   void write(uint32_t number, std::string_view word) {
     if (join_ == Join::spaces || (std::exchange(apart_, false) && !word.starts_with(space_mark))) separate();
     write_joined(number, word, join_);
   }
 
-  /// A word with nothing put before it.
+  /// Writes a word with no separator before it.
   void write_joined(uint32_t number, std::string_view word, Join join) {
-    if (join == Join::icu && word == space_mark) return text_.push_back(' ');  // Every other word, as a rule.
+    // As a rule, every other word is a space mark.
+    if (join == Join::icu && word == space_mark) return text_.push_back(' ');
     Span place{.begin = size()};
     if (join == Join::icu) {
       for (size_t mark = 0; (mark = word.find(space_mark)) != std::string_view::npos;) {
@@ -42,7 +43,7 @@ class SideWriter {
     places_[number] = place;
   }
 
-  /// Gives the first of so many new numbers.
+  /// Reserves numbers for `count` added words, and returns the first.
   uint32_t add_words(size_t count) {
     places_.resize(places_.size() + count);
     return static_cast<uint32_t>(places_.size() - count);
@@ -56,7 +57,7 @@ class SideWriter {
 
   void write_text(std::string_view text) { text_ += text; }
 
-  /// `original` stands in for a text that came to have no word.
+  /// Returns the written text, or `original` if the written text has no word.
   std::string_view text(std::string_view original) const {
     return text_.find_first_not_of(' ') == std::string::npos ? original : text_;
   }
@@ -88,7 +89,8 @@ class SideWriter {
   }
 
   std::string text_;
-  std::vector<Span> places_;  ///< Of each word in the text. Empty for white space, and for a word that was left out.
+  /// Gives each word's span in the text. A span is empty for white space, and for a word that was left out.
+  std::vector<Span> places_;
   std::vector<Span> tokens_;
   std::vector<Span> overlaps_;
   Join join_ = Join::spaces;
@@ -168,15 +170,15 @@ class Tags final : public RecordModifier {
   struct Edit {
     Link link;
     Mode mode;
-    Span noise{};        ///< Its text, in Memory::noise.
+    Span noise{};        ///< Locates the edit's noise text in Memory::noise.
     size_t added = 1;    ///< How many words the source gains that have links: noise, or the hint.
-    Link first_added{};  ///< Their first number on each side. The target gains none from a tag.
+    Link first_added{};  ///< Gives the number of the first added word on each side. A tag adds no word to the target.
   };
 
   struct Memory {
     PairWriter writer;
-    std::vector<bool> chosen;          ///< By source word.
-    std::vector<uint32_t> links_left;  ///< By target word.
+    std::vector<bool> chosen;          ///< Says for each source word whether it was chosen.
+    std::vector<uint32_t> links_left;  ///< Counts the remaining links of each target word.
     std::vector<Edit> edits;
     std::string noise;
   };
@@ -198,7 +200,7 @@ class Tags final : public RecordModifier {
     group.commit(record);
   }
 
-  /// Lists the edits in the order of the source. False if there is none.
+  /// Lists the edits in the order of the source. Returns whether there are any.
   bool plan(AlignedPair& pair, Memory& memory, Dice& dice) const {
     // Words are chosen before candidates are sought, since in most records none is.
     memory.chosen.clear();

@@ -46,7 +46,7 @@ class Noise final : public Modifier {
   }
 
  private:
-  /// With as many fields as `model`.
+  /// Returns a record of noise with as many fields as `model`.
   Record noise_like(const Record& model, Group& group, Dice dice) const {
     const Fields fields(model.text);
     std::string& out = group.draft();
@@ -88,9 +88,9 @@ class Merge final : public Modifier {
   struct Joined {
     std::vector<Fields> parts;
     std::vector<Link> links;
-    Link words{};  ///< How many each side has so far.
+    Link words{};  ///< Counts the words that each side has so far.
 
-    /// `pair` is the part's, if it has alignments.
+    /// Appends a part. If the part has alignments, `pair` must hold its words and links.
     void add(const Fields& part, const AlignedPair& pair) {
       parts.push_back(part);
       if (!part.aligned()) return;
@@ -100,7 +100,7 @@ class Merge final : public Modifier {
     }
   };
 
-  /// Makes one record of up to `wanted`, in the place of the first.
+  /// Joins up to `wanted` records into one, which takes the place of the first.
   void join(Group& group, size_t first, size_t wanted) const {
     auto& joined = group.workspace.of<Joined>(this);
     joined.parts.clear();
@@ -166,7 +166,8 @@ class Prefix final : public RecordModifier {
       for (size_t word = start; word < start + length; ++word) out.append(word > start, ' ').append(pair.target[word]);
     }
     out += fields.source;
-    // Counted with the source, whose first word a template that ends in no space runs into.
+    // The added words are counted together with the source, since a template that ends in no space runs into the
+    // source's first word.
     const size_t added = fields.aligned() ? count_words(out) - pair.source.size() : 0;
     out.append(1, field_separator).append(fields.target);
     if (fields.aligned()) {

@@ -13,7 +13,8 @@ namespace {
 
 char ascii_upper(char byte) { return static_cast<char>(byte >= 'a' && byte <= 'z' ? byte - 'a' + 'A' : byte); }
 
-/// By Unicode's full mapping for no language, under which a character's capital does not depend on its neighbours.
+/// Appends `text` in upper case. It uses Unicode's full, language-neutral mapping, under which a character's capital
+/// does not depend on its neighbours.
 void append_unicode_upper(std::string& out, std::string_view text) {
   constexpr size_t most_growth = 3;
   constexpr size_t most_bytes = 1 << 16;  // ICU counts in 31 bits.
@@ -111,7 +112,9 @@ uint8_t classes_of(char32_t code) {
 }
 
 struct Ending {
-  uint8_t classes = 0;    ///< Of the mark. None if the text ends in no mark or in several, or holds nothing else.
+  /// Has a bit for each class of the final mark. It is 0 if the text ends in no mark or in several, or holds nothing
+  /// else.
+  uint8_t classes = 0;
   std::string_view rest;  ///< What comes before the mark and its white space.
   bool own_word = false;
 };

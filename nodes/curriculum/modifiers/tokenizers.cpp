@@ -86,7 +86,7 @@ class SpmTokenizer final : public Tokenizer {
  private:
   struct Spelt {
     std::vector<int32_t> ids;
-    std::string text;  ///< As normalised.
+    std::string text;  ///< Holds the normalised text that the pieces spell.
   };
 
   struct Memory {
@@ -95,11 +95,12 @@ class SpmTokenizer final : public Tokenizer {
     std::vector<uint32_t> origins;  ///< For each byte of `whole.text` and for its end, an offset in the text.
   };
 
-  /// Empty for the unknown piece.
+  /// Returns the text that a piece spells, which is empty for the unknown piece and for control pieces.
   std::string spelling_of(int id) const {
     std::string piece = library_.IdToPiece(id);
     if (library_.IsUnknown(id) || library_.IsControl(id)) return {};
-    if (library_.IsByte(id)) return {static_cast<char>(std::stoi(piece.substr(1), nullptr, 16))};  // As "<0x0A>".
+    // A byte piece reads like "<0x0A>".
+    if (library_.IsByte(id)) return {static_cast<char>(std::stoi(piece.substr(1), nullptr, 16))};
     for (size_t mark = 0; (mark = piece.find(space_mark, mark)) != std::string::npos;) {
       piece.replace(mark, space_mark.size(), " ");
     }
@@ -117,7 +118,7 @@ class SpmTokenizer final : public Tokenizer {
     return true;
   }
 
-  /// What a character becomes by itself. Empty if that is unknown, or holds a space.
+  /// Returns the normalised form of a lone character, or an empty view if that form is unknown or holds a space.
   std::string_view normalized(std::string_view character, Spelt& spelt) const {
     if (!spell(character, spelt)) return {};
     const std::string_view result = std::string_view(spelt.text).substr(spelt.text.starts_with(' ') ? 1 : 0);
@@ -157,7 +158,7 @@ class SpmTokenizer final : public Tokenizer {
 
   PieceEncoder encoder_;
   sentencepiece::SentencePieceProcessor library_;
-  std::vector<std::string> spellings_;  ///< By id, with a plain space for each mark.
+  std::vector<std::string> spellings_;  ///< Gives each piece's text by its id, with a plain space for each space mark.
 };
 
 }  // namespace

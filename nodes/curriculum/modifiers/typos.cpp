@@ -121,7 +121,7 @@ class Typist {
   bool in_word(size_t place) const { return is_word_character(text_[place].code); }
   bool in_space(size_t place) const { return is_space(text_[place].code); }
 
-  /// None if fewer than `least` places allow it.
+  /// Returns a random place that `allows` accepts, or nullopt if there are fewer than `least` such places.
   template <class Allows>
   std::optional<size_t> choose(const Allows& allows, size_t least = 1) {
     size_t count = 0;
@@ -144,7 +144,7 @@ class Typist {
     if (place) text_.erase(text_.begin() + static_cast<ptrdiff_t>(*place));
   }
 
-  /// The character itself, if the table has nothing for it.
+  /// Returns a mistyping of `code` from the table, or `code` itself if the table has none.
   char32_t mistake(const Mistakes& table, char32_t code) {
     if (code >= table.size() || table[code].empty()) return code;
     return static_cast<uint8_t>(table[code][dice_.below(table[code].size())]);
@@ -163,7 +163,7 @@ class Typist {
   Dice& dice_;
 };
 
-/// In the order of `typo_kinds`.
+/// Lists the function that makes each kind of typo, in the order of `typo_kinds`.
 constexpr std::array<void (Typist::*)(), typo_kinds.size()> makers{
     &Typist::char_swap,     &Typist::missing_char, &Typist::extra_char,    &Typist::nearby_char, &Typist::similar_char,
     &Typist::skipped_space, &Typist::random_space, &Typist::repeated_char, &Typist::unichar};
@@ -220,7 +220,8 @@ class Typos final : public RecordModifier {
     group.commit(record);
   }
 
-  /// False if each word kept its number.
+  /// Fills `memory.links` with the links renumbered after the typos. Returns false instead if each word kept its
+  /// number.
   static bool relink(const AlignedPair& pair, Memory& memory) {
     memory.heirs.assign(pair.source.size(), {});
     uint32_t words = 0;

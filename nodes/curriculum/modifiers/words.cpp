@@ -15,8 +15,8 @@ constexpr std::array<std::string_view, 6> wide_space_starts{"\xc2\x85", "\xc2\xa
 /// What a byte can be in white space.
 struct ByteRoles {
   bool whole = false;
-  uint8_t first = 0;   ///< A bit for each of `wide_space_starts`.
-  uint8_t second = 0;  ///< The same.
+  uint8_t first = 0;   ///< Has a bit for each of `wide_space_starts` that begins with this byte.
+  uint8_t second = 0;  ///< Has a bit for each of `wide_space_starts` that ends with this byte.
 };
 
 constexpr std::array<ByteRoles, 256> byte_roles = [] {
@@ -79,7 +79,8 @@ std::string_view take_front(std::string_view& text, size_t size) {
   return front;
 }
 
-/// Takes a number below `bound`.
+/// Parses the number at the front of `text` into `index`, and removes it. Returns false if there is no number below
+/// `bound`.
 inline bool take_index(std::string_view& text, size_t bound, uint32_t& index) {
   uint64_t value = 0;
   size_t digits = 0;

@@ -60,7 +60,7 @@ Names keys_of(const Setting& table) {
 
 void warn(const Setting& value, const std::string& message) { log::warning(value.place + ": " + message); }
 
-/// What a job can call it, and is not yet `taken`.
+/// Turns `name` into one that a job accepts and that is not yet in `taken`, and adds the result to `taken`.
 std::string plain_name(std::string name, std::set<std::string>& taken) {
   std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
   std::string result = name;
@@ -68,7 +68,7 @@ std::string plain_name(std::string name, std::set<std::string>& taken) {
   return result;
 }
 
-/// "UpperCase" is "upper_case".
+/// Converts a modifier's name to snake case, so that "UpperCase" becomes "upper_case".
 std::string kind_of(const std::string& name) {
   std::string kind;
   for (const char letter : name) {
@@ -243,7 +243,7 @@ class Translator {
                              did_you_mean(name, names), listed(names, 50)));
   }
 
-  /// A dataset that is listed again gets the sum.
+  /// Adds a `DATASET WEIGHT` line to the mix. A dataset that is listed again gets the sum of its weights.
   void add_weight(const Setting& line, Setting& mix) const {
     const Names words = words_of(line);
     if (words.size() != 2) {
@@ -279,7 +279,7 @@ class Translator {
     return text(line, "until", fmt::format("{} epochs of {}", epochs, name));
   }
 
-  /// Those that no stage mixes are left out.
+  /// Translates the datasets into the job's `data` table, leaving out those that no stage mixes.
   Setting translate_datasets(const Setting& datasets) const {
     Setting data = made(datasets, Type::table, "data");
     for (const Setting& files : datasets.items) {

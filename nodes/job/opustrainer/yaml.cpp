@@ -152,7 +152,8 @@ class Converter {
   size_t text_ = 0;
 };
 
-/// For what looks right on a screen, in the line where parsing failed or the one before.
+/// Returns advice for a parse error. It looks for tabs and no-break spaces, which look right on a screen, in the line
+/// where parsing failed and the one before.
 std::string_view way_out(std::string_view text, int line) {
   std::string_view found = "Mend that line, or the one before it.";
   int number = 0;
