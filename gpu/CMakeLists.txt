@@ -10,6 +10,11 @@ target_link_libraries(flowtrain_gpu PRIVATE TBB::tbb PkgConfig::hwy onednn fmt::
 set_source_files_properties(devices/cuda_loader.cpp collective/machines.cpp
   PROPERTIES COMPILE_DEFINITIONS FLOWTRAIN_VERSION="${PROJECT_VERSION}")
 
+flowtrain_compile_by_folder(flowtrain_gpu)
+# Highway includes a kernel's file again for each instruction set.
+list(FILTER sources INCLUDE REGEX "/gpu/cpu/[^/]*$")
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(mpi_FOUND)
   add_subdirectory(collective/mpi)
 endif()

@@ -8,3 +8,4 @@ target_link_libraries(flowtrain_nodes
   PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson spdlog::spdlog TBB::tbb tomlplusplus::tomlplusplus BZip2::BZip2
           Iconv::Iconv PkgConfig::archive PkgConfig::hdf5 PkgConfig::icu PkgConfig::isal PkgConfig::lz4 PkgConfig::lzma
           PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::yaml PkgConfig::zstd)
+flowtrain_compile_by_folder(flowtrain_nodes)

@@ -23,10 +23,12 @@ target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tb
 
 file(GLOB sources CONFIGURE_DEPENDS nodes/*/*.cpp fuzz/replay_test.cpp fuzz/targets.cpp gpu/host_memory_test.cpp)
 add_executable(nodes_tests ${sources})
+flowtrain_compile_by_folder(nodes_tests)
 target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp tools/*/*.cpp)
 add_executable(tools_tests ${sources})
+flowtrain_compile_by_folder(tools_tests)
 target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
 add_library(bare_disk MODULE support/bare_disk.cpp)
 target_compile_definitions(tools_tests PRIVATE FLOWTRAIN_BARE_DISK="$<TARGET_FILE:bare_disk>")

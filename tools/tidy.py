@@ -72,14 +72,22 @@ def checks_in(folder: Path) -> str:
     return output_of([TIDY, "--dump-config", str(folder / "any.cpp"), "--"])
 
 
+def compile_commands() -> dict[Path, dict[str, str]]:
+    """Each source's entry. The sources of a folder that is compiled as one unit all have that unit's."""
+    entries = {}
+    for entry in json.loads(Path("build/compile_commands.json").read_text()):
+        file = Path(entry["file"])
+        included = re.findall(r'#include "(.*)"', file.read_text()) if file.parent.name == "Unity" else [file]
+        entries |= {Path(name).resolve(): entry for name in included}
+    return entries
+
+
 def find_sources(names: list[str]) -> list[Source]:
-    entries = {
-        Path(entry["file"]).resolve(): entry for entry in json.loads(Path("build/compile_commands.json").read_text())
-    }
+    entries = compile_commands()
     sources = []
     for path in (Path(name).resolve() for name in names if name.endswith(".cpp")):
         if entry := entries.get(path):
-            words = shlex.split(entry["command"])
+            words = [word for word in shlex.split(entry["command"]) if word != "-Wno-subobject-linkage"]
             sources.append(Source(path, entry["directory"], tuple(words[: words.index("-o")]), checks_in(path.parent)))
     return sources
 
@@ -103,7 +111,7 @@ def group(sources: list[Source]) -> list[list[Source]]:
 def findings_in(sources: list[Source]) -> str:
     """Empty if they pass."""
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        command = [TIDY, "--quiet", "-p", "build", str(sources[0].path)]
+        command = [TIDY, "--quiet", str(sources[0].path), "--", *sources[0].command[1:]]
         if len(sources) > 1:
             # By this name the static analyzer knows to look into the files that it includes.
             unit = Path(folder, "UnifiedSource.cpp")

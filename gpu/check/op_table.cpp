@@ -322,7 +322,7 @@ std::vector<OpCase> op_table() {
 bool JobShapes::uses(const std::string& op) const {
   const auto among = [&](std::initializer_list<std::string_view> ops) { return std::ranges::count(ops, op) > 0; };
   if (among({"add_norm", "rotate", "attention", "cached_attention"})) return !recurrent();
-  if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return kind == ModelConfig::Kind::elmo;
+  if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return traits().reads_spelling;
   return recurrent() || !among({"lstm", "gru"});
 }
 

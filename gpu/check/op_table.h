@@ -40,7 +40,8 @@ struct JobShapes {
   /// For a recurrent kind, `dim` is the width of what recurs, and `ffn` that of its gates.
   ModelConfig::Kind kind = ModelConfig::Kind::transformer;
 
-  bool recurrent() const { return kind >= ModelConfig::Kind::lstm; }
+  const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
+  bool recurrent() const { return traits().recurrent; }
   /// Whether a failure of this op is any concern of the job's.
   bool uses(const std::string& op) const;
 };

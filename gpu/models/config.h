@@ -2,6 +2,9 @@
 
 // Holds the settings that define a model's architecture and sizes, for every kind of model.
 
+#include <array>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "gpu/activation.h"
@@ -49,6 +52,36 @@ struct SpellingConfig {
     return sum;
   }
 };
+
+/// What code outside the models may ask of a kind of model. It never asks which kind that is.
+struct ModelTraits {
+  std::string_view name;         ///< The kind's name in a job.
+  bool has_source = false;       ///< It reads a source, and writes a target.
+  bool recurrent = false;        ///< It has a state in place of attention and positions.
+  bool has_cell = false;         ///< Its recurrent state has a cell beside its output.
+  bool reads_spelling = false;   ///< It reads words by their bytes, in both directions, and gives vectors for them.
+  bool samples_softmax = false;  ///< It can train on a sample of the vocabulary.
+  bool writes_text = true;       ///< It can be searched, and can complete a prompt.
+};
+
+/// The traits of each kind, in the order of ModelConfig::Kind.
+inline constexpr auto model_kinds = std::to_array<ModelTraits>({
+    {.name = "transformer", .has_source = true},
+    {.name = "transformer-lm"},
+    {.name = "lstm", .recurrent = true, .has_cell = true},
+    {.name = "gru", .recurrent = true},
+    {.name = "elmo",
+     .recurrent = true,
+     .has_cell = true,
+     .reads_spelling = true,
+     .samples_softmax = true,
+     .writes_text = false},
+});
+
+// These are the largest sizes that a job or a model's files may give.
+inline constexpr int64_t most_layers = 1024;
+inline constexpr int64_t most_width = 1 << 20;
+inline constexpr int64_t most_positions = 1 << 24;
 
 /// Matrices are [out, in], and some are fused by rows:
 /// - `self_attention.qkv.weight` is the queries' `dim` rows, then the keys' `kv_dim()`, then the values' `kv_dim()`.
@@ -100,15 +133,18 @@ struct ModelConfig {
   /// The channels of keys, and of values.
   int64_t kv_dim() const { return kv_heads == 0 ? dim : kv_heads * head_dim(); }
   int64_t decoder_depth() const { return has_source() ? decoder_layers : layers; }
-  bool has_source() const { return kind == Kind::transformer; }
-  bool recurrent() const { return kind >= Kind::lstm; }
-  /// Whether it reads words by their spelling, and predicts both ways.
-  bool is_elmo() const { return kind == Kind::elmo; }
-  int64_t directions() const { return is_elmo() ? 2 : 1; }
+  const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
+  bool has_source() const { return traits().has_source; }
+  bool recurrent() const { return traits().recurrent; }
+  int64_t directions() const { return traits().reads_spelling ? 2 : 1; }
   /// The width of the vectors that a recurrent model's softmax reads.
   int64_t output_dim() const { return projection_dim != 0 ? projection_dim : dim; }
   /// The width of each recurrent layer's output. A GRU is projected only once, on top.
   int64_t hidden_dim() const { return kind == Kind::gru ? dim : output_dim(); }
 };
+
+/// Says why no model can be built from a config that was read from a file, such as "dropout must be from 0 to below 1".
+/// The result is empty if one can.
+std::string fault_of(const ModelConfig& config);
 
 }  // namespace flowtrain::gpu

@@ -110,7 +110,7 @@ Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, S
     score_completions(tape, batch, share, pass);
   }
   if (config.has_source()) pass.source = upload_tokens(tape, ids_in(batch.source, share), batch.source, share);
-  if (config.is_elmo()) {
+  if (config.traits().reads_spelling) {
     read_both_ways(tape, config, batch, share, pass);
   } else {
     pass.input = upload_tokens(tape, decoder_input(batch, share), batch.target, share);
@@ -158,7 +158,7 @@ TokenBatch worst_batch(const ModelConfig& config, int64_t tokens, int64_t length
   }
   if (config.has_source()) {
     worst.source = worst.target;
-  } else if (!config.is_elmo()) {
+  } else if (!config.traits().reads_spelling) {
     worst.unscored.resize(worst.starts.size());  // Setting the scored rows apart takes a copy of them.
   } else {
     // Text has far fewer distinct words than tokens, even when the two directions read different stretches of it.

@@ -6,7 +6,7 @@ namespace flowtrain::gpu {
 
 std::unique_ptr<Model> make_model(const ModelConfig& config, Parameters& parameters) {
   const Scope scope{parameters, config, ""};
-  if (config.is_elmo()) return make_elmo(scope);
+  if (config.traits().reads_spelling) return make_elmo(scope);
   return config.recurrent() ? make_recurrent_model(scope) : make_transformer(scope);
 }
 

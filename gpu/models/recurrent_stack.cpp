@@ -25,7 +25,7 @@ Value RecurrentStack::dropped(Tape& tape, Value x) const {
 }
 
 std::vector<Value> RecurrentStack::forward(Tape& tape, Value x, const Pass& pass) const {
-  const LstmOptions options{config_.is_elmo() ? 1.0F : 0.0F, config_.cell_clip, config_.projection_clip};
+  const LstmOptions options{config_.traits().reads_spelling ? 1.0F : 0.0F, config_.cell_clip, config_.projection_clip};
   std::vector<Value> outputs;
   for (const RecurrentWeights& layer : layers_) {
     const RecurrentState state = pass.states.empty() ? RecurrentState{} : pass.states[first_state_ + outputs.size()];

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include <algorithm>
+#include <array>
 #include "gpu/token_batch.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/curriculum/bookmark.h"
@@ -17,6 +18,8 @@ struct BatchOptions {
   enum class Layout : std::uint8_t { sentences, blocks, stream };
   /// What becomes of a record with more than `length` tokens a side, or a target of more than `tokens`.
   enum class TooLong : std::uint8_t { drop, keep_start, keep_end };
+  static constexpr std::array layout_names{"sentences", "blocks", "stream"};
+  static constexpr std::array too_long_names{"drop", "keep_start", "keep_end"};
   static constexpr int64_t no_limit = INT32_MAX;
 
   Layout layout = Layout::sentences;

@@ -7,55 +7,15 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/account.h"
 
 namespace flowtrain {
-
-enum class Drop : std::uint8_t {
-  bad_utf8,
-  bad_json,
-  empty,
-  missing_field,
-  extra_field,
-  too_few_words,
-  too_many_words,
-  word_ratio,
-  held_out,
-  overlap,
-  duplicate,
-  own_node,
-};
-/// The reasons to drop a record, as reports and checkpoints spell them, in the order of Drop.
-inline constexpr std::array<std::string_view, 12> drop_names{
-    "bad_utf8",       "bad_json",   "empty",    "missing_field", "extra_field", "too_few_words",
-    "too_many_words", "word_ratio", "held_out", "overlap",       "duplicate",   "own_node"};
-
-/// What became of the records that were read.
-struct Account {
-  uint64_t read = 0;
-  std::array<uint64_t, drop_names.size()> dropped{};
-  bool whole = false;   ///< The account covers a pass over the files to the end.
-  double share = 0;     ///< About how much of a pass the account covers, by the files' sizes. 0 for a stream.
-  uint64_t digest = 0;  ///< A sum of hashes of the records and their numbers. 0 where nothing asked for it.
-
-  void drop(Drop reason) { ++dropped[static_cast<size_t>(reason)]; }
-  uint64_t kept() const { return read - std::accumulate(dropped.begin(), dropped.end(), uint64_t{0}); }
-
-  Account& operator+=(const Account& other) {
-    read += other.read;
-    for (size_t reason = 0; reason < dropped.size(); ++reason) dropped[reason] += other.dropped[reason];
-    whole = whole || other.whole;
-    share += other.share;
-    digest += other.digest;
-    return *this;
-  }
-};
 
 /// A graph::Permit for each record that is far larger than a block. What is made of such a record keeps them too.
 using Permits = std::vector<std::shared_ptr<void>>;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "nodes/corpus/clean/cleaner.h"
 #include "nodes/corpus/source/side.h"
 
 namespace flowtrain {
@@ -39,6 +40,7 @@ struct Dataset {
   /// How many further references a held-out set's records have, as fields after those of `field_count`. They may be
   /// empty.
   size_t references = 0;
+  std::vector<Cleaner> cleaners;  ///< These see the records in turn, before the filter does.
   std::optional<Filter> filter;
   uint64_t hold_out = 0;
   bool exclude_held_out = false;

@@ -11,26 +11,9 @@
 namespace flowtrain {
 namespace {
 
-/// In the order of Drop.
-constexpr std::array<std::string_view, drop_names.size()> ways_out{
-    "Convert the files to UTF-8, as `iconv -t UTF-8` does.",
-    "Each line must be one JSON object, as `jq -c` writes them. For plain text, set format = \"text\".",
-    "Check that these are the right files, or set keep_empty = true.",
-    "Check that tabs separate the columns, and that `fields` names columns that exist.",
-    "Choose the columns with `fields`, such as fields = [1, 2].",
-    "Lower filter.min_words.",
-    "Raise filter.max_words.",
-    "Raise filter.max_ratio.",
-    "Lower hold_out.",
-    "Check that the held-out sets are not the training files.",
-    "Set dedup = false.",
-    "Check what the program's own nodes keep.",
-};
-
-std::string way_out(const Dataset& dataset, size_t reason) {
+std::string way_out(const Dataset& dataset, const Account::Dropped& dropped) {
   using Format = Dataset::Format;
-  const auto drop = static_cast<Drop>(reason);
-  const bool of_fields = drop == Drop::missing_field || drop == Drop::extra_field;
+  const bool of_fields = dropped.reason == Drop::missing_field || dropped.reason == Drop::extra_field;
   if (of_fields && dataset.format == Format::jsonl) {
     return fmt::format(
         "Set `fields` to keys that hold strings; it is now {}. Dots lead into objects and lists, as in "
@@ -40,9 +23,7 @@ std::string way_out(const Dataset& dataset, size_t reason) {
   if (of_fields && dataset.format == Format::parlai)
     return "Each line needs `text:` and `labels:` once, with a tab between them. For other files, choose another "
            "`format`.";
-  if ((drop == Drop::too_few_words || drop == Drop::word_ratio))
-    return std::string(ways_out[reason]) + " Words lie between spaces, so the filter does not suit text that has none.";
-  return std::string(ways_out[reason]);
+  return std::string(dropped.reason.way_out);
 }
 
 std::string files_of(const Dataset& dataset) {
@@ -52,34 +33,29 @@ std::string files_of(const Dataset& dataset) {
 }
 
 [[noreturn]] void throw_nothing_left(const Dataset& dataset, const Account& account) {
-  const size_t commonest = std::ranges::max_element(account.dropped) - account.dropped.begin();
+  const auto commonest = std::ranges::max_element(account.dropped, {}, &Account::Dropped::records);
   throw std::runtime_error(
       fmt::format("{}: no record is left of {}: {}.\n  {}", dataset.key(), files_of(dataset), describe(account),
-                  account.read == 0 ? "Check that these are the right files." : way_out(dataset, commonest)));
+                  account.read == 0 ? "Check that these are the right files." : way_out(dataset, *commonest)));
 }
 
 /// A loss that large is more often a wrong setting than dirty data.
 void warn_of_losses(const Dataset& dataset, const Account& account) {
-  auto lost = account.dropped;
-  lost[static_cast<size_t>(Drop::duplicate)] = 0;
-  const uint64_t total = std::accumulate(lost.begin(), lost.end(), uint64_t{0});
+  const uint64_t total = account.read - account.kept() - account.dropped_as(Drop::duplicate);
   if (total * 5 <= account.read) return;
-  const size_t commonest = std::ranges::max_element(lost) - lost.begin();
+  const auto commonest = std::ranges::max_element(account.dropped, {}, [](const Account::Dropped& each) {
+    return each.reason == Drop::duplicate ? 0 : each.records;
+  });
   log::warning(fmt::format("{} loses {:.0f}% of its records, which is more than a fifth, most of them as {}. {}",
                            dataset.key(), 100 * static_cast<double>(total) / static_cast<double>(account.read),
-                           drop_names[commonest], way_out(dataset, commonest)));
+                           commonest->reason.name, way_out(dataset, *commonest)));
 }
 
 }  // namespace
 
 std::string describe(const Account& account) {
-  std::vector<std::string> drops;
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    if (account.dropped[reason] == 0) continue;
-    drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
-  }
   return fmt::format("read {}, kept {}{}", counted(account.read, "record"), grouped(account.kept()),
-                     drops.empty() ? "" : ", dropped " + listed(drops));
+                     account.dropped.empty() ? "" : ", dropped " + list_drops(account));
 }
 
 void check_same_as_first_pass(const Dataset& dataset, const Account& pass) {

@@ -38,14 +38,16 @@ VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
 
 ModelInfo info_of_checkpoint(const Path& folder) {
   const StoredState state = Checkpoint(folder).state();
-  ModelInfo info{.folder = folder, .job_file = job_file_of(folder), .fingerprint = state.run.fingerprint};
+  if (!state.run.spec) throw UsageError(folder.string() + " holds no model.\n  Name the checkpoint of a [model].");
+  ModelInfo info{
+      .folder = folder, .job_file = job_file_of(folder), .spec = *state.run.spec, .fingerprint = state.run.fingerprint};
   for (const auto& [key, value] : with_earlier_defaults(state.run.fingerprint)) {
-    if (key.starts_with("model.") || key.starts_with("batch.") || key.starts_with("vocab.")) info.keys[key] = value;
+    if (key.starts_with("vocab.")) info.vocabulary_keys[key] = value;
   }
   for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
     VocabularyOptions options{.side = side};
-    const auto kind = info.keys.find(options.key() + ".kind");
-    if (kind == info.keys.end()) continue;
+    const auto kind = info.vocabulary_keys.find(options.key() + ".kind");
+    if (kind == info.vocabulary_keys.end()) continue;
     options.kind = vocabulary_kind(kind->second);
     for (const auto& [name, sum] : state.checksums) {
       if (Path(name).stem() == options.key()) options.file = folder / name;

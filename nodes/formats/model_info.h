@@ -18,9 +18,10 @@ struct ModelInfo {
   Path folder;    ///< The checkpoint, or the folder of another tool's files. No link is in it.
   Path job_file;  ///< The job of the run that holds the checkpoint. Empty if there is none.
   Format format = Format::checkpoint;
-  /// The keys of `[model]`, `[batch]` and `[vocab]` that it was, or could have been, trained with: dotted, with their
-  /// values in TOML.
-  std::map<std::string, std::string> keys;
+  ModelSpec spec;
+  /// The keys of `[vocab]` that its vocabularies were, or could have been, made with: dotted, with their values in
+  /// TOML.
+  std::map<std::string, std::string> vocabulary_keys;
   std::vector<VocabularyOptions> vocabularies;  ///< Each with its file in `folder`. ELMo's files may have none.
   Fingerprint fingerprint;                      ///< Empty unless the model is a checkpoint.
   std::string weights_hash;                     ///< Tells two models apart, wherever they lie.

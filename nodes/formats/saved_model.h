@@ -14,12 +14,12 @@ namespace flowtrain {
 
 /// A trained model in host memory.
 struct SavedModel {
-  gpu::ModelConfig config;               ///< Complete, with the vocabularies' sizes and the length.
+  ModelSpec spec;
+  gpu::ModelConfig config;  ///< The spec's model made complete, with the vocabularies' sizes and the length.
   std::vector<gpu::HostTensor> weights;  ///< Under flowtrain's names.
   Vocabularies vocabularies;
   std::vector<VocabularyOptions> vocabulary_options;  ///< Each with its file in `folder`.
-  /// The options that the model was trained with, or ones that suit it.
-  BatchOptions batch;
+
   Path folder;              ///< The checkpoint, or the folder of another tool's files.
   Path job_file;            ///< The run's job as it ran. Empty if there is none.
   bool has_softmax = true;  ///< ELMo's files may lack the softmax, and then may lack the vocabulary too.

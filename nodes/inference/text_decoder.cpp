@@ -96,7 +96,7 @@ std::vector<double> TextDecoder::log_probabilities(std::span<const std::string> 
 
 Reading reading_of(const gpu::ModelConfig& model) {
   if (model.has_source()) return Reading::pairs;
-  return model.is_elmo() ? Reading::spelling : Reading::text;
+  return model.traits().reads_spelling ? Reading::spelling : Reading::text;
 }
 
 std::string on_one_line(std::string text) {

@@ -14,9 +14,15 @@ namespace {
 
 /// Whether a key belongs in a fingerprint. Those that the first checkpoints lack count only away from their defaults.
 bool must_not_change(const ResolvedKey& key) {
-  static const std::set<std::string> defaults{
-      "exclude_held_out = false", "sortagrad = 0", R"(normalize = "none")", "byte_fallback = true",
-      "split_digits = false",     "symbols = []",  "modifier = []",         "stage = []"};
+  static const std::set<std::string> defaults{"exclude_held_out = false",
+                                              "sortagrad = 0",
+                                              R"(normalize = "none")",
+                                              "byte_fallback = true",
+                                              "split_digits = false",
+                                              "symbols = []",
+                                              "modifier = []",
+                                              "stage = []",
+                                              "clean = []"};
   return key.scope <= Scope::model && !defaults.contains(key.key + " = " + key.value);
 }
 
@@ -87,7 +93,8 @@ Fingerprint fingerprint_of(const Job& job) {
     const std::string name = vocabulary.key() + ".file";
     if ((!job.origin || job.origin->vocabularies.empty()) && !vocabulary.file.empty())
       fingerprint[name] = describe_file(vocabulary.file);
-    if (job.origin && job.origin->keys.contains(name)) fingerprint[name] = job.origin->keys.at(name);
+    if (job.origin && job.origin->vocabulary_keys.contains(name))
+      fingerprint[name] = job.origin->vocabulary_keys.at(name);
   }
   if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
   for (const Dataset& dataset : job.data) add_dataset(keys, dataset, fingerprint);
@@ -138,6 +145,13 @@ std::string list_changes(Fingerprint saved, Fingerprint now, const StagePosition
   const auto same = [&](const char* key) { return saved.contains(key) && now.contains(key) && saved[key] == now[key]; };
   if (same("model.from") || same(origin_weights_key)) {
     for (const char* key : {"model.from", origin_weights_key}) saved[key] = now[key];
+  }
+  // A fine-tune's fingerprint once had its origin's numbers as they were written, and a spec holds them as floats.
+  for (const char* key :
+       {"model.dropout", "model.attention_dropout", "model.norm_epsilon", "model.cell_clip", "model.projection_clip"}) {
+    if (saved.contains("model.from") && saved.contains(key) && now.contains(key) &&
+        std::strtof(saved[key].c_str(), nullptr) == std::strtof(now[key].c_str(), nullptr))
+      saved[key] = now[key];
   }
   Fingerprint all = saved;
   all.insert(now.begin(), now.end());

@@ -29,8 +29,8 @@ std::map<std::string, Account> accounts_by_name(const Job& job, const std::vecto
   return named;
 }
 
-Job load_job(const JobSource& source) {
-  Job job{.file = source.file};
+static Job read_job(const JobSource& source, bool with_inputs) {
+  Job job{.file = source.file, .has_inputs = with_inputs};
   Section top(read_settings(source), "",
               {{"seed", "output", "data", "valid", "test", "vocab", "batch", "model", "optimizer", "train", "validate",
                 "checkpoint", "resources", "node", "profile", "stage", "modifier", "pipe"}},
@@ -60,5 +60,9 @@ Job load_job(const JobSource& source) {
   read_resources(top, job);
   return job;
 }
+
+Job parse_job(const JobSource& source) { return read_job(source, false); }
+
+Job load_job(const JobSource& source) { return read_job(source, true); }
 
 }  // namespace flowtrain

@@ -8,7 +8,6 @@
 #include "gpu/models/config.h"
 #include "gpu/optim/config.h"
 #include "nodes/batching/batch.h"
-#include "nodes/corpus/clean/own_node.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/formats/model_info.h"
 #include "nodes/job/settings/section.h"
@@ -36,11 +35,25 @@ struct PipeOptions {
   double grace = 0;  ///< In seconds.
 };
 
-/// A job file, checked, with its defaults filled in and its files found.
-struct Job {
+/// What a command may use of the machine: `[resources]`, `[node.*]` and `[profile]`.
+struct Resources {
+  DeviceOptions devices;
+  int threads = 1;
+  bool chose_threads = false;  ///< If false, `threads` is all the cores that the process may use.
+  uint64_t memory = 0;
+  Path scratch;  ///< Empty leaves it to the command.
+  std::map<std::string, NodeOptions> nodes;
+  double stall_seconds = 60;
+  Path trace;  ///< Where to write a trace, or empty for none.
+};
+
+/// A job file, checked, with its defaults filled in.
+struct Job : Resources {
   static constexpr int newest_revision = 2;
 
   Path file;
+  /// Whether the files that the job names were looked at. If not, its datasets have no files, and it cannot be run.
+  bool has_inputs = true;
   int revision = newest_revision;  ///< The revision of the job's defaults. See revision.h.
   uint64_t seed = 1;
   Path output;
@@ -65,20 +78,10 @@ struct Job {
   ScoringOptions scoring;
   int64_t keep_checkpoints = 3;
 
-  DeviceOptions devices;
-  int threads = 1;
-  bool chose_threads = false;  ///< If false, `threads` is all the cores that the process may use.
-  uint64_t memory = 0;
-  Path scratch;  ///< Empty leaves it to the command.
-  std::map<std::string, NodeOptions> nodes;
-
-  double stall_seconds = 60;
-  Path trace;  ///< Where to write a trace, or empty for none.
   /// Each sees every graph of the job once it is wired, whether or not it is then run.
   std::vector<std::function<void(graph::Graph&)>> observers;
 
-  std::vector<OwnNode> own_nodes;
-  /// Describes `own_nodes` and a program's own modifiers, in the order in which they were added.
+  /// Describes a program's own nodes and modifiers, in the order in which they were added.
   std::vector<std::string> additions;
 
   std::vector<ResolvedKey> resolved;
@@ -94,7 +97,12 @@ struct Job {
 /// Each account under its dataset's name, with an empty one where `accounts` ends.
 std::map<std::string, Account> accounts_by_name(const Job& job, const std::vector<Account>& accounts);
 
-/// Reads and checks a job. It reads no corpus, but finds each one's files. Throws UsageError.
+/// Reads and checks a job, and opens no other file, so the job's inputs need not exist yet. The checks that depend on
+/// what an input holds are left out. Throws UsageError.
+Job parse_job(const JobSource& source);
+
+/// Parses a job together with its inputs: it finds each corpus's files, and reads the settings of `model.from` and the
+/// modifiers' vocabularies. It reads no corpus. Throws UsageError.
 Job load_job(const JobSource& source);
 
 }  // namespace flowtrain

@@ -1,12 +1,13 @@
 #include <condition_variable>
 #include <thread>
 
-#include "nodes/commands/inspect/trial.h"
+#include "nodes/commands/common/batch_sink.h"
 #include "nodes/common/errors.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/revision.h"
 #include "nodes/library/open_batches.h"
+#include "nodes/training/step_loop.h"
 #include "nodes/wiring/wiring.h"
 
 namespace flowtrain {
@@ -43,19 +44,24 @@ std::string decoded(const Vocabulary& vocabulary, std::span<const int32_t> ids) 
 }  // namespace
 
 /// The train node and the caller take turns, so neither needs a lock for what they share.
-struct BatchReader::State {
+struct BatchReader::State final : BatchSink {
   enum class Turn : std::uint8_t { caller, node, over };
 
-  State(Job given, const std::string& position)
-      : job(std::move(given)), workspace(temporary_workspace(job)), run(state_at(job, position)) {
-    prepare_without_state(job, workspace, found);
-    update_accounts(run.accounts, found.accounts);
-    pipeline = wire_trial(job, workspace, {nullptr, &found.vocabularies, run.cursor, run.progress.steps, run.accounts},
-                          {"own"}, [this](const TrainNodes& nodes) { serve(nodes); });
+  State(Job given, std::string from) : position(std::move(from)), cycle(std::move(given), *this, {}) {
+    cycle.prepare();
+    pipeline = wire_trial(cycle.start().job, cycle.start().workspace, parts(nullptr), {"own"},
+                          [this](const TrainNodes& nodes) { serve(nodes); });
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() { give(Turn::over); }
+  ~State() override { give(Turn::over); }
+
+  void restore(JobStart& start) override { state() = state_at(start.job, position); }
+
+  Report consume(JobStart& /*start*/) override {
+    pipeline->graph().run();
+    return {};
+  }
 
   void give(Turn next) {
     const std::lock_guard lock(mutex);
@@ -71,45 +77,44 @@ struct BatchReader::State {
   }
 
   void serve(const TrainNodes& nodes) {
+    const Job& job = cycle.start().job;
+    RunState& run = state();
     Controller controller(job.plan, run);
     const double seconds_before = run.progress.seconds;
     const auto began = std::chrono::steady_clock::now();
-    while (!controller.finished()) {
-      const std::shared_ptr<const Batch> batch = nodes.next({});
+    const auto admit = [&](const std::shared_ptr<const Batch>& batch) {
       if (!batch) throw_stream_ended(job, "at step " + std::to_string(run.progress.steps));
-      if (batch->empty()) {
-        controller.pass(*batch);
-        continue;
-      }
-      const double rate = controller.begin_step(*batch).rate;
-      const gpu::TokenBatch& tokens = batch->tokens;
+      return true;
+    };
+    const auto hand_over = [&](const Batch& batch, const Controller::Step& step) {
+      const gpu::TokenBatch& tokens = batch.tokens;
       current = {.source = {tokens.source.ids, tokens.source.offsets},
                  .target = {tokens.target.ids, tokens.target.offsets},
                  .starts = tokens.starts,
                  .unscored = tokens.unscored,
                  .continues = tokens.continues,
                  .step = run.progress.steps,
-                 .rate = rate};
+                 .rate = step.rate};
       give(Turn::caller);
-      if (!await(Turn::node)) return;
+      if (!await(Turn::node)) return false;
       controller.end_step(seconds_before +
                           std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
-    }
+      return true;
+    };
+    StepLoop{admit, hand_over}.run(controller, nodes, {});
   }
 
   void run_graph() {
     try {
-      pipeline->graph().run();
+      cycle.consume();
     } catch (...) {
       failure = std::current_exception();
     }
     give(Turn::over);
   }
 
-  Job job;
-  Workspace workspace;
-  RunState run;
-  Preparation found;
+  std::string position;
+  LifeCycle cycle;
   std::unique_ptr<Pipeline> pipeline;
   TrainingBatch current;
   std::exception_ptr failure;
@@ -120,7 +125,7 @@ struct BatchReader::State {
 };
 
 BatchReader open_batches(Job job, const std::string& position) {
-  if (!job.model || job.model->is_elmo()) {
+  if (!job.model || job.model->traits().reads_spelling) {
     throw UsageError(job.file.string() +
                      ": batches need a [model] that reads tokens, whose kind chooses their form.\n  Set model.kind to "
                      "transformer, transformer-lm, lstm or gru.");
@@ -142,17 +147,17 @@ std::optional<TrainingBatch> BatchReader::next() {
   return std::nullopt;
 }
 
-std::string BatchReader::position() const { return to_json(StoredState{state_->run}); }
+std::string BatchReader::position() const { return to_json(StoredState{state_->state()}); }
 
-int32_t BatchReader::source_vocabulary_size() const { return state_->found.vocabularies.source().size(); }
-int32_t BatchReader::target_vocabulary_size() const { return state_->found.vocabularies.target().size(); }
+int32_t BatchReader::source_vocabulary_size() const { return state_->vocabularies().source().size(); }
+int32_t BatchReader::target_vocabulary_size() const { return state_->vocabularies().target().size(); }
 
 std::string BatchReader::decode_source(std::span<const int32_t> ids) const {
-  return decoded(state_->found.vocabularies.source(), ids);
+  return decoded(state_->vocabularies().source(), ids);
 }
 
 std::string BatchReader::decode_target(std::span<const int32_t> ids) const {
-  return decoded(state_->found.vocabularies.target(), ids);
+  return decoded(state_->vocabularies().target(), ids);
 }
 
 std::string BatchReader::profile() const { return describe(RunProfile{state_->pipeline->graph().profile()}); }

@@ -10,6 +10,7 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/clean/own_node.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 #include "nodes/library/open_batches.h"
 #include "nodes/wiring/wiring.h"
@@ -90,7 +91,11 @@ void Runner::add(NodeDefinition node) {
   job.additions.push_back(
       fmt::format("the node {}, version {}, on {}", node.kind, node.version, listed(node.datasets)));
   job.nodes[node.kind] = {node.workers, node.buffer_bytes};
-  job.own_nodes.push_back({node.kind, std::move(node.datasets), std::move(node.keep)});
+  const auto keep = std::make_shared<decltype(node.keep)>(std::move(node.keep));
+  for (Dataset& dataset : job.data) {
+    if (std::ranges::count(node.datasets, dataset.name) > 0)
+      dataset.cleaners.push_back(own_cleaner(node.kind, [keep](RecordFields& fields) { return (*keep)(fields); }));
+  }
 }
 
 void Runner::add(ModifierDefinition modifier) {

@@ -44,7 +44,7 @@ std::map<std::string, Curve> read_curves(const Path& metrics) {
   std::map<std::string, Curve> curves;
   std::ifstream file(metrics);
   for (std::string line; std::getline(file, line);) {
-    Json json = Json::parse(line, nullptr, false);
+    ReportJson json = ReportJson::parse(line, nullptr, false);
     if (!json.is_object() || !json["loss"].is_number() || !json["step"].is_number() || !json["event"].is_string())
       continue;
     const std::string set = json["set"].is_string() ? "." + json["set"].get<std::string>() : "";

@@ -54,13 +54,8 @@ std::string devices_table(const std::vector<DeviceProfile>& devices) {
 std::string accounts_table(const std::map<std::string, Account>& accounts) {
   std::vector<Row> rows{{"Dataset", "Read", "Kept", "Dropped"}};
   for (const auto& [name, account] : accounts) {
-    std::vector<std::string> drops;
-    for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-      if (account.dropped[reason] > 0)
-        drops.push_back(fmt::format("{} {}", grouped(account.dropped[reason]), drop_names[reason]));
-    }
     rows.push_back({name, grouped(account.read) + (account.whole ? "" : " so far"), grouped(account.kept()),
-                    drops.empty() ? "none" : listed(drops)});
+                    account.dropped.empty() ? "none" : list_drops(account)});
   }
   return table(rows);
 }

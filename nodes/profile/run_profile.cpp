@@ -21,40 +21,40 @@ using NamedShares = std::vector<std::pair<std::string, double>>;
 
 double ratio(double amount, double seconds) { return seconds > 0 ? amount / seconds : 0; }
 
-Json json_of(const graph::Shares& shares) {
+ReportJson json_of(const graph::Shares& shares) {
   return {{"busy", shares.busy}, {"starved", shares.starved}, {"blocked", shares.blocked}};
 }
 
-Json json_of(const NamedShares& shares) {
-  Json json = Json::object();
+ReportJson json_of(const NamedShares& shares) {
+  ReportJson json = ReportJson::object();
   for (const auto& [name, share] : shares) json[name] = share;
   return json;
 }
 
-Json json_of(const graph::Profile& profile, const Verdict& verdict) {
-  Json json = {{"seconds", profile.seconds},
-               {"bottleneck", verdict.bottleneck},
-               {"advice", verdict.advice},
-               {"conclusive", verdict.conclusive},
-               {"gain", verdict.gain ? Json(*verdict.gain) : Json()},
-               {"next", verdict.next},
-               {"startup_seconds", profile.startup_seconds},
-               {"startup_bottleneck", verdict.at_startup},
-               {"threads", profile.threads},
-               {"cores", profile.cores},
-               {"used_cores", profile.used_cores},
-               {"free_cores", profile.free_cores ? Json(*profile.free_cores) : Json()}};
+ReportJson json_of(const graph::Profile& profile, const Verdict& verdict) {
+  ReportJson json = {{"seconds", profile.seconds},
+                     {"bottleneck", verdict.bottleneck},
+                     {"advice", verdict.advice},
+                     {"conclusive", verdict.conclusive},
+                     {"gain", verdict.gain ? ReportJson(*verdict.gain) : ReportJson()},
+                     {"next", verdict.next},
+                     {"startup_seconds", profile.startup_seconds},
+                     {"startup_bottleneck", verdict.at_startup},
+                     {"threads", profile.threads},
+                     {"cores", profile.cores},
+                     {"used_cores", profile.used_cores},
+                     {"free_cores", profile.free_cores ? ReportJson(*profile.free_cores) : ReportJson()}};
   for (const graph::NodeProfile& node : profile.nodes) {
     const auto items = static_cast<double>(node.items);
-    Json entry{{"name", node.name},
-               {"kind", node.kind},
-               {"workers", node.workers},
-               {"own_thread", node.own_thread},
-               {"sets_pace", node.sets_pace},
-               {"items", node.items},
-               {"bytes", node.bytes},
-               {"items_per_s", ratio(items, profile.seconds)},
-               {"capacity_per_s", ratio(items, node.whole.busy * profile.seconds)}};
+    ReportJson entry{{"name", node.name},
+                     {"kind", node.kind},
+                     {"workers", node.workers},
+                     {"own_thread", node.own_thread},
+                     {"sets_pace", node.sets_pace},
+                     {"items", node.items},
+                     {"bytes", node.bytes},
+                     {"items_per_s", ratio(items, profile.seconds)},
+                     {"capacity_per_s", ratio(items, node.whole.busy * profile.seconds)}};
     entry.update(json_of(node.whole));
     entry.update({{"steady", json_of(node.steady)},
                   {"buffer_bytes", node.buffer_bytes},
@@ -67,29 +67,29 @@ Json json_of(const graph::Profile& profile, const Verdict& verdict) {
 }
 
 /// Throws unless it is a number in a sane range.
-double amount_of(const Json& json) {
+double amount_of(const ReportJson& json) {
   const double value = json;
   if (value >= -1e-6 && value <= 1e19) return std::max(value, 0.0);
   throw std::runtime_error(json.dump() + " is out of range");
 }
 
-graph::Shares shares_of(const Json& json) {
-  return {amount_of(json.at("busy")), amount_of(json.value("starved", Json(0))),
-          amount_of(json.value("blocked", Json(0)))};
+graph::Shares shares_of(const ReportJson& json) {
+  return {amount_of(json.at("busy")), amount_of(json.value("starved", ReportJson(0))),
+          amount_of(json.value("blocked", ReportJson(0)))};
 }
 
-NamedShares named_shares_of(const Json& json) {
+NamedShares named_shares_of(const ReportJson& json) {
   NamedShares shares;
   for (const auto& [name, share] : json.items()) shares.emplace_back(name, amount_of(share));
   return shares;
 }
 
 /// The first profiles have no steady state, cores or edges.
-graph::Profile graph_of(const Json& json) {
+graph::Profile graph_of(const ReportJson& json) {
   graph::Profile profile{amount_of(json.at("seconds")), json.value("startup_seconds", 0.0), json.value("threads", 1),
                          json.value("cores", 1), json.value("used_cores", 0.0)};
-  if (!json.value("free_cores", Json()).is_null()) profile.free_cores = amount_of(json["free_cores"]);
-  for (const Json& node : json.at("nodes")) {
+  if (!json.value("free_cores", ReportJson()).is_null()) profile.free_cores = amount_of(json["free_cores"]);
+  for (const ReportJson& node : json.at("nodes")) {
     const std::string name = node.at("name");
     profile.nodes.push_back({name, name.substr(0, name.find(':')), node.value("workers", 1),
                              node.value("own_thread", true), node.value("sets_pace", false),
@@ -98,7 +98,7 @@ graph::Profile graph_of(const Json& json) {
                              node.value("buffer_peak_bytes", uint64_t{0})});
   }
   if (profile.nodes.empty()) throw std::runtime_error("it has no nodes");
-  for (const Json& edge : json.value("edges", Json::array()))
+  for (const ReportJson& edge : json.value("edges", ReportJson::array()))
     profile.edges.push_back({edge.at("from"), edge.at("to"), edge.at("bytes"), amount_of(edge.at("fill"))});
   return profile;
 }
@@ -143,7 +143,7 @@ void RunProfile::add_devices(const std::vector<gpu::DeviceLoad>& loads) {
 }
 
 std::string to_json(const RunProfile& profile) {
-  Json json = {{"format", format_version}};
+  ReportJson json = {{"format", format_version}};
   if (!profile.job.empty()) json["job"] = profile.job;
   if (profile.live) json["live"] = true;
   json.update(json_of(profile.graph, judge(profile)));
@@ -168,11 +168,11 @@ std::string describe(const RunProfile& profile) {
 
 RunProfile read_profile(const Path& path) {
   try {
-    const Json json = Json::parse(limits::read_json_text(path, limits::state_bytes));
+    const ReportJson json = ReportJson::parse(limits::read_json_text(path, limits::state_bytes));
     if (json.value("format", format_version) > format_version) throw LaterFormat(json["format"].dump(), format_version);
     RunProfile profile{.graph = graph_of(json), .job = json.value("job", ""), .live = json.value("live", false)};
     if (json.contains("prepare")) profile.prepare = graph_of(json["prepare"]);
-    for (const Json& device : json.value("devices", Json::array())) {
+    for (const ReportJson& device : json.value("devices", ReportJson::array())) {
       profile.devices.push_back({device.at("name"), named_shares_of(device.at("time")),
                                  named_shares_of(device.at("ops")), device.at("flops_per_s"), device.at("peak_bytes"),
                                  device.at("free_bytes")});

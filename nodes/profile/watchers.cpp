@@ -38,8 +38,8 @@ void write_trace(graph::Graph& graph, const Path& file) {
       text += fmt::format(
           ",\n"
           R"({{"ph": "M", "pid": 1, "tid": {}, "name": "thread_name", "args": {{"name": {}}}}})",
-          ++track, Json(node.spec.name()).dump());
-      const std::string kind = Json(node.spec.kind).dump();
+          ++track, ReportJson(node.spec.name()).dump());
+      const std::string kind = ReportJson(node.spec.kind).dump();
       for (const auto& [start, end] : node.meter.spans()) {
         text += fmt::format(
             ",\n"

@@ -14,27 +14,27 @@ double ratio(double amount, double seconds) { return seconds > 0 ? amount / seco
 
 }  // namespace
 
-std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+std::string text_of(const ReportJson& json) {
+  return json.dump(2, ' ', false, ReportJson::error_handler_t::replace) + "\n";
+}
 
-Json json_of(const Scores& scores) {
-  Json json = Json::object();
+ReportJson json_of(const Scores& scores) {
+  ReportJson json = ReportJson::object();
   for (const auto& [name, score] : scores) {
     for (const auto& [figure, value] : score.figures()) json[name][std::string(figure)] = value;
   }
   return json;
 }
 
-Json json_of(const Account& account) {
-  Json json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", Json::object()}};
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    if (account.dropped[reason] > 0) json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
-  }
+ReportJson json_of(const Account& account) {
+  ReportJson json = {{"read", account.read}, {"kept", account.kept()}, {"dropped", ReportJson::object()}};
+  for (const Account::Dropped& each : account.dropped) json["dropped"][std::string(each.reason.name)] = each.records;
   if (!account.whole) json["partial"] = true;
   return json;
 }
 
 std::string to_json(const Report& report) {
-  Json json = {{"format", format_version}, {"status", report.status}};
+  ReportJson json = {{"format", format_version}, {"status", report.status}};
   if (!report.reason.empty()) json["reason"] = report.reason;
   if (!report.error.empty()) json["error"] = report.error;
   const RunState* run = report.run;
@@ -52,9 +52,9 @@ std::string to_json(const Report& report) {
     json["seconds"] = report.fed->seconds;
     json["records_per_s"] = ratio(static_cast<double>(report.fed->records), report.fed->seconds);
   }
-  json["data"] = Json::object();
+  json["data"] = ReportJson::object();
   for (const auto& [name, account] : report.data) json["data"][name] = json_of(account);
-  json["dropped_later"] = Json::object();
+  json["dropped_later"] = ReportJson::object();
   for (const auto& [reason, count] : report.dropped_later) {
     if (count > 0) json["dropped_later"][reason] = count;
   }
@@ -72,23 +72,23 @@ std::string to_json(const Report& report) {
 namespace {
 
 /// Empty if it cannot be read. The run then writes it anew.
-Json read_report(const Path& path) try {
-  if (!std::filesystem::is_regular_file(path)) return Json::object();
-  const Json json = Json::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
-  return json.is_object() ? json : Json::object();
+ReportJson read_report(const Path& path) try {
+  if (!std::filesystem::is_regular_file(path)) return ReportJson::object();
+  const ReportJson json = ReportJson::parse(limits::read_json_text(path, limits::settings_bytes), nullptr, false);
+  return json.is_object() ? json : ReportJson::object();
 } catch (const std::runtime_error&) {
-  return Json::object();
+  return ReportJson::object();
 }
 
 }  // namespace
 
 bool reports_finish(const Path& path, int64_t step) {
-  Json json = read_report(path);
+  ReportJson json = read_report(path);
   return json["status"] == "finished" && json["steps"] == step;
 }
 
 bool reports_divergence(const Path& path) {
-  const Json error = read_report(path)["error"];
+  const ReportJson error = read_report(path)["error"];
   return error.is_string() && error.get<std::string>().find("not finite") != std::string::npos;
 }
 

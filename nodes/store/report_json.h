@@ -8,11 +8,11 @@
 
 namespace flowtrain {
 
-using Json = nlohmann::ordered_json;
+using ReportJson = nlohmann::ordered_json;
 
-Json json_of(const Account& account);
-Json json_of(const Scores& scores);
+ReportJson json_of(const Account& account);
+ReportJson json_of(const Scores& scores);
 /// The JSON as indented text, with a final newline. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
-std::string text_of(const Json& json);
+std::string text_of(const ReportJson& json);
 
 }  // namespace flowtrain

@@ -58,17 +58,13 @@ static void from_json(const Json& json, Interval& interval) try {
 }
 
 void to_json(Json& json, const Account& account) {
-  json = {{"read", account.read}, {"whole", account.whole}, {"digest", account.digest}};
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    json["dropped"][std::string(drop_names[reason])] = account.dropped[reason];
-  }
+  json = {{"read", account.read}, {"whole", account.whole}, {"digest", account.digest}, {"dropped", Json::object()}};
+  for (const Account::Dropped& each : account.dropped) json["dropped"][std::string(each.reason.name)] = each.records;
 }
 
 void from_json(const Json& json, Account& account) {
   account = {.read = json.at("read"), .whole = json.at("whole"), .digest = json.value("digest", uint64_t{0})};
-  for (size_t reason = 0; reason < drop_names.size(); ++reason) {
-    account.dropped[reason] = json.at("dropped").value(std::string(drop_names[reason]), uint64_t{0});
-  }
+  for (const auto& [reason, records] : json.at("dropped").items()) account.drop(Drop::stored(reason), records);
 }
 
 void to_json(Json& json, const Bookmark& bookmark) {
@@ -96,7 +92,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress,
 
 namespace {
 
-constexpr int format_version = 2;
+constexpr int state_version = 2;
 
 /// Format 1 has one dataset, no stages and no modifiers.
 void upgrade_from_1(Json& state) {
@@ -121,19 +117,22 @@ uint64_t from_hex(const Json& json) {
 
 std::string to_json(const StoredState& state) {
   Json json = state.run;
+  if (state.run.spec) json["spec"] = *state.run.spec;
   json["step"] = state.run.progress.steps;
   json["updates"] = state.updates;
   json["data_digest"] = to_hex(state.run.data_digest);
   json["files"] = Json::object();
   for (const auto& [name, sum] : state.checksums) json["files"][name] = to_hex(sum);
-  return seal(std::move(json), format_version);
+  return seal(std::move(json), state_version);
 }
 
 StoredState parse_state(std::string json) {
   try {
-    Json tree = unseal(std::move(json), format_version);
+    Json tree = unseal(std::move(json), state_version);
     if (tree.at("format") == 1) upgrade_from_1(tree);
     StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};
+    const Json spec = tree.contains("spec") ? tree["spec"] : spec_in_fingerprint(state.run.fingerprint);
+    if (!spec.is_null()) state.run.spec = spec.get<ModelSpec>();
     state.run.data_digest = from_hex(tree.at("data_digest"));
     for (const auto& [name, sum] : tree.at("files").items()) state.checksums[name] = from_hex(sum);
     return state;

@@ -10,6 +10,7 @@
 #include "nodes/batching/batch.h"
 #include "nodes/common/interval.h"
 #include "nodes/scoring/scores.h"
+#include "nodes/store/model_spec.h"
 
 namespace flowtrain {
 
@@ -19,6 +20,7 @@ using Fingerprint = std::map<std::string, std::string>;
 /// All that a run has counted, decided or fitted. With the tensors and the vocabulary, it is a checkpoint.
 struct RunState {
   Fingerprint fingerprint;
+  std::optional<ModelSpec> spec;  ///< None only in a position of the library's, or where there is no model.
   Progress progress;
   double train_seconds = 0;  ///< The part of `progress.seconds` that was not spent on validation.
 

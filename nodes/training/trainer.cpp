@@ -9,6 +9,7 @@
 #include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/training/step_loop.h"
 
 namespace flowtrain {
 namespace {
@@ -58,20 +59,18 @@ void Trainer::begin(const Ports& ports) {
 void Trainer::train(const Ports& ports) {
   begin(ports);
 
-  const std::stop_token interrupt = parts_.interruption.token();
-  while (!controller_.finished()) {
-    const std::shared_ptr<const Batch> batch = ports.devices.next(interrupt);
-    if (!all_go_on(batch.get())) break;
-    if (batch->empty()) {
-      controller_.pass(*batch);
-      moved_ = true;
-    } else {
-      last_batch_ = batch;
-      if (state_.progress.steps == 0) first_batch_ = batch;
-      take_step(ports, *batch);
-    }
-  }
-
+  const auto admit = [&](const std::shared_ptr<const Batch>& batch) {
+    if (!all_go_on(batch.get())) return false;
+    moved_ = moved_ || batch->empty();
+    if (!batch->empty()) last_batch_ = batch;
+    if (!batch->empty() && state_.progress.steps == 0) first_batch_ = batch;
+    return true;
+  };
+  const auto take = [&](const Batch& batch, const Controller::Step& step) {
+    take_step(ports, batch, step);
+    return true;
+  };
+  StepLoop{admit, take}.run(controller_, ports.devices, parts_.interruption.token());
   settle();
   // A run that has skipped every one of its few steps has learned nothing.
   if (last_batch_ && !updated_ && (controller_.finished() || state_.skipped_steps == state_.progress.steps))
@@ -128,12 +127,12 @@ bool Trainer::all_go_on(const Batch* batch) {
                                        state_.progress.steps + 1));
 }
 
-void Trainer::take_step(const Ports& ports, const Batch& batch) {
+void Trainer::take_step(const Ports& ports, const Batch& batch, const Controller::Step& step) {
   if (!ticked_) {
     parts_.interruption.begin_training();
     ticked_ = Clock::now();
   }
-  const Controller::Step step = controller_.begin_step(batch);
+
   // A cosine's last step has a rate of 0 by design.
   if (std::exchange(last_rate_, step.rate) > 0 && step.rate == 0 && !controller_.finished()) {
     log::warning(

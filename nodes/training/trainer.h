@@ -104,7 +104,7 @@ class Trainer {
 
   /// Whether every rank has its next batch, and none has had a signal. Throws if their batches differ.
   bool all_go_on(const Batch* batch);
-  void take_step(const Ports& ports, const Batch& batch);
+  void take_step(const Ports& ports, const Batch& batch, const Controller::Step& step);
   /// Waits for the pending step, if there is one, and records it.
   void settle();
   void skip(const Pending& pending);

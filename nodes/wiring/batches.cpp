@@ -86,7 +86,7 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
     // They are all kept. A stored byte may be four of text, and each of those a token of four.
     for (const Side& side : dataset.sides) {
       const bool sized = !dataset.split_off && side.stream().empty();
-      pipeline.expect_leases(sized ? (job_.model->is_elmo() ? 60 : 20) * side.stored_bytes() + (64 << 10)
+      pipeline.expect_leases(sized ? (job_.model->traits().reads_spelling ? 60 : 20) * side.stored_bytes() + (64 << 10)
                                    : job_.memory / 16);
     }
     if (dataset.split_off) pipeline.expect_leases(5 * workspace.held_out.bytes());

@@ -41,10 +41,14 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
 Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                       const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
   Records records = wire_files(pipeline, workspace, dataset, passes);
-  for (const OwnNode& node : pipeline.job().own_nodes) {
-    if (dataset.held_out() || std::ranges::count(node.datasets, dataset.name) == 0) continue;
-    records =
-        graph::parallel_map(pipeline.graph(), pipeline.parallel_spec(node.kind, dataset), records, std::cref(node));
+  std::map<std::string, int> uses;
+  for (const Cleaner& cleaner : dataset.cleaners) {
+    graph::NodeSpec spec = pipeline.parallel_spec(cleaner.kind, dataset);
+    if (const int use = ++uses[cleaner.kind]; use > 1) spec.label += "." + std::to_string(use);
+    records = graph::parallel_map(pipeline.graph(), spec, records, [&cleaner](RecordBlock block) {
+      cleaner.clean(block);
+      return block;
+    });
   }
   if (dataset.filter || dataset.hold_out > 0 || dataset.exclude_held_out) {
     records = graph::parallel_map(pipeline.graph(), pipeline.parallel_spec("filter", dataset), records,

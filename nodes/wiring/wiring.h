@@ -30,7 +30,9 @@ std::unique_ptr<Pipeline> wire_trial(const Job& job, const Workspace& workspace,
 struct Preparation {
   std::vector<Account> accounts;
   Vocabularies vocabularies;
-  bool announce = true;  ///< Whether to log the counts.
+  bool needs_vocabularies = true;              ///< A sink that takes text needs none.
+  std::function<void(graph::Graph&)> observe;  ///< If it is set, it sees the pass's graph before that runs.
+  bool announce = true;                        ///< Whether to log the counts.
 };
 
 /// Counts the training data, and with `learn` learns whichever of `result.vocabularies` are yet to be learned.

@@ -97,7 +97,7 @@ inline TokenBatch random_batch(const ModelConfig& model, int64_t sequences, uint
     add(batch.target);
     batch.starts.push_back(1);
   }
-  for (int32_t word = 0; model.is_elmo() && word < model.vocabulary; ++word) {
+  for (int32_t word = 0; model.traits().reads_spelling && word < model.vocabulary; ++word) {
     for (int32_t at = 0; word > Lexicon::sentence_end && at <= word % 9; ++at)
       batch.words.spellings.ids.push_back(word + 31 * at % 200);
     batch.words.spellings.end_sequence();

@@ -110,4 +110,9 @@ testing::AssertionResult fails_with(const Outcome& outcome, int status, const Wo
 /// The text of what `action` throws, or "" if it does not.
 std::string error_of(const std::function<void()>& action);
 
+/// The setting that ends a run at this step.
+inline std::string until(int step) { return "train.until=" + std::to_string(step) + " steps"; }
+/// The setting for a run that goes on until it is stopped.
+inline const std::string forever = "train.until=1e9 steps";
+
 }  // namespace flowtrain::test

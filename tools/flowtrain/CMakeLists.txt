@@ -3,8 +3,9 @@ file(READ sample_job.toml SAMPLE_JOB)
 file(CONFIGURE OUTPUT sample_job.inc CONTENT "R\"toml(@SAMPLE_JOB@)toml\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sample_job.toml)
 
-add_executable(flowtrain average.cpp check.cpp decode.cpp doctor.cpp embed.cpp eval.cpp
-  export.cpp feed.cpp graph.cpp help_files.cpp init.cpp main.cpp opustrainer.cpp profile.cpp run.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(flowtrain ${sources})
+flowtrain_compile_by_folder(flowtrain)
 target_include_directories(flowtrain PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(flowtrain PRIVATE FLOWTRAIN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flowtrain PRIVATE flowtrain_nodes CLI11::CLI11)

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "nodes/commands/feed/feeder.h"
+#include "nodes/commands/feed/feed_sink.h"
 #include "nodes/store/report.h"
 #include "tools/flowtrain/commands.h"
 
@@ -15,17 +15,9 @@ int feed_command(const JobSource& source, const Path& report) {
   // Opened first, so that a path that cannot be written shows at once, and an earlier report does not outlive a kill.
   std::optional<File> report_file;
   if (!report.empty()) report_file.emplace(report, File::Mode::replace);
-  Workspace workspace = temporary_workspace(job);
-  std::optional<Feeder> feeder;
-  const auto write_report = [&](const std::string& status, const std::string& error) {
-    if (!report_file) return;
-    report_file->write(
-        to_json(Report{.status = status,
-                       .error = error,
-                       .data = accounts_by_name(job, feeder ? feeder->accounts() : std::vector<Account>()),
-                       .dropped_later = {{"bad_alignment", feeder ? feeder->bad_alignments() : 0}}}));
+  const auto write_report = [&](const Report& made) {
+    if (report_file) report_file->write(to_json(made));
   };
-
   // If it is a pipe, a larger one wakes its reader less often.
   ::fcntl(STDOUT_FILENO, F_SETPIPE_SZ, 1 << 20);
   const auto write = [&](const Feeder::Lines& lines) {
@@ -37,14 +29,8 @@ int feed_command(const JobSource& source, const Path& report) {
     }
     return true;
   };
-  bool finished = false;
-  try {
-    finished = feeder.emplace(job, workspace, Feeder::Options{}).run(write);
-  } catch (const std::exception& error) {
-    write_report("failed", error.what());
-    throw;
-  }
-  write_report(finished ? "finished" : "interrupted", "");
+  FeedSink sink(write);
+  const bool finished = LifeCycle(job, sink, {.on_report = write_report}).run()->status == "finished";
   return finished ? 0 : 128 + SIGPIPE;
 }
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "graph/drawing.h"
-#include "nodes/commands/train/profiles.h"
+#include "nodes/commands/common/profiles.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/wiring/wiring.h"

@@ -11,7 +11,7 @@
 #include "nodes/scoring/scores.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/help_files.h"
-#include "tools/flowtrain/use.h"
+#include "tools/flowtrain/use/use.h"
 
 namespace flowtrain {
 namespace {

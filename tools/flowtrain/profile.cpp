@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
+#include "nodes/commands/common/profiles.h"
 #include "nodes/commands/inspect/trial.h"
-#include "nodes/commands/train/profiles.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/io/limits.h"
 #include "nodes/common/text/wording.h"

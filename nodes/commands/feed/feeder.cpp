@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "nodes/commands/common/preparation.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/curriculum/seeker.h"
@@ -88,17 +89,14 @@ bool Feeder::begins_at_end() const {
 }
 
 void Feeder::prepare() {
-  if (std::exchange(prepared_, true) || begins_at_end()) return;
-  find_held_out(job_, workspace_);
-  if (!counts_first()) return;
-  Preparation counted;
-  wire_preparation(job_, workspace_, false, counted)->graph().run();
+  if (begins_at_end()) return;
+  Preparation counted{.needs_vocabularies = false};
+  prepare_data(job_, workspace_, counts_first(), counted);
   update_accounts(options_.accounts, counted.accounts);
 }
 
 bool Feeder::run(const Write& write, const std::function<void()>& drain) {
   if (begins_at_end()) return true;
-  prepare();
   const Bookmark& start = options_.start;
   const auto consume = [&](const graph::Inlet<MixedBlock>& blocks) {
     Seeker seeker(start);

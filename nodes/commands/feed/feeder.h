@@ -51,7 +51,7 @@ class Feeder {
 
   /// Whether its start shows that nothing is left. An end inside an epoch shows only by running.
   bool begins_at_end() const;
-  /// Makes the passes that must come first, which cannot be interrupted. `run` does if the caller has not.
+  /// Makes the passes that must come first, which cannot be interrupted. Call it once, before `run`.
   void prepare();
   /// Passes the lines to `write`, and may be called only once. Returns true if it reached the end, and false if it was
   /// stopped. At the end, the pipe node calls `drain`, so that the profile counts the wait for a slow reader.
@@ -83,7 +83,7 @@ class Feeder {
   std::string text_;
   uint64_t records_;
   uint64_t bad_alignments_;
-  bool prepared_ = false;
+
   bool ran_dry_ = false;
   bool reached_ = false;
   bool stopped_ = false;

@@ -104,7 +104,7 @@ Piping::End Piping::run() {
   }
 }
 
-void Piping::start() {
+void Piping::prepare() {
   const uint64_t read = state_.position.records_before();
   if (read > 0) {
     log::info(
@@ -116,7 +116,9 @@ void Piping::start() {
   state_.fingerprint = fingerprint_of(job_);
   options_.save();  // If it cannot be saved, that should show before any training.
   feeder_.prepare();
+}
 
+void Piping::start() {
   interruption_.begin_training();
   child_.emplace(pipe_.command, options_.trial);
   delivery_.emplace(*child_);

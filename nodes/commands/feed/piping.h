@@ -33,6 +33,8 @@ class Piping {
     Reason reason = Reason::until;
     int status = 0;  ///< The status for flowtrain to exit with.
     std::string summary;
+
+    bool failed() const { return reason == Reason::trainer && status != 0; }
   };
 
   /// Everything passed by reference must outlive this object, and the job must have no `changes_since` the state.
@@ -41,6 +43,9 @@ class Piping {
 
   /// Whether an earlier start finished the job as it now is.
   bool already_finished() const;
+  /// Saves the state, and makes the passes over the data that must come first. Call it once, before `run`.
+  void prepare();
+
   /// Runs and feeds the trainer, and may be called only once. However it ends, the trainer and all its descendants are
   /// then gone, and the state is saved if it can be.
   End run();

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "nodes/batching/spellings.h"
+#include "nodes/commands/common/preparation.h"
 #include "nodes/commands/train/model_setup.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -154,7 +155,7 @@ double time_step(const Job& job, Replicas& replicas, const Census& census, const
       add(batch.target, census.target_tokens, vocabularies.target());
       batch.starts.push_back(vocabularies.target().end_token());
     }
-    if (job.model->is_elmo()) {
+    if (job.model->traits().reads_spelling) {
       // A third of a batch's words are distinct, as in text.
       for (int32_t& id : batch.target.ids) id = id / 3 * 3;
       Spellings(vocabularies.target()).spell(batch);
@@ -255,7 +256,7 @@ void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Finding
   const Survey& survey = findings.data[index];
   const Account& account = survey.accounts.account;
   const uint64_t records = account.kept();
-  const uint64_t seen = records + account.dropped[static_cast<size_t>(Drop::duplicate)];
+  const uint64_t seen = records + account.dropped_as(Drop::duplicate);
   const auto bytes_of = [&](uint64_t count) {
     return static_cast<uint64_t>(static_cast<double>(survey.text_bytes) * static_cast<double>(count) /
                                  static_cast<double>(records));
@@ -314,18 +315,16 @@ void expect_room(const Job& job, const Workspace& workspace, Findings& findings)
 Findings check_job(Job job) {
   const std::optional<Checkpoint> resumed = find_resume(job);
   Workspace workspace = temporary_workspace(job);
-  Preparation prepared{.announce = false};
+  Preparation prepared{.needs_vocabularies = job.model.has_value(), .announce = false};
   if (job.model) {
-    refuse_impossible_training(job);
-    wire_training(job, workspace, {});  // Refuses too small a budget before any work.
+    refuse_untrainable(job);
     const RunState state = resumed ? resumed->state().run : RunState();
     warn_of_schedule(job.plan, state);
     if (job.plan.finished(state) && state.valid_sets == held_out_fingerprint(job, "valid"))
       warn_if_worse_than_origin(job.plan, state);
-    prepared.vocabularies = resumed ? resumed->vocabularies(job.vocabularies) : load_vocabularies(job.vocabularies);
+    if (resumed) prepared.vocabularies = resumed->vocabularies(job.vocabularies);
   }
-  find_held_out(job, workspace);
-  if (job.model && !prepared.vocabularies.complete()) wire_preparation(job, workspace, true, prepared)->graph().run();
+  prepare_data(job, workspace, false, prepared);
   if (job.model) check_model(job, prepared.vocabularies, resumed.has_value());
 
   // The held-out sets go through the very nodes of a run, unless that would leave nothing of a stream to survey.

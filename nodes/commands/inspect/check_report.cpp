@@ -48,12 +48,12 @@ std::string text_of(const Findings::Training& training) {
                      format_duration(*training.seconds), training.device, grouped(std::llround(training.tokens_per_s)));
 }
 
-Json json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
-  Json json = json_of(survey.accounts.account);
+ReportJson json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
+  ReportJson json = json_of(survey.accounts.account);
   json["bytes"] = survey.text_bytes;
   for (size_t index = 0; index < survey.fields().size(); ++index) {
     const Lengths& lengths = survey.fields()[index].lengths;
-    Json& field = json["lengths"][field_name(survey, index)];
+    ReportJson& field = json["lengths"][field_name(survey, index)];
     field = {{"unit", job.model ? "tokens" : "words"}, {"total", lengths.total()},        {"mean", lengths.mean()},
              {"median", lengths.percentile(0.5)},      {"p99", lengths.percentile(0.99)}, {"max", lengths.longest()}};
     if (job.model) json["unknown_rate"][field_name(survey, index)] = survey.fields()[index].coverage.unknown_rate();
@@ -61,7 +61,7 @@ Json json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
   if (dataset.held_out()) return json;
   if (job.model) json["too_long"] = survey.census.dropped + survey.census.cut;
   if (job.model) json["too_long_tokens"] = survey.census.lost_tokens;
-  json["overlap"] = Json::object();
+  json["overlap"] = ReportJson::object();
   for (size_t set = 0; set < survey.overlap.size(); ++set)
     json["overlap"][job.held_out[set].key()] = survey.overlap[set];
   return json;
@@ -87,7 +87,8 @@ std::string to_text(const Job& job, const Findings& findings) {
 }
 
 std::string to_json(const Job& job, const Findings& findings) {
-  Json json = {{"format", 1}, {"data", Json::object()}, {"valid", Json::object()}, {"test", Json::object()}};
+  ReportJson json = {
+      {"format", 1}, {"data", ReportJson::object()}, {"valid", ReportJson::object()}, {"test", ReportJson::object()}};
   for (size_t index = 0; index < job.data.size(); ++index) {
     json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
   }
@@ -101,7 +102,7 @@ std::string to_json(const Job& job, const Findings& findings) {
   json["scratch"] = {{"folder", findings.scratch.folder.string()},
                      {"needed_bytes", findings.scratch.needed},
                      {"free_bytes", findings.scratch.free}};
-  Json& expected = json["expected"] = {{"pass_seconds", findings.pass_seconds}};
+  ReportJson& expected = json["expected"] = {{"pass_seconds", findings.pass_seconds}};
   if (const std::optional<Findings::Training>& training = findings.training) {
     expected["steps_per_epoch"] = std::llround(training->steps_an_epoch);
     if (training->steps) expected["steps"] = std::llround(*training->steps);

@@ -4,11 +4,13 @@
 #include <csignal>
 #include <thread>
 
+#include "nodes/commands/common/batch_sink.h"
+#include "nodes/commands/feed/feed_sink.h"
 #include "nodes/commands/feed/piping.h"
 #include "nodes/commands/train/model_setup.h"
 #include "nodes/common/log.h"
-#include "nodes/job/refusals.h"
 #include "nodes/replicas/devices.h"
+#include "nodes/training/step_loop.h"
 #include "nodes/wiring/wiring.h"
 
 namespace flowtrain {
@@ -36,97 +38,115 @@ class Alarm {
   std::jthread timer_;
 };
 
-graph::Profile run(const std::unique_ptr<Pipeline>& pipeline) {
-  pipeline->graph().run();
-  return pipeline->graph().profile();
-}
-
-Trial try_feeding(const Job& job, Workspace& workspace, double seconds) {
+Trial try_feeding(const Job& job, double seconds) {
   Trial trial;
   const std::stop_source time_up;
-  Feeder feeder(job, workspace, {.interrupt = time_up.get_token()});
-  find_held_out(job, workspace);
-  const Alarm alarm(seconds, time_up);
-  feeder.run([&](const Feeder::Lines& /*lines*/) {
-    if (!trial.first_output) trial.first_output = alarm.elapsed();
+  std::optional<Alarm> alarm;
+  const auto discard = [&](const Feeder::Lines& /*lines*/) {
+    if (!trial.first_output) trial.first_output = alarm->elapsed();
     return true;
-  });
-  trial.profile.graph = *feeder.profile();
-  trial.records = feeder.records();
+  };
+  FeedSink sink(discard, time_up.get_token());
+  LifeCycle cycle(job, sink, {});
+  cycle.prepare();
+  alarm.emplace(seconds, time_up);
+  cycle.consume();
+  trial.profile = cycle.start().profile.value();
+  trial.records = sink.records();
   return trial;
 }
 
-Trial try_piping(const Job& job, Workspace& workspace, double seconds) {
-  Trial trial;
-  PipeState state;
-  Interruption interruption;
-  const Alarm alarm(seconds);
-  const std::stop_callback time_up(alarm.token(), [&] { interruption.request(SIGTERM); });
-  const auto note_first_output = [&] {
-    if (!trial.first_output && state.seconds > 0) trial.first_output = alarm.elapsed();
-  };
-  Piping piping(job, workspace, state, interruption, {.moved = note_first_output, .trial = true});
-  const Piping::End end = piping.run();
-  if (end.reason == Piping::End::Reason::trainer) {
-    (end.status == 0 ? log::info : log::error)(end.summary);
-    trial.status = end.status;
+/// Feeds a `[pipe]`'s trainer until the time is up.
+class PipeTrial final : public Sink {
+ public:
+  PipeTrial(double seconds, Trial& trial) : seconds_(seconds), trial_(trial) {}
+
+  void prepare(JobStart& start) override {
+    const auto note_first_output = [this] {
+      if (!trial_.first_output && state_.seconds > 0) trial_.first_output = alarm_->elapsed();
+    };
+    piping_
+        .emplace(start.job, start.workspace, state_, interruption_,
+                 Piping::Options{.moved = note_first_output, .trial = true})
+        .prepare();
   }
-  trial.profile.graph = *piping.profile();
-  trial.records = state.position.records_before();
-  return trial;
-}
+
+  Report consume(JobStart& /*start*/) override {
+    const std::stop_callback time_up(alarm_.emplace(seconds_).token(), [&] { interruption_.request(SIGTERM); });
+    const Piping::End end = piping_->run();
+    if (end.reason == Piping::End::Reason::trainer) {
+      (end.failed() ? log::error : log::info)(end.summary);
+      trial_.status = end.status;
+    }
+    trial_.profile.graph = *piping_->profile();
+    trial_.records = state_.position.records_before();
+    return {};
+  }
+
+ private:
+  double seconds_;
+  Trial& trial_;
+  PipeState state_;
+  Interruption interruption_;
+  std::optional<Alarm> alarm_;
+  std::optional<Piping> piping_;
+};
+
+/// Trains until the time is up, with no validation and no checkpoint.
+class TrainingTrial final : public BatchSink {
+ public:
+  TrainingTrial(const TrialOptions& options, Trial& trial) : options_(options), trial_(trial) {}
+
+  Report consume(JobStart& start) override {
+    const Job& job = start.job;
+    std::optional<Replicas> replicas;
+    if (!options_.input_only) replicas.emplace(make_replicas(job, vocabularies(), state()));
+    const auto pipeline = wire_trial(job, start.workspace, parts(replicas ? &*replicas : nullptr),
+                                     replicas ? device_labels(job.devices) : Names{"none"},
+                                     [&](const TrainNodes& devices) { take_steps(job, devices); });
+    pipeline->graph().run();
+    trial_.profile = {.graph = pipeline->graph().profile(), .prepare = prepare_profile()};
+    if (replicas) {
+      replicas->settle_loads();
+      trial_.profile.add_devices(replicas->loads());
+    }
+    trial_.records = state().progress.records;
+    trial_.tokens = state().progress.tokens;
+    return {};
+  }
+
+ private:
+  void take_steps(const Job& job, const TrainNodes& devices) {
+    Controller controller(job.plan, state());
+    std::function<gpu::StepOutcome()> pending;
+    const Alarm alarm(options_.seconds);
+    const auto take = [&](const Batch& batch, const Controller::Step& step) {
+      if (!trial_.first_output) trial_.first_output = alarm.elapsed();
+      if (!options_.input_only) {
+        const auto before =
+            std::exchange(pending, devices.train(batch, {state().progress.steps, step.rate, step.dropout}));
+        if (before) before();
+      }
+      return !alarm.token().stop_requested();
+    };
+    StepLoop{[](const auto& /*batch*/) { return true; }, take}.run(controller, devices, alarm.token());
+    if (pending) pending();
+  }
+
+  TrialOptions options_;
+  Trial& trial_;
+};
 
 }  // namespace
 
-std::optional<graph::Profile> prepare_without_state(const Job& job, Workspace& workspace, Preparation& found) {
-  refuse_impossible_training(job);
-  wire_training(job, workspace, {});  // Refuses too small a budget before any work.
-  find_held_out(job, workspace);
-  found.vocabularies = load_vocabularies(job.vocabularies);
-  const bool learn = !found.vocabularies.complete();
-  if (!learn && !job.plan.needs_epoch_length()) return std::nullopt;
-  return run(wire_preparation(job, workspace, learn, found));
-}
-
 Trial run_trial(const Job& job, const TrialOptions& options) {
-  Workspace workspace = temporary_workspace(job);
-  if (job.pipe && !options.input_only) return try_piping(job, workspace, options.seconds);
-  if (!job.model) return try_feeding(job, workspace, options.seconds);
-  if (!options.input_only) require_devices(job.devices);
+  const bool pipes = job.pipe && !options.input_only;
+  if (!pipes && !job.model) return try_feeding(job, options.seconds);
+  if (!pipes && !options.input_only) require_devices(job.devices);
   Trial trial;
-  Preparation found;
-  trial.profile.prepare = prepare_without_state(job, workspace, found);
-  RunState state{.accounts = found.accounts};
-  std::optional<Replicas> replicas;
-  if (!options.input_only) replicas.emplace(make_replicas(job, found.vocabularies, state));
-
-  const auto consume = [&](const TrainNodes& devices) {
-    Controller controller(job.plan, state);
-    std::function<gpu::StepOutcome()> pending;
-    const Alarm alarm(options.seconds);
-    while (!controller.finished() && !alarm.token().stop_requested()) {
-      const std::shared_ptr<const Batch> batch = devices.next(alarm.token());
-      if (!batch) break;
-      if (batch->empty()) continue;
-      if (!trial.first_output) trial.first_output = alarm.elapsed();
-      const Controller::Step step = controller.begin_step(*batch);
-      if (!replicas) continue;
-      const auto before =
-          std::exchange(pending, devices.train(*batch, {state.progress.steps, step.rate, step.dropout}));
-      if (before) before();
-    }
-    if (pending) pending();
-  };
-  const TrainingParts parts{
-      .vocabularies = &found.vocabularies, .accounts = found.accounts, .replicas = replicas ? &*replicas : nullptr};
-  trial.profile.graph =
-      run(wire_trial(job, workspace, parts, replicas ? device_labels(job.devices) : Names{"none"}, consume));
-  if (replicas) {
-    replicas->settle_loads();
-    trial.profile.add_devices(replicas->loads());
-  }
-  trial.records = state.progress.records;
-  trial.tokens = state.progress.tokens;
+  PipeTrial piping(options.seconds, trial);
+  TrainingTrial training(options, trial);
+  LifeCycle(job, pipes ? static_cast<Sink&>(piping) : training, {}).run();
   return trial;
 }
 

@@ -7,13 +7,6 @@
 
 namespace flowtrain {
 
-struct Preparation;
-struct Workspace;
-
-/// Finds the held-out records, the vocabularies, and an epoch's length if the plan needs it. Gives the profile of the
-/// pass over the training data, if that took one.
-std::optional<graph::Profile> prepare_without_state(const Job& job, Workspace& workspace, Preparation& found);
-
 struct TrialOptions {
   double seconds = 30;
   bool input_only = false;  ///< Batches are discarded, and no `[pipe]` is started.

@@ -84,9 +84,10 @@ int Launcher::run(const Path& state_file, bool resume, Interruption& interruptio
   if (piping.already_finished()) return say_finished(state_file);
   publish(state);
   if (!state.at_beginning()) log_position();
+  piping.prepare();
   const Piping::End end = piping.run();
   piping.log_profile();
-  (end.reason == Piping::End::Reason::trainer && end.status != 0 ? log::error : log::info)(end.summary);
+  (end.failed() ? log::error : log::info)(end.summary);
   return end.status;
 }
 

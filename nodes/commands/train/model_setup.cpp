@@ -11,19 +11,18 @@ namespace flowtrain {
 namespace {
 
 /// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
-int64_t tokens_of_one_pass(const Job& job) {
-  return std::min(job.most_batch_tokens() * (job.model->has_source() ? 2 : 1), job.batch.sequences * job.batch.length);
+int64_t tokens_of_one_pass(const gpu::ModelConfig& model, const BatchOptions& batch) {
+  return std::min(batch.tokens * (model.has_source() ? 2 : 1), batch.sequences * batch.length);
 }
 
-gpu::JobShapes shapes_of(const Job& job, int64_t vocabulary) {
-  const gpu::ModelConfig& model = *job.model;
-  return {.vocabulary = vocabulary,
+gpu::JobShapes shapes_of(const gpu::ModelConfig& model, const BatchOptions& batch) {
+  return {.vocabulary = model.vocabulary,
           .dim = model.recurrent() ? model.hidden_dim() : model.dim,
           .heads = model.heads,
           .ffn = model.recurrent() ? 4 * model.dim : model.ffn,
           .activation = model.activation,
-          .length = job.batch.length,
-          .tokens = tokens_of_one_pass(job),
+          .length = batch.length,
+          .tokens = tokens_of_one_pass(model, batch),
           .has_source = model.has_source(),
           .attention_dropout = model.attention_dropout > 0,
           .kv_heads = model.kv_heads,
@@ -75,7 +74,10 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   // Before the model is built, so that a shape that its weights do not bear out takes no memory.
   SavedModel origin;
   if (job.origin && state.progress.steps == 0) origin = load_saved_model(job.origin->folder);
-  Replicas replicas(job.devices, shapes_of(job, options.model.vocabulary), options, state.device_choices);
+  BatchOptions largest = job.batch;
+  largest.tokens = job.most_batch_tokens();
+  const int64_t one_pass = tokens_of_one_pass(options.model, largest);
+  Replicas replicas(job.devices, shapes_of(options.model, largest), options, state.device_choices);
   log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies)));
   if (!origin.weights.empty()) {
     load_weights(replicas, std::move(origin.weights), origin.has_softmax);
@@ -90,7 +92,7 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
     state.micro_tokens = 0;
   }
   // A share may be a sequence more than an even one.
-  const int64_t whole = std::min(tokens_of_one_pass(job), tokens_of_one_pass(job) / state.devices + job.batch.length);
+  const int64_t whole = std::min(one_pass, one_pass / state.devices + job.batch.length);
   const int64_t given = job.micro_tokens != 0 ? job.micro_tokens : state.micro_tokens;
   const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
   state.micro_tokens = replicas.fit_micro_tokens(wanted, job.batch.length);
@@ -110,14 +112,13 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   return replicas;
 }
 
-Replicas make_replicas_to_use(const Job& job, SavedModel& saved) {
-  DeviceOptions devices = job.devices;
+Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved) {
   // Starting more GPUs would take longer than most uses do.
   const bool several = devices.devices.empty() && devices_of(devices).size() > 1;
   if (several) devices.devices = {devices_of(devices).front()};
   require_devices(devices);
   std::vector<std::string> choices;
-  Replicas replicas(devices, shapes_of(job, job.model->vocabulary), {.model = *job.model, .trains = false}, choices);
+  Replicas replicas(devices, shapes_of(saved.config, batch), {.model = saved.config, .trains = false}, choices);
   load_weights(replicas, std::move(saved.weights), saved.has_softmax);
   return replicas;
 }

@@ -17,8 +17,7 @@ void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes)
 /// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
-/// Builds a model that cannot train, and moves the weights of `saved` into it. `job.model` must be complete, with its
-/// vocabularies' sizes.
-Replicas make_replicas_to_use(const Job& job, SavedModel& saved);
+/// Builds a model that cannot train, and moves the weights of `saved` into it.
+Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved);
 
 }  // namespace flowtrain

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "nodes/commands/common/life_cycle.h"
+#include "nodes/commands/common/preparation.h"
+#include "nodes/commands/common/profiles.h"
 #include "nodes/commands/train/model_setup.h"
-#include "nodes/commands/train/profiles.h"
 #include "nodes/commands/train/ranks.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -42,52 +44,84 @@ void report_end(const Path& report, const std::string& cause) try {
 /// Ends a start whose checkpoint has been set aside, so that another begins from an earlier one.
 struct FallBack {};
 
-/// Only rank 0 has an output folder.
-class Run {
+/// The sink of a job with a model. Only rank 0 has an output folder and checkpoints.
+class TrainingSink final : public Sink {
  public:
-  /// `fell_back` if the start before this one ended with FallBack.
-  Run(Job job, Interruption& interruption, FileSystem& file_system, bool fell_back)
-      : job_(std::move(job)),
-        distrusts_weights_(fell_back),
-        interruption_(interruption),
-        file_system_(file_system),
-        machines_(*job_.devices.machines) {
-    if (!machines_.leads()) return;
-    checkpoints_.emplace(file_system, folder_.emplace(file_system, job_.output).checkpoints(), job_.keep_checkpoints);
+  /// `fell_back` says that the start before this one ended with FallBack.
+  TrainingSink(Interruption& interruption, FileSystem& file_system, bool fell_back)
+      : distrusts_weights_(fell_back), interruption_(interruption), file_system_(file_system) {}
+
+  const RunOutcome& outcome() const { return outcome_; }
+
+  void restore(JobStart& start) override {
+    Job& job = start.job;
+    start_ = &start;
+    if (!start.folder) return;
+    if (std::filesystem::exists(start.folder->pipe_state())) {
+      throw UsageError(fmt::format(
+          "{} has the run of a [pipe].\n  Begin anew with --restart, or choose another folder with --set output=DIR.",
+          job.output.string()));
+    }
+    resumed_ =
+        checkpoints_.emplace(file_system_, start.folder->checkpoints(), job.keep_checkpoints).newest_whole(damaged_);
+    if (resumed_) state_ = resumed_->state().run;
+    if (resumed_) keep_earlier_defaults(state_.fingerprint, job);
+    const Fingerprint fingerprint = fingerprint_of(job);
+    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job.output);
+    state_.fingerprint = fingerprint;
+    state_.spec = {*job.model, job.batch};
   }
 
-  RunOutcome run(bool restart) {
-    std::string done_before = folder_ ? open_folder(restart) : "";
-    machines_.share(done_before);
-    if (!folder_) workspace_ = run_workspace(job_, fingerprint_of(job_));
-    if (!done_before.empty()) {
-      workspace_.scratch.clear();
-      return {true, done_before};
+  bool has_work(JobStart& start) override {
+    std::string done_before = start.folder ? take_stock() : "";
+    machines().share(done_before);
+    outcome_ = {true, done_before};
+    return done_before.empty();
+  }
+
+  void prepare(JobStart& start) override {
+    Job& job = start.job;
+    if (start.folder) begin_in_folder();
+    share_state(machines(), state_);
+    machines().share_value(distrusts_weights_);
+    if (!start.folder && state_.progress.steps > 0) {
+      keep_earlier_defaults(state_.fingerprint, job);
+      start.workspace = run_workspace(job, fingerprint_of(job));
     }
-    try {
-      if (folder_) begin_in_folder();
-      share_state(machines_, state_);
-      machines_.share_value(distrusts_weights_);
-      if (!folder_ && state_.progress.steps > 0) {
-        keep_earlier_defaults(state_.fingerprint, job_);
-        workspace_ = run_workspace(job_, fingerprint_of(job_));
-      }
-      if (folder_) warn_of_schedule(job_.plan, state_);
-      require_devices(job_.devices);
-      prepare();
-      return train();
-    } catch (const Diverged& error) {
-      std::string cause = error.what();
-      if (error.at_start() && fall_back(cause)) throw FallBack();
-      if (folder_) report_failure(cause);
-      throw std::runtime_error(cause);
-    } catch (const std::exception& error) {
-      if (folder_) report_failure(error.what());
-      throw;
-    }
+    if (start.folder) warn_of_schedule(job.plan, state_);
+    require_devices(job.devices);
+
+    Preparation found;
+    if (state_.progress.steps > 0) found.vocabularies = share_vocabularies(job, resumed_ ? &*resumed_ : nullptr);
+    found.observe = [&](graph::Graph& graph) {
+      if (start.folder)
+        show_live(graph, *start.folder, [](graph::Profile profile) { return RunProfile{std::move(profile)}; });
+    };
+    const bool all_counted = !state_.accounts.empty() && std::ranges::all_of(state_.accounts, &Account::whole);
+    prepare_profile_ = prepare_data(job, start.workspace, !all_counted && job.plan.needs_epoch_length(), found);
+    update_accounts(state_.accounts, found.accounts);
+    vocabularies_ = found.vocabularies;
+  }
+
+  Report consume(JobStart& /*start*/) override { return train(); }
+
+  void fail(const std::exception& error, std::string& cause) override {
+    const auto* diverged = dynamic_cast<const Diverged*>(&error);
+    if (diverged != nullptr && diverged->at_start() && fall_back(cause)) throw FallBack();
+  }
+
+  void count(const JobStart& start, Report& report) const override {
+    report.run = &state_;
+    report.data = accounts_by_name(start.job, state_.accounts);
+    report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
+    report.bleu_tokenizers = bleu_tokenizers_;
   }
 
  private:
+  const Job& job() const { return start_->job; }
+  const std::optional<RunFolder>& folder() const { return start_->folder; }
+  gpu::Machines& machines() const { return *job().devices.machines; }
+
   /// Sets aside the checkpoint that this start resumed, which cannot train, if there is an earlier one to try. Returns
   /// whether it did, and otherwise adds to the `cause` of the failure.
   bool fall_back(std::string& cause) {
@@ -99,58 +133,40 @@ class Run {
       for (const int64_t each : saved) {
         if (has_earlier && each >= step) checkpoints_->set_aside(each, "diverged");
       }
-      again = has_earlier && job_.streamed() == nullptr;
+      again = has_earlier && job().streamed() == nullptr;
       if (!has_earlier)
         cause += fmt::format("\n  {} cannot train either, and no earlier checkpoint is left, so also pass --restart.",
                              checkpoints_->path_of(step).string());
     }
-    machines_.share_value(again);
+    machines().share_value(again);
     return again;
   }
 
-  /// Finds the state to go on from. If the job is already finished, gives the words for that.
-  std::string open_folder(bool restart) {
-    const std::optional<Path> previous = restart ? folder_->move_run_aside() : std::nullopt;
-    if (std::filesystem::exists(folder_->pipe_state())) {
-      throw UsageError(fmt::format(
-          "{} has the run of a [pipe].\n  Begin anew with --restart, or choose another folder with --set output=DIR.",
-          job_.output.string()));
-    }
-    std::vector<int64_t> damaged;
-    resumed_ = checkpoints_->newest_whole(damaged);
-    if (resumed_) state_ = resumed_->state().run;
-    if (resumed_) keep_earlier_defaults(state_.fingerprint, job_);
-    const Fingerprint fingerprint = fingerprint_of(job_);
-    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job_.output);
-    state_.fingerprint = fingerprint;
-    workspace_ = run_workspace(job_, fingerprint);
-
-    folder_->open_log();
-    if (previous) log::info(fmt::format("moved the earlier run to {}", previous->string()));
-    for (const int64_t step : damaged) checkpoints_->set_aside(step, "damaged");
+  /// Looks at what the folder holds. If the job is already finished, it returns the words for that.
+  std::string take_stock() {
+    for (const int64_t step : damaged_) checkpoints_->set_aside(step, "damaged");
     same_held_out_ = adopt_held_out_sets();
-    if (same_held_out_ && job_.plan.finished(state_) && reports_finish(folder_->report(), state_.progress.steps)) {
+    if (same_held_out_ && job().plan.finished(state_) && reports_finish(folder()->report(), state_.progress.steps)) {
       return fmt::format("already finished at step {}: see {}\n{} continues it, and --restart begins anew.\n",
-                         state_.progress.steps, folder_->report().string(), way_on());
+                         state_.progress.steps, folder()->report().string(), way_on());
     }
 
-    for (const Dataset& dataset : job_.data) {
-      if (!resumed_ || dataset.stream() != Side::standard_input || job_.plan.finished(state_)) continue;
+    for (const Dataset& dataset : job().data) {
+      if (!resumed_ || dataset.stream() != Side::standard_input || job().plan.finished(state_)) continue;
       throw UsageError(
           fmt::format("{}: standard input cannot resume, and {} has a run at step {}.\n  Begin anew with --restart, or "
                       "choose another folder with --set output=DIR.",
-                      dataset.key(), job_.output.string(), state_.progress.steps));
+                      dataset.key(), job().output.string(), state_.progress.steps));
     }
 
+    distrusts_weights_ = (distrusts_weights_ || reports_divergence(folder()->report())) && resumed_ &&
+                         checkpoints_->steps().front() < state_.progress.steps;
     return {};
   }
 
   void begin_in_folder() {
-    distrusts_weights_ = (distrusts_weights_ || reports_divergence(folder_->report())) && resumed_ &&
-                         checkpoints_->steps().front() < state_.progress.steps;
-    folder_->remove_reports();
-    machines_.listen([report = folder_->report()](const std::string& cause) { report_end(report, cause); });
-    folder_->write_job(to_toml(job_.resolved));
+    machines().listen([report = folder()->report()](const std::string& cause) { report_end(report, cause); });
+
     if (!resumed_) return;
     log::info(fmt::format("resuming from step {}", state_.progress.steps));
     if (same_held_out_) {
@@ -162,16 +178,16 @@ class Run {
 
   /// What would let a finished run go on.
   std::string way_on() const {
-    const std::string_view reason = job_.plan.end_reason(state_);
+    const std::string_view reason = job().plan.end_reason(state_);
     if (reason != "until") return fmt::format("Another validate.{}", reason);
-    return ends_curriculum(job_.plan.stages, state_.cursor.bookmark) ? "A later until for its last stage"
-                                                                     : "A later train.until";
+    return ends_curriculum(job().plan.stages, state_.cursor.bookmark) ? "A later until for its last stage"
+                                                                      : "A later train.until";
   }
 
   /// Returns whether they are the checkpoint's. A best score means nothing on other sets, or with no model to show.
   bool adopt_held_out_sets() {
-    const std::string valid_before = std::exchange(state_.valid_sets, held_out_fingerprint(job_, "valid"));
-    const std::string test_before = std::exchange(state_.test_sets, held_out_fingerprint(job_, "test"));
+    const std::string valid_before = std::exchange(state_.valid_sets, held_out_fingerprint(job(), "valid"));
+    const std::string test_before = std::exchange(state_.test_sets, held_out_fingerprint(job(), "test"));
     const bool best_is_gone =
         state_.best_step != 0 && !std::filesystem::exists(checkpoints_->path_of(state_.best_step));
     if (valid_before == state_.valid_sets && !best_is_gone) return test_before == state_.test_sets;
@@ -189,120 +205,87 @@ class Run {
     return false;
   }
 
-  /// Gets the held-out records, the vocabularies, and an epoch's length if the plan needs it.
-  void prepare() {
-    find_held_out(job_, workspace_);
-    vocabularies_ = state_.progress.steps > 0 ? share_vocabularies(job_, resumed_ ? &*resumed_ : nullptr)
-                                              : load_vocabularies(job_.vocabularies);
-    const bool all_counted = !state_.accounts.empty() && std::ranges::all_of(state_.accounts, &Account::whole);
-    if (vocabularies_.complete() && (all_counted || !job_.plan.needs_epoch_length())) return;
-
-    Preparation found{.vocabularies = vocabularies_};
-    const auto pipeline = wire_preparation(job_, workspace_, !vocabularies_.complete(), found);
-    if (folder_)
-      show_live(pipeline->graph(), *folder_, [](graph::Profile profile) { return RunProfile{std::move(profile)}; });
-    pipeline->graph().run();
-    prepare_profile_ = pipeline->graph().profile();
-    update_accounts(state_.accounts, found.accounts);
-    vocabularies_ = found.vocabularies;
-  }
-
-  RunOutcome train() {
-    require_same_vocabularies(machines_, vocabularies_);
-    Replicas replicas = make_replicas(job_, vocabularies_, state_);
+  Report train() {
+    require_same_vocabularies(machines(), vocabularies_);
+    Replicas replicas = make_replicas(job(), vocabularies_, state_);
     if (state_.progress.steps > 0) replicas.restore(resumed_ ? resumed_->snapshot() : gpu::Snapshot{});
-    if (folder_ && !job_.plan.finished(state_)) checkpoints_->require_room(replicas.snapshot_bytes());
+    if (folder() && !job().plan.finished(state_)) checkpoints_->require_room(replicas.snapshot_bytes());
     std::optional<Scores> test;
     {
       std::optional<Metrics> metrics;
-      if (folder_) metrics.emplace(*folder_, state_);
-      const TextDecoder decoder(replicas, vocabularies_, *job_.model, job_.batch.length);
-      HeldOutSets held_out(replicas, decoder, job_.scoring, interruption_.token());
-      Trainer trainer(job_.plan, {state_, replicas, vocabularies_, held_out, folder_ ? &*checkpoints_ : nullptr,
-                                  file_system_, folder_ ? &*metrics : nullptr, interruption_, distrusts_weights_});
+      if (folder()) metrics.emplace(*folder(), state_);
+      const TextDecoder decoder(replicas, vocabularies_, *job().model, job().batch.length);
+      HeldOutSets held_out(replicas, decoder, job().scoring, interruption_.token());
+      Trainer trainer(job().plan, {state_, replicas, vocabularies_, held_out, folder() ? &*checkpoints_ : nullptr,
+                                   file_system_, folder() ? &*metrics : nullptr, interruption_, distrusts_weights_});
       const auto pipeline =
-          wire_training(job_, workspace_,
+          wire_training(job(), start_->workspace,
                         {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts, &replicas});
       run_graph(pipeline->graph(), replicas);
       bleu_tokenizers_ = held_out.bleu_tokenizers();
-      if (job_.plan.finished(state_) && !trainer.cut_short()) test = trainer.test();
+      if (job().plan.finished(state_) && !trainer.cut_short()) test = trainer.test();
     }
 
-    const std::string reason(test ? job_.plan.end_reason(state_) : "");
+    const std::string reason(test ? job().plan.end_reason(state_) : "");
     const bool finished = !reason.empty();
     if (reason == "target") log::info("stopped, as the metric has reached validate.target");
     if (reason == "patience") {
       log::info(fmt::format("stopped, after {} with no new best", counted(state_.trend.stalls, "validation")));
     }
     if (!finished && interruption_.signal() == 0)
-      throw_stream_ended(job_, fmt::format("at step {}, which is saved", state_.progress.steps));
-    if (finished) workspace_.scratch.clear();
-    if (!folder_) return {finished};
-    log::verbatim("\n" + flowtrain::describe(*profile_));
-    if (finished) warn_if_worse_than_origin(job_.plan, state_);
-    if (reason == "until") warn_of_unfinished_warmup(job_.plan, state_.progress);
+      throw_stream_ended(job(), fmt::format("at step {}, which is saved", state_.progress.steps));
+    const Report report{.status = finished ? "finished" : "interrupted",
+                        .reason = finished ? reason : "signal",
+                        .test = test.value_or(Scores())};
+    outcome_ = {finished};
+    if (!folder()) return report;
+    log::verbatim("\n" + flowtrain::describe(*start_->profile));
+    if (finished) warn_if_worse_than_origin(job().plan, state_);
+    if (reason == "until") warn_of_unfinished_warmup(job().plan, state_.progress);
     // The job has had that warning where its settings show as much.
-    if (finished && state_.stages_begun < first_unreachable_stage(job_.plan))
-      warn_of_unreached_stage(job_.plan, state_.stages_begun, true);
-    write_reports({.status = finished ? "finished" : "interrupted",
-                   .reason = finished ? reason : "signal",
-                   .test = test.value_or(Scores())});
-    if (!finished) {
-      return {false,
-              fmt::format("interrupted and saved at step {}: the same command resumes\n", state_.progress.steps)};
-    }
+    if (finished && state_.stages_begun < first_unreachable_stage(job().plan))
+      warn_of_unreached_stage(job().plan, state_.stages_begun, true);
+    outcome_.summary =
+        finished ? summary_of(*test)
+                 : fmt::format("interrupted and saved at step {}: the same command resumes\n", state_.progress.steps);
+    return report;
+  }
+
+  std::string summary_of(const Scores& test) const {
     const double speed = static_cast<double>(state_.progress.tokens) / std::max(state_.train_seconds, 1e-9);
-    return {true, fmt::format("finished {} in {}, at {} tokens/s\n{}{}model: {}\n",
-                              counted(state_.progress.steps, "step"), format_duration(state_.progress.seconds),
-                              grouped(std::llround(speed)), describe("valid", state_.best_scores),
-                              describe("test", *test), linked_checkpoint(job_.output, "best").string())};
+    return fmt::format("finished {} in {}, at {} tokens/s\n{}{}model: {}\n", counted(state_.progress.steps, "step"),
+                       format_duration(state_.progress.seconds), grouped(std::llround(speed)),
+                       describe("valid", state_.best_scores), describe("test", test),
+                       linked_checkpoint(job().output, "best").string());
   }
 
   void run_graph(graph::Graph& graph, const Replicas& replicas) {
     const auto complete = [&](graph::Profile readings) {
-      RunProfile profile{.graph = std::move(readings), .prepare = prepare_profile_, .job = signature_of(job_)};
+      RunProfile profile{.graph = std::move(readings), .prepare = prepare_profile_, .job = signature_of(job())};
       profile.add_devices(replicas.loads());
       return profile;
     };
-    if (folder_) show_live(graph, *folder_, complete);
-    graph.at_end([&] { profile_ = complete(graph.profile()); });  // For a run that fails.
+    if (folder()) show_live(graph, *folder(), complete);
+    graph.at_end([&] { start_->profile = complete(graph.profile()); });  // For a run that fails.
     graph.run();
     replicas.settle_loads();
-    profile_ = complete(graph.profile());
+    start_->profile = complete(graph.profile());
   }
 
-  /// The report comes last, so that it vouches for all the rest.
-  void write_reports(Report report) {
-    report.run = &state_;
-    report.data = accounts_by_name(job_, state_.accounts);
-    report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
-    if (profile_) write_profile(job_, *folder_, file_system_, *std::exchange(profile_, std::nullopt), state_.accounts);
-    report.bleu_tokenizers = bleu_tokenizers_;
-    folder_->write_report(to_json(report));
-  }
-
-  void report_failure(const std::string& cause) {
-    try {
-      write_reports({.status = "failed", .reason = "error", .error = cause});
-    } catch (const std::exception& error) {
-      log::warning(error.what());  // The first failure is the one to pass on.
-    }
-  }
-
-  Job job_;
+  JobStart* start_ = nullptr;
+  RunOutcome outcome_;
   bool distrusts_weights_;
   Interruption& interruption_;
   FileSystem& file_system_;
-  gpu::Machines& machines_;
-  std::optional<RunFolder> folder_;
   std::optional<Checkpoints> checkpoints_;
+  std::vector<int64_t> damaged_;  ///< The steps of the checkpoints that are newer than `resumed_`.
   bool same_held_out_ = true;
   std::optional<Checkpoint> resumed_;
   RunState state_;
-  Workspace workspace_;
+
   Vocabularies vocabularies_;
   std::optional<graph::Profile> prepare_profile_;
-  std::optional<RunProfile> profile_;
+
   std::map<std::string, std::string> bleu_tokenizers_;
 };
 
@@ -319,11 +302,12 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
         "model.from: --restart needs {}, which can no longer be read.\n  Put it back, or resume without --restart.",
         job.from.string()));
   }
-  refuse_impossible_training(job);
-  wire_training(job, {}, {});  // Refuses too small a budget before any work.
+  refuse_untrainable(job);
   for (bool fell_back = false;; fell_back = true) {
     try {
-      return Run(job, interruption, file_system, fell_back).run(restart && !fell_back);
+      TrainingSink sink(interruption, file_system, fell_back);
+      LifeCycle(job, sink, {.file_system = &file_system, .restart = restart && !fell_back}).run();
+      return sink.outcome();
     } catch (const FallBack&) {
       continue;
     }

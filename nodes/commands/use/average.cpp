@@ -34,11 +34,12 @@ Fingerprint shape_of(const SavedModel& model) {
     throw UsageError(
         fmt::format("{} is not a flowtrain checkpoint.\n  Only those can be averaged.", model.folder.string()));
   }
-  Fingerprint shape = model.fingerprint;
+  gpu::ModelConfig config = model.config;
+  if (config.positions != gpu::ModelConfig::Positions::learned) config.length = 0;
+  Fingerprint shape = job_keys_of(config);
   std::erase_if(shape, [](const auto& entry) {
     const std::string& key = entry.first;
-    return !key.starts_with("model.") || key.ends_with("dropout") || key == "model.init" || key == "model.negatives" ||
-           key.starts_with("model.from");
+    return key.ends_with("dropout") || key.starts_with("model.init") || key == "model.negatives";
   });
   return shape;
 }
@@ -106,7 +107,7 @@ std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t las
   });
 
   // No step and no score is its own.
-  const RunState state{.fingerprint = mean.fingerprint};
+  const RunState state{.fingerprint = mean.fingerprint, .spec = mean.spec};
   std::map<std::string, std::string> files = mean.vocabularies.files();
   if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
   // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.

@@ -1,51 +1,38 @@
 #pragma once
 
-// The commands that translate, generate, embed and evaluate load their model through this class.
+// The commands that translate, generate, embed and evaluate put their model on a device through this class.
 
-#include "nodes/inference/held_out_sets.h"
-#include "nodes/job/job.h"
+#include "nodes/inference/text_decoder.h"
+#include "nodes/job/use.h"
 
 namespace flowtrain {
-
-struct SavedModel;
 
 /// A saved model on a device, to use and not to train.
 class LoadedModel {
  public:
-  struct Options {
-    Path run;
-    /// Its `sets` and `unsets` may name `resources`, `train.precision`, `batch`, and held-out sets.
-    JobSource changes;
-    bool own_sets = false;  ///< Whether to take the held-out sets of the run's job, and its `validate.beam`.
-    std::string only;       ///< If not empty, the only one of the run's held-out sets to keep, such as "test.news".
-  };
-
-  explicit LoadedModel(const Options& options);
+  /// Loads the RUN at `run`, under the settings that `changes` gives.
+  LoadedModel(const Path& run, const JobSource& changes) : LoadedModel(load_saved_model(run), changes) {}
+  /// Takes the weights out of `saved`.
+  LoadedModel(SavedModel& saved, const UseSettings& settings);
   LoadedModel(const LoadedModel&) = delete;
   LoadedModel& operator=(const LoadedModel&) = delete;
 
-  /// The job that the model is used under. It has no training data but what `hold_out` draws on.
-  const Job& job() const { return job_; }
+  const gpu::ModelConfig& config() const { return config_; }
+  const Vocabularies& vocabularies() const { return vocabularies_; }
+  Replicas& replicas() { return replicas_; }
   const TextDecoder& decoder() const { return decoder_; }
+
   /// ELMo's vectors for each text: [the words' own and each layer's, words, forward and then backward channels]. With
   /// `carry_state`, each text begins with the state that the one before it left, over all calls.
   std::vector<std::vector<float>> embed(std::span<const std::string> texts, bool carry_state);
 
-  /// Whether every held-out set has targets that outputs can be compared with.
-  bool has_pairs() const;
-  /// Has the set `test.given` drop no line, so that results line up with its files.
-  void keep_every_given_line();
-  /// Reads the held-out sets.
-  HeldOutSets read_sets(const ScoringOptions& scoring);
-
  private:
-  LoadedModel(const Options& options, SavedModel saved);
+  LoadedModel(SavedModel&& saved, const JobSource& changes) : LoadedModel(saved, read_use_settings(changes, saved)) {}
 
-  Job job_;
+  gpu::ModelConfig config_;
   Vocabularies vocabularies_;
   Replicas replicas_;
   TextDecoder decoder_;
-  bool has_softmax_;
 };
 
 }  // namespace flowtrain

@@ -35,25 +35,26 @@ void join_fields(const std::vector<std::string>& fields, size_t count, const std
   }
 }
 
-RecordBlock OwnNode::operator()(RecordBlock block) const {
-  const RecordBlock input{std::exchange(block.text, {}), std::exchange(block.ends, {}),
-                          std::exchange(block.numbers, {})};
-  block.text.reserve(input.text.size());
-  std::vector<std::string> fields;
-  for (size_t record = 0; record < input.size(); ++record) {
-    split_fields(input[record], fields);
-    const size_t count = fields.size();
-    if (!keep(fields)) {
-      block.account.drop(Drop::own_node);
-      continue;
-    }
-    join_fields(fields, count, kind, block.text);
-    if (block.text.size() > UINT32_MAX)
-      throw std::runtime_error("it makes over 4 GiB of one block.\n  Keep its records shorter.");
-    block.end_record(input.numbers[record]);
-  }
-  block.trim();
-  return block;
+Cleaner own_cleaner(const std::string& kind, std::function<bool(std::vector<std::string>&)> keep) {
+  return {kind, [kind, keep = std::move(keep)](RecordBlock& block) {
+            const RecordBlock input{std::exchange(block.text, {}), std::exchange(block.ends, {}),
+                                    std::exchange(block.numbers, {})};
+            block.text.reserve(input.text.size());
+            std::vector<std::string> fields;
+            for (size_t record = 0; record < input.size(); ++record) {
+              split_fields(input[record], fields);
+              const size_t count = fields.size();
+              if (!keep(fields)) {
+                block.account.drop(Drop::own_node);
+                continue;
+              }
+              join_fields(fields, count, kind, block.text);
+              if (block.text.size() > UINT32_MAX)
+                throw std::runtime_error("it makes over 4 GiB of one block.\n  Keep its records shorter.");
+              block.end_record(input.numbers[record]);
+            }
+            block.trim();
+          }};
 }
 
 }  // namespace flowtrain

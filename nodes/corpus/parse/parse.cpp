@@ -124,7 +124,7 @@ bool has_no_text(std::string_view text) {
 
 void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {
   const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
-  const std::string_view reason = drop_names[static_cast<size_t>(fault.reason)];
+  const std::string_view reason = fault.reason.name;
   if (dataset.fail_on_bad_record && !std::ranges::all_of(lines.sides, blank)) {
     throw std::runtime_error(fmt::format(
         "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset.key(),

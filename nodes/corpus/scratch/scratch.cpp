@@ -19,13 +19,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view extension = ".scratch";
-constexpr std::string_view make_room = "Make room there, or name another folder in resources.scratch, and run again.";
+constexpr std::string_view way_to_room = "Make room there, or name another folder in resources.scratch, and run again.";
 
 [[noreturn]] void cannot_write(const Path& folder, int cause) {
   const bool full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
   throw std::runtime_error(fmt::format("cannot write scratch in {}: {}.\n  {}", folder.string(),
                                        std::generic_category().message(cause),
-                                       full ? make_room : "Name another folder in resources.scratch."));
+                                       full ? way_to_room : "Name another folder in resources.scratch."));
 }
 
 }  // namespace
@@ -172,7 +172,7 @@ void Scratch::require_room(uint64_t bytes, const std::string& purpose) const {
   if (bytes <= free) return;
   throw std::runtime_error(fmt::format("{} needs about {} of scratch, but {} has only {} free.\n  {}", purpose,
                                        graph::format_bytes(bytes), folder_.string(), graph::format_bytes(free),
-                                       make_room));
+                                       way_to_room));
 }
 
 void Scratch::make_folder() const {

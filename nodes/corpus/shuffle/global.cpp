@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include <future>
+#include <iomanip>
+#include <sstream>
 
 #include "graph/drawing.h"
 #include "graph/fibers.h"
@@ -19,12 +21,35 @@ namespace {
 
 /// What a file of ranges says of itself.
 struct Label {
-  static constexpr uint64_t current_format = 3;
+  static constexpr uint64_t current_format = 4;
 
   uint64_t format = current_format;
   uint64_t identity = 0;
   uint64_t epoch = 0;
   Account account;
+
+  std::string to_text() const {
+    std::ostringstream text;
+    text << format << ' ' << identity << ' ' << epoch << ' ' << account.read << ' ' << account.whole << ' '
+         << account.share << ' ' << account.digest;
+    for (const auto& [reason, records] : account.dropped)
+      text << ' ' << records << std::quoted(reason.name) << std::quoted(reason.way_out);
+    return text.str();
+  }
+
+  /// Text of another form gives a label whose `format` is 0.
+  static Label parse(const std::string& content) {
+    Label label{.format = 0};
+    Account& account = label.account;
+    std::istringstream text(content);
+    text >> label.format >> label.identity >> label.epoch >> account.read >> account.whole >> account.share >>
+        account.digest;
+    std::string name;
+    std::string way_out;
+    for (uint64_t records = 0; text >> records >> std::quoted(name) >> std::quoted(way_out);)
+      account.drop(Drop::stored(name, way_out), records);
+    return label;
+  }
 };
 
 class GlobalShuffle {
@@ -224,15 +249,10 @@ class GlobalShuffle {
   }
 
   std::string label_for(uint64_t epoch) const {
-    return std::string(bytes_of(
-        std::array{Label{.identity = options_.identity.value_or(0), .epoch = epoch, .account = pass_.account}}));
+    return Label{.identity = options_.identity.value_or(0), .epoch = epoch, .account = pass_.account}.to_text();
   }
 
-  static Label label_of(const Ranges& ranges) {
-    Label label;
-    ranges.label().copy(reinterpret_cast<char*>(&label), sizeof(label));
-    return label;
-  }
+  static Label label_of(const Ranges& ranges) { return Label::parse(std::string(ranges.label())); }
 
   const ShuffleOptions& options_;
   PassGate& passes_;

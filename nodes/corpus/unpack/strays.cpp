@@ -11,7 +11,7 @@
 namespace flowtrain {
 namespace {
 
-using Texts = std::initializer_list<std::string_view>;
+using Candidates = std::initializer_list<std::string_view>;
 
 constexpr std::string_view download_again = "Download it again, and check the address and your access.";
 constexpr std::string_view leave_out = "Leave it out with a narrower pattern.";
@@ -22,11 +22,11 @@ std::string lower(std::string_view text) {
   return result;
 }
 
-bool starts_with_any(std::string_view text, Texts starts) {
+bool starts_with_any(std::string_view text, Candidates starts) {
   return std::ranges::any_of(starts, [&](std::string_view start) { return text.starts_with(start); });
 }
 
-bool ends_with_any(std::string_view text, Texts ends) {
+bool ends_with_any(std::string_view text, Candidates ends) {
   return std::ranges::any_of(ends, [&](std::string_view end) { return text.ends_with(end); });
 }
 
@@ -95,8 +95,8 @@ std::optional<Stray> find_stray(const FileHead& file) {
   if (!file.among_others) return std::nullopt;
   const std::string stem = name.substr(0, name.find('.'));
   const bool describes =
-      std::ranges::count(Texts{"readme", "license", "licence", "wget-log", "dataset_info", "dataset_infos"}, stem) >
-          0 ||
+      std::ranges::count(Candidates{"readme", "license", "licence", "wget-log", "dataset_info", "dataset_infos"},
+                         stem) > 0 ||
       ends_with_any(stem, {"md5sum", "md5sums", "sha1sums", "sha256sums", "checksums"}) ||
       ends_with_any(name, {".md5", ".sha1", ".sha256", ".sha512", ".metadata", ".lock"}) || name == "nohup.out" ||
       name == "desktop.ini";

@@ -40,27 +40,20 @@ Path find_file(const Path& folder, std::initializer_list<const char*> names, std
 Path options_file(const Path& folder) { return find_file(folder, {"options.json"}, "", "options.json"); }
 Path weights_file(const Path& folder) { return find_file(folder, {"weights.hdf5", "model.hdf5"}, "weights", ".hdf5"); }
 
-/// A key of `[model]`, and where options.json has it.
-struct Option {
-  const char* key;
-  const char* place;
-  Json absent;  ///< Null if it must be there.
-};
-
-const std::vector<Option>& options_table() {
-  static const std::vector<Option> table{{"layers", "/lstm/n_layers", 1},
-                                         {"dim", "/lstm/dim"},
-                                         {"projection_dim", "/lstm/projection_dim"},
-                                         {"cell_clip", "/lstm/cell_clip", 0},
-                                         {"projection_clip", "/lstm/proj_clip", 0},
-                                         {"skip_connections", "/lstm/use_skip_connections", false},
-                                         {"character_dim", "/char_cnn/embedding/dim"},
-                                         {"filters", "/char_cnn/filters"},
-                                         {"highways", "/char_cnn/n_highway", 0},
-                                         {"word_length", "/char_cnn/max_characters_per_token"},
-                                         {"activation", "/char_cnn/activation"},
-                                         {"dropout", "/dropout", 0.1}};
-  return table;
+/// Calls `visit(place, field, absent)` with each field of the config and its place in options.json. `absent` is the
+/// value of an option that the file lacks, or null if the file must have it.
+template <class Visit>
+void for_each_option(gpu::ModelConfig& config, const Visit& visit) {
+  visit("/lstm/n_layers", config.layers, 1);
+  visit("/lstm/dim", config.dim, nullptr);
+  visit("/lstm/projection_dim", config.projection_dim, nullptr);
+  visit("/lstm/cell_clip", config.cell_clip, 0);
+  visit("/lstm/proj_clip", config.projection_clip, 0);
+  visit("/lstm/use_skip_connections", config.skip_connections, false);
+  visit("/char_cnn/embedding/dim", config.spelling.dim, nullptr);
+  visit("/char_cnn/n_highway", config.spelling.highways, 0);
+  visit("/char_cnn/max_characters_per_token", config.spelling.word_length, nullptr);
+  visit("/dropout", config.dropout, 0.1);
 }
 
 /// One of their tensors. Unless it is `same`, it is our matrices transposed, one under the other.
@@ -146,22 +139,17 @@ void read_softmax(const Path& path, SavedModel& model) {
 }
 
 Json options_of(const SavedModel& model) {
-  const gpu::ModelConfig& config = model.config;
-  const auto as_written = [](float value) { return Json::parse(fmt::format("{}", value)); };
-  Json values{{"layers", config.layers},
-              {"dim", config.dim},
-              {"projection_dim", config.output_dim()},
-              {"cell_clip", config.cell_clip > 0 ? as_written(config.cell_clip) : Json()},
-              {"projection_clip", config.projection_clip > 0 ? as_written(config.projection_clip) : Json()},
-              {"skip_connections", config.skip_connections},
-              {"character_dim", config.spelling.dim},
-              {"highways", config.spelling.highways},
-              {"word_length", config.spelling.word_length},
-              {"activation", config.spelling.tanh ? "tanh" : "relu"},
-              {"dropout", as_written(config.dropout)}};
-  for (const auto& [width, count] : config.spelling.filters) values["filters"].push_back({width, count});
+  gpu::ModelConfig config = model.config;
+  config.projection_dim = config.output_dim();
   Json options{{"bidirectional", true}};
-  for (const Option& option : options_table()) options[Json::json_pointer(option.place)] = values.at(option.key);
+  for_each_option(config, [&](const char* place, const auto& field, const Json& /*absent*/) {
+    options[Json::json_pointer(place)] = Json::parse(fmt::format("{}", field));
+  });
+  for (const char* clip : {"cell_clip", "proj_clip"}) {
+    if (options["lstm"][clip] == 0) options["lstm"][clip] = nullptr;
+  }
+  options["char_cnn"]["activation"] = config.spelling.tanh ? "tanh" : "relu";
+  for (const auto& [width, count] : config.spelling.filters) options["char_cnn"]["filters"].push_back({width, count});
   options["char_cnn"]["n_characters"] = gpu::SpellingConfig::characters + 1;  // Inference has one more, for a mask.
   if (!model.vocabulary_options.empty()) options["n_tokens_vocab"] = config.vocabulary;
   return options;
@@ -188,20 +176,34 @@ ModelInfo info_of_elmo(const Path& folder) {
 
   ModelInfo info{
       .folder = folder, .format = ModelInfo::Format::elmo, .weights_hash = to_hex(checksum(describe_file(weights)))};
-  info.keys = {{"model.kind", R"("elmo")"},
-               {"batch.layout", R"("sentences")"},
-               {"batch.length", std::to_string(BatchOptions{}.length)}};
-  for (const Option& option : options_table()) {
-    const Json::json_pointer place(option.place);
-    const Json& value = options.contains(place) && !options.at(place).is_null() ? options.at(place) : option.absent;
-    std::string name = option.place + 1;
+  info.spec.batch.tokens = 4096;
+  gpu::ModelConfig& config = info.spec.model;
+  config = {.kind = gpu::ModelConfig::Kind::elmo, .tie_embeddings = false, .negatives = -1};
+  const auto read = [&]<class Field>(const char* pointer, Field& field, const Json& absent) {
+    const Json::json_pointer place(pointer);
+    const Json& value = options.contains(place) && !options.at(place).is_null() ? options.at(place) : absent;
+    std::string name = pointer + 1;
     std::ranges::replace(name, '/', '.');
     if (value.is_null()) throw refuse(name + " is missing");
-    info.keys[std::string("model.") + option.key] = value.dump();
-  }
+    try {
+      field = value.get<Field>();
+    } catch (const Json::exception&) {
+      throw refuse(fmt::format("{} cannot be {:.80}", name, value.dump()));
+    }
+  };
+  for_each_option(config, read);
+  std::vector<std::array<int64_t, 2>> filters;
+  std::string activation;
+  read("/char_cnn/filters", filters, nullptr);
+  read("/char_cnn/activation", activation, nullptr);
+  if (activation != "relu" && activation != "tanh") throw refuse("char_cnn.activation is neither relu nor tanh");
+  config.spelling.tanh = activation == "tanh";
+  for (const auto& [width, count] : filters) config.spelling.filters.push_back({width, count});
+  if (const std::string fault = gpu::fault_of(config); !fault.empty()) throw refuse(fault);
+  if (config.projection_dim == config.dim) config.projection_dim = 0;
   if (const Path vocabulary = find_file(folder, {"vocab.txt"}, "vocab", ".txt"); !vocabulary.empty()) {
     info.vocabularies.push_back({.kind = VocabularyOptions::Kind::word, .file = vocabulary, .elmo = true});
-    info.keys["vocab.kind"] = R"("word")";
+    info.vocabulary_keys["vocab.kind"] = R"("word")";
   }
   return info;
 }
@@ -225,7 +227,7 @@ void load_elmo(SavedModel& model) {
 }
 
 Export export_elmo(const SavedModel& model) {
-  if (!model.config.is_elmo())
+  if (model.config.kind != gpu::ModelConfig::Kind::elmo)
     throw UsageError(
         "model.kind: the elmo format takes only an \"elmo\".\n  Export a Transformer with --to huggingface or --to "
         "ctranslate2.");

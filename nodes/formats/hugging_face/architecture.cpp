@@ -6,11 +6,17 @@
 
 namespace flowtrain::hugging_face {
 
-Architecture gpt2();
-Architecture llama();
+/// Names, for each architecture, the function that its file defines.
+#define FLOWTRAIN_ARCHITECTURES(ONE) ONE(gpt2) ONE(llama)
+
+#define FLOWTRAIN_DECLARE(function) Architecture function();
+FLOWTRAIN_ARCHITECTURES(FLOWTRAIN_DECLARE)
+#undef FLOWTRAIN_DECLARE
 
 std::span<const Architecture> architectures() {
-  static const std::array all{gpt2(), llama()};
+#define FLOWTRAIN_CALL(function) function(),
+  static const std::array all{FLOWTRAIN_ARCHITECTURES(FLOWTRAIN_CALL)};
+#undef FLOWTRAIN_CALL
   return all;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // The architectures of `transformers` that flowtrain imports and exports. Each is one file that gives an Architecture,
-// and one entry in the list in architecture.cpp.
+// and one line in architecture.cpp.
 
 #include <map>
 #include <span>
@@ -11,15 +11,12 @@
 
 namespace flowtrain::hugging_face {
 
-/// Values for the keys of `[model]`, by their dotted names within that table.
-using Keys = std::map<std::string, Json>;
-
 struct Architecture {
   std::string_view model_type;  ///< Its name in config.json.
   std::string_view title;       ///< Its name in messages.
   std::string_view trunk;       ///< The start of its tensors' names, which a model saved with no head leaves out.
-  /// Refuses each setting of config.json that the keys of `[model]` cannot express.
-  Keys (*read_config)(const ConfigFile& config);
+  /// Refuses each setting of config.json that a ModelConfig cannot express.
+  gpu::ModelConfig (*read_config)(const ConfigFile& config);
   /// Gives the settings of config.json that are this architecture's own.
   Json (*write_config)(const gpu::ModelConfig& config);
   /// Whether a language model of this shape can be exported as this architecture.
@@ -36,9 +33,8 @@ const Architecture& architecture_of(const ConfigFile& config);
 /// The number with the fewest digits that gives this float, as a job would have it.
 double as_written(float value);
 
-// The largest sizes that a config.json may give.
-inline constexpr int64_t most_layers = 1024;
-inline constexpr int64_t most_width = 1 << 20;
-inline constexpr int64_t most_positions = 1 << 24;
+using gpu::most_layers;
+using gpu::most_positions;
+using gpu::most_width;
 
 }  // namespace flowtrain::hugging_face

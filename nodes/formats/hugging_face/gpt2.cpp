@@ -5,27 +5,28 @@
 namespace flowtrain::hugging_face {
 namespace {
 
-Keys read_config(const ConfigFile& config) {
+gpu::ModelConfig read_gpt2(const ConfigFile& config) {
   config.one_of("scale_attn_weights", {true});
   config.one_of("scale_attn_by_inverse_layer_idx", {false});
   config.one_of("add_cross_attention", {false});
   const int64_t dim = config.count("n_embd", most_width);
   if (dim % config.count("n_head", most_width) != 0) config.refuse("n_head", "only a divisor of n_embd");
   const Json activation = config.one_of("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast", "relu"});
-  return {{"layers", config.count("n_layer", most_layers)},
-          {"dim", dim},
-          {"heads", config.get("n_head")},
-          {"ffn", config.count("n_inner", 4 * most_width, 4 * dim)},
-          {"activation", activation == "relu" ? "relu" : "gelu"},
-          {"positions", "learned"},
-          {"length", config.count("n_positions", most_positions, 1024)},
-          {"norm_epsilon", config.real("layer_norm_epsilon", 1e-5)},
-          {"dropout", config.real("resid_pdrop", 0.1)},
-          {"attention_dropout", config.real("attn_pdrop", 0.1)},
-          {"tie_embeddings", config.one_of("tie_word_embeddings", {true, false})}};
+  return {.kind = gpu::ModelConfig::Kind::transformer_lm,
+          .length = config.count("n_positions", most_positions, 1024),
+          .layers = config.count("n_layer", most_layers),
+          .dim = dim,
+          .heads = config.get("n_head"),
+          .ffn = config.count("n_inner", 4 * most_width, 4 * dim),
+          .activation = activation == "relu" ? gpu::Activation::relu : gpu::Activation::gelu,
+          .positions = gpu::ModelConfig::Positions::learned,
+          .dropout = static_cast<float>(config.real("resid_pdrop", 0.1)),
+          .attention_dropout = static_cast<float>(config.real("attn_pdrop", 0.1)),
+          .tie_embeddings = config.one_of("tie_word_embeddings", {true, false}),
+          .norm_epsilon = static_cast<float>(config.real("layer_norm_epsilon", 1e-5))};
 }
 
-Json write_config(const gpu::ModelConfig& config) {
+Json write_gpt2(const gpu::ModelConfig& config) {
   return {{"architectures", Json::array({"GPT2LMHeadModel"})},
           {"n_layer", config.layers},
           {"n_embd", config.dim},
@@ -39,14 +40,14 @@ Json write_config(const gpu::ModelConfig& config) {
           {"attn_pdrop", as_written(config.attention_dropout)}};
 }
 
-bool expresses(const gpu::ModelConfig& config) {
+bool is_gpt2(const gpu::ModelConfig& config) {
   using Config = gpu::ModelConfig;
   return config.norm == Config::Norm::pre && config.positions != Config::Positions::rotary &&
          config.norm_kind == Config::NormKind::layer && config.activation != gpu::Activation::swiglu &&
          config.kv_dim() == config.dim;
 }
 
-TensorMap map_tensors(const gpu::ModelConfig& config) {
+TensorMap map_gpt2(const gpu::ModelConfig& config) {
   const int64_t dim = config.dim;
   TensorMap map(config, {.embedding = "transformer.wte.", .norm_bias = true, .linear_bias = true, .transposed = true});
   map.table("decoder.positions.", {"transformer.wpe.", config.length});
@@ -66,6 +67,6 @@ TensorMap map_tensors(const gpu::ModelConfig& config) {
 
 }  // namespace
 
-Architecture gpt2() { return {"gpt2", "GPT-2", "transformer.", read_config, write_config, expresses, map_tensors}; }
+Architecture gpt2() { return {"gpt2", "GPT-2", "transformer.", read_gpt2, write_gpt2, is_gpt2, map_gpt2}; }
 
 }  // namespace flowtrain::hugging_face

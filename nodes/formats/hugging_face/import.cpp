@@ -91,18 +91,20 @@ ModelInfo info_of_hugging_face(const Path& folder) {
   const hugging_face::Architecture& architecture = hugging_face::architecture_of(config);
   if (!config.get("quantization_config").is_null())
     config.refuse("quantization_config", "only weights in floating point");
-  const hugging_face::Keys keys = architecture.read_config(config);
+  const gpu::ModelConfig model = architecture.read_config(config);
+  if (const std::string fault = gpu::fault_of(model); !fault.empty())
+    throw UsageError(fmt::format("{}: {}.\n  {}.", (folder / "config.json").string(), fault, fetch_again));
+  const BatchOptions batch{
+      .layout = BatchOptions::Layout::blocks, .tokens = 4096, .length = std::min(usual_length, model.length)};
 
-  ModelInfo info{
-      .folder = folder, .format = ModelInfo::Format::hugging_face, .vocabularies = {find_vocabulary(folder)}};
+  ModelInfo info{.folder = folder,
+                 .format = ModelInfo::Format::hugging_face,
+                 .spec = {model, batch},
+                 .vocabularies = {find_vocabulary(folder)}};
   VocabularyOptions& vocabulary = info.vocabularies[0];
   vocabulary.size = config.count("vocab_size", 1 << 24);
   constexpr std::array kinds{R"("sentencepiece")", R"("word")", R"("char")", R"("bpe")"};
-  info.keys = {{"model.kind", R"("transformer-lm")"},
-               {"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]},
-               {"batch.layout", R"("blocks")"},
-               {"batch.length", std::to_string(std::min<int64_t>(usual_length, keys.at("length")))}};
-  for (const auto& [key, value] : keys) info.keys["model." + key] = value.dump();
+  info.vocabulary_keys = {{"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]}};
 
   std::string files;
   for (const Path& file : find_weights(folder)) files += describe_file(file);

@@ -6,19 +6,18 @@ namespace flowtrain::hugging_face {
 namespace {
 
 /// `transformers` 5 has in `rope_parameters` what earlier versions have in `rope_theta` and `rope_scaling`.
-void add_rotary_keys(const ConfigFile& config, Keys& keys) {
+void read_rotary(const ConfigFile& config, gpu::ModelConfig& model) {
   const ConfigFile rope = config.table(config.get("rope_scaling").is_null() ? "rope_parameters" : "rope_scaling");
   for (const ConfigFile* table : {&config, &rope}) table->one_of("partial_rotary_factor", {1});
   config.one_of("rope_interleaved", {false});
-  keys["rotary_base"] = rope.real("rope_theta", config.real("rope_theta", 10000));
+  model.rotary_base = rope.real("rope_theta", config.real("rope_theta", 10000));
   if (rope.one_of(rope.get("rope_type").is_null() ? "type" : "rope_type", {"default", "llama3"}) == "default") return;
-  for (const char* key : {"factor", "low_freq_factor", "high_freq_factor"}) {
-    keys[std::string("rotary_scaling.") + key] = rope.real(key);
-  }
-  keys["rotary_scaling.original_length"] = rope.count("original_max_position_embeddings", most_positions);
+  if (rope.real("factor") == 1) return;
+  model.rotary_scaling = {rope.real("factor"), rope.real("low_freq_factor"), rope.real("high_freq_factor"),
+                          rope.count("original_max_position_embeddings", most_positions)};
 }
 
-Keys read_config(const ConfigFile& config) {
+gpu::ModelConfig read_llama(const ConfigFile& config) {
   config.one_of("hidden_act", {"silu", "swish"});
   const int64_t dim = config.count("hidden_size", most_width);
   const int64_t heads = config.count("num_attention_heads", most_width);
@@ -30,25 +29,25 @@ Keys read_config(const ConfigFile& config) {
   }
   const Json bias = config.one_of("attention_bias", {false, true});
   if (config.get("mlp_bias", false) != bias) config.refuse("mlp_bias", "only the same as attention_bias");
-  Keys keys{{"layers", config.count("num_hidden_layers", most_layers)},
-            {"dim", dim},
-            {"heads", heads},
-            {"kv_heads", kv_heads},
-            {"ffn", config.count("intermediate_size", 4 * most_width)},
-            {"activation", "swiglu"},
-            {"bias", bias},
-            {"positions", "rotary"},
-            {"length", config.count("max_position_embeddings", most_positions, 2048)},
-            {"norm_kind", "rms"},
-            {"norm_epsilon", config.real("rms_norm_eps", 1e-6)},
-            {"dropout", 0},
-            {"attention_dropout", config.real("attention_dropout", 0)},
-            {"tie_embeddings", config.one_of("tie_word_embeddings", {false, true})}};
-  add_rotary_keys(config, keys);
-  return keys;
+  gpu::ModelConfig model{.kind = gpu::ModelConfig::Kind::transformer_lm,
+                         .length = config.count("max_position_embeddings", most_positions, 2048),
+                         .layers = config.count("num_hidden_layers", most_layers),
+                         .dim = dim,
+                         .heads = heads,
+                         .ffn = config.count("intermediate_size", 4 * most_width),
+                         .activation = gpu::Activation::swiglu,
+                         .positions = gpu::ModelConfig::Positions::rotary,
+                         .attention_dropout = static_cast<float>(config.real("attention_dropout", 0)),
+                         .tie_embeddings = config.one_of("tie_word_embeddings", {false, true}),
+                         .norm_kind = gpu::ModelConfig::NormKind::rms,
+                         .norm_epsilon = static_cast<float>(config.real("rms_norm_eps", 1e-6)),
+                         .kv_heads = kv_heads == heads ? 0 : kv_heads,
+                         .bias = bias};
+  read_rotary(config, model);
+  return model;
 }
 
-Json write_config(const gpu::ModelConfig& config) {
+Json write_llama(const gpu::ModelConfig& config) {
   Json json = {{"architectures", Json::array({"LlamaForCausalLM"})},
                {"num_hidden_layers", config.layers},
                {"hidden_size", config.dim},
@@ -72,13 +71,13 @@ Json write_config(const gpu::ModelConfig& config) {
   return json;
 }
 
-bool expresses(const gpu::ModelConfig& config) {
+bool is_llama(const gpu::ModelConfig& config) {
   using Config = gpu::ModelConfig;
   return config.norm == Config::Norm::pre && config.positions == Config::Positions::rotary &&
          config.norm_kind == Config::NormKind::rms && config.activation == gpu::Activation::swiglu;
 }
 
-TensorMap map_tensors(const gpu::ModelConfig& config) {
+TensorMap map_llama(const gpu::ModelConfig& config) {
   const int64_t dim = config.dim;
   TensorMap map(config, {.embedding = "model.embed_tokens.", .linear_bias = config.bias});
   for (int64_t layer = 0; layer < config.layers; ++layer) {
@@ -102,6 +101,6 @@ TensorMap map_tensors(const gpu::ModelConfig& config) {
 
 }  // namespace
 
-Architecture llama() { return {"llama", "Llama", "model.", read_config, write_config, expresses, map_tensors}; }
+Architecture llama() { return {"llama", "Llama", "model.", read_llama, write_llama, is_llama, map_llama}; }
 
 }  // namespace flowtrain::hugging_face

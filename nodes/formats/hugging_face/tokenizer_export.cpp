@@ -17,7 +17,7 @@ namespace {
 using Json = nlohmann::json;
 using Kind = VocabularyOptions::Kind;
 using Names = std::vector<std::string>;
-using Piece = pieces::Model::Piece;
+using Piece = pieces::ModelFile::Piece;
 
 Json ids_by_name(const Names& names) {
   Json ids = Json::object();
@@ -47,7 +47,7 @@ std::string base64(std::string_view bytes) {
   return text;
 }
 
-void check_expressible(const pieces::Model& model, const VocabularyOptions& options) {
+void check_expressible(const pieces::ModelFile& model, const VocabularyOptions& options) {
   const auto refuse_if = [&](bool found, const char* setting) {
     if (!found) return;
     throw UsageError(
@@ -56,16 +56,16 @@ void check_expressible(const pieces::Model& model, const VocabularyOptions& opti
                     options.key(), setting));
   };
   const auto has = [&](Piece::Type type) { return std::ranges::count(model.pieces, type, &Piece::type) > 0; };
-  refuse_if(model.type == pieces::Model::Type::word, "model_type = word");
+  refuse_if(model.type == pieces::ModelFile::Type::word, "model_type = word");
   refuse_if(model.space_as_suffix, "treat_whitespace_as_suffix");
   // Rules would rewrite a symbol there before it is matched.
-  const bool plain_unigram = model.type == pieces::Model::Type::unigram && model.rules.empty();
+  const bool plain_unigram = model.type == pieces::ModelFile::Type::unigram && model.rules.empty();
   refuse_if(has(Piece::Type::user_defined) && !plain_unigram,
             "user_defined_symbols, unless it is a unigram model that does not normalize");
   refuse_if(has(Piece::Type::unused), "unused pieces");
 }
 
-Json normalizer_of(const pieces::Model& model) {
+Json normalizer_of(const pieces::ModelFile& model) {
   const std::string_view space = model.escape_spaces ? pieces::space_mark : " ";
   Json steps = Json::array();
   if (!model.rules.empty()) steps.push_back({{"type", "Precompiled"}, {"precompiled_charsmap", base64(model.rules)}});
@@ -79,7 +79,7 @@ Json normalizer_of(const pieces::Model& model) {
 }
 
 /// SentencePiece joins the pair whose result scores highest, so every way to cut a piece in two is a merge.
-Json merges_of(const pieces::Model& model) {
+Json merges_of(const pieces::ModelFile& model) {
   std::vector<const Piece*> normal;
   std::unordered_map<std::string_view, const Piece*> by_text;
   for (const Piece& piece : model.pieces) {
@@ -98,7 +98,7 @@ Json merges_of(const pieces::Model& model) {
   return merges;
 }
 
-Json scored_pieces(const pieces::Model& model, const Names& names) {
+Json scored_pieces(const pieces::ModelFile& model, const Names& names) {
   // The library would match the names of bytes and of control symbols in the text, were they not the last resort.
   constexpr double never = -1000;
   const pieces::PieceTable table(model);
@@ -112,12 +112,12 @@ Json scored_pieces(const pieces::Model& model, const Names& names) {
 }
 
 Json sentencepiece_tokenizer(const Vocabulary& vocabulary, const VocabularyOptions& options, const Names& names) {
-  const pieces::Model model = pieces::parse_model(vocabulary.file_content());
+  const pieces::ModelFile model = pieces::parse_model(vocabulary.file_content());
   check_expressible(model, options);
   Json decoders = {replacing("String", pieces::space_mark, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}};
   if (model.add_dummy_space) decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
   Json tokenizer = {{"normalizer", normalizer_of(model)}, {"decoder", {{"type", "Sequence"}, {"decoders", decoders}}}};
-  if (model.type == pieces::Model::Type::unigram) {
+  if (model.type == pieces::ModelFile::Type::unigram) {
     tokenizer["model"] = {
         {"type", "Unigram"}, {"unk_id", vocabulary.unknown_token()}, {"vocab", scored_pieces(model, names)}};
     // Beside an unknown character even the last resort wins, so the usual names are cut where no piece reaches across.

@@ -11,7 +11,7 @@
 namespace flowtrain {
 namespace {
 
-const Names layouts{"sentences", "blocks", "stream"};
+const Names layouts(BatchOptions::layout_names.begin(), BatchOptions::layout_names.end());
 
 const std::string& name_of(BatchOptions::Layout layout) { return layouts[static_cast<size_t>(layout)]; }
 
@@ -47,7 +47,7 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
   const size_t first_noted = job.resolved.size();
 
   VocabularyOptions options{.lossy_if_small = !job.model || job.model->has_source(), .side = side};
-  options.elmo = job.model && job.model->is_elmo();
+  options.elmo = job.model && job.model->traits().reads_spelling;
   const bool words = options.elmo || (job.model && job.model->recurrent() && names_a_list(table_of("file")));
   options.kind = static_cast<Kind>(
       table_of("kind").choice("kind", words ? "word" : "sentencepiece", {{"sentencepiece", "word", "char", "bpe"}}));
@@ -57,7 +57,8 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
   if (own.has("file") || (common.has("file") && !asks_to_learn)) {
     options.file = table_of("file").path("file", {});
     try {
-      if (find_files(options.file) != std::vector{options.file}) throw UsageError("it must name one file.");
+      if (job.has_inputs && find_files(options.file) != std::vector{options.file})
+        throw UsageError("it must name one file.");
     } catch (const UsageError& error) {
       table_of("file").fail("file", error.what());
     }
@@ -106,6 +107,7 @@ void read_vocabularies(Section& top, Job& job) {
   Section vocab = top.table("vocab", keys);
   vocab.declare(Scope::nothing, {"max_unknown"});
   if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
+  if (!job.from.empty() && !job.origin) return;
   if (job.origin && !job.origin->vocabularies.empty()) return take_origin_vocabularies(vocab, side_keys, job);
   if (!vocab.has("source") && !vocab.has("target")) {
     job.vocabularies = {read_vocabulary(vocab, vocab, VocabularySide::both, job)};
@@ -128,7 +130,7 @@ void refuse_prompts(const Section& batch, const Job& job, std::vector<Dataset>& 
     if (dataset.field_count() != 2) continue;
     batch.fail(
         "layout",
-        job.model->is_elmo()
+        !job.model->traits().writes_text
             ? fmt::format("{} has pairs, and ELMo reads text alone.\n  Choose one of its `fields`.", dataset.key())
             : fmt::format("{} would join one pair of {} to the next.\n  Prompts and completions take \"sentences\".",
                           name_of(job.batch.layout), dataset.key()));
@@ -138,7 +140,7 @@ void refuse_prompts(const Section& batch, const Job& job, std::vector<Dataset>& 
 std::string usual_layout(const Job& job) {
   if (!job.model || job.model->has_source()) return "sentences";
   if (job.model->recurrent())
-    return job.origin && job.origin->keys.at("batch.layout") == R"("stream")" ? "stream" : "sentences";
+    return job.origin && job.origin->spec.batch.layout == BatchOptions::Layout::stream ? "stream" : "sentences";
   const auto is_text = [](const Dataset& dataset) {
     return dataset.format == Dataset::Format::text && dataset.sides.size() == 1;
   };
@@ -152,18 +154,18 @@ void read_batch(Section& top, Job& job) {
   batch.declare(Scope::ranks, {"micro_tokens"});
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
-  options.layout = read_layout(batch, usual_layout(job), job);
+  options.layout = read_layout(batch, usual_layout(job), job.model);
   const bool blocks = options.joins_records();
   if (blocks && job.model && !language_model) {
     batch.fail("layout", name_of(options.layout) +
                              " would join one pair to the next.\n  A translation model takes \"sentences\".");
   }
   for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
-    if (language_model && (blocks || job.model->is_elmo())) refuse_prompts(batch, job, *datasets);
+    if (language_model && (blocks || !job.model->traits().writes_text)) refuse_prompts(batch, job, *datasets);
   }
 
   const int64_t model_length = job.model && job.model->length != 0 ? job.model->length : INT64_MAX;
-  if (job.origin) options.length = std::stoll(job.origin->keys.at("batch.length"));
+  if (job.origin) options.length = job.origin->spec.batch.length;
   options.length = batch.integer("length", std::min(options.length, model_length), 1, 1 << 20);
   if (options.length > model_length) {
     batch.fail("length", fmt::format("it is {}, but the model has only {} positions.\n  Lower it{}.", options.length,
@@ -191,9 +193,10 @@ void read_batch(Section& top, Job& job) {
 
 }  // namespace
 
-BatchOptions::Layout read_layout(Section& table, const std::string& usual, const Job& job) {
+BatchOptions::Layout read_layout(Section& table, const std::string& usual,
+                                 const std::optional<gpu::ModelConfig>& model) {
   const auto layout = static_cast<BatchOptions::Layout>(table.choice("layout", usual, {layouts}));
-  if (layout == BatchOptions::Layout::stream && job.model && !job.model->recurrent()) {
+  if (layout == BatchOptions::Layout::stream && model && !model->recurrent()) {
     table.fail("layout",
                "a stream carries a recurrent model's state, and a Transformer has none.\n  Choose \"blocks\" or "
                "\"sentences\".");
@@ -202,7 +205,8 @@ BatchOptions::Layout read_layout(Section& table, const std::string& usual, const
 }
 
 BatchOptions::TooLong read_too_long(Section& table) {
-  return static_cast<BatchOptions::TooLong>(table.choice("too_long", "drop", {{"drop", "keep_start", "keep_end"}}));
+  return static_cast<BatchOptions::TooLong>(
+      table.choice("too_long", "drop", {{BatchOptions::too_long_names.begin(), BatchOptions::too_long_names.end()}}));
 }
 
 void read_batching(Section& top, Job& job) {

@@ -8,7 +8,7 @@ namespace {
 
 const Choices dataset_keys{
     {"files", "source", "target", "alignment", "references", "format", "fields", "keep_empty", "on_bad_record",
-     "on_bad_file", "filter", "hold_out", "exclude_held_out", "dedup", "shuffle", "window"},
+     "on_bad_file", "clean", "filter", "hold_out", "exclude_held_out", "dedup", "shuffle", "window"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -32,6 +32,7 @@ void read_filter(Section& parent, Dataset& dataset) {
 }
 
 void read_training_keys(Section& table, Dataset& dataset) {
+  read_cleaners(table, dataset);
   if (table.has("filter")) read_filter(table, dataset);
   if (table.has("hold_out")) dataset.hold_out = table.integer("hold_out", 0, 0);
   dataset.exclude_held_out = table.flag("exclude_held_out", false);
@@ -52,7 +53,7 @@ Dataset read_dataset(Section& table, const std::string& role, const Job& job) {
     read_training_keys(table, dataset);
   } else {
     if (table.has("shuffle")) table.choice("shuffle", "", {{"none"}});
-    for (const char* key : {"filter", "hold_out", "exclude_held_out", "window"}) {
+    for (const char* key : {"clean", "filter", "hold_out", "exclude_held_out", "window"}) {
       if (table.has(key)) table.fail(key, "a held-out set is scored whole, and in order.\n  Remove it.");
     }
   }
@@ -84,6 +85,7 @@ void read_datasets(Section& top, Job& job) {
   for (Section& table : data) {
     const Dataset& dataset = job.data.emplace_back(read_dataset(table, "data", job));
     check_streams(table, dataset, job, streams);
+    for (const Cleaner& cleaner : dataset.cleaners) job.nodes[cleaner.kind] = {};
     if (dataset.hold_out == 0) continue;
     job.held_out.push_back({.role = "valid", .name = dataset.name, .sides = dataset.sides, .split_off = true});
   }

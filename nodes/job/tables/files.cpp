@@ -11,13 +11,15 @@ namespace flowtrain {
 namespace {
 
 /// Adds the files that one of the key's items names, and gives the item as the job runs with it.
-std::string add_files(const Section& table, const std::string& key, const Setting& item, FileSurvey& survey,
+/// With no `survey`, it looks for no file.
+std::string add_files(const Section& table, const std::string& key, const Setting& item, FileSurvey* survey,
                       Side& side) {
   const std::string text = table.text_of(key, item);
   const std::string pattern = text == "-" ? text : anchor_pattern(item.folder, text);
+  if (survey == nullptr) return toml_string(pattern);
   try {
     Found found = find_inputs(pattern);
-    survey.look_into(found.inputs);
+    survey->look_into(found.inputs);
     std::ranges::move(found.inputs, std::back_inserter(side.files));
     std::ranges::move(found.hidden, std::back_inserter(side.hidden));
   } catch (const UsageError& error) {
@@ -26,7 +28,7 @@ std::string add_files(const Section& table, const std::string& key, const Settin
   return toml_string(pattern);
 }
 
-Side read_side(Section& table, const std::string& key, FileSurvey& survey) {
+Side read_side(Section& table, const std::string& key, FileSurvey* survey) {
   Side side{.name = key == "files" ? "" : key};
   Names patterns;
   for (const Setting* item : table.one_or_more(key)) patterns.push_back(add_files(table, key, *item, survey, side));
@@ -41,7 +43,7 @@ std::string add_field(const Section& table, const std::string& key, const Settin
 }
 
 /// Each is a side of its own beside `source` and `target`, and otherwise a column or a key.
-void read_references(Section& table, Dataset& dataset) {
+void read_references(Section& table, const Job& job, Dataset& dataset) {
   if (!dataset.held_out()) table.fail("references", "a model trains on one target.\n  Remove it.");
   if (dataset.format == Dataset::Format::tsv && dataset.columns.empty()) {
     dataset.columns = {0, 1};
@@ -59,7 +61,7 @@ void read_references(Section& table, Dataset& dataset) {
     }
     FileSurvey survey;
     Side& side = dataset.sides.emplace_back(Side{.name = fmt::format("reference-{}", dataset.references)});
-    noted.push_back(add_files(table, "references", *item, survey, side));
+    noted.push_back(add_files(table, "references", *item, job.has_inputs ? &survey : nullptr, side));
   }
   table.note_list("references", noted);
 }
@@ -96,6 +98,14 @@ void read_fields(Section& table, Dataset& dataset) {
   Names fields;
   for (const Setting* item : table.one_or_more("fields")) fields.push_back(add_field(table, "fields", *item, dataset));
   table.note_list("fields", fields);
+}
+
+/// Stands in for the names of files that were not looked for. A folder or an archive may hold any format, so it gives
+/// the one that the table's `fields` suit.
+std::string likely_name(Section& table) {
+  const std::string& name = table.one_or_more("files").front()->text;
+  if (format_by_name(name) != "text") return name;
+  return table.has("fields") && table.one_or_more("fields").front()->type == Setting::Type::text ? "a.jsonl" : "a.tsv";
 }
 
 /// `examples` has a name for each format that the files' names stand for.
@@ -148,20 +158,20 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
       table.fail("alignment", "it goes with `source` and `target`.\n  With `files`, make it the third of `fields`.");
     }
     FileSurvey survey;
-    dataset.sides.push_back(read_side(table, "files", survey));
-    read_format(table, survey.examples(), dataset);
+    dataset.sides.push_back(read_side(table, "files", job.has_inputs ? &survey : nullptr));
+    read_format(table, job.has_inputs ? survey.examples() : Names{likely_name(table)}, dataset);
   } else if (table.has("source") || table.has("target")) {
     for (const std::string key : {"source", "target", "alignment"}) {
       if (key == "alignment" && !table.has(key)) continue;
       FileSurvey survey;
-      dataset.sides.push_back(read_side(table, key, survey));
+      dataset.sides.push_back(read_side(table, key, job.has_inputs ? &survey : nullptr));
     }
     if (table.has("format")) table.choice("format", "", {{"text"}});
   } else {
     table.fail("", "it names no files.\n  Give `files`, or `source` and `target`.");
   }
   if (job.model) fit_to_model(table, dataset, *job.model);
-  if (table.has("references")) read_references(table, dataset);
+  if (table.has("references")) read_references(table, job, dataset);
   refuse_repeated_streams(table, dataset);
 
   dataset.keep_empty = table.flag("keep_empty", false);

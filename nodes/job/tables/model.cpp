@@ -138,7 +138,8 @@ void read_model(Section& top, Job& job) {
     model.fail("kind", R"(this key is missing. Choose "transformer", "transformer-lm", "lstm", "gru" or "elmo".)");
 
   Config& config = job.model.emplace();
-  const Names kinds{"transformer", "transformer-lm", "lstm", "gru", "elmo"};
+  Names kinds;
+  for (const gpu::ModelTraits& traits : gpu::model_kinds) kinds.emplace_back(traits.name);
   const size_t kind = model.choice("kind", "", {kinds});
   config.kind = static_cast<Config::Kind>(kind);
   if (config.recurrent()) {

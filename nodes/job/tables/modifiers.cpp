@@ -19,7 +19,7 @@ constexpr Bounds chance{.most = 1};
 /// Of words, letters or lines that an option may ask for.
 constexpr int64_t most_items = 1000;
 
-enum class Kind : std::uint8_t {
+enum class ModifierKind : std::uint8_t {
   upper_case,
   title_case,
   typos,
@@ -30,9 +30,9 @@ enum class Kind : std::uint8_t {
   retokenize,
   remove_end_punct
 };
-/// In the order of Kind.
-const Names kinds{"upper_case", "title_case", "typos",      "noise",           "merge",
-                  "prefix",     "tags",       "retokenize", "remove_end_punct"};
+/// In the order of ModifierKind.
+const Names modifier_kinds{"upper_case", "title_case", "typos",      "noise",           "merge",
+                           "prefix",     "tags",       "retokenize", "remove_end_punct"};
 
 Choices all_keys() {
   Names keys{"kind", "probability"};
@@ -140,20 +140,20 @@ TokenizerPointer load_pieces(const std::string& content) {
 /// Reads the tables of one list, which share the vocabularies that they name.
 class ListReader {
  public:
-  ListReader(std::string name, std::map<std::string, std::string>& files) : name_(std::move(name)), files_(files) {}
+  ListReader(std::string name, Job& job) : name_(std::move(name)), job_(job) {}
 
-  ModifierPointer read(Section& table, Kind kind) {
-    if (kind == Kind::retokenize) return read_retokenize(table);
+  ModifierPointer read(Section& table, ModifierKind kind) {
+    if (kind == ModifierKind::retokenize) return read_retokenize(table);
     if (!table.has("probability")) table.fail("probability", "this key is missing.\n  Give a number from 0 to 1.");
     const double probability = table.real("probability", 0, chance);
     switch (kind) {
-      case Kind::upper_case: return upper_case(probability);
-      case Kind::title_case: return title_case(probability);
-      case Kind::typos: return typos(probability, read_typo_chances(table));
-      case Kind::noise: return noise(probability, read_noise(table));
-      case Kind::merge: return merge(probability, read_range(table, "lines", {2, 4}, 1));
-      case Kind::prefix: return read_prefix(table, probability);
-      case Kind::tags: return read_tags(table, probability);
+      case ModifierKind::upper_case: return upper_case(probability);
+      case ModifierKind::title_case: return title_case(probability);
+      case ModifierKind::typos: return typos(probability, read_typo_chances(table));
+      case ModifierKind::noise: return noise(probability, read_noise(table));
+      case ModifierKind::merge: return merge(probability, read_range(table, "lines", {2, 4}, 1));
+      case ModifierKind::prefix: return read_prefix(table, probability);
+      case ModifierKind::tags: return read_tags(table, probability);
       default: return remove_end_punct(probability);
     }
   }
@@ -219,6 +219,7 @@ class ListReader {
 
   TokenizerPointer vocabulary(const Section& table, const std::string& place, const std::string& key,
                               const Path& path) {
+    if (!job_.has_inputs) return spaces_tokenizer();
     TokenizerPointer& tokenizer = vocabularies_[path];
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(path, ignored)) {
@@ -233,33 +234,35 @@ class ListReader {
     } catch (const std::runtime_error&) {
       table.fail(key, path.string() + " is not a SentencePiece model.\n  Name the file that spm_train wrote.");
     }
-    files_[name_ + "." + place + "." + key] = describe_file(path);
+    job_.modifier_files[name_ + "." + place + "." + key] = describe_file(path);
     return tokenizer;
   }
 
   std::string name_;
-  std::map<std::string, std::string>& files_;
+  Job& job_;
   std::map<Path, TokenizerPointer> vocabularies_;
 };
 
 }  // namespace
 
-Modifiers read_modifiers(Section& parent, const std::string& key, std::map<std::string, std::string>& files) {
+Modifiers read_modifiers(Section& parent, const std::string& key, Job& job) {
   const std::string name = parent.last_name().empty() ? key : "stage." + parent.last_name() + "." + key;
-  ListReader reader(name, files);
+  ListReader reader(name, job);
   Modifiers result;
   bool tagged = false;
   for (Section& table : parent.list(key, all_keys())) {
-    if (!table.has("kind")) table.fail("kind", "this key is missing.\n  The choices are " + listed(kinds) + ".");
-    const size_t index = table.choice("kind", "", {kinds});
-    const auto kind = static_cast<Kind>(index);
+    if (!table.has("kind"))
+      table.fail("kind", "this key is missing.\n  The choices are " + listed(modifier_kinds) + ".");
+    const size_t index = table.choice("kind", "", {modifier_kinds});
+    const auto kind = static_cast<ModifierKind>(index);
     result.push_back(reader.read(table, kind));
-    table.refuse_unread("to " + kinds[index]);
-    if (tagged && (kind == Kind::upper_case || kind == Kind::title_case || kind == Kind::typos)) {
+    table.refuse_unread("to " + modifier_kinds[index]);
+    if (tagged &&
+        (kind == ModifierKind::upper_case || kind == ModifierKind::title_case || kind == ModifierKind::typos)) {
       log::warning(fmt::format("{}.{}: {} comes after tags, and may change their marks. Put tags last.", name,
-                               table.last_name(), kinds[index]));
+                               table.last_name(), modifier_kinds[index]));
     }
-    tagged = tagged || kind == Kind::tags;
+    tagged = tagged || kind == ModifierKind::tags;
   }
   return result;
 }

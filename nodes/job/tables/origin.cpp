@@ -25,8 +25,8 @@ std::optional<ModelInfo> info_of_resumed(const Job& job) {
     } catch (const std::runtime_error&) {
       continue;  // The resume says what is wrong with it, if it matters.
     }
-    if (!info.keys["model.from"].ends_with("/" + toml_string(job.from.filename().string()).substr(1))) continue;
-    info.weights_hash = info.keys[origin_weights_key];
+    if (!info.fingerprint["model.from"].ends_with("/" + toml_string(job.from.filename().string()).substr(1))) continue;
+    info.weights_hash = info.fingerprint[origin_weights_key];
     return info;
   }
   return std::nullopt;
@@ -88,20 +88,20 @@ void check_vocabulary_keys(Section& table, const std::string& name, const ModelI
     if (given == nullptr) continue;
     std::string nearest = fmt::format("{}.{}", name, key);
     const bool agrees = std::ranges::any_of(origin.vocabularies, [&](const VocabularyOptions& options) {
-      const auto theirs = origin.keys.find(options.key() + "." + key);
+      const auto theirs = origin.vocabulary_keys.find(options.key() + "." + key);
       if (!options.key().starts_with(name)) return false;
-      if (theirs != origin.keys.end()) nearest = theirs->first;
+      if (theirs != origin.vocabulary_keys.end()) nearest = theirs->first;
       if (key != "file") {
-        if (theirs == origin.keys.end() && !defaults.contains(key)) return false;
-        const std::string& value = theirs != origin.keys.end() ? theirs->second : defaults.at(key);
+        if (theirs == origin.vocabulary_keys.end() && !defaults.contains(key)) return false;
+        const std::string& value = theirs != origin.vocabulary_keys.end() ? theirs->second : defaults.at(key);
         return same_value(*given, make_settings({{key, value}}, "").items.at(0));
       }
       const Path file = anchor_path(given->folder, table.text_of(key, *given));
       if (!std::filesystem::is_regular_file(file)) return false;
       return read_file(file, limits::vocabulary_bytes) == read_file(options.file, limits::vocabulary_bytes) ||
-             (theirs != origin.keys.end() && describe_file(file) == theirs->second);
+             (theirs != origin.vocabulary_keys.end() && describe_file(file) == theirs->second);
     });
-    if (!agrees) refuse_other(table, key, origin.keys, nearest);
+    if (!agrees) refuse_other(table, key, origin.vocabulary_keys, nearest);
   }
 }
 
@@ -117,13 +117,13 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
   if (!job.from.has_filename()) job.from = job.from.parent_path();
   job.resolved.back().value = toml_string(job.from.string());
   job.plan.validate_first = true;
+  if (!job.has_inputs) return;
   const ModelInfo& origin = job.origin.emplace(read_origin(model, job));
 
-  Keys keys = origin.keys;
-  std::erase_if(
-      keys, [](const auto& key) { return !key.first.starts_with("model.") || key.first.starts_with("model.from"); });
-  const bool learned = keys.contains("model.positions") && keys["model.positions"] == R"("learned")";
-  if (learned) keys.emplace("model.length", origin.keys.at("batch.length"));
+  gpu::ModelConfig config = origin.spec.model;
+  const bool learned = config.positions == gpu::ModelConfig::Positions::learned;
+  if (learned && config.length == 0) config.length = origin.spec.batch.length;
+  const Keys keys = job_keys_of(config);
   Setting root = make_settings(keys, origin.folder.string());
   Job scratch;
   const Keys shape = read_shape(root, scratch);
@@ -162,7 +162,7 @@ void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job
     if (!shared) check_vocabulary_keys(own, name, origin);
     Keys noted;
     for (const char* key : {"kind", "size", "min_count", "sample", "end_token"}) {
-      if (origin.keys.contains(name + "." + key)) noted[key] = origin.keys.at(name + "." + key);
+      if (origin.vocabulary_keys.contains(name + "." + key)) noted[key] = origin.vocabulary_keys.at(name + "." + key);
     }
     if (options.kind == VocabularyOptions::Kind::bpe) {
       const Setting* common = vocab.take("end_token");

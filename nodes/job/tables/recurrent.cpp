@@ -44,7 +44,7 @@ void read_elmo(Section& model, Config& config) {
 
 void read_word_model(Section& model, Config& config) {
   if (model.has("projection_dim")) config.projection_dim = model.integer("projection_dim", 0, 1, most_width);
-  if (config.kind == Config::Kind::gru && config.projection_dim == config.dim) config.projection_dim = 0;
+
   config.embedding_dim = model.integer("embedding_dim", config.output_dim(), 1, most_width);
   const bool can_tie = config.embedding_dim == config.output_dim();
   config.tie_embeddings = model.flag("tie_embeddings", can_tie);
@@ -57,12 +57,12 @@ void read_word_model(Section& model, Config& config) {
 }  // namespace
 
 void read_recurrent_shape(Section& model, Config& config) {
-  const bool elmo = config.is_elmo();
+  const bool elmo = config.traits().reads_spelling;
   config.layers = model.integer("layers", 2, 1, most_layers);
   config.dim = model.integer("dim", elmo ? 2048 : 512, 1, most_width);
   (elmo ? read_elmo : read_word_model)(model, config);
   config.skip_connections = model.flag("skip_connections", elmo);
-  if (config.kind == Config::Kind::gru) return;
+  if (!config.traits().has_cell) return;
   config.cell_clip = static_cast<float>(model.real("cell_clip", elmo ? 3 : 0));
   if (!elmo && config.projection_dim == 0 && model.has("projection_clip"))
     model.fail("projection_clip", "it applies only with model.projection_dim.");

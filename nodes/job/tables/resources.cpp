@@ -36,18 +36,22 @@ void read_devices(Section& table, DeviceOptions& devices) {
   table.note_list("devices", noted);
 }
 
-void read_nodes(Section& top, Job& job) {
+void read_nodes(Section& top, Resources& resources) {
   Choices kinds;
   Names parallel;
   for (const NodeKind& kind : node_kinds()) {
     kinds.known.emplace_back(kind.name);
     if (kind.parallel()) parallel.emplace_back(kind.name);
   }
+  for (const auto& cleaner : resources.nodes) {
+    kinds.known.push_back(cleaner.first);
+    parallel.push_back(cleaner.first);
+  }
   Section nodes = top.table("node", kinds);
   for (const std::string& kind : kinds.known) {
     Section table = nodes.table(kind, {{"workers", "buffer"}});
     table.declare(Scope::nothing, {"workers", "buffer"});
-    NodeOptions& options = job.nodes[kind];
+    NodeOptions& options = resources.nodes[kind];
     if (table.has("workers")) options.workers = static_cast<int>(table.integer("workers", 0, 1, most_threads));
     if (options.workers > 1 && !node_kind(kind).parallel()) {
       table.fail("workers",
@@ -60,31 +64,31 @@ void read_nodes(Section& top, Job& job) {
 
 }  // namespace
 
-void read_resources(Section& top, Job& job) {
+void read_resources(Section& top, Resources& resources) {
   Section table = top.table("resources", {{"devices", "threads", "kernels", "memory", "scratch", "timeout"}});
   table.declare(Scope::ranks, {"kernels", "timeout"});
   table.declare(Scope::nothing, {"devices", "threads", "memory", "scratch"});
-  read_devices(table, job.devices);
-  job.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
-  job.threads = job.devices.threads =
+  read_devices(table, resources.devices);
+  resources.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
+  resources.threads = resources.devices.threads =
       static_cast<int>(table.integer("threads", std::min(graph::usable_cores(), most_threads), 1, most_threads));
-  job.chose_threads = table.has("threads");
-  job.devices.timeout = table.seconds("timeout", "5 min");
+  resources.chose_threads = table.has("threads");
+  resources.devices.timeout = table.seconds("timeout", "5 min");
   const auto allowed = static_cast<uint64_t>(gpu::host_memory().total);
-  job.memory = table.size("memory", std::min(uint64_t{2} << 30, allowed / 4 * 3 >> 20 << 20));
-  if (job.memory > allowed) {
-    log::warning("resources.memory is " + graph::format_bytes(job.memory) + ", but this process may have only " +
+  resources.memory = table.size("memory", std::min(uint64_t{2} << 30, allowed / 4 * 3 >> 20 << 20));
+  if (resources.memory > allowed) {
+    log::warning("resources.memory is " + graph::format_bytes(resources.memory) + ", but this process may have only " +
                  graph::format_bytes(allowed) +
                  ", so a large corpus would get it killed.\n  Lower resources.memory, or ask for more memory.");
   }
-  if (table.has("scratch")) job.scratch = table.folder("scratch", {});
+  if (table.has("scratch")) resources.scratch = table.folder("scratch", {});
   Section profile = top.table("profile", {{"stall", "trace"}});
   profile.declare(Scope::nothing, {"stall", "trace"});
-  if (profile.has("stall")) job.stall_seconds = profile.seconds("stall", "");
-  if (profile.has("trace")) job.trace = profile.path("trace", {});
-  if (!job.trace.empty() && std::filesystem::is_directory(job.trace))
+  if (profile.has("stall")) resources.stall_seconds = profile.seconds("stall", "");
+  if (profile.has("trace")) resources.trace = profile.path("trace", {});
+  if (!resources.trace.empty() && std::filesystem::is_directory(resources.trace))
     profile.fail("trace", "it is a folder.\n  Name a file.");
-  read_nodes(top, job);
+  read_nodes(top, resources);
 }
 
 }  // namespace flowtrain

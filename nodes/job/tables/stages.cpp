@@ -64,7 +64,7 @@ void read_until(Section& table, const std::string& fallback, const Job& job, Sta
 }
 
 void read_training_keys(Section& table, const Job& job, Stage& stage) {
-  if (!job.model) return table.refuse_unread("to a job with no [model]");
+  if (!job.model && job.from.empty()) return table.refuse_unread("to a job with no [model]");
   if (table.has("batch_tokens")) {
     stage.batch_tokens = table.integer("batch_tokens", 0, job.batch.joins_records() ? job.batch.length : 1, 1 << 28);
   }
@@ -97,7 +97,7 @@ void warn_of_unused(const Job& job) {
 }  // namespace
 
 void read_stages(Section& top, Job& job) {
-  const Modifiers common = read_modifiers(top, "modifier", job.modifier_files);
+  const Modifiers common = read_modifiers(top, "modifier", job);
   std::vector<Section> tables =
       top.list("stage", {{"name", "mix", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
   for (Section& table : tables) table.declare(Scope::ranks, {"rate"});
@@ -131,7 +131,7 @@ void read_stages(Section& top, Job& job) {
           "this stage has no end, so the next can never be reached.\n  Give it one, such as \"2 epochs of NAME\".");
     }
     const bool own = table.has("modifiers");
-    stage.modifiers = own ? read_modifiers(table, "modifiers", job.modifier_files) : common;
+    stage.modifiers = own ? read_modifiers(table, "modifiers", job) : common;
     check_needs(own ? table : top, own ? "modifiers" : "modifier", job, stage);
     read_training_keys(table, job, stage);
     stages.push_back(std::move(stage));

@@ -21,17 +21,20 @@ void read_stages(Section& top, Job& job);
 /// Reads `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`.
 void read_training(Section& top, Job& job);
 /// Reads `[resources]`, `[profile]` and `[node.*]`.
-void read_resources(Section& top, Job& job);
+void read_resources(Section& top, Resources& resources);
 
 // These read `batch.layout` and `batch.too_long`. `usual` is the default layout.
-BatchOptions::Layout read_layout(Section& table, const std::string& usual, const Job& job);
+BatchOptions::Layout read_layout(Section& table, const std::string& usual,
+                                 const std::optional<gpu::ModelConfig>& model);
 BatchOptions::TooLong read_too_long(Section& table);
 /// Reads the keys of `[model]` that give a recurrent model its shape.
 void read_recurrent_shape(Section& model, gpu::ModelConfig& config);
 /// Reads `validate.tokenize`, if the table has it.
 void read_tokenize(Section& table, ScoringOptions& scoring);
 /// Reads `train.precision`.
-void read_precision(Section& table, Job& job);
+void read_precision(Section& table, DeviceOptions& devices);
+/// Reads a dataset's `clean`.
+void read_cleaners(Section& parent, Dataset& dataset);
 /// Reads a `[model]` that has `from`. `given` is the table that `model` reads.
 void read_model_from(const Setting& given, Section& model, Job& job);
 /// Reads `[vocab]` in a job with `model.from`, and gives the job the vocabularies of `job.origin`, which must be set.
@@ -48,8 +51,8 @@ void check_piped_interval(const Section& table, const std::string& key, const Jo
 inline const Names learning_keys{"size",          "min_count",    "sample", "normalize",
                                  "byte_fallback", "split_digits", "symbols"};
 
-inline constexpr int64_t most_layers = 1024;
-inline constexpr int64_t most_width = 1 << 20;
+using gpu::most_layers;
+using gpu::most_width;
 inline constexpr Bounds positive{.open_below = true};
 inline constexpr Bounds below_one{.most = 1, .open_above = true};
 

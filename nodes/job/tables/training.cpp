@@ -94,12 +94,12 @@ void read_train(Section& top, Job& job) {
   if (table.has("until") || job.plan.stages.front().name.empty()) job.plan.until = table.intervals("until", "1 epoch");
   for (const Interval& until : job.plan.until) check_piped_interval(table, "until", job, until);
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
-  if (job.label_smoothing > 0 && job.model && job.model->is_elmo() && job.model->negatives != 0) {
+  if (job.label_smoothing > 0 && job.model && job.model->traits().samples_softmax && job.model->negatives != 0) {
     table.fail("label_smoothing",
                "it needs the whole softmax, and ELMo samples it.\n  Remove it, or set model.negatives = 0.");
   }
   job.normalize_by_sequences = table.choice("normalize", "tokens", {{"tokens", "sequences"}}) == 1;
-  read_precision(table, job);
+  read_precision(table, job.devices);
   job.plan.log_every = table.interval("log_every", job.pipe ? "1 min" : "100 steps");
   check_piped_interval(table, "log_every", job, job.plan.log_every);
 }
@@ -148,7 +148,7 @@ void read_validate(Section& top, Job& job) {
   if (table.has("max_records")) scoring.max_records = table.integer("max_records", 0, 1, INT64_MAX);
   scoring.beam = static_cast<int>(table.integer("beam", 1, 1, ScoringOptions::widest_beam));
   read_tokenize(table, scoring);
-  const bool writes = !job.model || !job.model->is_elmo();
+  const bool writes = !job.model || job.model->traits().writes_text;
   scoring.samples = table.integer("samples", writes ? 3 : 0, 0, writes ? 1000 : 0);
 }
 
@@ -160,9 +160,9 @@ void read_tokenize(Section& table, ScoringOptions& scoring) {
       table.choice("tokenize", "", {{bleu_tokenizer_names.begin(), bleu_tokenizer_names.end()}}));
 }
 
-void read_precision(Section& table, Job& job) {
+void read_precision(Section& table, DeviceOptions& devices) {
   const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
-  if (precision != 0) job.devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
+  if (precision != 0) devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
 }
 
 void read_training(Section& top, Job& job) {

@@ -20,7 +20,7 @@ uint64_t pair_of(int32_t left, int32_t right) {
 
 }  // namespace
 
-BpeEncoder::BpeEncoder(const Model& model, int32_t end)
+BpeEncoder::BpeEncoder(const Tokenizer& model, int32_t end)
     : model_(model), end_(end), rules_(std::bit_ceil(2 * model.merges.size() + 2)) {
   byte_ids_.fill(none);
   for (const int32_t id : model.spelled) {
@@ -35,12 +35,12 @@ BpeEncoder::BpeEncoder(const Model& model, int32_t end)
     if (result != end) rules_[place_of(pair_of(left, right))] = {pair_of(left, right), rank, result};
   }
 
-  std::vector<Model::Added> added = model.added;
-  std::ranges::sort(added, std::greater(), [&](const Model::Added& one) { return model.tokens[one.id].size(); });
+  std::vector<Tokenizer::Added> added = model.added;
+  std::ranges::sort(added, std::greater(), [&](const Tokenizer::Added& one) { return model.tokens[one.id].size(); });
   for (const bool late : {false, true}) {
-    if (std::ranges::count(added, late, &Model::Added::late) == 0) continue;
+    if (std::ranges::count(added, late, &Tokenizer::Added::late) == 0) continue;
     AddedTokens& pass = passes_.emplace_back();
-    for (const Model::Added& one : added) {
+    for (const Tokenizer::Added& one : added) {
       if (one.late == late) pass[static_cast<uint8_t>(model.tokens[one.id][0])].push_back(one.id);
     }
   }

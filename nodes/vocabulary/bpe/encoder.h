@@ -12,7 +12,7 @@
 namespace flowtrain::bpe {
 
 /// What encoding and decoding need of a tokenizer.json.
-struct Model {
+struct Tokenizer {
   struct Merge {
     int32_t left = 0;
     int32_t right = 0;
@@ -37,7 +37,7 @@ struct Model {
 class BpeEncoder {
  public:
   /// `model` must outlive it. No word gives `end`, which must be longer than a byte.
-  BpeEncoder(const Model& model, int32_t end);
+  BpeEncoder(const Tokenizer& model, int32_t end);
 
   /// Appends the ids of valid UTF-8. The end token's spelling is ordinary text, unless `with_end` is set.
   void encode(std::string_view text, bool with_end, std::vector<int32_t>& ids) const;
@@ -59,7 +59,7 @@ class BpeEncoder {
   void encode_words(std::string_view text, std::vector<int32_t>& ids) const;
   void merge(std::string_view word, std::vector<int32_t>& ids) const;
 
-  const Model& model_;
+  const Tokenizer& model_;
   int32_t end_;
   std::array<int32_t, 256> byte_ids_{};  ///< -1 for a byte that the model lacks.
   std::vector<Rule> rules_;              ///< A hash table whose size is a power of two. It is at most half full.

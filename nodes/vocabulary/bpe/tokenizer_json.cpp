@@ -62,7 +62,7 @@ void refuse_set(const Json& table, const std::string& prefix, std::initializer_l
   }
 }
 
-void read_cuts(const Json& tokenizer, Model& model) {
+void read_cuts(const Json& tokenizer, Tokenizer& model) {
   const Json whole = tokenizer.value("pre_tokenizer", Json());
   if (whole.is_null()) refuse("pre_tokenizer", whole);
   const Json steps = whole.at("type") == "Sequence" ? whole.at("pretokenizers") : Json::array({whole});
@@ -92,13 +92,13 @@ int32_t id_of(const Json& id, const std::string& token) {
   damaged(fmt::format("{} has the id {}", toml_string(token), id.dump()));
 }
 
-void add_token(Model& model, int32_t id, const std::string& bytes) {
+void add_token(Tokenizer& model, int32_t id, const std::string& bytes) {
   if (id >= std::ssize(model.tokens)) model.tokens.resize(id + 1);
   if (!model.tokens[id].empty()) damaged(fmt::format("two tokens have the id {}", id));
   model.tokens[id] = bytes;
 }
 
-Ids read_tokens(const Json& vocabulary, Model& model) {
+Ids read_tokens(const Json& vocabulary, Tokenizer& model) {
   if (!vocabulary.is_object() || vocabulary.empty()) damaged("model.vocab lists no tokens");
   Ids ids(vocabulary.size());
   for (const auto& [token, value] : vocabulary.items()) {
@@ -110,7 +110,7 @@ Ids read_tokens(const Json& vocabulary, Model& model) {
   return ids;
 }
 
-void read_merges(const Json& merges, const Ids& ids, Model& model) {
+void read_merges(const Json& merges, const Ids& ids, Tokenizer& model) {
   if (!merges.is_array()) damaged("model.merges is not a list");
   for (const Json& merge : merges) {
     std::array<std::string, 2> parts;
@@ -132,7 +132,7 @@ void read_merges(const Json& merges, const Ids& ids, Model& model) {
   }
 }
 
-void read_added(const Json& added, Ids ids, Model& model) {
+void read_added(const Json& added, Ids ids, Tokenizer& model) {
   for (const Json& item : added) {
     refuse_set(item, "added_tokens.", {"single_word", "lstrip", "rstrip"});
     const std::string text = item.at("content");
@@ -152,13 +152,13 @@ void read_added(const Json& added, Ids ids, Model& model) {
 
 }  // namespace
 
-Model read_model(const Json& tokenizer) {
+Tokenizer read_model(const Json& tokenizer) {
   const Json& bpe = tokenizer.at("model");
   if (bpe.value("type", "BPE") != "BPE") refuse("model.type", bpe["type"]);
   refuse_set(tokenizer, "", {"normalizer"});
   refuse_set(bpe, "model.", {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"});
   const Json decoder = tokenizer.value("decoder", Json());
-  Model model;
+  Tokenizer model;
   read_cuts(tokenizer, model);
   if (!decoder.is_null() && decoder.at("type") != "ByteLevel") refuse("decoder", decoder);
   model.whole_words = bpe.value("ignore_merges", false);

@@ -17,7 +17,7 @@ constexpr int format_version = 1;
 
 class BpeVocabulary final : public Vocabulary {
  public:
-  BpeVocabulary(bpe::Model model, int32_t end, std::string file)
+  BpeVocabulary(bpe::Tokenizer model, int32_t end, std::string file)
       : model_(std::move(model)), end_(end), encoder_(model_, end), file_(std::move(file)) {}
 
   int32_t size() const override { return static_cast<int32_t>(model_.tokens.size()); }
@@ -41,7 +41,7 @@ class BpeVocabulary final : public Vocabulary {
   std::string file_content() const override { return file_; }
 
  private:
-  bpe::Model model_;
+  bpe::Tokenizer model_;
   int32_t end_;
   bpe::BpeEncoder encoder_;
   std::string file_;
@@ -76,17 +76,17 @@ Json settings_beside(const Path& tokenizer) {
 }
 
 /// Text needs every token of one byte.
-bool can_end(const bpe::Model& model, const Json& id) {
+bool can_end(const bpe::Tokenizer& model, const Json& id) {
   return id.is_number_integer() && id >= 0 && id < model.tokens.size() && model.tokens[id.get<size_t>()].size() > 1;
 }
 
 /// Past the last if there is none.
-int64_t id_named(const bpe::Model& model, const std::string& text) {
+int64_t id_named(const bpe::Tokenizer& model, const std::string& text) {
   return std::ranges::find(model.tokens, text) - model.tokens.begin();
 }
 
 /// Null if the files name none.
-Json usual_end(const bpe::Model& model, const Json& config, const Json& settings) {
+Json usual_end(const bpe::Tokenizer& model, const Json& config, const Json& settings) {
   Json listed = config.value("eos_token_id", Json::array());
   if (!listed.is_array()) listed = Json::array({listed});
   const Json name = settings.value("eos_token", Json());
@@ -103,7 +103,7 @@ Json usual_end(const bpe::Model& model, const Json& config, const Json& settings
 }
 
 /// The content of a vocab.bpe. `model` gains an end token if it has none.
-Json to_stored(Json tokenizer, bpe::Model& model, const VocabularyOptions& options) {
+Json to_stored(Json tokenizer, bpe::Tokenizer& model, const VocabularyOptions& options) {
   const Json settings = settings_beside(options.file);
   Json end = usual_end(model, json_beside(options.file, "config.json"), settings);
   if (end.is_null() && options.end_token.empty()) {
@@ -124,7 +124,7 @@ std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& option
   if (stored && json["format"] > format_version) {
     throw LaterFormat(json["format"].dump(), format_version);
   }
-  bpe::Model model = bpe::read_model(stored ? json["tokenizer"] : json);
+  bpe::Tokenizer model = bpe::read_model(stored ? json["tokenizer"] : json);
   if (!stored) json = to_stored(std::move(json), model, options);
   if (!options.end_token.empty()) {
     json["end_token"] = id_named(model, options.end_token);

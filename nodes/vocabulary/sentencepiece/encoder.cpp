@@ -7,30 +7,30 @@
 
 namespace flowtrain::pieces {
 
-using Type = Model::Piece::Type;
+using Type = ModelFile::Piece::Type;
 
 constexpr size_t longest_stretch = 64 << 10;
 
-bool PieceEncoder::supports(const Model& model) {
-  const bool bpe = model.type == Model::Type::bpe;
-  const auto ordinary = [&](const Model::Piece& piece) {
+bool PieceEncoder::supports(const ModelFile& model) {
+  const bool bpe = model.type == ModelFile::Type::bpe;
+  const auto ordinary = [&](const ModelFile::Piece& piece) {
     if (piece.text.empty() || !is_utf8(piece.text) || !(std::abs(piece.score) < 1e20F)) return false;
     if (!bpe || piece.type == Type::normal || piece.type == Type::user_defined) return true;
     // The library's BPE takes unused pieces apart again, and gives a lone character's id even if it is a control.
     return piece.type != Type::unused && character_length(piece.text) < piece.text.size();
   };
-  return (bpe || model.type == Model::Type::unigram) && model.escape_spaces &&
+  return (bpe || model.type == ModelFile::Type::unigram) && model.escape_spaces &&
          std::ranges::all_of(model.pieces, ordinary);
 }
 
-PieceEncoder::PieceEncoder(const Model& model)
+PieceEncoder::PieceEncoder(const ModelFile& model)
     : normalizer_(model),
       table_(model),
-      splitter_(model.type == Model::Type::bpe ? make_bpe_splitter(table_) : make_unigram_splitter(table_)),
+      splitter_(model.type == ModelFile::Type::bpe ? make_bpe_splitter(table_) : make_unigram_splitter(table_)),
       byte_ids_(model.byte_fallback ? 256 : 0),
       space_ends_word_(model.space_as_suffix) {
   for (int32_t id = 0; id < std::ssize(model.pieces); ++id) {
-    const Model::Piece& piece = model.pieces[id];
+    const ModelFile::Piece& piece = model.pieces[id];
     if (piece.type == Type::byte) byte_ids_.at(std::stoi(piece.text.substr(1), nullptr, 16)) = id;  // As "<0x0A>".
   }
   for (Trie::Key& piece : matching_pieces(model)) {

@@ -15,9 +15,9 @@ class PieceEncoder {
  public:
   /// Whether it can encode for `model`. It takes unigram and BPE models, except with settings that `spm_train` never
   /// writes.
-  static bool supports(const Model& model);
+  static bool supports(const ModelFile& model);
 
-  explicit PieceEncoder(const Model& model);
+  explicit PieceEncoder(const ModelFile& model);
 
   /// Appends the ids of valid UTF-8.
   void encode(std::string_view text, std::vector<int32_t>& ids) const;

@@ -45,25 +45,25 @@ void for_each_field(std::string_view message, const Visit& visit) {
   }
 }
 
-Model::Piece read_piece(std::string_view message) {
-  Model::Piece piece;
+ModelFile::Piece read_piece(std::string_view message) {
+  ModelFile::Piece piece;
   for_each_field(message, [&](const Field& field) {
     if (field.number == 1) piece.text = field.bytes;
     if (field.number == 2 && field.bytes.size() == 4) std::memcpy(&piece.score, field.bytes.data(), 4);
-    if (field.number == 3) piece.type = static_cast<Model::Piece::Type>(field.value);
+    if (field.number == 3) piece.type = static_cast<ModelFile::Piece::Type>(field.value);
   });
   return piece;
 }
 
-void read_trainer_settings(std::string_view message, Model& model) {
+void read_trainer_settings(std::string_view message, ModelFile& model) {
   for_each_field(message, [&](const Field& field) {
-    if (field.number == 3) model.type = static_cast<Model::Type>(field.value);
+    if (field.number == 3) model.type = static_cast<ModelFile::Type>(field.value);
     if (field.number == 24) model.space_as_suffix = field.value != 0;
     if (field.number == 35) model.byte_fallback = field.value != 0;
   });
 }
 
-void read_normalizer_settings(std::string_view message, Model& model) {
+void read_normalizer_settings(std::string_view message, ModelFile& model) {
   for_each_field(message, [&](const Field& field) {
     if (field.number == 2) model.rules = field.bytes;
     if (field.number == 3) model.add_dummy_space = field.value != 0;
@@ -74,8 +74,8 @@ void read_normalizer_settings(std::string_view message, Model& model) {
 
 }  // namespace
 
-Model parse_model(std::string_view file) {
-  Model model;
+ModelFile parse_model(std::string_view file) {
+  ModelFile model;
   for_each_field(file, [&](const Field& field) {
     if (field.number == 1) model.pieces.push_back(read_piece(field.bytes));
     if (field.number == 2) read_trainer_settings(field.bytes, model);

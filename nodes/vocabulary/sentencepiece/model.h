@@ -13,7 +13,7 @@ namespace flowtrain::pieces {
 inline constexpr std::string_view space_mark = "\u2581";
 
 /// What encoding needs of a SentencePiece model. The enumerators have the numbers that its files do.
-struct Model {
+struct ModelFile {
   enum class Type : std::uint8_t { unigram = 1, bpe, word, character };
 
   struct Piece {
@@ -36,7 +36,7 @@ struct Model {
 
 /// Parses the bytes of a model file, which the SentencePiece library must have accepted. The library itself does not
 /// give these settings out.
-Model parse_model(std::string_view file);
+ModelFile parse_model(std::string_view file);
 
 /// Returns `text` with a plain space for each `space_mark`.
 std::string with_plain_spaces(std::string_view text);

@@ -5,10 +5,10 @@
 namespace flowtrain::pieces {
 namespace {
 
-std::vector<Trie::Key> symbols_of(const Model& model) {
+std::vector<Trie::Key> symbols_of(const ModelFile& model) {
   std::vector<Trie::Key> symbols;
-  for (const Model::Piece& piece : model.pieces) {
-    if (piece.type == Model::Piece::Type::user_defined) symbols.push_back({piece.text});
+  for (const ModelFile::Piece& piece : model.pieces) {
+    if (piece.type == ModelFile::Piece::Type::user_defined) symbols.push_back({piece.text});
   }
   return symbols;
 }
@@ -25,7 +25,7 @@ uint32_t children_of(uint32_t node, uint32_t unit) {
 
 }  // namespace
 
-Normalizer::Normalizer(const Model& model)
+Normalizer::Normalizer(const ModelFile& model)
     : symbols_(symbols_of(model)),
       space_before_(model.add_dummy_space && !model.space_as_suffix),
       space_after_(model.add_dummy_space && model.space_as_suffix),

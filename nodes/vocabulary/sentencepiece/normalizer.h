@@ -21,7 +21,7 @@ class Normalizer {
   /// So many bytes may be read past the end of a result.
   static constexpr size_t padding = 32;
 
-  explicit Normalizer(const Model& model);
+  explicit Normalizer(const ModelFile& model);
 
   /// Returns the normalised text. It lies in `buffer`, which grows as needed and never shrinks.
   std::string_view normalize(std::string_view text, std::string& buffer) const;

@@ -10,7 +10,7 @@
 namespace flowtrain::pieces {
 namespace {
 
-using Type = Model::Piece::Type;
+using Type = ModelFile::Piece::Type;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// The library sums a sentence's scores in single precision, so where two paths nearly tie, the choice depends on the
@@ -170,10 +170,10 @@ class BpeSplitter final : public Splitter {
 
 }  // namespace
 
-std::vector<Trie::Key> matching_pieces(const Model& model) {
+std::vector<Trie::Key> matching_pieces(const ModelFile& model) {
   std::vector<Trie::Key> keys;
   for (int32_t id = 0; id < std::ssize(model.pieces); ++id) {
-    const Model::Piece& piece = model.pieces[id];
+    const ModelFile::Piece& piece = model.pieces[id];
     const bool is_text = piece.type == Type::normal || piece.type == Type::user_defined;
     // To the library every space is a mark by then, so a piece with a plain one matches nothing.
     if (is_text && piece.text.find(' ') == std::string::npos) keys.push_back({with_plain_spaces(piece.text), id});
@@ -181,18 +181,18 @@ std::vector<Trie::Key> matching_pieces(const Model& model) {
   return keys;
 }
 
-PieceTable::PieceTable(const Model& model) : trie(matching_pieces(model)) {
+PieceTable::PieceTable(const ModelFile& model) : trie(matching_pieces(model)) {
   float least = std::numeric_limits<float>::max();
   float most = std::numeric_limits<float>::min();  // Just above 0, as in the library.
-  for (const Model::Piece& piece : model.pieces) {
+  for (const ModelFile::Piece& piece : model.pieces) {
     if (piece.type != Type::normal) continue;
     least = std::min(least, piece.score);
     most = std::max(most, piece.score);
   }
-  for (const Model::Piece& piece : model.pieces) {
+  for (const ModelFile::Piece& piece : model.pieces) {
     Entry entry{piece.score, static_cast<uint32_t>(with_plain_spaces(piece.text).size()),
                 piece.type == Type::user_defined};
-    if (entry.user_defined && model.type == Model::Type::unigram) {
+    if (entry.user_defined && model.type == ModelFile::Type::unigram) {
       entry.score = static_cast<float>(piece.text.size()) * most - 0.1;
     }
     if (piece.type == Type::unknown) {

@@ -17,7 +17,7 @@ struct PieceTable {
     bool user_defined = false;
   };
 
-  explicit PieceTable(const Model& model);
+  explicit PieceTable(const ModelFile& model);
 
   std::vector<Entry> entries;  ///< One for each piece, by id.
   Trie trie;
@@ -25,7 +25,7 @@ struct PieceTable {
 };
 
 /// The pieces that normalised text can hold, as it spells them.
-std::vector<Trie::Key> matching_pieces(const Model& model);
+std::vector<Trie::Key> matching_pieces(const ModelFile& model);
 
 /// Splits a word, which is any stretch of normalised text that no piece can reach out of. Thread-safe.
 class Splitter {

@@ -14,7 +14,7 @@ namespace {
 
 /// Text on which another version of the library would be likely to show it: the model's own pieces, what normalisers
 /// rewrite, and runs whose splits tie.
-std::string probe_text(const pieces::Model& model) {
+std::string probe_text(const pieces::ModelFile& model) {
   std::string text = " \tA\u0301  \ufb01\u00a0\u2581 \U0001f600\U0010ffff <unk></s>\n";
   for (size_t id = 0; id < model.pieces.size(); id += 1 + id / 64) {
     text += model.pieces[id].text;
@@ -31,10 +31,10 @@ class SentencePieceVocabulary final : public Vocabulary {
           "is not a SentencePiece model.\n  Name the .model file that spm_train wrote, or for a list of tokens set "
           "vocab.kind to \"word\" or \"char\".\n  For a tokenizer.json, set it to \"bpe\".");
     }
-    const pieces::Model model = pieces::parse_model(file_);
-    for (const pieces::Model::Piece& piece : model.pieces) {
+    const pieces::ModelFile model = pieces::parse_model(file_);
+    for (const pieces::ModelFile::Piece& piece : model.pieces) {
       piece_bytes_.push_back(
-          piece.type == pieces::Model::Piece::Type::unknown ? 0 : pieces::with_plain_spaces(piece.text).size());
+          piece.type == pieces::ModelFile::Piece::Type::unknown ? 0 : pieces::with_plain_spaces(piece.text).size());
     }
     if (!pieces::PieceEncoder::supports(model)) return;
     const std::string probe = probe_text(model);

@@ -18,7 +18,7 @@ struct Gathered {
   Account account;
   Words examples;
 
-  uint64_t dropped(Drop reason) const { return account.dropped.at(static_cast<size_t>(reason)); }
+  uint64_t dropped(Drop reason) const { return account.dropped_as(reason); }
 };
 
 struct Conditions {
@@ -30,7 +30,7 @@ struct Conditions {
 };
 
 inline Gathered read_all(const Dataset& dataset, const Conditions& setup = {}) {
-  const Job job{.threads = setup.threads, .memory = setup.memory, .nodes = {{"decompress", {}}, {"parse", {}}}};
+  const Job job{{.threads = setup.threads, .memory = setup.memory, .nodes = {{"decompress", {}}, {"parse", {}}}}};
   Pipeline pipeline(job, setup.block_bytes);
   Gathered reading;
   const Workspace workspace = temporary_workspace(job);

@@ -68,7 +68,7 @@ TEST_F(Dedup, TheFirstStaysAndFieldsAreNotRunTogether) {
   for (const Record& record : distinct) twice.push_back({record.number + 8, record.text});
   const Epoch epoch = dedup(twice).at(0);
   EXPECT_TRUE(epoch.records == distinct);
-  EXPECT_EQ(epoch.account.dropped[static_cast<size_t>(Drop::duplicate)], 8);
+  EXPECT_EQ(epoch.account.dropped_as(Drop::duplicate), 8);
   EXPECT_FALSE(exists("scratch"));
 }
 

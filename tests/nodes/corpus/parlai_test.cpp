@@ -21,7 +21,7 @@ class Dialogues : public testing::Test, public Sandbox {
     for (const std::string& content : contents) {
       dataset.sides[0].files.emplace_back(write(fmt::format("{}.txt", dataset.sides[0].files.size()), content));
     }
-    const Job job{.threads = threads, .memory = 1 << 30, .nodes = {{"decompress", {}}, {"parse", {}}}};
+    const Job job{{.threads = threads, .memory = 1 << 30, .nodes = {{"decompress", {}}, {"parse", {}}}}};
     Pipeline pipeline(job, block_bytes);
     const Workspace workspace = temporary_workspace(job);
     std::vector<Pair> pairs;

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "nodes/curriculum/seeker.h"
 #include "tests/support/properties.h"
 

@@ -21,9 +21,8 @@ class Modifying : public testing::Test, public Sandbox {
   Modifiers load(const std::string& job) {
     resolved.clear();
     Section top(read_settings({write("jobs/job.toml", job)}), "", {{"modifier", "stage"}}, resolved);
-    Modifiers result = read_modifiers(top, "modifier", files);
-    for (Section& stage : top.list("stage", {{"name", "modifiers"}}))
-      result = read_modifiers(stage, "modifiers", files);
+    Modifiers result = read_modifiers(top, "modifier", job_);
+    for (Section& stage : top.list("stage", {{"name", "modifiers"}})) result = read_modifiers(stage, "modifiers", job_);
     return result;
   }
 
@@ -62,7 +61,7 @@ class Modifying : public testing::Test, public Sandbox {
   void write_letter_pieces() { write("jobs/letters.spm", train_pieces("--model_type=char")); }
 
   std::vector<ResolvedKey> resolved;
-  std::map<std::string, std::string> files;
+  Job job_;
 };
 
 TEST_F(Modifying, UpperCaseUsesTheFullMappingInEveryField) {
@@ -339,8 +338,8 @@ TEST_F(Modifying, TheResolvedJobHasEveryDefaultAndMeansTheSame) {
 
   load(job_of("retokenize", "trg.tokenize = 'spm:letters.spm'"));
   EXPECT_TRUE(mentions(to_toml(resolved), {"\"spm:" + path("jobs/letters.spm").string()}));
-  EXPECT_THAT(files, ElementsAre(testing::Key("modifier.1.trg.tokenize"),
-                                 testing::Key("stage.warm.modifiers.6.spm_vocab_trg")));
+  EXPECT_THAT(job_.modifier_files, ElementsAre(testing::Key("modifier.1.trg.tokenize"),
+                                               testing::Key("stage.warm.modifiers.6.spm_vocab_trg")));
 }
 
 }  // namespace

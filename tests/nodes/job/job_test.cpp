@@ -25,6 +25,25 @@ class Jobs : public testing::Test, public Sandbox {
   }
 };
 
+TEST_F(Jobs, AJobIsParsedBeforeItsInputsExist) {
+  const Path file = write("later.toml", R"(
+data.a = { files = "crawl.zip", fields = ["en", "de"] }
+data.b = { source = "b.en", target = "b.de" }
+valid.v = { files = "valid/" }
+vocab.file = "runs/first/vocab.spm"
+modifier = [{ kind = "retokenize", src = { tokenize = "spm:later.spm" } }]
+stage = [{ mix = { a = 1, b = 1 }, rate = 0.1 }]
+)");
+  for (const std::string model : {"model.kind=transformer", "model.from=runs/first"}) {
+    const Words settings{model, "modifier=[]"};
+    EXPECT_EQ(parse_job({file, settings}).data.size(), 2);
+    EXPECT_THROW(load_job({file, settings}), UsageError);
+    EXPECT_TRUE(mentions(error_of([&] { parse_job({file, {model, "modifier=[]", "optimizer.rat=1"}}); }),
+                         {"Did you mean rate?"}));
+  }
+  EXPECT_TRUE(mentions(error_of([&] { parse_job({file, {"model.kind=transformer"}}); }), {"alignment"}));
+}
+
 TEST_F(Jobs, AMistakeInTheFileGetsItsLineAndTheNearestName) {
   const std::string job = read("job.toml");
   const std::vector<Words> cases{

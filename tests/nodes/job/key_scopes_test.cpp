@@ -35,7 +35,7 @@ seed = 2
 output = "out"
 modifier = [{ kind = "upper_case", probability = 0.1 }]
 stage = [{ name = "s", mix = { a = 1 }, until = "1 epochs of a", batch_tokens = 900, dropout = 0.2, rate = 0.1, modifiers = [{ kind = "title_case", probability = 0.1 }] }]
-data.a = { source = "a.txt", target = "a.txt", alignment = "a.txt", keep_empty = true, on_bad_record = "fail", on_bad_file = "read", filter = { min_words = 1, max_words = 9, max_ratio = 2 }, hold_out = 1, dedup = true, shuffle = "window", window = 5 }
+data.a = { source = "a.txt", target = "a.txt", alignment = "a.txt", keep_empty = true, on_bad_record = "fail", on_bad_file = "read", clean = [{ kind = "identical", min_words = 2 }], filter = { min_words = 1, max_words = 9, max_ratio = 2 }, hold_out = 1, dedup = true, shuffle = "window", window = 5 }
 valid.v = { source = "a.txt", target = "a.txt", references = ["a.txt"] }
 vocab = { size = 300, sample = "1 MiB", normalize = "nfkc", byte_fallback = false, split_digits = true, symbols = ["<a>"], max_unknown = 0.9 }
 batch = { sequences = 4, micro_tokens = 512, sortagrad = 1 }
@@ -89,8 +89,8 @@ class KeyScopes : public testing::Test, public Sandbox {
 };
 
 TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
-  std::set<std::string> walked{"model.from",   "data.filter", "data.references", "vocab.source",
-                               "vocab.target", "stage.mix",   "stage.modifiers"};
+  std::set<std::string> walked{"model.from",   "data.filter",  "data.clean", "data.references",
+                               "vocab.source", "vocab.target", "stage.mix",  "stage.modifiers"};
   for (const std::string& text : jobs) {
     const Job job = load(text);
     for (size_t index = 0; index < job.resolved.size(); ++index) {

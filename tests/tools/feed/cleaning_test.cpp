@@ -234,5 +234,20 @@ TEST_F(Streams, StandardInputTrainsButCannotResume) {
                          {"standard input cannot resume", "--restart"}));
 }
 
+TEST_F(Cleaning, EachCleanerIsANodeWhoseDropsAreCountedUnderItsOwnReason) {
+  write("d.tsv", "Paris\tParis\nthe same\tthe same\na\tb\n\t\n");
+  EXPECT_THAT(feed({"data.d.clean=[{ kind = 'identical', min_words = 2 }]"}), ElementsAre("Paris\tParis", "a\tb"));
+  EXPECT_EQ(json("fed.json")["data"]["d"]["dropped"], (Json{{"empty", 1}, {"identical", 1}}));
+
+  const Words twice{"data.d.clean=[{ kind = 'identical', min_words = 2 }, { kind = 'identical' }]",
+                    "node.identical.workers=2"};
+  EXPECT_THAT(feed(twice), ElementsAre("a\tb"));
+  EXPECT_TRUE(mentions(succeed(with_settings({"graph"}, twice)).out, {"identical:d ", "identical:d.2"}));
+  write("d.tsv", "a\ta\n");
+  EXPECT_TRUE(fails_with(attempt(twice), 1, {"dropped 1 identical", "the source and the target are different"}));
+  EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'identicl' }]"}), 2, {"Did you mean identical?"}));
+  EXPECT_TRUE(fails_with(attempt({"data.d.fields=[1]", twice[0]}), 2, {"these records have one field"}));
+}
+
 }  // namespace
 }  // namespace flowtrain::test

@@ -7,7 +7,7 @@ namespace {
 
 using testing::ElementsAre;
 
-const std::string datasets = R"([data.a]
+const std::string two_datasets = R"([data.a]
 files = "a.tsv"
 [data.b]
 files = "b.tsv"
@@ -55,12 +55,12 @@ class Curricula : public testing::Test, public Sandbox {
       }
       write(name + ".tsv", text);
     }
-    write("job.toml", datasets + stages);
+    write("job.toml", two_datasets + stages);
   }
 
   Words feed(const Words& settings) const { return lines_of(succeed(with_settings({"feed"}, settings)).out); }
   Outcome train(const Words& settings) const { return run(with_settings({"run"}, settings)); }
-  void add_model() const { write("job.toml", datasets + stages + model); }
+  void add_model() const { write("job.toml", two_datasets + stages + model); }
   std::string weights(const std::string& output) const { return read(output + "/checkpoints/last/model.safetensors"); }
 
   const Words plain{"modifier=[]", "stage.main.modifiers=[]"};

@@ -8,7 +8,6 @@
 namespace flowtrain::test {
 namespace {
 
-const std::string forever = "train.until=1e9 steps";
 const std::string three = "resources.devices=['cpu', 'cpu', 'cpu']";
 
 class Devices : public testing::Test, public Sandbox {

@@ -10,10 +10,6 @@ namespace {
 
 using testing::ElementsAre;
 
-const std::string forever = "train.until=1e9 steps";
-
-std::string until(int step) { return "train.until=" + std::to_string(step) + " steps"; }
-
 /// The steps that a log shows as trained.
 std::vector<int> steps_in(const std::string& log) {
   std::vector<int> steps;

@@ -7,9 +7,7 @@ namespace {
 
 using testing::ElementsAre;
 
-const std::string forever = "train.until=1e9 epochs";
-
-std::string until(int step) { return "train.until=" + std::to_string(step) + " steps"; }
+const std::string endless_epochs = "train.until=1e9 epochs";
 
 /// Neither the shuffle nor dedup fits in the budget. Records are cut short, so that an epoch takes about 45 steps.
 class PastMemory : public testing::Test, public Sandbox {
@@ -35,7 +33,7 @@ resources = { memory = "800 KiB", threads = 2 }
 
   /// Resumes, and is stopped by the signal at that step or soon after. Gives the log.
   std::string stop_at(int step, int signal, Words settings = {}) const {
-    settings.push_back(forever);
+    settings.push_back(endless_epochs);
     Process process = start(with_settings({"run"}, settings));
     process.await_log("step " + std::to_string(step) + " ");
     process.signal(signal);
@@ -106,7 +104,7 @@ TEST_F(PastMemory, ScratchMayBeRemovedAndTheBudgetMayChange) {
 
 TEST_F(PastMemory, AFullDiskNamesTheFolderAndTheRunResumesOnceThereIsRoom) {
   succeed({"run", "--set", until(5)});
-  const Outcome full = shell("ulimit -f 200; $FLOWTRAIN run --set '" + forever + "'");
+  const Outcome full = shell("ulimit -f 200; $FLOWTRAIN run --set '" + endless_epochs + "'");
   EXPECT_TRUE(fails_with(full, 1, {"cannot write scratch in " + path("runs/job/scratch").string(), "Make room"}));
   EXPECT_EQ(report()["status"], "failed");
   EXPECT_THAT(list("runs/job/scratch"), ElementsAre());
@@ -163,12 +161,12 @@ TEST_F(PastMemory, AFeedLeavesNothingHoweverItEnds) {
   const Environment environment{{"TMPDIR", path("temporary")}};
   EXPECT_TRUE(mentions(succeed({"feed"}, environment).err, {"shuffling through " + path("temporary").string()}));
 
-  const Outcome cut = shell("TMPDIR=temporary $FLOWTRAIN feed --set '" + forever + "' | head -n 99999 | wc -l");
+  const Outcome cut = shell("TMPDIR=temporary $FLOWTRAIN feed --set '" + endless_epochs + "' | head -n 99999 | wc -l");
   EXPECT_EQ(cut.status, 128 + SIGPIPE);
   EXPECT_EQ(cut.out, "99999\n");
   EXPECT_FALSE(mentions(cut.err, {"error"}));
 
-  Process killed = start({"feed", "--set", forever}, environment);
+  Process killed = start({"feed", "--set", endless_epochs}, environment);
   killed.await_log("duplicate");
   killed.signal(SIGKILL);
   EXPECT_EQ(killed.wait().status, -SIGKILL);

@@ -9,8 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string forever = "train.until=1e9 steps";
-
 class SideMatters : public testing::Test, public Sandbox {
  protected:
   SideMatters() { write_translation_job(*this); }

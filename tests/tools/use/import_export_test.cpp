@@ -255,7 +255,7 @@ TEST_F(ImportExport, AFineTuneTakesOnlyKeysThatAgreeWithItsOrigin) {
 
   ASSERT_EQ(tune({"batch.length=8", "model.dropout=0.25", "model.dim=16"}).status, 0);
   const SavedModel tuned = load_saved_model(path("runs/tune"));
-  EXPECT_EQ(std::tuple(tuned.config.length, tuned.batch.length, tuned.config.dropout), std::tuple(16, 8, 0.25F));
+  EXPECT_EQ(std::tuple(tuned.config.length, tuned.spec.batch.length, tuned.config.dropout), std::tuple(16, 8, 0.25F));
   EXPECT_TRUE(mentions(succeed({"run", "runs/tune/job.toml"}).out, {"already finished"}));
   EXPECT_EQ(tune({"model.from=runs/tune", "output=again"}).status, 0);
 }

@@ -1,17 +1,17 @@
 #include <fmt/core.h>
 
-#include "nodes/commands/use/loaded_model.h"
+#include "nodes/commands/use/evaluation.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/store/report_json.h"
 #include "tools/flowtrain/commands.h"
-#include "tools/flowtrain/use.h"
+#include "tools/flowtrain/use/use.h"
 
 namespace flowtrain {
 namespace {
 
 /// Files on the command line make a set named test.given, which `--set` can then change.
-LoadedModel::Options options_of(const UseArguments& given) {
+Evaluation::Options options_of(const UseArguments& given) {
   if (!given.references.empty() && given.source.empty())
     throw UsageError("--reference goes with --source and --target.\n  Give those too, or set `references` in the job.");
   if (given.no_decode && (!given.references.empty() || !given.tokenize.empty()))
@@ -27,7 +27,7 @@ LoadedModel::Options options_of(const UseArguments& given) {
   }
   if (!sets.empty() && !given.only.empty())
     throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
-  LoadedModel::Options options{given.run, given.changes, sets.empty(), given.only};
+  Evaluation::Options options{given.run, given.changes, sets.empty(), given.only};
   options.changes.sets.insert(options.changes.sets.begin(), sets.begin(), sets.end());
   if (!given.tokenize.empty()) options.changes.sets.push_back("validate.tokenize=" + toml_string(given.tokenize));
   return options;
@@ -36,7 +36,7 @@ LoadedModel::Options options_of(const UseArguments& given) {
 }  // namespace
 
 int eval_command(const UseArguments& given) {
-  LoadedModel model(options_of(given));
+  Evaluation model(options_of(given));
   if (model.job().held_out.empty())
     throw UsageError(given.run + " has no held-out set.\n  Give --files, or --source and --target.");
   ScoringOptions scoring{.decodes = model.has_pairs() && !given.no_decode,
@@ -60,7 +60,7 @@ int eval_command(const UseArguments& given) {
   if (!outputs_path.empty()) outputs.emplace(outputs_path, File::Mode::replace);
   if (scoring.by_record) by_record.emplace(scores_path, File::Mode::replace);
 
-  Json json = {{"format", 1}};
+  ReportJson json = {{"format", 1}};
   std::string text;
   for (const std::string role : {"valid", "test"}) {
     std::string lines;

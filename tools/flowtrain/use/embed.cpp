@@ -5,8 +5,8 @@
 #include "nodes/common/io/file_system.h"
 #include "nodes/formats/elmo/hdf5.h"
 #include "tools/flowtrain/commands.h"
-#include "tools/flowtrain/input_lines.h"
-#include "tools/flowtrain/use.h"
+#include "tools/flowtrain/use/input_lines.h"
+#include "tools/flowtrain/use/use.h"
 
 namespace flowtrain {
 namespace {
@@ -22,7 +22,7 @@ auto writing(const std::string& file, const Action& action) try {
 /// Returns how many lines there were.
 uint64_t write_vectors(LoadedModel& model, const UseArguments& given, const Path& draft) {
   constexpr size_t bytes_at_once = 16 << 10;
-  const gpu::ModelConfig& config = *model.job().model;
+  const gpu::ModelConfig& config = model.config();
   const Hdf5File file = writing(given.output, [&] { return Hdf5File::create(draft); });
   InputLines input;
   uint64_t done = 0;
@@ -49,8 +49,8 @@ int embed_command(const UseArguments& given) {
     throw UsageError(
         fmt::format("--output {}: HDF5 needs a plain file.\n  Name one, such as vectors.hdf5.", given.output));
   }
-  LoadedModel model({given.run, given.changes});
-  if (!model.job().model->is_elmo())
+  LoadedModel model(given.run, given.changes);
+  if (!model.config().traits().reads_spelling)
     throw UsageError(given.run + " is not an ELMo.\n  Only model.kind = \"elmo\" gives vectors.");
   const Path output = fs::weakly_canonical(fs::absolute(given.output));
   const Path draft = aside(output);

@@ -1,4 +1,4 @@
-#include "nodes/commands/train/profiles.h"
+#include "nodes/commands/common/profiles.h"
 
 #include "graph/drawing.h"
 #include "nodes/common/io/checksum.h"
@@ -18,12 +18,11 @@ std::string signature_of(const Job& job) {
 }
 
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
-                   const std::vector<Account>& accounts) {
+                   const std::map<std::string, Account>& accounts) {
   const SideOutput output("the profile");
   output.attempt([&] { file_system.replace(folder.profile(), to_json(profile)); });
   output.attempt([&] {
-    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(),
-                                               accounts_by_name(job, accounts)));
+    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), accounts));
   });
 }
 

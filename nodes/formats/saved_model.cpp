@@ -2,34 +2,22 @@
 
 #include "nodes/formats/elmo/files.h"
 #include "nodes/formats/hugging_face/import.h"
-#include "nodes/job/tables/tables.h"
 #include "nodes/store/checkpoints.h"
 
 namespace flowtrain {
 namespace {
 
-/// A job with only the ModelInfo's `[model]` and `[batch]`, read as any job's are.
-Job job_of(const ModelInfo& info) {
-  auto keys = info.keys;
-  std::erase_if(keys,
-                [](const auto& key) { return key.first.starts_with("vocab") || key.first.starts_with("model.from"); });
-  Job job;
-  Section top(make_settings(keys, info.folder.string()), "", {{"model", "batch"}}, job.resolved);
-  read_model(top, job);
-  read_batching(top, job);
-  return job;
-}
-
 SavedModel load_once(const Path& run) {
   const ModelInfo info = read_model_info(run);
-  const Job job = job_of(info);
-  SavedModel model{.config = job.model.value(),
+
+  SavedModel model{.spec = info.spec,
+                   .config = info.spec.model,
                    .vocabulary_options = info.vocabularies,
-                   .batch = job.batch,
+
                    .folder = info.folder,
                    .job_file = info.job_file,
                    .fingerprint = info.fingerprint};
-  if (model.config.length == 0) model.config.length = model.batch.length;
+  if (model.config.length == 0) model.config.length = info.spec.batch.length;
   if (info.format != ModelInfo::Format::checkpoint) {
     (info.format == ModelInfo::Format::elmo ? load_elmo : load_hugging_face)(model);
     return model;

@@ -4,7 +4,7 @@
 
 #include "nodes/common/text/wording.h"
 #include "tools/flowtrain/commands.h"
-#include "tools/flowtrain/use.h"
+#include "tools/flowtrain/use/use.h"
 
 namespace flowtrain {
 

@@ -20,7 +20,7 @@ int export_command(const Path& run, const std::string& format, const Path& folde
   const Path source = model.folder;
   if (model.config.recurrent() && format != "elmo") {
     throw UsageError(fmt::format("model.kind: the {} format takes only Transformers.\n  {}.", format,
-                                 model.config.is_elmo()
+                                 model.config.traits().reads_spelling
                                      ? "Export ELMo with --to elmo"
                                      : "The checkpoint's model.safetensors has a recurrent model's weights"));
   }

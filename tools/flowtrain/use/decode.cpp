@@ -10,8 +10,8 @@
 #include "nodes/common/text/wording.h"
 #include "nodes/store/report_json.h"
 #include "tools/flowtrain/commands.h"
-#include "tools/flowtrain/input_lines.h"
-#include "tools/flowtrain/use.h"
+#include "tools/flowtrain/use/input_lines.h"
+#include "tools/flowtrain/use/use.h"
 
 namespace flowtrain {
 namespace {
@@ -78,7 +78,7 @@ int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, 
 
 int translate_command(const UseArguments& given) {
   constexpr int usual_beam = 4;
-  const LoadedModel model({given.run, given.changes});
+  const LoadedModel model(given.run, given.changes);
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
   return answer_all(model.decoder(),
                     {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty},
@@ -95,10 +95,10 @@ int generate_command(const UseArguments& given) {
         "--beam searches for the likeliest text, and --temperature and --top-p draw at random.\n  Choose one.");
   }
   if (given.top_p == 0.0F) throw UsageError("--top-p must be above 0.\n  Leave it out to take the likeliest tokens.");
-  const LoadedModel model({given.run, given.changes});
+  const LoadedModel model(given.run, given.changes);
   if (model.decoder().translates())
     throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
-  if (model.job().model->is_elmo())
+  if (!model.config().traits().writes_text)
     throw UsageError(given.run + " is an ELMo, which writes no text.\n  Use `flowtrain embed`.");
   const gpu::SearchOptions search{.beam = given.beam.value_or(1),
                                   .temperature = temperature,
@@ -107,7 +107,8 @@ int generate_command(const UseArguments& given) {
                                   .stop_at_end = !given.keep_going};
   return answer_all(model.decoder(), {search, given.max_tokens, given.echo, given.allow_unknown}, given.prompts,
                     [&](std::string text) {
-                      if (given.json) return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+                      if (given.json)
+                        return ReportJson(text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
                       return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
                     });
 }

@@ -1,0 +1,42 @@
+#include "nodes/commands/use/evaluation.h"
+
+#include "nodes/common/errors.h"
+#include "nodes/wiring/batches.h"
+
+namespace flowtrain {
+
+Evaluation::Evaluation(const Options& options, SavedModel saved)
+    : job_(load_scoring_job(options.changes, saved, options.own_sets, options.only)),
+      model_(saved, {job_.devices, job_.batch}),
+      has_softmax_(saved.has_softmax) {}
+
+bool Evaluation::has_pairs() const {
+  if (!job_.model->traits().writes_text) return false;
+  return job_.model->has_source() || std::ranges::all_of(job_.held_out, [&](const Dataset& set) {
+           const Dataset& origin = set.split_off ? *std::ranges::find(job_.data, set.name, &Dataset::name) : set;
+           return origin.field_count() == 2;
+         });
+}
+
+void Evaluation::keep_every_given_line() {
+  for (Dataset& set : job_.held_out) {
+    if (set.key() == "test.given") set.keep_empty = set.fail_on_bad_record = true;
+  }
+}
+
+HeldOutSets Evaluation::read_sets(const ScoringOptions& scoring) {
+  if (!has_softmax_)
+    throw UsageError(
+        "these ELMo files have no softmax, so they give vectors but no scores.\n  Use `flowtrain embed`, or train a "
+        "softmax with model.from.");
+  job_.scoring = scoring;
+  Workspace workspace = temporary_workspace(job_);
+  find_held_out(job_, workspace);
+  HeldOutSets sets(model_.replicas(), model_.decoder(), scoring);
+  read_held_out_sets(
+      job_, workspace, model_.vocabularies(),
+      [&](const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) { sets.take_in(inlets, budget); });
+  return sets;
+}
+
+}  // namespace flowtrain
