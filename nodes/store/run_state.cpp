@@ -132,7 +132,7 @@ StoredState parse_state(std::string json) {
     if (tree.at("format") == 1) upgrade_from_1(tree);
     StoredState state{.run = tree.get<RunState>(), .updates = tree.at("updates")};
     const Json spec = tree.contains("spec") ? tree["spec"] : spec_in_fingerprint(state.run.fingerprint);
-    if (!spec.is_null()) state.run.spec = spec.get<ModelSpec>();
+    if (!spec.is_null()) state.run.spec = std::make_shared<const ModelSpec>(spec.get<ModelSpec>());
     state.run.data_digest = from_hex(tree.at("data_digest"));
     for (const auto& [name, sum] : tree.at("files").items()) state.checksums[name] = from_hex(sum);
     return state;

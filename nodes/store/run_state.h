@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ using Fingerprint = std::map<std::string, std::string>;
 /// All that a run has counted, decided or fitted. With the tensors and the vocabulary, it is a checkpoint.
 struct RunState {
   Fingerprint fingerprint;
-  std::optional<ModelSpec> spec;  ///< None only in a position of the library's, or where there is no model.
+  std::shared_ptr<const ModelSpec> spec;  ///< Null only in a position of the library's, or where there is no model.
   Progress progress;
   double train_seconds = 0;  ///< The part of `progress.seconds` that was not spent on validation.
 

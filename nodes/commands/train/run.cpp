@@ -69,7 +69,7 @@ class TrainingSink final : public Sink {
     const Fingerprint fingerprint = fingerprint_of(job);
     if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job.output);
     state_.fingerprint = fingerprint;
-    state_.spec = {*job.model, job.batch};
+    state_.spec = std::make_shared<const ModelSpec>(ModelSpec{*job.model, job.batch});
   }
 
   bool has_work(JobStart& start) override {

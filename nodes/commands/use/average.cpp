@@ -107,7 +107,7 @@ std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t las
   });
 
   // No step and no score is its own.
-  const RunState state{.fingerprint = mean.fingerprint, .spec = mean.spec};
+  const RunState state{.fingerprint = mean.fingerprint, .spec = std::make_shared<const ModelSpec>(mean.spec)};
   std::map<std::string, std::string> files = mean.vocabularies.files();
   if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
   // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.

@@ -242,7 +242,6 @@ class GlobalShuffle {
     std::optional<Buckets> buckets = file ? Buckets::open(std::move(*file)) : std::nullopt;
     if (!buckets) return std::nullopt;
     Ranges ranges(std::move(*buckets));
-    if (ranges.label().size() != sizeof(Label)) return std::nullopt;
     const Label label = label_of(ranges);
     if (label.format != Label::current_format || label.identity != options_.identity) return std::nullopt;
     return ranges;

@@ -245,7 +245,7 @@ TEST_F(Cleaning, EachCleanerIsANodeWhoseDropsAreCountedUnderItsOwnReason) {
   EXPECT_TRUE(mentions(succeed(with_settings({"graph"}, twice)).out, {"identical:d ", "identical:d.2"}));
   write("d.tsv", "a\ta\n");
   EXPECT_TRUE(fails_with(attempt(twice), 1, {"dropped 1 identical", "the source and the target are different"}));
-  EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'identicl' }]"}), 2, {"Did you mean identical?"}));
+  EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'identicl' }]"}), 2, {"Did you mean \"identical\"?"}));
   EXPECT_TRUE(fails_with(attempt({"data.d.fields=[1]", twice[0]}), 2, {"these records have one field"}));
 }
 
