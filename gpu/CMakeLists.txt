@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp check/*.cpp collective/*.cpp cpu/*.cpp devices/*.cpp models/*.cpp ops/*.cpp
+file(GLOB sources CONFIGURE_DEPENDS *.cpp check/*.cpp collective/*.cpp cpu/*.cpp devices/*.cpp models/*.cpp
+  objectives/*.cpp ops/*.cpp
   optim/*.cpp replica/*.cpp search/*.cpp tape/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/probe_main\\.cpp$")
 add_library(flowtrain_gpu STATIC ${sources})

@@ -3,27 +3,37 @@
 #include <algorithm>
 #include <bit>
 
+#include "gpu/narrow.h"
+
 namespace flowtrain::gpu {
+
+/// A GPU keeps pinned memory of each size that it has downloaded, so a large matrix comes in parts.
+template <class Value>
+static void download_in_parts(Backend& backend, const Tensor& tensor, std::vector<Value>& values) {
+  const int64_t each = std::max<int64_t>(1, (16 << 20) / std::max<int64_t>(1, tensor.cols));
+  for (int64_t row = 0; row < tensor.rows; row += each)
+    backend.download(values.data() + row * tensor.cols, tensor.row_range(row, std::min(each, tensor.rows - row)));
+}
 
 std::vector<float> download_floats(Backend& backend, const Tensor& tensor) {
   std::vector<float> values(tensor.rows * tensor.cols);
   if (tensor.type == DType::f32) {
-    backend.download(values.data(), tensor);
+    download_in_parts(backend, tensor, values);
     return values;
   }
   std::vector<uint16_t> halves(values.size());
-  backend.download(halves.data(), tensor);
-  std::ranges::transform(halves, values.begin(), [](uint32_t half) { return std::bit_cast<float>(half << 16); });
+  download_in_parts(backend, tensor, halves);
+  std::ranges::transform(halves, values.begin(), [](uint16_t half) { return from_bf16(half); });
   return values;
 }
 
-void upload_floats(Backend& backend, const Tensor& tensor, const std::vector<float>& values) {
+void upload_floats(Backend& backend, const Tensor& tensor, std::span<const float> values) {
   if (tensor.type == DType::f32) {
     backend.upload(tensor, values.data());
     return;
   }
   std::vector<uint16_t> halves(values.size());
-  std::ranges::transform(values, halves.begin(), [](float value) { return std::bit_cast<uint32_t>(value) >> 16; });
+  std::ranges::transform(values, halves.begin(), [](float value) { return to_bf16(value); });
   backend.upload(tensor, halves.data());
 }
 

@@ -16,13 +16,14 @@ constexpr int64_t packed_columns = 64;
 struct MatmulArgs {
   Tensor a;  ///< [m, k], or [k, m] when transposed.
   bool transpose_a = false;
-  Tensor b;  ///< [k, n], or [n, k] when transposed.
+  Tensor b;  ///< [k, n], or [n, k] when transposed. Where `a` is not transposed, it may be bf16 or i8 on any device.
   bool transpose_b = false;
   Gradient out;  ///< [m, n]
   Tensor bias;   ///< [1, n], optional.
   Activation activation = Activation::none;
   Tensor preactivation;  ///< [m, n], optional, for GELU: receives the values before it.
   Tensor packed_b;       ///< Optional: what `Backend::pack` made of `b`.
+  Tensor b_scales;       ///< f32 [rows of b, 1], for i8: what each row of `b` is multiplied by.
 
   int64_t depth() const { return transpose_a ? a.rows : a.cols; }
   double flops() const {
@@ -43,6 +44,7 @@ struct MatmulArgs {
     MatmulArgs part = *this;
     part.b = transpose_b ? b.row_range(first, count) : b.col_range(first, count);
     part.out.tensor = out.tensor.col_range(first, count);
+    if (b_scales && transpose_b) part.b_scales = b_scales.row_range(first, count);
     if (bias) part.bias = bias.col_range(first, count);
     if (preactivation) part.preactivation = preactivation.col_range(first, count);
     if (packed_b) part.packed_b = packed_b.col_range(first * depth(), count * depth());
@@ -56,6 +58,22 @@ struct BiasActivationBackwardArgs {
   Activation activation = Activation::none;
   Tensor saved;     ///< [m, n]: the output for ReLU, the preactivation for GELU.
   Gradient d_bias;  ///< [1, n]
+};
+
+/// to = activation(from), for ReLU or GELU.
+struct ActivateArgs {
+  Tensor from;
+  Activation activation = Activation::none;
+  Tensor to;
+};
+
+/// to[i] = from[r] * scales[r] * factor, where r is rows[i], or else i. It widens frozen weights.
+struct RescaleArgs {
+  Tensor from;    ///< Of f32, bf16 or i8. It may be `to`.
+  Tensor scales;  ///< f32 [rows of from, 1], optional.
+  Tensor rows;    ///< i32 [1, rows of to], optional.
+  float factor = 1;
+  Tensor to;
 };
 
 /// out = gate * sigmoid(gate) * up.
@@ -355,11 +373,23 @@ struct UpdateArgs {
 
 struct AdamArgs {
   UpdateArgs update;
-  Tensor mean;      ///< f32 [1, n]
-  Tensor variance;  ///< f32 [1, n]
+  Tensor mean;      ///< f32 or bf16 [1, n]
+  Tensor variance;  ///< [1, n], of the type of `mean`.
   double beta1 = 0;
   double beta2 = 0;
   float epsilon = 0;
+  int64_t first = 0;  ///< The place of column 0 among all the weights.
+
+  /// Moments in bf16 are rounded at random, since a small change would otherwise never register. The low half of these
+  /// bits is added to the mean's, and the high half to the variance's, before each is cut to 16.
+  constexpr uint32_t noise(double updates, int64_t column) const {
+    const auto place = static_cast<uint64_t>(first + column);
+    uint32_t x = static_cast<uint32_t>(place) * Dropout::spread + static_cast<uint32_t>(place >> 32);
+    x = (x ^ (x >> 16)) * Dropout::first_mix + static_cast<uint32_t>(static_cast<int64_t>(updates)) * Dropout::spread;
+    x = (x ^ (x >> 13)) * Dropout::second_mix;
+    x = (x ^ (x >> 16)) * Dropout::first_mix;
+    return x ^ (x >> 15);
+  }
 };
 
 /// sum += g², and the direction is g / (√sum + epsilon).

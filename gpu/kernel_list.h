@@ -9,6 +9,8 @@
 /// Calls KERNEL(name, its arguments' type, the tensors whose shapes an error shows...) for each kernel.
 #define FLOWTRAIN_KERNELS(KERNEL)                                           \
   KERNEL(bias_activation_backward, BiasActivationBackwardArgs, &args.d_out) \
+  KERNEL(activate, ActivateArgs, &args.to)                                  \
+  KERNEL(rescale, RescaleArgs, &args.from, &args.to)                        \
   KERNEL(swiglu, SwigluArgs, &args.out)                                     \
   KERNEL(swiglu_backward, SwigluBackwardArgs, &args.d_out)                  \
   KERNEL(copy_rows, CopyRowsArgs, &args.from, &args.to)                     \

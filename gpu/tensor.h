@@ -8,10 +8,13 @@
 
 namespace flowtrain::gpu {
 
-enum class DType : std::uint8_t { f32, bf16, f64, i32 };
+/// `i8` is only for frozen weights, and `f16` only for files.
+enum class DType : std::uint8_t { f32, bf16, f64, i32, i8, f16 };
 
 constexpr int64_t size_of(DType type) {
   switch (type) {
+    case DType::i8: return 1;
+    case DType::f16:
     case DType::bf16: return 2;
     case DType::f64: return 8;
     default: return 4;

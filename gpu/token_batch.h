@@ -48,6 +48,8 @@ struct TokenBatch {
   /// Empty, or for each sequence how many of its first targets are a prompt: read, but not scored.
   std::vector<int32_t> unscored;
 
+  /// Empty, or for each target its weight in the loss, which is 0 or 1. It takes the place of `unscored`.
+  std::vector<uint8_t> scored;
   /// The number of lanes in a stream, or 0 for a batch that is no stream. In a stream, sequence s is the next stretch
   /// of lane s, and the last lanes may have ended.
   int64_t lanes = 0;
@@ -57,12 +59,18 @@ struct TokenBatch {
   PackedTokens mirror;
   Lexicon words;  ///< Unless it is empty, the batch's ids number these words, not the vocabulary's.
 
-  /// The number of target tokens that are scored, which leaves out the prompts.
+  /// Whether the target at this place in `target.ids`, which lies in this sequence, is scored.
+  bool scores(int64_t sequence, int64_t place) const {
+    if (!scored.empty()) return scored[place] != 0;
+    return unscored.empty() || place - target.offsets[sequence] >= unscored[sequence];
+  }
+  /// The number of target tokens that are scored.
   int64_t target_tokens() const {
+    if (!scored.empty()) return std::accumulate(scored.begin(), scored.end(), int64_t{0});
     return std::ssize(target.ids) - std::accumulate(unscored.begin(), unscored.end(), int64_t{0});
   }
   size_t bytes() const {
-    return source.bytes() + target.bytes() + mirror.bytes() + words.spellings.bytes() +
+    return source.bytes() + target.bytes() + mirror.bytes() + words.spellings.bytes() + scored.size() +
            (starts.size() + unscored.size() + words.tokens.size()) * sizeof(int32_t);
   }
 };

@@ -103,6 +103,9 @@ std::vector<Comparison> all_comparisons() {
                                    .clip = 5,
                                    .initial_accumulator = 0.1,
                                    .ema = 0.22});
+  const OptimizerConfig narrow{.kind = OptimizerConfig::Kind::adamw, .weight_decay = 0.1, .narrow_state = true};
+  all.push_back({"narrow_state", "optimizer, adamw with its state in bf16",
+                 [narrow](Backend& backend) { return run_optimizer(backend, narrow); }, true});
   return all;
 }
 
@@ -115,7 +118,8 @@ double relative_error(const std::vector<float>& got, const std::vector<float>& w
 }
 
 double compare(const Comparison& comparison, Backend& tested, Backend& reference) {
-  const bool rough = tested.compute_type() == DType::bf16 || reference.compute_type() == DType::bf16;
+  const bool rough =
+      comparison.rough || tested.compute_type() == DType::bf16 || reference.compute_type() == DType::bf16;
   const double tolerance = rough ? 1.5e-2 : 1e-4;
   const std::vector<HostTensor> got = comparison.compute(tested);
   const std::vector<HostTensor> wanted = comparison.compute(reference);

@@ -21,6 +21,7 @@ struct Comparison {
   std::string op;
   std::string name;
   std::function<std::vector<HostTensor>(Backend&)> compute;
+  bool rough = false;  ///< It rounds to bf16 on any device.
 };
 
 std::vector<Comparison> comparisons(const std::vector<OpCase>& cases);

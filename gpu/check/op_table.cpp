@@ -316,12 +316,14 @@ std::vector<OpCase> op_table() {
       linear_xent_case(21, 16, 75, 0, with_bias),
   };
   std::ranges::move(recurrent_cases(), std::back_inserter(cases));
+  std::ranges::move(fine_tuning_cases(), std::back_inserter(cases));
   return cases;
 }
 
 bool JobShapes::uses(const std::string& op) const {
   const auto among = [&](std::initializer_list<std::string_view> ops) { return std::ranges::count(ops, op) > 0; };
-  if (among({"add_norm", "rotate", "attention", "cached_attention"})) return !recurrent();
+  if (among({"add_norm", "norm_heads", "rotate", "attention", "cached_attention"})) return !recurrent();
+  if (among({"lora", "narrow_weights", "narrow_state"})) return saves_memory;
   if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return traits().reads_spelling;
   return recurrent() || !among({"lstm", "gru"});
 }
@@ -337,19 +339,24 @@ std::vector<OpCase> cases_for(const JobShapes& shapes) {
             linear_case(rows / length, shapes.dim, shapes.ffn, Activation::none, twice, no_bias),
             linear_xent_case(rows, shapes.dim, vocabulary, 0, with_bias)};
   }
-  const int64_t head_dim = shapes.dim / shapes.heads;
-  const int64_t kv_dim = shapes.kv_heads == 0 ? shapes.dim : shapes.kv_heads * head_dim;
+  const int64_t head_dim = shapes.head_dim != 0 ? shapes.head_dim : shapes.dim / shapes.heads;
+  const int64_t q_dim = shapes.heads * head_dim;
+  const int64_t kv_dim = shapes.kv_heads == 0 ? q_dim : shapes.kv_heads * head_dim;
   const int64_t up = shapes.activation == Activation::swiglu ? 2 * shapes.ffn : shapes.ffn;
   const Bias bias = shapes.bias ? with_bias : no_bias;
+  // A large model's whole table would take the check minutes, and gigabytes of the host's memory.
+  const int64_t vocabulary = std::min(shapes.vocabulary, (int64_t{1} << 26) / shapes.dim);
   std::vector cases{
       embed_case({length, length / 3 + 1}, std::min<int64_t>(shapes.vocabulary, 1000), shapes.dim, false),
-      linear_case(rows, shapes.dim, shapes.dim + 2 * kv_dim, Activation::none, once, bias),
-      linear_case(rows, shapes.dim, shapes.dim, Activation::none, twice, bias),
+      linear_case(rows, shapes.dim, q_dim + 2 * kv_dim, Activation::none, once, bias),
+      linear_case(rows, q_dim, shapes.dim, Activation::none, twice, bias),
       linear_case(rows, shapes.dim, up, shapes.activation, once, bias),
       linear_case(rows, shapes.ffn, shapes.dim, Activation::none, once, bias),
-      linear_xent_case(rows, shapes.dim, shapes.vocabulary, 0),
-      logits_case(std::min<int64_t>(rows, 16), shapes.dim, shapes.vocabulary),
+      linear_xent_case(rows, shapes.dim, vocabulary, 0),
+      logits_case(std::min<int64_t>(rows, 16), shapes.dim, vocabulary),
   };
+  if (shapes.saves_memory)
+    std::ranges::move(fine_tuning_cases_for(rows, shapes.dim, q_dim + 2 * kv_dim), std::back_inserter(cases));
   // Each kind of batch that cuDNN tells apart. It may decline very long sequences, yet take the job's shorter ones.
   for (const int32_t longest : std::set{length, std::min(length, 1024)}) {
     const int32_t whole_tiles = longest < 128 ? longest : longest / 128 * 128;

@@ -23,6 +23,10 @@ struct OpCase {
 std::vector<OpCase> op_table();
 /// The cases in `op_table()` that only recurrent models use.
 std::vector<OpCase> recurrent_cases();
+/// The cases of LoRA, narrow frozen weights, and the norms of heads.
+std::vector<OpCase> fine_tuning_cases();
+/// The products of LoRA and of narrow weights, for a layer of these sizes.
+std::vector<OpCase> fine_tuning_cases_for(int64_t rows, int64_t in, int64_t out);
 
 /// The sizes of a job's ops.
 struct JobShapes {
@@ -39,6 +43,9 @@ struct JobShapes {
   bool bias = true;
   /// For a recurrent kind, `dim` is the width of what recurs, and `ffn` that of its gates.
   ModelConfig::Kind kind = ModelConfig::Kind::transformer;
+
+  int64_t head_dim = 0;       ///< 0 for dim / heads.
+  bool saves_memory = false;  ///< The job has LoRA, narrow weights or a narrow optimizer's state.
 
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool recurrent() const { return traits().recurrent; }

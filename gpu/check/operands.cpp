@@ -47,6 +47,16 @@ Parameter& Operands::vector(int64_t size, Grid grid) {
   return load(parameters_.emplace_back().bias("", size), 1, grid);
 }
 
+Parameter& Operands::frozen(int64_t rows, int64_t cols, DType type) {
+  Parameters& own = parameters_.emplace_back();
+  Parameter& matrix = own.matrix("", rows, cols, Parameter::Role::hidden);
+  own.freeze(type, false);
+  own.allocate(tape_.backend());
+  const float scale = 2 / std::sqrt(static_cast<float>(cols));
+  own.load({{"", {rows, cols}, random_floats(root.fork("frozen").fork(constants_++), rows * cols, scale)}});
+  return matrix;
+}
+
 Parameter& Operands::load(Parameter& declared, float scale, Grid grid) {
   parameters_.back().allocate(tape_.backend());
   upload_floats(tape_.backend(), declared.weight, next_values(declared.rows * declared.cols, scale, grid));

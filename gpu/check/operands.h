@@ -35,6 +35,8 @@ class Operands {
   Parameter& matrix(int64_t rows, int64_t cols, Grid grid = {});
   Parameter& vector(int64_t size, Grid grid = {});
 
+  /// A frozen matrix that is held in `type`. It is no input, and has no gradient.
+  Parameter& frozen(int64_t rows, int64_t cols, DType type);
   /// An input without a gradient, for an op that has no backward. `type` is f32 or the compute type.
   Tensor constant(int64_t rows, int64_t cols, DType type);
   Sequences sequences(const std::vector<int32_t>& lengths);

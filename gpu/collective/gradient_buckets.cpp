@@ -12,7 +12,8 @@ GradientBuckets::GradientBuckets(const Parameters& parameters, std::unique_ptr<C
   const Tensor& all = parameters.gradients();
   int64_t end = parameters.matrices_end();
   int count = 0;
-  for (const Parameter& each : std::views::reverse(parameters.all())) {
+  for (const Parameter* trained : std::views::reverse(parameters.trained())) {
+    const Parameter& each = *trained;
     if (each.kind != Parameter::Kind::matrix) continue;
     ++count;
     if (each.offset > 0 && (end - each.offset) * size_of(all.type) < least_bytes) continue;

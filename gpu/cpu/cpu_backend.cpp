@@ -5,6 +5,7 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <sys/mman.h>
 #include <tbb/version.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 
 #include <chrono>
 #include "gpu/cpu/kernels.h"
+#include "gpu/device_sizes.h"
 #include "gpu/host_memory.h"
 #include "gpu/sinusoids.h"
 
@@ -31,6 +33,20 @@ Tensor dense_like(const Tensor& tensor, const void* host) {
   return {const_cast<void*>(host), tensor.type, tensor.rows, tensor.cols, tensor.cols};
 }
 
+/// Maps whole pages, from the start of a huge page on. Returns null if there is no room.
+void* map_pages(int64_t bytes) {
+  constexpr int64_t huge_page = 2 << 20;
+  void* whole = mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (whole == MAP_FAILED) return nullptr;
+  const auto address = reinterpret_cast<int64_t>(whole);
+  const int64_t before = round_up(address, huge_page) - address;
+  std::byte* start = static_cast<std::byte*>(whole) + before;
+  if (before > 0) munmap(whole, before);
+  munmap(start + bytes, huge_page - before);
+  madvise(start, bytes, MADV_HUGEPAGE);  // This is only a hint.
+  return start;
+}
+
 const char* instructions() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   return hwy::TargetName(targets & -targets);
@@ -47,17 +63,15 @@ class CpuBackend final : public Backend {
 
   DType compute_type() const override { return DType::f32; }
 
-  // Rows a power of two apart fall into a few cache sets, which halves the rate of a transposed product.
-  int64_t row_stride(int64_t cols) const override { return cols % 64 == 0 ? cols + 16 : cols; }
+  int64_t row_stride(int64_t cols) const override { return CpuSizes::row_stride(cols); }
 
   int64_t logit_columns(int64_t vocabulary) const override { return vocabulary; }
 
-  // Each chunk reads the output weights and their gradient again, so even a huge vocabulary gets many rows.
-  int64_t logit_rows(int64_t vocabulary) const override { return std::max<int64_t>(256, (4 << 20) / vocabulary); }
+  int64_t logit_rows(int64_t vocabulary) const override { return CpuSizes::logit_rows(vocabulary); }
 
   int64_t activation_budget() const override {
-    static const int64_t budget = host_memory().total / 4;
-    return budget;
+    static const int64_t memory = host_memory().total;
+    return CpuSizes::activation_budget(memory, held_bytes_);
   }
 
   bool uses_host_memory() const override { return true; }
@@ -75,17 +89,20 @@ class CpuBackend final : public Backend {
   }
 
   Memory allocate(int64_t bytes) override {
-    constexpr int64_t huge_page = 2 << 20;
-    const int64_t boundary = bytes >= huge_page ? huge_page : alignment;
-    const int64_t size = round_up(std::max<int64_t>(bytes, 1), boundary);
-    Memory memory(std::aligned_alloc(boundary, size), [this, size](void* data) {
+    // A large block has pages of its own, so that freeing it always gives them back.
+    const bool mapped = bytes >= 128 << 10;
+    const int64_t size = round_up(std::max<int64_t>(bytes, 1), mapped ? sysconf(_SC_PAGESIZE) : alignment);
+    Memory memory(mapped ? map_pages(size) : std::aligned_alloc(alignment, size), [this, size, mapped](void* data) {
       held_bytes_ -= size;
-      std::free(data);
+      if (mapped) {
+        munmap(data, size);
+      } else {
+        std::free(data);
+      }
     });
     if (!memory) {
       throw OutOfMemory(fmt::format("the machine has no room for another {} MiB of the model", bytes >> 20));
     }
-    if (boundary == huge_page) madvise(memory.get(), size, MADV_HUGEPAGE);  // Only a hint.
     held_bytes_ += size;
     return memory;
   }

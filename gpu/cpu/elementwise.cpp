@@ -122,6 +122,12 @@ namespace flowtrain::gpu::cpu {
 HWY_EXPORT(finish_tile);
 void finish_tile(const MatmulArgs& tile) { HWY_DYNAMIC_DISPATCH(finish_tile)(tile); }
 
+void activate(Threads& threads, const ActivateArgs& args) {
+  const MatmulArgs whole{.out = {args.to}, .activation = args.activation, .preactivation = args.from};
+  threads.for_ranges(args.to.rows, args.to.cols,
+                     [&](Range range) { finish_tile(whole.rows(range.first, range.last - range.first)); });
+}
+
 HWY_EXPORT(bias_activation_backward);
 void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs& args) {
   HWY_DYNAMIC_DISPATCH(bias_activation_backward)(threads, args);

@@ -21,6 +21,8 @@ void matmul(Threads& threads, const MatmulArgs& args, DType products);
 void pack(Threads& threads, const Tensor& packed, const Tensor& b, bool transposed);
 /// Lays out the right operand `b` at `to`, in the panels of columns that `multiply_tile` reads, on one thread.
 void pack_panels(const Tensor& b, bool transposed, float* to);
+/// Does the work of `rescale` for some rows of `to`, on one thread.
+void rescale_rows(const RescaleArgs& args, int64_t first, int64_t last);
 /// A product on one thread, with that part's scratch. `a` is not transposed.
 void multiply_tile(Threads& threads, int part, const MatmulArgs& tile);
 /// A product on one thread, with both operands rounded to bf16 in that part's scratch. `a` may be transposed. It

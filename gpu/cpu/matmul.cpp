@@ -60,7 +60,7 @@ void matmul(Threads& threads, const MatmulArgs& args, DType products) {
   constexpr int64_t products_per_operation = 16;
   const int parts = threads.parts_for(out.rows * out.cols * args.depth() / products_per_operation);
   // With few rows, rounding the other operand would take longer than the product.
-  const bool rounds = products == DType::bf16 && out.rows >= 32 && !args.packed_b;
+  const bool rounds = products == DType::bf16 && out.rows >= 32 && !args.packed_b && args.b.type == DType::f32;
   const Grid grid = choose_grid(args, parts);
   threads.run(parts, [&](int part) {
     const Range rows = piece(out.rows, part / grid.cols, grid.rows, 16);

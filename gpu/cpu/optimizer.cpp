@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "gpu/cpu/vectors-inl.h"
+#include "gpu/narrow.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
@@ -56,26 +57,59 @@ void gradient_norm(Threads& threads, const GradientNormArgs& args) {
   status.updates += 1;
 }
 
-void adam(Threads& threads, const AdamArgs& args) {
+/// Updates some columns, whose moments in f32 are indexed by the same columns from `means` and `variances`.
+void adam_range(const AdamArgs& args, Range range, float* means, float* variances) {
   const UpdateStatus& status = *row<UpdateStatus>(args.update.status);
-  if (status.scale == 0) return;
+  const Vector new_mean = splat(static_cast<float>(1 - args.beta1));
+  const Vector new_variance = splat(static_cast<float>(1 - args.beta2));
+  const Vector unbias_mean = splat(static_cast<float>(1 / (1 - std::pow(args.beta1, status.updates))));
+  const Vector unbias_variance = splat(static_cast<float>(1 / (1 - std::pow(args.beta2, status.updates))));
+  const Vector epsilon = splat(args.epsilon);
+
+  update_range(args.update, range, [&](auto lanes, Vector g) FLOWTRAIN_VECTORS {
+    Vector mean = lanes.load(means);
+    Vector variance = lanes.load(variances);
+    mean = hn::MulAdd(g - mean, new_mean, mean);
+    variance = hn::MulAdd(g * g - variance, new_variance, variance);
+    lanes.store(mean, means);
+    lanes.store(variance, variances);
+    return mean * unbias_mean / (hn::Sqrt(variance * unbias_variance) + epsilon);
+  });
+}
+
+/// Widens a stretch of the moments at a time, updates that, and rounds it back.
+void narrow_adam_range(const AdamArgs& args, Range range) {
+  constexpr int64_t stretch = 1024;
+  const double updates = row<UpdateStatus>(args.update.status)->updates;
+  std::array<float, stretch> means;
+  std::array<float, stretch> variances;
+  for (int64_t first = range.first; first < range.last; first += stretch) {
+    const int64_t count = std::min(stretch, range.last - first);
+    AdamArgs part = args;
+    part.update.master = args.update.master.col_range(first, count);
+    part.update.gradient = args.update.gradient.col_range(first, count);
+    uint16_t* mean = row<uint16_t>(args.mean) + first;
+    uint16_t* variance = row<uint16_t>(args.variance) + first;
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      means[i] = from_bf16(mean[i]);
+      variances[i] = from_bf16(variance[i]);
+    }
+    adam_range(part, {0, 0, count}, means.data(), variances.data());
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const uint32_t noise = args.noise(updates, first + i);
+      mean[i] = static_cast<uint16_t>((std::bit_cast<uint32_t>(means[i]) + (noise & 0xffff)) >> 16);
+      variance[i] = static_cast<uint16_t>((std::bit_cast<uint32_t>(variances[i]) + (noise >> 16)) >> 16);
+    }
+  }
+}
+
+void adam(Threads& threads, const AdamArgs& args) {
+  if (row<UpdateStatus>(args.update.status)->scale == 0) return;
   threads.for_ranges(args.mean.cols, 4, [&](Range range) HWY_ATTR {
-    const Vector new_mean = splat(static_cast<float>(1 - args.beta1));
-    const Vector new_variance = splat(static_cast<float>(1 - args.beta2));
-    const Vector unbias_mean = splat(static_cast<float>(1 / (1 - std::pow(args.beta1, status.updates))));
-    const Vector unbias_variance = splat(static_cast<float>(1 / (1 - std::pow(args.beta2, status.updates))));
-    const Vector epsilon = splat(args.epsilon);
-    float* means = row(args.mean);
-    float* variances = row(args.variance);
-    update_range(args.update, range, [&](auto lanes, Vector g) FLOWTRAIN_VECTORS {
-      Vector mean = lanes.load(means);
-      Vector variance = lanes.load(variances);
-      mean = hn::MulAdd(g - mean, new_mean, mean);
-      variance = hn::MulAdd(g * g - variance, new_variance, variance);
-      lanes.store(mean, means);
-      lanes.store(variance, variances);
-      return mean * unbias_mean / (hn::Sqrt(variance * unbias_variance) + epsilon);
-    });
+    if (args.mean.type == DType::bf16) return narrow_adam_range(args, range);
+    adam_range(args, range, row(args.mean), row(args.variance));
   });
 }
 

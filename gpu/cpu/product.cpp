@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "gpu/cpu/vectors-inl.h"
+#include "gpu/device_sizes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
@@ -192,7 +193,8 @@ void multiply_tile(Threads& threads, int part, const MatmulArgs& tile) {
   const int64_t block_depth = round_up(even_piece(depth, most_depth), 4);
   const int64_t block_cols =
       round_up(even_piece(cols, block_floats / block_depth / panel_cols * panel_cols), panel_cols);
-  float* packed = threads.scratch(part, block_floats);
+  const bool narrow = tile.b.type != DType::f32;
+  float* packed = threads.scratch(part, (narrow ? 3 : 1) * block_floats);
 
   for (int64_t col = 0; col < cols; col += block_cols) {
     const MatmulArgs columns = tile.columns(col, std::min(block_cols, cols - col));
@@ -205,8 +207,17 @@ void multiply_tile(Threads& threads, int part, const MatmulArgs& tile) {
       if (tile.packed_b) {
         block = {row(columns.packed_b) + k * panel_cols, depth * panel_cols};
       } else {
-        pack_panels(tile.transpose_b ? columns.b.col_range(k, count) : columns.b.row_range(k, count), tile.transpose_b,
-                    packed);
+        Tensor b = tile.transpose_b ? columns.b.col_range(k, count) : columns.b.row_range(k, count);
+        if (narrow) {
+          const bool scales_by_depth = columns.b_scales && !tile.transpose_b;
+          const Tensor wide{packed + block_floats, DType::f32, b.rows, b.cols, CpuSizes::row_stride(b.cols)};
+          cpu::rescale_rows({.from = b,
+                             .scales = scales_by_depth ? columns.b_scales.row_range(k, count) : columns.b_scales,
+                             .to = wide},
+                            0, b.rows);
+          b = wide;
+        }
+        pack_panels(b, tile.transpose_b, packed);
       }
       multiply_block(piece, block, k + count == depth);
     }

@@ -58,13 +58,10 @@ class CudaBackend final : public Backend {
   Placement placement() const { return {options_.device, queue_.stream}; }
 
   DType compute_type() const override { return options_.type; }
-  int64_t row_stride(int64_t cols) const override { return round_up(cols, 8); }
-  int64_t logit_columns(int64_t vocabulary) const override { return round_up(vocabulary, padded_rows); }
-
-  // From the GPU's whole memory, not what is free: the chunks decide the rounding, which a resume must repeat.
+  int64_t row_stride(int64_t cols) const override { return GpuSizes::row_stride(cols); }
+  int64_t logit_columns(int64_t vocabulary) const override { return GpuSizes::logit_columns(vocabulary); }
   int64_t logit_rows(int64_t vocabulary) const override {
-    const int64_t logits = std::min<int64_t>(gpu_.memory / 16 / size_of(options_.type), INT32_MAX);
-    return std::clamp<int64_t>(logits / logit_columns(vocabulary), 256, most_logit_rows);
+    return GpuSizes::logit_rows(vocabulary, gpu_.memory, options_.type);
   }
 
   int64_t held_bytes() const override { return held_bytes_; }
@@ -98,8 +95,7 @@ class CudaBackend final : public Backend {
   }
 
   int64_t activation_budget() const override {
-    // The libraries load kernels as new shapes come, and the driver rounds each allocation up.
-    const int64_t reserve = std::max<int64_t>(gpu_.memory / 32, 512 << 20) + (fused_ ? cudnn_share() : 0);
+    const int64_t reserve = GpuSizes::reserve(gpu_.memory) + (fused_ ? cudnn_share() : 0);
     return std::max<int64_t>(free_bytes() - reserve, 0);
   }
 
@@ -134,7 +130,10 @@ class CudaBackend final : public Backend {
 
   void matmul(const MatmulArgs& args) override {
     flops_ += args.flops();
-    run("matmul", {&args.a, &args.b, &args.out.tensor}, [&] { products_.matmul(args); });
+    run("matmul", {&args.a, &args.b, &args.out.tensor}, [&] {
+      const bool narrow = size_of(args.b.type) < size_of(args.a.type);
+      return narrow ? widen_and_multiply(args) : products_.matmul(args);
+    });
   }
 
   void embed(const EmbedArgs& args) override {
@@ -165,8 +164,29 @@ class CudaBackend final : public Backend {
 
  private:
   std::string name() const { return "cuda:" + std::to_string(options_.device); }
-  /// Deterministic attention keeps the gradient of every score of a batch.
-  int64_t cudnn_share() const { return gpu_.memory / 8; }
+  int64_t cudnn_share() const { return GpuSizes::cudnn_share(gpu_.memory); }
+
+  /// Widens `b` for some columns of the output at a time. The cuts depend on the shapes alone, and so does the
+  /// rounding.
+  void widen_and_multiply(const MatmulArgs& args) {
+    const int64_t cols = args.out.tensor.cols;
+    const int64_t column_bytes = GpuSizes::row_stride(args.depth()) * size_of(args.a.type);
+    const int64_t most = std::max(padded_rows, options_.widening_bytes / column_bytes / padded_rows * padded_rows);
+    const int64_t each = round_up(even_piece(cols, most), padded_rows);
+    if (each * column_bytes > widened_bytes_) {
+      widened_.reset();
+      widened_bytes_ = 0;
+      widened_ = allocate(each * column_bytes);
+      widened_bytes_ = each * column_bytes;
+    }
+    for (int64_t first = 0; first < cols; first += each) {
+      MatmulArgs part = args.columns(first, std::min(each, cols - first));
+      const Tensor wide{widened_.get(), args.a.type, part.b.rows, part.b.cols, GpuSizes::row_stride(part.b.cols)};
+      cuda::rescale(queue_, {.from = part.b, .scales = std::exchange(part.b_scales, {}), .to = wide});
+      part.b = wide;
+      products_.matmul(part);
+    }
+  }
 
   /// Every call goes through here, from whichever thread, so that an error names its op and shapes.
   template <class Queued>
@@ -216,6 +236,8 @@ class CudaBackend final : public Backend {
   Sinusoids host_sinusoids_;
   Memory sinusoid_memory_;
   Tensor sinusoids_;
+  Memory widened_;
+  int64_t widened_bytes_ = 0;
   std::vector<Event> stamps_;
   size_t stamped_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "gpu/device_sizes.h"
 #include "gpu/kernel_list.h"
 
 namespace flowtrain::gpu::cuda {
@@ -20,13 +21,12 @@ struct Queue {
 /// The widest row that add_norm takes.
 constexpr int64_t widest_norm = 8192;
 /// The most rows that xent takes at once.
-constexpr int64_t most_logit_rows = 1 << 16;
+constexpr int64_t most_logit_rows = GpuSizes::most_logit_rows;
 
 void convert(const Queue& queue, const Tensor& to, const Tensor& from);
 /// Copies `row` into every row of `to`, which has its type or f32.
 void repeat_row(const Queue& queue, const Tensor& to, const Tensor& row);
-/// to = activation(from), which may be one tensor.
-void activate(const Queue& queue, const Tensor& to, const Tensor& from, Activation activation);
+
 void embed(const Queue& queue, const EmbedArgs& args);
 void attention(const Queue& queue, const AttentionArgs& args);
 void attention_backward(const Queue& queue, const AttentionBackwardArgs& args);

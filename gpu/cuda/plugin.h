@@ -10,6 +10,7 @@
 
 #include "gpu/backend.h"
 #include "gpu/collective/collective.h"
+#include "gpu/device_sizes.h"
 
 namespace flowtrain::gpu {
 
@@ -28,6 +29,8 @@ struct CudaOptions {
   int64_t cudnn_min_length = 256;
   /// Hears why cuDNN declined a shape.
   std::function<void(const std::string&)> notice;
+  /// The room in which a product widens a frozen matrix. A check lowers it, so that its small matrices take many parts.
+  int64_t widening_bytes = GpuSizes::widening_bytes;
 };
 
 struct GpuInfo {

@@ -84,7 +84,7 @@ void Products::multiply_plainly(const MatmulArgs& args) {
                    data_type(args.b), narrow(args.b.stride), args.a.data, data_type(args.a), narrow(args.a.stride),
                    &keep, out.data, data_type(out), narrow(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
       "cublasGemmEx");
-  if (args.activation != Activation::none) activate(queue_, args.out.tensor, out, args.activation);
+  if (args.activation != Activation::none) activate(queue_, {out, args.activation, args.out.tensor});
 }
 
 bool Products::multiply_fused(const MatmulArgs& args) {

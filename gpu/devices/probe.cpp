@@ -112,7 +112,7 @@ std::vector<std::string> ProbeRequest::to_arguments() const {
   for (const int64_t number : std::initializer_list<int64_t>{
            device, static_cast<int64_t>(type), job.vocabulary, job.dim, job.heads, job.ffn,
            static_cast<int64_t>(job.activation), job.length, job.tokens, job.has_source ? 1 : 0, job.kv_heads,
-           job.bias ? 1 : 0, static_cast<int64_t>(job.kind)}) {
+           job.bias ? 1 : 0, static_cast<int64_t>(job.kind), job.head_dim, job.saves_memory ? 1 : 0}) {
     arguments.push_back(std::to_string(number));
   }
   arguments.insert(arguments.end(), checks.begin(), checks.end());
@@ -127,6 +127,8 @@ ProbeRequest ProbeRequest::from_arguments(const std::vector<std::string>& argume
   job.kv_heads = next();
   job.bias = next() != 0;
   job.kind = static_cast<ModelConfig::Kind>(next());
+  job.head_dim = next();
+  job.saves_memory = next() != 0;
   if (job.dim != 0) request.shapes = job;
   request.checks.assign(arguments.begin() + static_cast<ptrdiff_t>(used), arguments.end());
   return request;

@@ -20,12 +20,13 @@ constexpr std::string_view plain_check = "plain";
 struct FastPath {
   std::string_view name;  ///< The path's name as a check, and in state.json.
   bool FastPaths::* flag;
-  std::array<std::string_view, 2> ops;  ///< The ops that show whether the path works.
+  std::array<std::string_view, 4> ops;  ///< The ops that show whether the path works.
 };
 
-constexpr std::array<FastPath, 3> fast_paths{{{"upload_stream", &FastPaths::upload_stream, {"embed"}},
-                                              {"cublaslt", &FastPaths::cublaslt, {"linear", "linear_xent"}},
-                                              {"cudnn", &FastPaths::cudnn, {"attention"}}}};
+constexpr std::array<FastPath, 3> fast_paths{
+    {{"upload_stream", &FastPaths::upload_stream, {"embed"}},
+     {"cublaslt", &FastPaths::cublaslt, {"linear", "linear_xent", "lora", "narrow_weights"}},
+     {"cudnn", &FastPaths::cudnn, {"attention"}}}};
 
 struct ProbeRequest {
   int device = 0;

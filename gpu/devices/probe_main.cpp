@@ -30,7 +30,7 @@ CaseCounts check_plain(const ProbeRequest& request) {
   const auto cpu = make_cpu_backend(1);
   CaseCounts tally;
   for (const DType type : {DType::f32, DType::bf16}) {
-    const auto gpu = cuda_plugin().open({.device = request.device, .type = type});
+    const auto gpu = cuda_plugin().open({.device = request.device, .type = type, .widening_bytes = 1});
     for (const Comparison& comparison : all_comparisons()) {
       if (!request.shapes || request.shapes->uses(comparison.op)) tally.add(compare(comparison, *gpu, *cpu));
     }

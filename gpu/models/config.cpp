@@ -43,7 +43,11 @@ std::string fault_of(const ModelConfig& config) {
   range("kv_heads", config.kv_heads, 0, config.heads);
   range("ffn", config.ffn, 1, 4 * most_width);
   if (!fault.empty()) return fault;
-  need(config.dim % config.heads == 0, "dim must be a multiple of heads");
+  range("head_dim", config.head_size, 0, most_width / config.heads);
+  range("sliding_window", config.window, 0, most_positions);
+  range("LoRA's rank", config.lora.rank, 0, 4096);
+  need(config.lora.dropout >= 0 && config.lora.dropout < 1, "a dropout must be from 0 to below 1");
+  need(config.head_size != 0 || config.dim % config.heads == 0, "dim must be a multiple of heads");
   need(config.kv_heads == 0 || config.heads % config.kv_heads == 0, "heads must be a multiple of kv_heads");
   need(config.norm_epsilon >= 1e-30F && config.norm_epsilon <= 1, "the norms' epsilon must be from 1e-30 to 1");
   if (config.positions != ModelConfig::Positions::rotary) return fault;

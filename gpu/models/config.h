@@ -53,6 +53,19 @@ struct SpellingConfig {
   }
 };
 
+/// LoRA: every weight is frozen, and a pair of thin matrices trains beside each target.
+struct LoraConfig {
+  /// The parts of a layer that can be targets. Without SwiGLU there is no `gate`.
+  static constexpr std::array<std::string_view, 7> parts{"q", "k", "v", "out", "gate", "up", "down"};
+
+  int64_t rank = 0;  ///< 0 for no LoRA.
+  float alpha = 0;   ///< An adapter's term is multiplied by alpha / rank.
+  float dropout = 0;
+  std::vector<std::string> targets;  ///< Some of `parts`, in their order.
+
+  bool operator==(const LoraConfig&) const = default;
+};
+
 /// What code outside the models may ask of a kind of model. It never asks which kind that is.
 struct ModelTraits {
   std::string_view name;         ///< The kind's name in a job.
@@ -84,7 +97,8 @@ inline constexpr int64_t most_width = 1 << 20;
 inline constexpr int64_t most_positions = 1 << 24;
 
 /// Matrices are [out, in], and some are fused by rows:
-/// - `self_attention.qkv.weight` is the queries' `dim` rows, then the keys' `kv_dim()`, then the values' `kv_dim()`.
+/// - `self_attention.qkv.weight` is the queries' `q_dim()` rows, then the keys' `kv_dim()`, then the values'
+/// `kv_dim()`.
 /// - `cross_attention.kv.weight` is the keys' rows, then the values'.
 /// - With SwiGLU, `feed_forward.up.weight` is the gate's `ffn` rows, then the `ffn` rows that the gate multiplies.
 struct ModelConfig {
@@ -94,6 +108,9 @@ struct ModelConfig {
   /// Token vectors are scaled by √dim only with sinusoids. `rotary` turns channel i of each head's queries and keys
   /// with channel i + head_dim / 2, as Hugging Face's Llama does, in self-attention alone.
   enum class Positions : std::uint8_t { sinusoidal, learned, rotary };
+  /// How frozen weights are held.
+  enum class Weights : std::uint8_t { as_stored, fp32, bf16, int8 };
+  static constexpr std::array weights_names{"stored", "fp32", "bf16", "int8"};
   using RotaryScaling = gpu::RotaryScaling;
 
   Kind kind = Kind::transformer;
@@ -118,6 +135,13 @@ struct ModelConfig {
   bool bias = true;      ///< Whether linear layers have a bias.
   double rotary_base = 10000;
   RotaryScaling rotary_scaling;
+  int64_t head_size = 0;  ///< A head's channels; 0 for dim / heads.
+  bool qk_norm = false;   ///< Each head's queries and keys have an RMS norm, before their rotary positions.
+  bool qkv_bias = false;  ///< The queries, keys and values have a bias, though the other linear layers have none.
+  /// The width of a sliding window of attention, or 0. No sequence may be longer, so the window never takes effect.
+  int64_t window = 0;
+  LoraConfig lora;
+  Weights weights = Weights::as_stored;
 
   // For recurrent models, whose `dim` is the cell's. A clip of 0 is none.
   int64_t embedding_dim = 0;
@@ -129,9 +153,14 @@ struct ModelConfig {
   int64_t negatives = 0;
   SpellingConfig spelling;
 
-  int64_t head_dim() const { return dim / heads; }
+  int64_t head_dim() const { return head_size != 0 ? head_size : dim / heads; }
+  int64_t q_dim() const { return heads * head_dim(); }
+  /// The longest sequence that the model can take, or 0 for any.
+  int64_t most_tokens() const { return positions == Positions::learned ? length : window; }
+  /// Whether the queries, keys and values share one adapter, as they do in peft for GPT-2's one matrix.
+  bool adapts_qkv_whole() const { return positions != Positions::rotary && !has_source(); }
   /// The channels of keys, and of values.
-  int64_t kv_dim() const { return kv_heads == 0 ? dim : kv_heads * head_dim(); }
+  int64_t kv_dim() const { return kv_heads == 0 ? q_dim() : kv_heads * head_dim(); }
   int64_t decoder_depth() const { return has_source() ? decoder_layers : layers; }
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool has_source() const { return traits().has_source; }

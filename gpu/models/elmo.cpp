@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "gpu/models/recurrent_stack.h"
-#include "gpu/ops/sampled_xent.h"
 #include "gpu/ops/spelling.h"
 
 namespace flowtrain::gpu {
@@ -70,25 +69,13 @@ class Elmo final : public Model {
         output_((scope / "output").weight(config.vocabulary, config.output_dim())),
         output_bias_((scope / "output").bias(config.vocabulary)) {}
 
-  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
+  std::vector<Head> forward(Tape& tape, const Pass& pass) const override {
     Value words = encoder_.forward(tape, pass.words);
-    const int64_t rows = pass.timeline.rows();
-    for (const int64_t direction : {0, 1}) {
-      Value x = stacks_[direction].dropped(tape, read(tape, words, pass, direction).back());
-      Loss own = loss;
-      own.targets = loss.targets.col_range(direction * rows, rows);
-      if (loss.row_losses) own.row_losses = loss.row_losses.col_range(direction * rows, rows);
-      if (pass.negatives == nullptr) {
-        linear_xent(tape, x, output_, own, &output_bias_);
-      } else {
-        sampled_xent(tape, x, output_, output_bias_, own, std::span(pass.targets).subspan(direction * rows, rows),
-                     *pass.negatives);
-      }
-    }
-  }
-
-  Tensor predict(Tape& /*tape*/, const Pass& /*pass*/) const override {
-    throw std::invalid_argument("search: ELMo does not write text");
+    std::vector<Head> heads;
+    for (const int64_t direction : {0, 1})
+      heads.push_back(
+          {stacks_[direction].dropped(tape, read(tape, words, pass, direction).back()), &output_, &output_bias_});
+    return heads;
   }
 
   std::vector<Value> layer_outputs(Tape& tape, const Pass& pass) const override {

@@ -26,7 +26,8 @@ void score_completions(Tape& tape, const TokenBatch& batch, Share share, Pass& p
   const std::vector<int32_t>& offsets = batch.target.offsets;
   std::vector<int32_t> rows;
   for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
-    for (int32_t at = offsets[sequence] + batch.unscored[sequence]; at < offsets[sequence + 1]; ++at) {
+    for (int32_t at = offsets[sequence]; at < offsets[sequence + 1]; ++at) {
+      if (!batch.scores(sequence, at)) continue;
       rows.push_back(at - offsets[share.first]);
       pass.targets.push_back(batch.target.ids[at]);
     }
@@ -104,7 +105,7 @@ int64_t tokens_in(const TokenBatch& batch, Share share) {
 
 Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry) {
   Pass pass;
-  if (batch.unscored.empty()) {
+  if (batch.unscored.empty() && batch.scored.empty()) {
     pass.targets.assign(ids_in(batch.target, share).begin(), ids_in(batch.target, share).end());
   } else {
     score_completions(tape, batch, share, pass);
@@ -157,7 +158,9 @@ TokenBatch worst_batch(const ModelConfig& config, int64_t tokens, int64_t length
     worst.starts.push_back(0);
   }
   if (config.has_source()) {
-    worst.source = worst.target;
+    // The sides of a real batch differ in size, so one cannot reuse the other's tensors.
+    for (int64_t sequence = 0; sequence < worst.target.count(); ++sequence)
+      worst.source.add(worst.target[sequence].subspan(sequence == 0 && worst.target.length(0) > 1 ? 1 : 0));
   } else if (!config.traits().reads_spelling) {
     worst.unscored.resize(worst.starts.size());  // Setting the scored rows apart takes a copy of them.
   } else {

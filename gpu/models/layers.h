@@ -25,12 +25,22 @@ struct Scope {
 
 class Linear {
  public:
+  /// Some consecutive rows of a fused matrix, which LoRA adapts apart from the others.
+  struct Part {
+    std::string name;
+    int64_t rows = 0;
+  };
+
   Linear(const Scope& scope, int64_t in, int64_t out);
+  /// A matrix inside a Transformer's layer, named `name` within `sublayer`. The adapters go by their parts' names.
+  Linear(const Scope& sublayer, const std::string& name, int64_t in, const std::vector<Part>& parts, bool bias);
+
   Value forward(Tape& tape, Value x, Activation activation = Activation::none) const;
 
  private:
   Parameter& weight_;
   Parameter* bias_;
+  std::vector<Adapter> adapters_;
 };
 
 class Norm {
@@ -56,10 +66,15 @@ class Residual {
   void leave(Value output, const Norm& norm);
   /// The stack's output. Only a pre-norm stack has a final norm.
   Value finish(const Norm* final_norm);
+  /// Runs `layer` on the stream as one segment of the tape. `other` is null, or a further value that it reads.
+  void run_segment(Value other, const std::function<void(Residual&)>& layer);
   /// Outside training, frees every result but the stream and `other`.
   void release_all_but(Value other) const { tape_.release_all_but({stream_.x, stream_.base, other}); }
 
  private:
+  /// Adds the pending output to the stream, and applies the norm.
+  Normed add_and_norm(const Norm& norm);
+
   Tape& tape_;
   bool pre_norm_;
   Sum stream_;  // Post-norm: `base` alone is the stream.
@@ -93,6 +108,9 @@ class SelfAttention {
   Norm norm_;
   Linear qkv_;
   Linear out_;
+  Parameter* q_gain_ = nullptr;
+  Parameter* k_gain_ = nullptr;
+  float epsilon_;
 };
 
 class CrossAttention {
@@ -115,6 +133,7 @@ class FeedForward {
 
  private:
   Activation activation_;
+  bool frozen_;
   Norm norm_;
   Linear up_;
   Linear down_;

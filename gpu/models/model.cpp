@@ -4,6 +4,11 @@
 
 namespace flowtrain::gpu {
 
+Tensor Model::predict(Tape& tape, const Pass& pass) const {
+  const Head head = forward(tape, pass).front();
+  return logits(tape, head.states, *head.weight, head.bias);
+}
+
 std::unique_ptr<Model> make_model(const ModelConfig& config, Parameters& parameters) {
   const Scope scope{parameters, config, ""};
   if (config.traits().reads_spelling) return make_elmo(scope);

@@ -10,8 +10,6 @@
 
 namespace flowtrain::gpu {
 
-class Negatives;
-
 /// What one pass reads, and where it must predict the next token.
 struct Pass {
   Tokens source;  ///< Left out for a language model, and in a search after its first pass.
@@ -31,7 +29,13 @@ struct Pass {
   // Only ELMo uses these fields. The ids in its `input` and `backward_input` are indices into `words`.
   PackedTokens words;  ///< The characters of each word.
   Tokens backward_input;
-  const Negatives* negatives = nullptr;  ///< None for the whole softmax.
+};
+
+/// The states from which a model predicts tokens, and the layer that makes logits of them.
+struct Head {
+  Value states = nullptr;       ///< [predicted tokens, any]
+  Parameter* weight = nullptr;  ///< [vocabulary, any]
+  Parameter* bias = nullptr;    ///< Optional.
 };
 
 /// A network's forward pass. Its parameters belong to the `Parameters` that it was made with.
@@ -39,9 +43,10 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  virtual void score(Tape& tape, const Pass& pass, const Loss& loss) const = 0;
+  /// Runs the model as far as its head, or one head for each of its directions. An Objective makes a loss of them.
+  virtual std::vector<Head> forward(Tape& tape, const Pass& pass) const = 0;
   /// Returns the logits of the next token, as f32 [rows, vocabulary]. Not for use in training.
-  virtual Tensor predict(Tape& tape, const Pass& pass) const = 0;
+  Tensor predict(Tape& tape, const Pass& pass) const;
   /// For each of ELMo's directions, returns the words' vectors and then each layer's output. Other models return
   /// nothing. Not for use in training.
   virtual std::vector<Value> layer_outputs(Tape& /*tape*/, const Pass& /*pass*/) const { return {}; }

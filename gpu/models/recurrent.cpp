@@ -18,12 +18,8 @@ class RecurrentModel final : public Model {
         output_(config.tie_embeddings ? embedding_ : (scope / "output").weight(config.vocabulary, config.output_dim())),
         output_bias_((scope / "output").bias(config.vocabulary)) {}
 
-  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
-    linear_xent(tape, states(tape, pass), output_, loss, &output_bias_);
-  }
-
-  Tensor predict(Tape& tape, const Pass& pass) const override {
-    return logits(tape, states(tape, pass), output_, &output_bias_);
+  std::vector<Head> forward(Tape& tape, const Pass& pass) const override {
+    return {{states(tape, pass), &output_, &output_bias_}};
   }
 
  private:

@@ -59,7 +59,8 @@ class Stack {
     const Context context{tokens, frequencies_.empty() ? Tensor{} : tape.upload(frequencies_), cache};
     Residual x(tape, config_, embed(tape, tokens, embedding_, embed_options_));
     for (const Layer& layer : layers_) {
-      layer.forward(tape, x, context, source);
+      x.run_segment(source.states,
+                    [=, &tape, &layer](Residual& stream) { layer.forward(tape, stream, context, source); });
       x.release_all_but(source.states);
     }
     return x.finish(final_norm_ ? &*final_norm_ : nullptr);
@@ -78,7 +79,9 @@ class Transformer final : public Model {
  public:
   explicit Transformer(const Scope& scope) {
     const ModelConfig& config = scope.config;
-    const auto table = [&](const char* name, int64_t rows) { return &scope.parameters.matrix(name, rows, config.dim); };
+    const auto table = [&](const char* name, int64_t rows) {
+      return &scope.parameters.matrix(name, rows, config.dim, Parameter::Role::embedding);
+    };
     Parameter* embedding = table("embedding.weight", config.vocabulary);
     if (config.has_source()) {
       const bool shared = config.source_vocabulary == 0;
@@ -93,11 +96,7 @@ class Transformer final : public Model {
     output_ = config.tie_embeddings ? embedding : table("output.weight", config.vocabulary);
   }
 
-  void score(Tape& tape, const Pass& pass, const Loss& loss) const override {
-    linear_xent(tape, states(tape, pass), *output_, loss);
-  }
-
-  Tensor predict(Tape& tape, const Pass& pass) const override { return logits(tape, states(tape, pass), *output_); }
+  std::vector<Head> forward(Tape& tape, const Pass& pass) const override { return {{states(tape, pass), output_}}; }
 
  private:
   Value states(Tape& tape, const Pass& pass) const {

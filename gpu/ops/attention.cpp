@@ -47,9 +47,10 @@ Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const Attent
   const int64_t head_dim = dim / options.heads;
   // The kernels want a head of keys for each head of queries.
   Value repeated = columns.kv_dim == dim ? nullptr : tape.result(kv, 2 * dim);
-  if (repeated != nullptr) {
+  const auto repeat = [=, &tape] {
     tape.backend().repeat_heads({columns.keys_and_values(kv->data), repeated->data, head_dim});
-  }
+  };
+  if (repeated != nullptr) repeat();
   const Tensor keys = repeated != nullptr ? repeated->data : columns.keys_and_values(kv->data);
 
   Value out = tape.result(q, dim);
@@ -70,7 +71,12 @@ Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const Attent
     const Tensor d_q = tape.gradient_for(q).tensor;
     const Tensor d_kv = columns.keys_and_values(tape.gradient_for(kv).tensor);
     const Tensor d_keys = repeated != nullptr ? tape.gradient_for(repeated).tensor : d_kv;
-    tape.backend().attention_backward({.forward = args,
+    AttentionArgs forward = args;
+    if (repeated != nullptr) {
+      forward.k = repeated->data.col_range(0, dim);
+      forward.v = repeated->data.col_range(dim, dim);
+    }
+    tape.backend().attention_backward({.forward = forward,
                                        .d_out = out->gradient,
                                        .d_q = d_q.col_range(0, dim),
                                        .d_k = d_keys.col_range(0, dim),
@@ -78,6 +84,7 @@ Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const Attent
     if (repeated != nullptr) tape.backend().sum_heads({d_kv, d_keys, head_dim});
   };
   tape.record("attention", {{}, repeated != nullptr ? std::vector{out, repeated} : std::vector{out}, backward});
+  if (repeated != nullptr) tape.release_until_backward(repeated, repeat);
   return out;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "gpu/ops/ops.h"
 #include "gpu/ops/shapes.h"
@@ -7,6 +8,7 @@ namespace flowtrain::gpu {
 namespace {
 
 void scatter(Tape& tape, const Tensor& ids, Value out, float scale, Parameter& table) {
+  if (table.frozen) return;
   tape.backend().embed_backward(
       {.ids = ids, .d_out = out->gradient, .scale = scale, .d_table = tape.gradient_to_add_to(table)});
 }
@@ -40,11 +42,23 @@ Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptio
   }
 
   Value out = tape.result(tokens.ids.cols, table.cols, tokens.first_row);
-  if (options.tokens_only) {
+  const bool narrow = table.weight.type != out->data.type;
+  if (options.tokens_only && narrow) {
+    tape.backend().rescale({.from = table.weight, .scales = table.scales, .rows = tokens.ids, .to = out->data});
+  } else if (options.tokens_only) {
     tape.backend().copy_rows({.from = table.weight, .from_rows = tokens.ids, .to = out->data});
   } else {
-    tape.backend().embed({.ids = tokens.ids,
-                          .table = table.weight,
+    Tensor ids = tokens.ids;
+    Tensor vectors = table.weight;
+    if (narrow) {
+      vectors = tape.arena().take(out->data.type, ids.cols, table.cols);
+      tape.backend().rescale({.from = table.weight, .scales = table.scales, .rows = ids, .to = vectors});
+      std::vector<int32_t> in_order(ids.cols);
+      std::iota(in_order.begin(), in_order.end(), 0);
+      ids = tape.upload(in_order);
+    }
+    tape.backend().embed({.ids = ids,
+                          .table = vectors,
                           .scale = options.scale,
                           .positions = tokens.positions,
                           .position_table = positions != nullptr ? positions->weight : Tensor{},

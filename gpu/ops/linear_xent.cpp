@@ -25,7 +25,8 @@ void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Param
     const int64_t count = std::min(chunk_rows, rows - first);
     const Tensor input = x->data.row_range(first, count);
     const Tensor logits = chunk.row_range(0, count);
-    backend.matmul({.a = input, .b = table, .transpose_b = true, .out = {logits}, .bias = biases});
+    backend.matmul(
+        {.a = input, .b = table, .transpose_b = true, .out = {logits}, .bias = biases, .b_scales = weight.scales});
     backend.xent({.logits = logits.col_range(0, weight.rows),
                   .targets = loss.targets.col_range(first, count),
                   .smoothing = loss.smoothing,
@@ -38,10 +39,13 @@ void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Param
       const Gradient d_bias = Tape::gradient_for(*bias);
       backend.bias_activation_backward({.d_out = logits, .d_bias = {d_bias.tensor.col_range(0, columns), d_bias.add}});
     }
-    backend.matmul({.a = logits, .b = table, .out = {d_x.tensor.row_range(first, count), d_x.add}});
-    const Gradient d_table = Tape::gradient_for(weight);
     backend.matmul(
-        {.a = logits, .transpose_a = true, .b = input, .out = {d_table.tensor.row_range(0, columns), d_table.add}});
+        {.a = logits, .b = table, .out = {d_x.tensor.row_range(first, count), d_x.add}, .b_scales = weight.scales});
+    if (!weight.frozen) {
+      const Gradient d_table = Tape::gradient_for(weight);
+      backend.matmul(
+          {.a = logits, .transpose_a = true, .b = input, .out = {d_table.tensor.row_range(0, columns), d_table.add}});
+    }
     tape.lap("linear_xent", Phase::backward);
   }
   tape.arena().recycle(chunk);

@@ -35,6 +35,25 @@ Value look_up(Tape& tape, Value x, const Tokens& rows);
 /// activation(x · weightᵀ + bias), with `weight`: [out, in]. The bias is optional.
 /// SwiGLU gives out / 2 columns: the first half of the product gates the second.
 Value linear(Tape& tape, Value x, Parameter& weight, Parameter* bias, Activation activation = Activation::none);
+/// Applies an activation as an op of its own. No other op may use `x`.
+Value activate(Tape& tape, Value x, Activation activation);
+
+/// Says that the ops that read the result of `activate(x, swiglu)` have all run. Its memory is then free until their
+/// backwards need it.
+void release_swiglu(Tape& tape, Value x, Value result);
+
+/// LoRA's pair of matrices, which adds scale * dropout(x) · aᵀ · bᵀ to some columns of a linear layer's output.
+struct Adapter {
+  Parameter* a = nullptr;  ///< [rank, in]
+  Parameter* b = nullptr;  ///< [columns, rank]
+  int64_t first_column = 0;
+  float scale = 1;
+  float dropout = 0;
+};
+
+/// Adds the adapter's term to `out`, in place. No earlier op may use `out`, or need its values for its backward.
+void adapt(Tape& tape, Value x, const Adapter& adapter, Value out);
+
 /// x · weightᵀ + bias, in f32 on every device. It has no backward.
 Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias = nullptr);
 
@@ -52,6 +71,10 @@ struct Normed {
 };
 /// Computes base + dropout(x) and its layer norm; or, without a bias, its RMS norm.
 Normed add_norm(Tape& tape, const Sum& sum, Parameter& gain, Parameter* bias, float epsilon);
+
+/// Gives each head in some columns of `x` its own RMS norm, in place. `gain` is as wide as a head. No earlier op may
+/// use those columns, or need their values for its backward.
+void norm_heads(Tape& tape, Value x, int64_t first_column, int64_t heads, Parameter& gain, float epsilon);
 
 /// Gives the first `cols` columns of `x` their rotary positions, in place, as RotateArgs defines them.
 /// No earlier op may use `x`, or need its values for its backward.

@@ -21,6 +21,7 @@ struct OptimizerConfig {
   /// The old average's share in a moving average of the weights; 0 for no average. It starts at the first weights,
   /// and after update n the new weights' share is max(1 - ema, 9 / (n + 10)).
   double ema = 0;
+  bool narrow_state = false;  ///< Adam's moments are held in bf16, and rounded at random.
 };
 
 }  // namespace flowtrain::gpu

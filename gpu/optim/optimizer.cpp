@@ -25,11 +25,13 @@ Optimizer::Optimizer(Backend& backend, Parameters& parameters, const OptimizerCo
       status_(backend, DType::f64, sizeof(UpdateStatus) / sizeof(double)) {
   const int64_t size = parameters.masters().cols;
   for (const std::string& prefix : state_prefixes(config.kind)) {
-    states_.push_back({prefix, DeviceBuffer(backend, DType::f32, size)});
+    states_.push_back({prefix, DeviceBuffer(backend, config.narrow_state ? DType::bf16 : DType::f32, size)});
   }
   if (config.kind == Kind::adagrad) {
-    const std::vector<float> sums(size, static_cast<float>(config.initial_accumulator));
-    backend.upload(states_[0].values.tensor(), sums.data());
+    const std::vector<float> sums(std::min<int64_t>(size, 1 << 20), static_cast<float>(config.initial_accumulator));
+    for (int64_t first = 0; first < size; first += std::ssize(sums))
+      backend.upload(states_[0].values.tensor().col_range(first, std::min(std::ssize(sums), size - first)),
+                     sums.data());
   }
   if (config.ema > 0) average_ = DeviceBuffer(backend, DType::f32, size);
   restart_average();
@@ -72,7 +74,8 @@ void Optimizer::update_range(int64_t first, int64_t count, double rate, double w
                    .variance = state(1),
                    .beta1 = config_.beta1,
                    .beta2 = config_.beta2,
-                   .epsilon = epsilon});
+                   .epsilon = epsilon,
+                   .first = first});
   }
 }
 

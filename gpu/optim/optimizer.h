@@ -27,6 +27,7 @@ class Optimizer {
 
   /// A snapshot holds the weights as well as the optimizer's state, so `restore` sets both.
   Snapshot save() const;
+  int64_t tensors_for_each_weight() const { return 1 + std::ssize(states_) + (average_.tensor() ? 1 : 0); }
   void restore(const Snapshot& snapshot);
 
  private:

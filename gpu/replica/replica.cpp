@@ -4,7 +4,6 @@
 
 #include "gpu/floats.h"
 #include "gpu/models/inputs.h"
-#include "gpu/ops/sampled_xent.h"
 #include "gpu/search/searcher.h"
 
 namespace flowtrain::gpu {
@@ -12,9 +11,12 @@ namespace {
 
 /// Allocates the parameters and, if they are to train, gives them their first values and an optimizer.
 std::optional<Optimizer> start(Backend& backend, Parameters& parameters, const Replica::Options& options) {
-  parameters.allocate(backend, options.trains);
+  if (!options.trains || options.model.lora.rank > 0) parameters.freeze(options.frozen_type, options.trains);
+  parameters.allocate(backend);
   if (!options.trains) return std::nullopt;
-  parameters.initialize(options.model.init, options.seed);
+  using Draws = Replica::Options::Draws;
+  if (options.draws != Draws::none)
+    parameters.initialize(options.model.init, options.seed, options.draws == Draws::adapters);
   return Optimizer(backend, parameters, options.optimizer);
 }
 
@@ -27,7 +29,7 @@ double attention_flops(const ModelConfig& model, const TokenBatch& batch, Share 
     const int64_t target = batch.target.length(sequence);
     scores += model.layers * source * source + model.decoder_depth() * (target * (target + 1) / 2 + source * target);
   }
-  return 12.0 * static_cast<double>(scores) * static_cast<double>(model.dim);
+  return 12.0 * static_cast<double>(scores) * static_cast<double>(model.q_dim());
 }
 
 /// Puts each sequence's log-probability in `sums`, as the mean over the directions.
@@ -37,9 +39,11 @@ void add_sequences(const std::vector<float>& losses, const TokenBatch& batch, Sh
   auto next = losses.begin();
   for (int64_t direction = 0; direction < directions; ++direction) {
     for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
-      const auto first = next;
-      next += batch.target.length(sequence) - (batch.unscored.empty() ? 0 : batch.unscored[sequence]);
-      sums[sequence] -= std::accumulate(first, next, 0.0) / static_cast<double>(directions);
+      double sum = 0;
+      for (int64_t at = batch.target.offsets[sequence]; at < batch.target.offsets[sequence + 1]; ++at) {
+        if (batch.scores(sequence, at)) sum += *next++;
+      }
+      sums[sequence] -= sum / static_cast<double>(directions);
     }
   }
 }
@@ -64,7 +68,8 @@ void Replica::choose_weights(bool training) {
   }
 }
 
-bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
+bool Replica::try_micro_tokens(int64_t tokens, int64_t length, bool recompute) {
+  recompute_ = recompute;
   const TokenBatch worst = worst_batch(options_.model, tokens, length);
   bool fits = true;
   try {
@@ -80,12 +85,14 @@ bool Replica::try_micro_tokens(int64_t tokens, int64_t length) {
 }
 
 Replica::PassOptions Replica::training(int64_t step, std::optional<float> dropout) const {
-  PassOptions pass_options{
-      {.training = true, .dropout = Random(options_.seed, "dropout").fork(step), .dropout_rate = dropout}};
+  PassOptions pass_options{{.training = true,
+                            .dropout = Random(options_.seed, "dropout").fork(step),
+                            .dropout_rate = dropout,
+                            .recompute = recompute_}};
   const ModelConfig& model = options_.model;
   if (model.negatives > 0) {
-    pass_options.negatives =
-        std::make_shared<Negatives>(model.negatives, model.vocabulary, Random(options_.seed, "negatives").fork(step));
+    pass_options.objective =
+        sampled_next_token(model.negatives, model.vocabulary, Random(options_.seed, "negatives").fork(step));
   }
   return pass_options;
 }
@@ -193,16 +200,16 @@ void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& 
   const bool trains = pass_options.tape.training;
   choose_weights(trains);
   Tape tape(*backend_, arena_, pass_options.tape);
-  Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
+  const Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
   if (pass.targets.empty()) return;
-  pass.negatives = pass_options.negatives.get();
+
   const int64_t divisor = options_.normalize_by_sequences ? batch.target.count() : batch.target_tokens();
   Loss loss{.targets = tape.upload(pass.targets),
             .smoothing = trains ? options_.label_smoothing : 0,
             .scale = 1 / static_cast<float>(divisor * options_.model.directions()),
             .totals = totals_.tensor()};
   if (pass_options.log_probabilities != nullptr) loss.row_losses = arena_.take(DType::f32, 1, loss.targets.cols);
-  model_->score(tape, pass, loss);
+  pass_options.objective->score(tape, model_->forward(tape, pass), pass.targets, loss);
   tape.backward([&](const Parameter& parameter) {
     if (last && buckets_) buckets_->complete(parameter);
   });
@@ -212,7 +219,7 @@ void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& 
 }
 
 Snapshot Replica::snapshot() const {
-  return optimizer_ ? optimizer_->save() : Snapshot{.weights = parameters_.download(parameters_.masters())};
+  return optimizer_ ? optimizer_->save() : Snapshot{.weights = parameters_.download_frozen()};
 }
 
 void Replica::restore(const Snapshot& snapshot) {
@@ -226,6 +233,12 @@ void Replica::restore(const Snapshot& snapshot) {
 
 void Replica::load_weights(const std::vector<HostTensor>& weights) {
   parameters_.load(weights);
+  if (optimizer_) optimizer_->restart_average();
+}
+
+void Replica::load_weights(const std::vector<LazyTensor>& weights,
+                           const std::function<bool(const Parameter&)>& may_lack) {
+  parameters_.load(weights, may_lack);
   if (optimizer_) optimizer_->restart_average();
 }
 

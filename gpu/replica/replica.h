@@ -8,6 +8,7 @@
 
 #include "gpu/collective/gradient_buckets.h"
 #include "gpu/models/carry.h"
+#include "gpu/objectives/objective.h"
 #include "gpu/optim/optimizer.h"
 #include "gpu/search/request.h"
 #include "gpu/tape/arena.h"
@@ -32,6 +33,10 @@ class Replica {
     bool normalize_by_sequences = false;
     /// False leaves out gradients and the optimizer. The weights are then zeros until `load_weights`.
     bool trains = true;
+    /// Which parameters get first values from the seed. The others are zeros until they are loaded.
+    enum class Draws : std::uint8_t { all, adapters, none } draws = Draws::all;
+    DType frozen_type =
+        DType::f32;  ///< What frozen matrices are held in, where that is narrower than the compute type.
   };
 
   /// Starts from the first weights that the seed gives.
@@ -39,8 +44,8 @@ class Replica {
 
   /// Sizes the arena with the worst micro-batch of `tokens` tokens a side, in sequences of `length`, and makes that
   /// the most that one pass takes. Returns false when it does not fit. Call it before the first step.
-  /// A replica that does not train sizes it for `evaluate`.
-  bool try_micro_tokens(int64_t tokens, int64_t length);
+  /// A replica that does not train sizes it for `evaluate`. With `recompute`, training keeps only each layer's input.
+  bool try_micro_tokens(int64_t tokens, int64_t length, bool recompute = false);
 
   /// From now on, `update` sums the gradient and the totals over all devices. A step is then one `accumulate`, whose
   /// share may be empty, and an `update`.
@@ -78,12 +83,16 @@ class Replica {
   /// Copies the weights and the optimizer's state to the host. With `ema`, the weights are the average, which
   /// `evaluate` and `search` also use, and the optimizer's tensors include the trained weights, as `trained.NAME`.
   Snapshot snapshot() const;
+  /// How many values a snapshot of a replica that trains has.
+  int64_t snapshot_values() const { return parameters_.count(true) * optimizer_->tensors_for_each_weight(); }
   /// What a stream's lanes carry, as tensors that `restore` takes among the optimizer's.
   std::vector<HostTensor> carried() const { return carried_.save(); }
   /// Takes a snapshot that was made with or without `ema`.
   void restore(const Snapshot& snapshot);
   /// Sets the weights and their average. Throws, naming the tensor, when one is missing or has another shape.
   void load_weights(const std::vector<HostTensor>& weights);
+  /// Sets the frozen weights too, a piece at a time. A parameter that has no tensor is an error, unless `may_lack` it.
+  void load_weights(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack);
 
   Backend& backend() const { return *backend_; }
   Parameters& parameters() { return parameters_; }
@@ -94,7 +103,7 @@ class Replica {
   /// How passes run, and what they give beside the totals.
   struct PassOptions {
     Tape::Options tape;
-    std::shared_ptr<const Negatives> negatives;
+    std::shared_ptr<const Objective> objective = next_token();
     std::vector<double>* log_probabilities = nullptr;
   };
 
@@ -119,6 +128,7 @@ class Replica {
   bool in_step_ = false;
   double attention_flops_ = 0;  // Attention's operations in the step under way.
   int64_t micro_tokens_ = INT32_MAX;
+  bool recompute_ = false;
   std::optional<GradientBuckets> buckets_;  // Last, so that a sum that hangs ends before memory is freed.
 };
 

@@ -80,6 +80,15 @@ int32_t draw_token(std::span<const float> logits, const SearchOptions& options, 
   }
   if (!std::isfinite(total)) return static_cast<int32_t>(top - logits.begin());
 
+  if (options.top_k > 0 && options.top_k < std::ssize(choices)) {
+    const auto likelier = [](const Choice& a, const Choice& b) {
+      return std::pair(b.weight, a.token) < std::pair(a.weight, b.token);
+    };
+    std::ranges::partial_sort(choices, choices.begin() + options.top_k, likelier);
+    choices.resize(options.top_k);
+    total = 0;
+    for (const Choice& choice : choices) total += choice.weight;
+  }
   if (options.top_p < 1) {
     // Tokens this unlikely hold less than 1 - top_p even together, so they need no sorting.
     const double least = (1.0 - options.top_p) * total / static_cast<double>(logits.size());

@@ -2,6 +2,7 @@
 
 // Keeps the books of a beam search and samples tokens, on the host. `Searcher` runs the model that scores them.
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -60,7 +61,9 @@ class Beams {
 
   /// `extensions` are all of one request, the likeliest first.
   void choose(size_t request, std::span<const Extension> extensions);
-  bool ends(int32_t token) const { return options_.stop_at_end && token == options_.end_token; }
+  bool ends(int32_t token) const {
+    return options_.stop_at_end && (token == options_.end_token || std::ranges::count(options_.stop_tokens, token) > 0);
+  }
 
   std::span<const SearchRequest* const> requests_;
   SearchOptions options_;
@@ -70,7 +73,7 @@ class Beams {
   std::vector<Finished> finished_;
 };
 
-/// The token at `uniform`, in [0, 1), of softmax(logits / temperature) cut to `top_p`.
+/// The token at `uniform`, in [0, 1), of softmax(logits / temperature) cut to `top_k` and `top_p`.
 int32_t draw_token(std::span<const float> logits, const SearchOptions& options, double uniform);
 
 }  // namespace flowtrain::gpu

@@ -14,9 +14,10 @@ namespace flowtrain::gpu {
 /// One text to translate or to continue.
 struct SearchRequest {
   std::vector<int32_t> source;  ///< The source's ids, with its end token. Empty for a language model.
-  std::vector<int32_t> prompt;  ///< The ids that the decoder reads first, after the end token.
+  std::vector<int32_t> prompt;  ///< The ids that the decoder reads first, after `start`.
   int64_t most_tokens = 0;      ///< How many new tokens it may get, the end token among them.
   uint64_t number = 0;          ///< Keys its random draws.
+  int32_t start = -1;           ///< The first id that the decoder reads, or -1 for the end token.
 };
 
 struct SearchOptions {
@@ -30,6 +31,9 @@ struct SearchOptions {
   bool stop_at_end = true;    ///< False makes the end token a token like any other, which the result keeps.
   int32_t banned_token = -1;  ///< A token that is never chosen. The other tokens keep their probabilities.
   std::stop_token interrupt;
+  std::vector<int32_t> stop_tokens;  ///< Tokens that end a text as the end token does.
+  int64_t top_k =
+      0;  ///< Samples among so many of the likeliest tokens, or with 0 among all. It applies before `top_p`.
 };
 
 /// Ends a search, or other work on a model that changes nothing, once an interrupt is requested.

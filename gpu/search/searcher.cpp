@@ -52,7 +52,7 @@ class Searcher::Batch {
     int64_t most_nodes = 0;
     for (const SearchRequest* request : requests) {
       if (searcher.config_.has_source()) sources_.add(request->source);
-      prompts_.ids.push_back(options_.end_token);
+      prompts_.ids.push_back(request->start >= 0 ? request->start : options_.end_token);
       prompts_.add(request->prompt);
       most_nodes += options_.beam * std::min<int64_t>(request->most_tokens - 1, INT32_MAX);
     }
@@ -150,7 +150,8 @@ class Searcher::Batch {
   std::vector<Candidate> likeliest(Tape& tape, const Tensor& logits) const {
     // One hypothesis may fill the whole beam, besides ending.
     const int64_t spare = options_.banned_token >= 0 ? 1 : 0;
-    const int64_t count = std::min<int64_t>((options_.beam == 1 ? 1 : options_.beam + 1) + spare, logits.cols);
+    const int64_t count = std::min<int64_t>(
+        (options_.beam == 1 ? 1 : options_.beam + 1 + std::ssize(options_.stop_tokens)) + spare, logits.cols);
     std::vector<Candidate> candidates(logits.rows * count);
     const Tensor found = tape.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
     tape.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
@@ -185,7 +186,7 @@ class Searcher::Batch {
   std::span<const SearchRequest* const> requests_;
   Beams beams_;
   PackedTokens sources_;
-  PackedTokens prompts_;  // Each after an end token.
+  PackedTokens prompts_;  // Each has its start before it.
   KeyCache cache_;
   KeyCache source_cache_;
   std::vector<RecurrentState> states_;
@@ -204,6 +205,7 @@ Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& conf
   require(options.end_token >= 0 && options.end_token < config.vocabulary, "the end token must be in the vocabulary");
   require(options.banned_token < config.vocabulary && options.banned_token != options.end_token,
           "only a token of the vocabulary can be banned, and not the end token");
+  require(config.traits().writes_text, "this model does not write text");
   require(options.beam >= 1 && options.beam <= UINT16_MAX, "the beam must be from 1 to 65535");
   require(std::isfinite(options.length_penalty), "the length penalty must be a finite number");
   require(options.temperature >= 0, "the temperature must be 0 or more");
@@ -220,6 +222,7 @@ void Searcher::check(const SearchRequest& request) const {
   };
   check_ids(request.source, config_.source_vocabulary != 0 ? config_.source_vocabulary : config_.vocabulary);
   check_ids(request.prompt, config_.vocabulary);
+  if (request.start >= 0) check_ids({request.start}, config_.vocabulary);
   if (request.source.empty() == config_.has_source()) {
     throw std::invalid_argument("search: a translation model needs a source, and a language model takes none");
   }

@@ -2,6 +2,8 @@
 
 // Ops take their activations and gradients from this allocator.
 
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "gpu/backend.h"
@@ -18,7 +20,11 @@ class Arena {
   /// A tensor with any content, valid until `recycle` or `reset`. Throws OutOfMemory.
   Tensor take(DType type, int64_t rows, int64_t cols);
   /// Lets a later `take` reuse a tensor, exactly as `take` gave it.
-  void recycle(const Tensor& tensor) { recycled_.push_back(tensor); }
+  void recycle(const Tensor& tensor);
+  /// Begins to note what is taken, for `release`. Marks do not nest.
+  void mark() { marked_.emplace(); }
+  /// Recycles all that was taken since `mark` and is still held, apart from `kept`.
+  void release(std::span<const Tensor> kept);
   /// Ends a pass.
   void reset();
   /// Ends a pass and frees everything.
@@ -30,6 +36,8 @@ class Arena {
   int64_t capacity() const { return capacity_; }
 
  private:
+  Tensor find_room(DType type, int64_t rows, int64_t cols);
+
   Backend& backend_;
   int64_t budget_;
   Backend::Memory block_;
@@ -37,6 +45,7 @@ class Arena {
   int64_t used_ = 0;                       // The bytes that this pass has taken, in the block and past it.
   std::vector<Backend::Memory> overflow_;  // What this pass took past the block.
   std::vector<Tensor> recycled_;
+  std::optional<std::vector<Tensor>> marked_;
 };
 
 }  // namespace flowtrain::gpu

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <utility>
 
+#include "gpu/floats.h"
 #include "gpu/random.h"
 
 namespace flowtrain::gpu {
@@ -14,6 +16,27 @@ namespace {
 
 Tensor slice_of(const Tensor& flat, const Parameter& parameter) {
   return flat.slice(parameter.offset, parameter.rows, parameter.cols);
+}
+
+/// The elements that a parameter takes in a buffer, with its padding.
+int64_t room_of(const Parameter& parameter) {
+  // Only an output's table has its padding read, and an adapter's would be most of it.
+  const bool padded = parameter.kind == Parameter::Kind::matrix && parameter.role != Parameter::Role::adapter;
+  const int64_t rows = padded ? round_up(parameter.rows, padded_rows) : parameter.rows;
+  return round_up(rows * parameter.cols, alignment / size_of(DType::bf16));
+}
+
+/// Rounds each row to multiples of its scale, which is 1/127 of its largest magnitude.
+void quantize(std::span<const float> values, int64_t cols, std::vector<int8_t>& bytes, std::vector<float>& scales) {
+  bytes.resize(values.size());
+  for (size_t first = 0; first < values.size(); first += cols) {
+    float largest = 0;
+    for (const float value : values.subspan(first, cols)) largest = std::max(largest, std::abs(value));
+    scales.push_back(largest / 127);
+    const float inverse = largest > 1e-30F ? 127 / largest : 0;
+    for (size_t i = first; i < first + cols; ++i)
+      bytes[i] = static_cast<int8_t>(values[i] * inverse + std::copysign(0.5F, values[i]));
+  }
 }
 
 std::vector<int64_t> shape_of(const Parameter& parameter) {
@@ -41,8 +64,10 @@ std::vector<float> first_values(const Parameter& parameter, const Init& init, co
 
 }  // namespace
 
-Parameter& Parameters::matrix(std::string name, int64_t rows, int64_t cols) {
-  return declare(std::move(name), Parameter::Kind::matrix, rows, cols);
+Parameter& Parameters::matrix(std::string name, int64_t rows, int64_t cols, Parameter::Role role) {
+  Parameter& parameter = declare(std::move(name), Parameter::Kind::matrix, rows, cols);
+  parameter.role = role;
+  return parameter;
 }
 
 Parameter& Parameters::bias(std::string name, int64_t size, float first_value) {
@@ -55,34 +80,81 @@ Parameter& Parameters::declare(std::string name, Parameter::Kind kind, int64_t r
   return all_.emplace_back(Parameter{.name = std::move(name), .kind = kind, .rows = rows, .cols = cols});
 }
 
-void Parameters::allocate(Backend& backend, bool with_gradients) {
+void Parameters::freeze(DType type, bool keep_adapters) {
+  frozen_type_ = type;
+  for (Parameter& parameter : all_) parameter.frozen = !keep_adapters || parameter.role != Parameter::Role::adapter;
+}
+
+void Parameters::allocate(Backend& backend) {
   backend_ = &backend;
+  for (Parameter& parameter : all_) {
+    if (!parameter.frozen) trained_.push_back(&parameter);
+  }
+  allocate_frozen();
+  if (trained_.empty()) return;
   int64_t end = 0;
   for (const bool matrices : {true, false}) {
-    for (Parameter& parameter : all_) {
-      if ((parameter.kind == Parameter::Kind::matrix) != matrices) continue;
-      parameter.offset = end;
-      const int64_t rows = matrices ? round_up(parameter.rows, padded_rows) : 1;
-      end += round_up(rows * parameter.cols, alignment / size_of(DType::bf16));
+    for (Parameter* parameter : trained_) {
+      if ((parameter->kind == Parameter::Kind::matrix) == matrices)
+        parameter->offset = std::exchange(end, end + room_of(*parameter));
     }
     if (matrices) matrices_end_ = end;
   }
-
   masters_ = DeviceBuffer(backend, DType::f32, end);
-  if (with_gradients) gradients_ = DeviceBuffer(backend, DType::f32, end);
+  gradients_ = DeviceBuffer(backend, DType::f32, end);
   if (backend.compute_type() != DType::f32) converted_ = DeviceBuffer(backend, backend.compute_type(), end);
-  for (Parameter& parameter : all_) {
-    parameter.weight = slice_of(weights(), parameter);
-    if (with_gradients) parameter.gradient = slice_of(gradients(), parameter);
+  for (Parameter* parameter : trained_) {
+    parameter->weight = slice_of(weights(), *parameter);
+    parameter->gradient = slice_of(gradients(), *parameter);
   }
   read_ = masters().data;
 }
 
-void Parameters::initialize(const Init& init, uint64_t seed) {
+void Parameters::allocate_frozen() {
+  struct Slice {
+    Tensor* tensor;
+    int64_t offset;
+    int64_t rows;
+    int64_t cols;
+  };
+  std::map<DType, std::pair<int64_t, std::vector<Slice>>> buffers;
+  const auto place = [&](Tensor& tensor, DType type, int64_t room, int64_t rows, int64_t cols) {
+    auto& [end, slices] = buffers[type];
+    slices.push_back({&tensor, std::exchange(end, end + round_up(room, alignment)), rows, cols});
+  };
+  const DType compute = backend_->compute_type();
+  for (Parameter& each : all_) {
+    if (!each.frozen) continue;
+    const bool narrows = each.role == Parameter::Role::hidden || each.role == Parameter::Role::embedding;
+    const DType type = narrows && size_of(frozen_type_) < size_of(compute) ? frozen_type_ : compute;
+    place(each.weight, type, room_of(each), each.rows, each.cols);
+    if (type == DType::i8) place(each.scales, DType::f32, round_up(each.rows, padded_rows), each.rows, 1);
+    if (each.kind == Parameter::Kind::vector && !trained_.empty())
+      place(each.gradient, DType::f32, room_of(each), 1, each.cols);
+  }
+  for (const auto& [type, content] : buffers) {
+    const Tensor flat = frozen_.emplace_back(*backend_, type, content.first).tensor();
+    for (const Slice& slice : content.second) *slice.tensor = flat.slice(slice.offset, slice.rows, slice.cols);
+  }
+}
+
+void Parameters::put(const Parameter& parameter, int64_t first, std::span<const float> values) {
+  const int64_t rows = std::ssize(values) / parameter.cols;
+  const Tensor to =
+      (parameter.frozen ? parameter.weight : slice_of(masters(), parameter)).row_range(first / parameter.cols, rows);
+  if (to.type != DType::i8) return upload_floats(*backend_, to, values);
+  std::vector<int8_t> bytes;
+  std::vector<float> scales;
+  quantize(values, parameter.cols, bytes, scales);
+  backend_->upload(to, bytes.data());
+  backend_->upload(parameter.scales.slice(first / parameter.cols, 1, rows), scales.data());
+}
+
+void Parameters::initialize(const Init& init, uint64_t seed, bool only_adapters) {
   for (const Parameter& parameter : all_) {
-    const std::vector<float> values =
-        first_values(parameter, parameter.init.value_or(init), Random(seed, "init").fork(parameter.name));
-    backend_->upload(slice_of(masters(), parameter), values.data());
+    if (only_adapters && parameter.role != Parameter::Role::adapter) continue;
+    put(parameter, 0,
+        first_values(parameter, parameter.init.value_or(init), Random(seed, "init").fork(parameter.name)));
   }
   refresh_weights(masters());
 }
@@ -95,30 +167,47 @@ void Parameters::forget_gradients() {
 }
 
 void Parameters::complete_gradients() {
-  for (Parameter& parameter : all_) {
-    if (!std::exchange(parameter.has_gradient, true)) backend_->zero(parameter.gradient);
+  for (Parameter* parameter : trained_) {
+    if (!std::exchange(parameter->has_gradient, true)) backend_->zero(parameter->gradient);
   }
 }
 
 std::vector<HostTensor> Parameters::download(const Tensor& flat, const std::string& prefix) const {
   std::vector<HostTensor> tensors;
-  for (const Parameter& parameter : all_) {
+  tensors.reserve(trained_.size());
+  for (const Parameter* each : trained_)
     tensors.push_back(
-        {prefix + parameter.name, shape_of(parameter), std::vector<float>(parameter.rows * parameter.cols)});
-    backend_->download(tensors.back().values.data(), slice_of(flat, parameter));
+        {prefix + each->name, shape_of(*each), download_floats(*backend_, slice_of(flat, *each)), flat.type});
+  return tensors;
+}
+
+std::vector<HostTensor> Parameters::download_frozen() const {
+  std::vector<HostTensor> tensors;
+  for (const Parameter& each : all_) {
+    if (each.frozen) tensors.push_back({each.name, shape_of(each), download_floats(*backend_, each.weight)});
   }
   return tensors;
 }
 
 void Parameters::upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix) {
-  for (const Parameter& parameter : all_) {
-    backend_->upload(slice_of(flat, parameter),
-                     find_tensor(tensors, prefix + parameter.name, shape_of(parameter)).values.data());
-  }
+  for (const Parameter* each : trained_)
+    upload_floats(*backend_, slice_of(flat, *each), find_tensor(tensors, prefix + each->name, shape_of(*each)).values);
 }
 
 void Parameters::load(const std::vector<HostTensor>& weights, const std::string& prefix) {
-  upload(masters(), weights, prefix);
+  for (const Parameter& each : all_) {
+    if (!each.frozen || trained_.empty()) put(each, 0, find_tensor(weights, prefix + each.name, shape_of(each)).values);
+  }
+  refresh_weights(masters());
+}
+
+void Parameters::load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack) {
+  for (const Parameter& each : all_) {
+    if (may_lack(each) && std::ranges::count(weights, each.name, &LazyTensor::name) == 0) continue;
+    find_tensor(weights, each.name, shape_of(each)).for_each_piece([&](int64_t first, std::span<float> values) {
+      put(each, first, values);
+    });
+  }
   refresh_weights(masters());
 }
 
@@ -132,12 +221,13 @@ void Parameters::refresh_weights(const Tensor& flat) {
     backend_->convert(converted_.tensor(), flat);
     return;
   }
-  for (Parameter& parameter : all_) parameter.weight = slice_of(flat, parameter);
+  for (Parameter* parameter : trained_) parameter->weight = slice_of(flat, *parameter);
 }
 
-int64_t Parameters::count() const {
+int64_t Parameters::count(bool only_trained) const {
   int64_t total = 0;
-  for (const Parameter& parameter : all_) total += parameter.rows * parameter.cols;
+  for (const Parameter& parameter : all_)
+    total += only_trained && parameter.frozen ? 0 : parameter.rows * parameter.cols;
   return total;
 }
 

@@ -15,6 +15,12 @@ namespace flowtrain::gpu {
 
 struct Parameter {
   enum class Kind : std::uint8_t { matrix, vector };
+  enum class Role : std::uint8_t {
+    other,
+    hidden,     ///< A matrix inside a Transformer's layers.
+    embedding,  ///< A Transformer's table of tokens, at its input or its output.
+    adapter,    ///< One of LoRA's two matrices.
+  };
 
   std::string name;
   Kind kind = Kind::matrix;
@@ -22,56 +28,79 @@ struct Parameter {
   int64_t cols = 0;
   int64_t offset = 0;  ///< In elements, in each flat buffer.
   Tensor weight;       ///< What ops read: the master or its average, in the compute type.
-  Tensor gradient;     ///< f32
+  Tensor gradient;     ///< f32. A frozen matrix has none, and a frozen vector's is only room that kernels write to.
+  Role role = Role::other;
+  /// For an adapter's second matrix: the frozen matrix that the pair adds to, and the first row that it adds to.
+  std::pair<const Parameter*, int64_t> adapted;
+  /// A frozen parameter has no master and no place in the flat buffers. If it is hidden or an embedding, `weight` may
+  /// be narrower than the compute type.
+  bool frozen = false;
+  Tensor scales;  ///< f32 [rows, 1], where `weight` is i8: what each row is multiplied by.
   bool has_gradient = false;
   int open_uses = 0;         ///< Ops of the current pass whose backward has yet to run.
   float first_value = 0;     ///< The initial value of each element of a vector.
   std::optional<Init> init;  ///< How a matrix is initialized, in place of the model's `Init`.
 };
 
-/// A model's parameters, as slices of flat buffers: all matrices first, then all vectors.
+/// A model's parameters. Those that train are slices of flat buffers: all matrices first, then all vectors.
 /// Declare them, then call `allocate` once. References to them stay valid.
 class Parameters {
  public:
-  Parameter& matrix(std::string name, int64_t rows, int64_t cols);
+  Parameter& matrix(std::string name, int64_t rows, int64_t cols, Parameter::Role role = Parameter::Role::other);
   Parameter& bias(std::string name, int64_t size, float first_value = 0);
   Parameter& gain(std::string name, int64_t size) { return bias(std::move(name), size, 1); }
 
-  /// Allocates the flat buffers on `backend`. All values start as zeros.
-  void allocate(Backend& backend, bool with_gradients = true);
-  /// Gives the parameters their first values. Each depends only on the seed, the parameter's name and its place.
-  void initialize(const Init& init, uint64_t seed);
+  /// Freezes every parameter, or every one but the adapters. Hidden matrices and embeddings are then held in `type`, if
+  /// that is narrower than the compute type. Call it before `allocate`.
+  void freeze(DType type, bool keep_adapters);
+  /// Allocates the buffers on `backend`. All values start as zeros.
+  void allocate(Backend& backend);
+  /// Gives the parameters, or only the adapters, their first values. Each depends only on the seed, the parameter's
+  /// name and its place.
+  void initialize(const Init& init, uint64_t seed, bool only_adapters = false);
 
   /// Makes the next write to each gradient assign.
   void forget_gradients();
   /// Zeroes each gradient that nothing has written since `forget_gradients`.
   void complete_gradients();
 
-  /// Each parameter's slice of a flat f32 buffer, named `prefix` plus its own name.
+  /// Each trained parameter's slice of a flat buffer of f32 or bf16, named `prefix` plus its own name.
   std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "") const;
-  /// Fills each parameter's slice of a flat f32 buffer from the tensor named `prefix` plus its own name. Throws, naming
-  /// the tensor, when one is missing or has another shape.
+  /// The frozen parameters, none of which may be held in i8.
+  std::vector<HostTensor> download_frozen() const;
+  /// Fills each trained parameter's slice of a flat buffer from the tensor named `prefix` plus its own name. Throws,
+  /// naming the tensor, when one is missing or has another shape.
   void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "");
-  /// Sets the masters and the weights that ops read.
+  /// Sets the parameters that train, or all of them if none does.
   void load(const std::vector<HostTensor>& weights, const std::string& prefix = "");
+  /// Sets each parameter, frozen or not, from the tensor of its name, a piece at a time. One that has no tensor keeps
+  /// its values if `may_lack` says so, and is otherwise an error.
+  void load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack);
   /// Has ops read `flat`: the masters, or another f32 buffer of their layout. Go back to the masters before either
   /// changes. It costs nothing where they already read it.
   void read_from(const Tensor& flat);
 
   const std::deque<Parameter>& all() const { return all_; }
+  const std::vector<Parameter*>& trained() const { return trained_; }
   const Tensor& masters() const { return masters_.tensor(); }
   const Tensor& gradients() const { return gradients_.tensor(); }
   const Tensor& weights() const { return converted_.tensor() ? converted_.tensor() : masters(); }
   /// Where the matrices end in the flat buffers.
   int64_t matrices_end() const { return matrices_end_; }
-  /// The number of trained values.
-  int64_t count() const;
+  /// The number of values, or only of those that train.
+  int64_t count(bool only_trained = false) const;
 
  private:
   Parameter& declare(std::string name, Parameter::Kind kind, int64_t rows, int64_t cols);
   void refresh_weights(const Tensor& flat);
+  void allocate_frozen();
+  /// Sets whole rows of a parameter's master, or of a frozen one's weight, from the element `first` on.
+  void put(const Parameter& parameter, int64_t first, std::span<const float> values);
 
   std::deque<Parameter> all_;
+  std::vector<Parameter*> trained_;
+  DType frozen_type_ = DType::f32;
+  std::vector<DeviceBuffer> frozen_;
   Backend* backend_ = nullptr;
   DeviceBuffer masters_;
   DeviceBuffer gradients_;

@@ -20,6 +20,8 @@ struct Result {
   Tensor data;
   Tensor gradient;        ///< Left out until something writes it.
   int64_t first_row = 0;  ///< The place of row 0 in the global batch.
+  bool released = false;  ///< `data` has only its shape left.
+  bool pinned = false;    ///< A recomputation will read `data`, so it is never released.
 };
 using Value = Result*;
 
@@ -32,12 +34,14 @@ class Tape {
     Random dropout;                     ///< Keys the masks. All micro-batches of one optimizer step share it.
     std::optional<float> dropout_rate;  ///< Overrides ModelConfig::dropout.
     Stopwatch* stopwatch = nullptr;
+    bool recompute = false;  ///< Whether `segment` trades time for memory.
   };
 
   /// What an op leaves on the tape.
   struct Entry {
-    std::vector<Parameter*> parameters;  ///< The parameters whose gradients the op writes. Nulls are ignored.
-    std::vector<Value> results;          ///< The op's results, which are freed after its backward.
+    std::vector<Parameter*>
+        parameters;              ///< The parameters whose gradients the op writes. Null and frozen ones are ignored.
+    std::vector<Value> results;  ///< The op's results, which are freed after its backward.
     std::function<void()> backward;
   };
 
@@ -53,6 +57,17 @@ class Tape {
   Value result(Value like, int64_t cols) { return result(like->data.rows, cols, like->first_row); }
   /// Outside training, lets later ops reuse the memory of every result but these.
   void release_all_but(std::initializer_list<Value> kept);
+  /// Lets later ops reuse the memory of a result whose values no later op reads, and no backward.
+  void release(Value value);
+  /// Releases a result whose values only the backwards of the ops so far will read. Before those run, `refill` computes
+  /// the values again.
+  void release_until_backward(Value value, std::function<void()> refill);
+
+  /// Runs `ops`, which read only `inputs`, and returns the results that they pass on. With `recompute`, all their other
+  /// results are freed at once, and `ops` is called again in the backward pass, with the same dropout. Segments do not
+  /// nest, and no two share a parameter.
+  std::vector<Value> segment(const std::vector<Value>& inputs, const std::function<std::vector<Value>()>& ops);
+
   /// Uploads `values` to the arena, as i32 [1, size].
   Tensor upload(std::span<const int32_t> values);
   /// Uploads `values` to the arena, as f32 [1, size].
@@ -79,10 +94,14 @@ class Tape {
   void backward(const std::function<void(Parameter&)>& completed = {});
 
  private:
+  /// Runs the backwards of the newest entries, until `depth` are left.
+  void unwind(size_t depth);
+
   Backend& backend_;
   Arena& arena_;
   Options options_;
   uint64_t masks_ = 0;
+  std::function<void(Parameter&)> completed_;
   std::deque<Result> results_;
   std::vector<Value> held_;  // The results that were not released.
   std::vector<std::pair<std::string_view, Entry>> entries_;

@@ -15,10 +15,10 @@ namespace flowtrain {
 
 /// The job's `[batch]`.
 struct BatchOptions {
-  enum class Layout : std::uint8_t { sentences, blocks, stream };
+  enum class Layout : std::uint8_t { sentences, blocks, stream, packed };
   /// What becomes of a record with more than `length` tokens a side, or a target of more than `tokens`.
   enum class TooLong : std::uint8_t { drop, keep_start, keep_end };
-  static constexpr std::array layout_names{"sentences", "blocks", "stream"};
+  static constexpr std::array layout_names{"sentences", "blocks", "stream", "packed"};
   static constexpr std::array too_long_names{"drop", "keep_start", "keep_end"};
   static constexpr int64_t no_limit = INT32_MAX;
 
@@ -31,7 +31,7 @@ struct BatchOptions {
   uint64_t sortagrad = 0;  ///< In so many first epochs, each pool gives its shortest records first.
 
   /// Whether records are joined end to end.
-  bool joins_records() const { return layout != Layout::sentences; }
+  bool joins_records() const { return layout == Layout::blocks || layout == Layout::stream; }
   /// How many sequences a whole batch has, where records are joined.
   int64_t whole_sequences() const { return std::clamp<int64_t>(tokens / length, 1, sequences); }
 };

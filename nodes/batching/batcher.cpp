@@ -14,8 +14,9 @@ namespace {
 uint64_t digest_of(const gpu::TokenBatch& tokens) {
   const std::array pieces{bytes_of(tokens.source.offsets), bytes_of(tokens.source.ids), bytes_of(tokens.target.offsets),
                           bytes_of(tokens.target.ids),     bytes_of(tokens.starts),     bytes_of(tokens.unscored)};
-  if (tokens.words.tokens.empty()) return checksum(pieces);
+  if (tokens.words.tokens.empty() && tokens.scored.empty()) return checksum(pieces);
   const std::array sum{checksum(pieces)};
+  if (tokens.words.tokens.empty()) return checksum(std::array{bytes_of(sum), bytes_of(tokens.scored)});
   const gpu::Lexicon& words = tokens.words;
   return checksum(std::array{bytes_of(sum), bytes_of(tokens.mirror.ids), bytes_of(words.spellings.ids),
                              bytes_of(words.spellings.offsets), bytes_of(words.tokens)});
@@ -47,7 +48,7 @@ void Batcher::push(size_t /*input*/, TokenBlock block) {
     stage_ = block.trail.start.stage;
     BatchOptions& batch = options_.batch;
     if (stage_ < options_.stage_tokens.size()) batch.tokens = options_.stage_tokens[stage_];
-    pool_ = make_pool();
+    pool_ = make_pool(cursor_.token);
   }
   const uint64_t before = marks_.empty() ? cursor_.record : marks_.back().end;
   marks_.push_back({before + block.numbers.size(), block.first + block.numbers.size(), std::move(block.trail)});
@@ -60,11 +61,11 @@ void Batcher::push(size_t /*input*/, TokenBlock block) {
   added_ = 0;
 }
 
-std::unique_ptr<Pool> Batcher::make_pool() const {
+std::unique_ptr<Pool> Batcher::make_pool(uint64_t skip) const {
   const BatchOptions& batch = options_.batch;
   if (!batch.joins_records()) return make_sentence_pool(batch);
-  if (batch.layout == BatchOptions::Layout::blocks) return make_block_pool(batch, cursor_.token);
-  return make_stream_pool(batch, cursor_.token, {options_.spelled != nullptr, options_.least_lane});
+  if (batch.layout == BatchOptions::Layout::blocks) return make_block_pool(batch, skip);
+  return make_stream_pool(batch, skip, {options_.spelled != nullptr, options_.least_lane});
 }
 
 std::optional<Batch> Batcher::pull() {
@@ -91,19 +92,40 @@ bool Batcher::next_pool() {
   return deal_.has_value();
 }
 
+void Batcher::suit_layout(const TokenBlock::Frame& frame) {
+  const bool first = !std::exchange(has_records_, true);
+  if (!options_.batch.joins_records() && !only_chats_) return;
+  if (first && frame.is_chat && dataset_.held_out()) {
+    options_.batch.layout = BatchOptions::Layout::sentences;
+    only_chats_ = true;
+    pool_ = make_pool(0);
+  } else if (frame.is_chat != only_chats_) {
+    throw std::runtime_error(
+        fmt::format("{} has chats, and batch.layout would join one to the next.\n  Set it to \"packed\".", name_));
+  } else if (first && frame.starts_itself && cursor_.epoch + cursor_.record + cursor_.token == 0) {
+    pool_ = make_pool(1);  // The stream's first token is read, and is no target.
+  }
+}
+
 void Batcher::add_record() {
   const size_t record = added_++;
+  const TokenBlock::Frame frame = block_.frame(record);
+  suit_layout(frame);
   const Fit fit = block_.fit({options_.batch, options_.too_long, options_.most_kept}, record);
   if (fit.kind == Fit::Kind::refused) refuse_record(record);
-  census_.add(fit, block_.prompt(record) > 0);
+  census_.add(fit, frame.unscored > 0);
   if (fit.kind == Fit::Kind::dropped) {
     pool_->pass_over();
   } else {
     const auto index = static_cast<int64_t>(record);
     const auto source = block_.source.count() > 0 ? block_.source[index] : std::span<const int32_t>();
     const BatchOptions::TooLong how = options_.batch.too_long;
-    pool_->add(cut(source, fit.source, how, cut_source_), cut(block_.target[index], fit.target, how, cut_target_),
-               static_cast<int32_t>(fit.prompt));
+    const std::span<const int32_t> target = block_.target[index];
+    const bool starts_later =
+        frame.starts_itself && how == BatchOptions::TooLong::keep_end && fit.target < std::ssize(target);
+    pool_->add({cut(source, fit.source, how, cut_source_), cut(target, fit.target, how, cut_target_),
+                frame.is_chat ? 0 : static_cast<int32_t>(fit.prompt),
+                starts_later ? target[target.size() - fit.target - 1] : frame.start});
   }
   if (fit.lost > 0) pool_->lose(fit.lost);
 }
@@ -123,7 +145,9 @@ void Batcher::refuse_record(size_t record) const {
                 "the model learns only {} positions.\n  Raise batch.length, set batch.too_long = \"keep_start\"",
                 options_.batch.length);
   throw std::runtime_error(fmt::format("{}: {} has {} tokens, but {}, or remove that record.", dataset_.key(),
-                                       side.place_of(block_.numbers[record]), std::max(source, target), limit));
+                                       dataset_.episodes_are_chats ? "episode " + grouped(block_.numbers[record] + 1)
+                                                                   : side.place_of(block_.numbers[record]),
+                                       std::max(source, target), limit));
 }
 
 void Batcher::deal(bool ends_epoch) {

@@ -46,7 +46,10 @@ class Batcher {
   };
 
   bool next_pool();
-  std::unique_ptr<Pool> make_pool() const;
+  /// A pool that joins records skips so many tokens of its first.
+  std::unique_ptr<Pool> make_pool(uint64_t skip) const;
+  /// Chooses the layout of a held-out set by its first record, and refuses a record that the layout cannot take.
+  void suit_layout(const TokenBlock::Frame& frame);
   void add_record();
   [[noreturn]] void refuse_record(size_t record) const;
   void deal(bool ends_epoch);
@@ -72,6 +75,8 @@ class Batcher {
   CensusJudge judge_;
   bool fresh_;  ///< It began at the stream's start, and has yet to log its census.
 
+  bool has_records_ = false;  ///< A record has gone to a pool.
+  bool only_chats_ = false;   ///< The set was to be joined, and has chats.
   Cursor cursor_;
   std::optional<Pool::Deal> deal_;
   bool deal_ends_epoch_ = false;

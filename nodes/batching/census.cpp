@@ -82,6 +82,7 @@ void Coverage::add(const Coverage& other, double weight) {
   add_to(loss.tokens, other.loss.tokens, weight);
   add_to(loss.bytes, other.loss.bytes, weight);
   for (const std::string& example : other.examples) add_example(examples, example);
+  if (spelled_special.empty()) spelled_special = other.spelled_special;
 }
 
 double Coverage::unknown_rate() const { return share(unknown, tokens); }
@@ -92,6 +93,7 @@ void Census::add(const Fit& fit, bool has_prompt) {
   dropped += fit.kind == Fit::Kind::dropped ? 1 : 0;
   cut += fit.kind == Fit::Kind::cut ? 1 : 0;
   without_completion += fit.loses_completion ? 1 : 0;
+  shared_tokens += fit.shares_token ? 1 : 0;
   long_outputs += fit.source > 0 && fit.target > most_output_tokens(fit.source) ? 1 : 0;
   source_tokens += fit.source;
   target_tokens += fit.target;
@@ -101,9 +103,10 @@ void Census::add(const Fit& fit, bool has_prompt) {
 
 void Census::add(const Census& other, double weight) {
   for (size_t side = 0; side < sides.size(); ++side) sides[side].add(other.sides[side], weight);
-  for (uint64_t Census::* count : {&Census::records, &Census::prompts, &Census::dropped, &Census::cut,
-                                   &Census::without_completion, &Census::long_outputs, &Census::source_tokens,
-                                   &Census::target_tokens, &Census::scored_tokens, &Census::lost_tokens}) {
+  for (uint64_t Census::* count :
+       {&Census::records, &Census::prompts, &Census::dropped, &Census::cut, &Census::without_completion,
+        &Census::shared_tokens, &Census::long_outputs, &Census::source_tokens, &Census::target_tokens,
+        &Census::scored_tokens, &Census::lost_tokens}) {
     add_to(this->*count, other.*count, weight);
   }
 }
@@ -156,9 +159,20 @@ void CensusJudge::warn(const Census& census, const BatchOptions& batch, bool who
     const Coverage& coverage = census.sides[side];
     if (lost_share(coverage) > tolerable_share && (whole || coverage.tokens >= enough_tokens))
       warn_once(side == 0 ? "source" : "target", describe_unknown(census, side));
+    if (coverage.spelled_special.empty()) continue;
+    warn_once("special",
+              fmt::format("{}: the text spells the special token {}, which stays ordinary text.\n  Set the dataset's "
+                          "special_tokens = true to make it that token, or false if text is meant.",
+                          name_, toml_string(coverage.spelled_special)));
   }
   const bool enough = whole || census.records >= enough_records || census.lost_tokens >= 100 * enough_tokens;
   warn_of_lengths(census, batch, whole, enough);
+  if (enough && share(census.shared_tokens, census.records) > large_loss) {
+    warn_once("shared", fmt::format("{}: in {} of {}, one token spans the prompt's end and the completion's start, so "
+                                    "the prompt alone has other tokens.\n  Put a space or a line break between them, "
+                                    "as fields = [\"{{prompt}}\\n\", \"completion\"] does.",
+                                    name_, grouped(census.shared_tokens), counted(census.records, "record")));
+  }
   if (census.without_completion > 0) {
     warn_once("completion",
               fmt::format("{}: in {} of {}, the prompt fills batch.length ({}) or batch.tokens, so the cut leaves "

@@ -22,6 +22,8 @@ struct Coverage {
   Vocabulary::Loss loss;
   std::vector<std::string> examples;  ///< A few words or characters that the vocabulary lacks.
 
+  std::string spelled_special;  ///< A special token whose spelling was taken as text, though the job did not say so.
+
   /// Counts one text and its ids. A word that ELMo reads by its spelling has a negative id, and counts as unknown.
   void add(const Vocabulary& vocabulary, std::string_view text, std::span<const int32_t> ids);
   /// Adds the other's counts, as if its texts came `weight` times.
@@ -38,7 +40,8 @@ struct Census {
   uint64_t dropped = 0;
   uint64_t cut = 0;
   uint64_t without_completion = 0;
-  uint64_t long_outputs = 0;  ///< Targets that pass `most_output_tokens`.
+  uint64_t shared_tokens = 0;  ///< Records in which one token has the prompt's end and the completion's start.
+  uint64_t long_outputs = 0;   ///< Targets that pass `most_output_tokens`.
   // The counts of tokens include end tokens.
   uint64_t source_tokens = 0;  ///< `source_tokens` and `target_tokens` count only what is kept.
   uint64_t target_tokens = 0;

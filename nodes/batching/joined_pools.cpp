@@ -18,7 +18,8 @@ class JoinedPool : public Pool {
         capacity_(std::max<size_t>(1, options.pool / (length_ * batch_sequences_)) * length_ * batch_sequences_),
         offset_(skip) {}
 
-  void add(std::span<const int32_t> /*source*/, std::span<const int32_t> tokens, int32_t /*prompt*/) override {
+  void add(const RecordTokens& record) override {
+    std::span<const int32_t> tokens = record.target;
     end_token_ = tokens.back();
     if (text_.empty()) {
       if (offset_ >= tokens.size()) {
@@ -50,6 +51,9 @@ class JoinedPool : public Pool {
     batch.tokens.target.ids.reserve(std::min(batch_sequences_ * length_, dealt_));
     cut(index, batch.tokens);
     batch.records = std::ranges::count(batch.tokens.target.ids, end_token_);
+    for (std::vector<int32_t>* ids : {&batch.tokens.starts, &batch.tokens.target.ids}) {
+      for (int32_t& id : *ids) id = without_mark(id);
+    }
   }
 
   void release() override {

@@ -10,6 +10,23 @@
 
 namespace flowtrain {
 
+/// A bit that an id may have on its way to a batch. Where records are joined, it marks an end token that does not end
+/// its record. Elsewhere it marks a token that is not scored.
+inline constexpr int32_t token_mark = 1 << 30;
+inline bool has_mark(int32_t id) { return id >= token_mark; }
+inline int32_t without_mark(int32_t id) { return has_mark(id) ? id - token_mark : id; }
+
+/// Moves the marks of the batch's targets to its `scored`, if it has any, and `unscored` with them.
+void take_marks(gpu::TokenBatch& batch);
+
+/// A record's tokens. Each side ends with its end token, or a chat with its last stop token.
+struct RecordTokens {
+  std::span<const int32_t> source;  ///< Empty for a language model.
+  std::span<const int32_t> target;
+  int32_t prompt = 0;  ///< How many of the target's first tokens are a prompt.
+  int32_t start = -1;  ///< What the model reads before the target, or -1 for the end token.
+};
+
 /// A batch layout: gathers records, and deals them out as batches.
 ///
 /// Add records until it is `full` or the epoch ends; then `deal`, `fill` each batch, and `release`. A full pool keeps
@@ -28,9 +45,8 @@ class Pool {
 
   virtual ~Pool() = default;
 
-  /// Adds a record. `source` is empty for a language model, whose target may begin with `prompt` tokens of a prompt.
-  /// Where records are joined, `target` must stay valid for as long as the pool is then full.
-  virtual void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) = 0;
+  /// Adds a record. Where records are joined, its target must stay valid for as long as the pool is then full.
+  virtual void add(const RecordTokens& record) = 0;
   /// Counts a record that is left out for its length.
   virtual void pass_over() = 0;
   /// Counts the tokens that the last record lost, all or some.
@@ -45,8 +61,8 @@ class Pool {
   virtual void release() = 0;
 };
 
-/// Makes a pool in which each record is one sequence. Records of like length share a batch, and the batches are
-/// shuffled.
+/// Makes a pool in which each record is one sequence. Records of like length share a batch, or in the `packed` layout
+/// those that fill it, and the batches are shuffled.
 std::unique_ptr<Pool> make_sentence_pool(const BatchOptions& options);
 
 /// Makes a pool that joins records end to end, and cuts them into sequences that are shuffled. It skips the first

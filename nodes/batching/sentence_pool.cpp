@@ -19,10 +19,11 @@ class SentencePool final : public Pool {
  public:
   explicit SentencePool(const BatchOptions& options) : options_(options) {}
 
-  void add(std::span<const int32_t> source, std::span<const int32_t> target, int32_t prompt) override {
-    prompts_.push_back(prompt);
-    if (!source.empty()) source_.add(source);
-    target_.add(target);
+  void add(const RecordTokens& record) override {
+    prompts_.push_back(record.prompt);
+    starts_.push_back(record.start >= 0 ? record.start : record.target.back());
+    if (!record.source.empty()) source_.add(record.source);
+    target_.add(record.target);
     places_.push_back(seen_++);
     lost_before_.push_back(lost_);
   }
@@ -37,7 +38,7 @@ class SentencePool final : public Pool {
   }
 
   Deal deal(bool everything, const std::optional<Random>& random) override {
-    sort_by_length();
+    arrange();
     dealt_ = everything ? order_.size() : most_in_whole_batches();
     std::erase_if(order_, [&](const Entry& entry) { return entry.record >= dealt_; });
     batches_ = cut(dealt_);
@@ -57,9 +58,10 @@ class SentencePool final : public Pool {
       if (source_.count() > 0) tokens.source.add(source_[entry.record]);
       tokens.target.add(target_[entry.record]);
       tokens.unscored.push_back(prompts_[entry.record]);
+      tokens.starts.push_back(starts_[entry.record]);
     }
     if (std::ranges::max(tokens.unscored) == 0) tokens.unscored = {};
-    tokens.starts.assign(span.count, tokens.target.ids.back());
+    take_marks(tokens);
     batch.records = span.count;
   }
 
@@ -70,11 +72,13 @@ class SentencePool final : public Pool {
     drop_front(source_, dealt_);
     drop_front(target_, dealt_);
     prompts_.erase(prompts_.begin(), prompts_.begin() + static_cast<ptrdiff_t>(dealt_));
+    starts_.erase(starts_.begin(), starts_.begin() + static_cast<ptrdiff_t>(dealt_));
     places_.erase(places_.begin(), places_.begin() + static_cast<ptrdiff_t>(dealt_));
   }
 
  private:
   struct Entry {
+    uint32_t pack = 0;  ///< In the `packed` layout, the number of its batch.
     int32_t target_length = 0;
     int32_t source_length = 0;
     uint32_t record = 0;
@@ -89,12 +93,31 @@ class SentencePool final : public Pool {
     int64_t tokens = 0;
   };
 
-  void sort_by_length() {
+  /// Puts each record in the first of the latest few batches that has room for it, so that lengths stay mixed.
+  void pack() {
+    constexpr size_t open_batches = 8;
+    std::vector<Span> packs;
+    for (Entry& entry : order_) {
+      size_t number = packs.size() - std::min(packs.size(), open_batches);
+      while (number < packs.size() && !has_room(packs[number], entry)) ++number;
+      if (number == packs.size()) packs.emplace_back();
+      ++packs[number].count;
+      packs[number].tokens += entry.target_length;
+      entry.pack = static_cast<uint32_t>(number);
+    }
+  }
+
+  bool has_room(const Span& span, const Entry& entry) const {
+    return span.count < options_.sequences && span.tokens + entry.target_length <= options_.tokens;
+  }
+
+  void arrange() {
     order_.clear();
     for (uint32_t record = 0; record < places_.size(); ++record) {
-      order_.push_back({static_cast<int32_t>(target_.length(record)),
+      order_.push_back({0, static_cast<int32_t>(target_.length(record)),
                         static_cast<int32_t>(source_.count() > 0 ? source_.length(record) : 0), record});
     }
+    if (options_.layout == BatchOptions::Layout::packed) pack();
     std::sort(order_.begin(), order_.end());
   }
 
@@ -104,8 +127,7 @@ class SentencePool final : public Pool {
     for (size_t index = 0; index < order_.size(); ++index) {
       const Entry& entry = order_[index];
       if (entry.record >= records) continue;
-      if (spans.empty() || spans.back().count == options_.sequences ||
-          spans.back().tokens + entry.target_length > options_.tokens) {
+      if (spans.empty() || !has_room(spans.back(), entry) || entry.pack != order_[spans.back().first].pack) {
         spans.push_back({.first = index});
       }
       ++spans.back().count;
@@ -134,6 +156,7 @@ class SentencePool final : public Pool {
   gpu::PackedTokens source_;
   gpu::PackedTokens target_;
   std::vector<int32_t> prompts_;
+  std::vector<int32_t> starts_;
   std::vector<uint64_t> places_;  ///< Of each record among all that were seen, dropped ones too.
   uint64_t first_place_ = 0;
   uint64_t seen_ = 0;
@@ -147,6 +170,20 @@ class SentencePool final : public Pool {
 };
 
 }  // namespace
+
+void take_marks(gpu::TokenBatch& batch) {
+  gpu::PackedTokens& target = batch.target;
+  if (std::ranges::none_of(target.ids, has_mark)) return;
+  std::vector<uint8_t> scored(target.ids.size());
+  for (int64_t sequence = 0; sequence < target.count(); ++sequence) {
+    for (int32_t place = target.offsets[sequence]; place < target.offsets[sequence + 1]; ++place) {
+      scored[place] = !has_mark(target.ids[place]) && batch.scores(sequence, place) ? 1 : 0;
+      target.ids[place] = without_mark(target.ids[place]);
+    }
+  }
+  batch.scored = std::move(scored);
+  batch.unscored = {};
+}
 
 std::unique_ptr<Pool> make_sentence_pool(const BatchOptions& options) {
   return std::make_unique<SentencePool>(options);

@@ -49,7 +49,7 @@ std::string_view Spellings::rare_word(int32_t id) const {
 void Spellings::spell(gpu::TokenBatch& batch) const {
   gpu::Lexicon& lexicon = batch.words;
   const int32_t end = vocabulary_->end_token();
-  lexicon = {.spellings = {.offsets = {0, 0, 0}}, .tokens = {vocabulary_->start_token(), end}};
+  lexicon = {.spellings = {.offsets = {0, 0, 0}}, .tokens = {vocabulary_->sentence_start(), end}};
   WordIndex seen;
   const auto number_of = [&](int32_t id) {
     if (id == end) return gpu::Lexicon::sentence_end;

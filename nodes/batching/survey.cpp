@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "nodes/corpus/chat.h"
 #include "nodes/corpus/clean/filter.h"
 
 namespace flowtrain {
@@ -25,14 +26,15 @@ void add_each(std::vector<uint64_t>& sums, const std::vector<uint64_t>& more) {
 
 TokenBlock tokens_of(const SurveyOptions& options, const RecordBlock& block) {
   TokenBlock tokens;
-  if (options.vocabularies != nullptr) tokenize_records(*options.vocabularies, options.reading, block, 0, tokens);
+  if (options.vocabularies != nullptr)
+    tokenize_records(*options.vocabularies, {options.reading, options.marks, {options.batch}}, block, 0, tokens);
   return tokens;
 }
 
 Census census_of(const TokenBlock& tokens, const BatchOptions& batch) {
   Census census{.sides = tokens.coverage};
   for (int64_t record = 0; record < tokens.target.count(); ++record)
-    census.add(tokens.fit({batch}, record), tokens.prompt(record) > 0);
+    census.add(tokens.fit({batch}, record), tokens.frame(record).unscored > 0);
   return census;
 }
 
@@ -41,6 +43,7 @@ void add_lengths(const SurveyOptions& options, const RecordBlock& block, const T
     const Texts texts(block[record]);
     const auto index = static_cast<int64_t>(record);
     const bool words = options.vocabularies == nullptr;
+    if (survey.first_chat.empty() && is_chat(block[record])) survey.first_chat = block[record];
     const int64_t prompt = tokens.prompt(record);
     if (texts.size() > 1)
       survey.sides[0].lengths.add(words                               ? count_words(texts[0])
@@ -106,6 +109,7 @@ uint64_t Lengths::percentile(double share) const {
 Survey& Survey::operator+=(const Survey& other) {
   accounts.add_account_of(other.accounts);
   text_bytes += other.text_bytes;
+  if (first_chat.empty()) first_chat = other.first_chat;
   for (size_t side = 0; side < sides.size(); ++side) {
     sides[side].lengths += other.sides[side].lengths;
     sides[side].coverage.add(other.sides[side].coverage);
@@ -122,7 +126,7 @@ Survey& Survey::operator+=(const Survey& other) {
 }
 
 size_t Survey::bytes() const {
-  size_t total = sizeof(*this) + stages.size() * sizeof(InStage);
+  size_t total = sizeof(*this) + first_chat.size() + stages.size() * sizeof(InStage);
   for (const Field& field : sides) total += field.lengths.bytes();
   return total;
 }

@@ -55,6 +55,8 @@ struct Survey {
   std::vector<InStage> stages;
   std::vector<uint64_t> overlap;  ///< For each held-out set, how many records share a field with it.
 
+  std::string first_chat;  ///< The record of the first chat, if there is one.
+
   /// The fields that the records have: a single one, or the source and the target.
   std::span<const Field> fields() const { return std::span(sides).subspan(sides[0].lengths.count() == 0 ? 1 : 0); }
   Survey& operator+=(const Survey& other);
@@ -65,6 +67,7 @@ struct SurveyOptions {
   const Vocabularies* vocabularies = nullptr;  ///< None to count words.
   BatchOptions batch;
   Reading reading = Reading::pairs;
+  uint64_t marks = 0;             ///< The dataset's `RecordMarks`.
   std::span<const Stage> stages;  ///< None for a held-out set.
   size_t dataset = 0;             ///< The dataset's index in each stage's `shares`.
   uint64_t seed = 0;

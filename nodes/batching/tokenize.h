@@ -14,9 +14,19 @@ namespace flowtrain {
 
 /// Consecutive records of one epoch as tokens. Each field ends with the end token.
 struct TokenBlock {
+  /// What a language model's record has beside its target.
+  struct Frame {
+    int32_t start = -1;    ///< What the model reads before the target, or -1 for the end token.
+    int32_t unscored = 0;  ///< The target's first tokens that are a prompt, or a chat's that have `token_mark`.
+    int32_t lost = 0;      ///< The tokens of the turns that were cut from a chat.
+    bool is_chat = false;
+    bool starts_itself = false;  ///< The model reads nothing before the record's own first token.
+    bool shares_token = false;   ///< As in Fit.
+  };
+
   gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
-  std::vector<int32_t> prompts;      ///< For a language model: how many of each target's first tokens are its prompt.
+  std::vector<Frame> frames;         ///< One for each record of a language model.
   std::array<Coverage, 2> coverage;  ///< The coverage of the sources or the prompts, and of the targets.
   std::vector<uint64_t> numbers;     ///< Each record's entry of `RecordBlock::numbers`.
   bool ends_epoch = false;
@@ -29,12 +39,19 @@ struct TokenBlock {
   /// What the rule makes of one of its records.
   Fit fit(const LengthRule& rule, size_t record) const {
     const auto index = static_cast<int64_t>(record);
-    return rule.fit(source.count() > 0 ? source.length(index) : 0, target.length(index), prompt(record));
+    const Frame own = frame(record);
+    if (own.is_chat) return rule.fit_chat(target.length(index), own.unscored, own.lost);
+    Fit fit = rule.fit(source.count() > 0 ? source.length(index) : 0, target.length(index), own.unscored);
+    fit.shares_token = own.shares_token;
+    return fit;
   }
-  int32_t prompt(size_t record) const { return prompts.empty() ? 0 : prompts[record]; }
+  Frame frame(size_t record) const { return frames.empty() ? Frame() : frames[record]; }
+  /// How many of a record's first tokens are its prompt.
+  int32_t prompt(size_t record) const { return frame(record).is_chat ? 0 : frame(record).unscored; }
 
   size_t bytes() const {
-    return sizeof(*this) + source.bytes() + target.bytes() + rare.bytes() + numbers.size() * sizeof(uint64_t);
+    return sizeof(*this) + source.bytes() + target.bytes() + rare.bytes() + numbers.size() * sizeof(uint64_t) +
+           frames.size() * sizeof(Frame);
   }
 };
 
@@ -84,19 +101,27 @@ class HeldOutTasks : public graph::OneToOne<TokenizeTask> {
 /// How a model reads a record. Further fields are left out.
 enum class Reading : std::uint8_t {
   pairs,     ///< A source and a target.
-  text,      ///< A text; or a prompt and its completion, which make one target.
+  text,      ///< A text, a chat, or a prompt and its completion, which make one target.
   spelling,  ///< A text, as in spellings.h.
 };
 
-/// Appends one record's tokens.
-void tokenize_record(const Vocabularies& vocabularies, Reading reading, std::string_view record, TokenBlock& tokens);
-/// Appends the tokens of the block's records from `first` on.
-void tokenize_records(const Vocabularies& vocabularies, Reading reading, const RecordBlock& block, size_t first,
-                      TokenBlock& tokens);
+struct TokenizeOptions {
+  Reading reading = Reading::pairs;
+  uint64_t marks = 0;  ///< The `RecordMarks` that all the records have.
+  /// Says whether records are joined, and what a chat is cut to.
+  LengthRule rule{.too_long = LengthRule::TooLong::keep};
+};
 
+/// Appends one record's tokens. `number` may have further marks.
+void tokenize_record(const Vocabularies& vocabularies, const TokenizeOptions& options, std::string_view record,
+                     TokenBlock& tokens, uint64_t number = 0);
+/// Appends the tokens of the block's records from `first` on.
+void tokenize_records(const Vocabularies& vocabularies, const TokenizeOptions& options, const RecordBlock& block,
+                      size_t first, TokenBlock& tokens);
 /// The parallel half of a tokenize node.
-TokenBlock tokenize(const Vocabularies& vocabularies, Reading reading, const TokenizeTask& task);
+TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeOptions& options, const TokenizeTask& task);
 /// The records as one batch, in their order, each a sequence.
-gpu::TokenBatch batch_of(const Vocabularies& vocabularies, Reading reading, std::span<const std::string> records);
+gpu::TokenBatch batch_of(const Vocabularies& vocabularies, const TokenizeOptions& options,
+                         std::span<const std::string> records);
 
 }  // namespace flowtrain

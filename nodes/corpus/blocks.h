@@ -29,6 +29,15 @@ inline size_t memory_for_record(size_t bytes) { return 5 * bytes; }
 /// Stands between a record's fields. UTF-8 never holds this byte, so a field may hold any text.
 inline constexpr char field_separator = '\xff';
 
+/// How a dataset's records are to be tokenized. In a mix, each record has these bits in its number.
+struct RecordMarks {
+  static constexpr uint64_t special_tokens = uint64_t{1} << 63;     ///< The spelling of a special token is that token.
+  static constexpr uint64_t no_special_tokens = uint64_t{1} << 62;  ///< Such a spelling is text.
+  static constexpr uint64_t fields_apart = uint64_t{1} << 61;  ///< A prompt is tokenized apart from its completion.
+  /// Outside a prompt, the end token's spelling is text, and those of the other special tokens are tokens.
+  static constexpr uint64_t specials_but_end = uint64_t{1} << 60;
+};
+
 /// Consecutive records of one epoch, end to end. It may hold none.
 struct RecordBlock {
   /// How many bad records of a dataset are named to the user.

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,8 +36,13 @@ struct Dataset {
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
   bool keep_empty = false;
   bool fail_on_bad_record = false;
-  bool fail_on_bad_file = true;  ///< If false, a file that is certainly no corpus only gets a warning.
-  bool mends_json = true;        ///< If false, a flaw anywhere in a line of JSON drops it.
+  bool fail_on_bad_file = true;     ///< If false, a file that is certainly no corpus only gets a warning.
+  bool mends_json = true;           ///< If false, a flaw anywhere in a line of JSON drops it.
+  bool reads_chats = true;          ///< If false, a list of turns is no field.
+  bool episodes_are_chats = false;  ///< Each of ParlAI's episodes is one chat, and not a pair for each line.
+  /// Whether the model's template takes a chat. Empty if it takes any. Thread-safe.
+  std::function<bool(std::string_view)> accepts_chat;
+  uint64_t marks = 0;  ///< The `RecordMarks` of its records.
   /// How many further references a held-out set's records have, as fields after those of `field_count`. They may be
   /// empty.
   size_t references = 0;
@@ -57,7 +63,7 @@ struct Dataset {
   size_t field_count() const {
     if (format == Format::text) return sides.size() - references;
     if (format == Format::jsonl) return keys.size() - references;
-    if (format == Format::parlai) return 2;
+    if (format == Format::parlai) return episodes_are_chats ? 1 : 2;
     if (may_have_prompt) return 0;
     return columns.empty() ? column_count : columns.size() - references;
   }

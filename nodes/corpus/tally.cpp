@@ -16,7 +16,8 @@ std::string way_out(const Dataset& dataset, const Account::Dropped& dropped) {
   const bool of_fields = dropped.reason == Drop::missing_field || dropped.reason == Drop::extra_field;
   if (of_fields && dataset.format == Format::jsonl) {
     return fmt::format(
-        "Set `fields` to keys that hold strings; it is now {}. Dots lead into objects and lists, as in "
+        "Set `fields` to keys that hold strings, or to one that holds a chat, such as [\"messages\"]; it is now {}. "
+        "Dots lead into objects and lists, as in "
         "\"turns.0.text\".",
         listed(dataset.keys));
   }

@@ -17,6 +17,7 @@ Mixer::Mixer(std::span<const Dataset> datasets, const std::vector<Stage>& stages
   for (size_t input = 0; input < datasets.size(); ++input) {
     if (accounts_[input].whole) place_.lanes[input].length = accounts_[input].kept();
     inputs_.push_back({.tally = Tally(datasets[input], !accounts_[input].whole),
+                       .marks = datasets[input].marks,
                        .live = !datasets[input].stream().empty(),
                        .skip = place_.lanes[input].record});
   }
@@ -39,6 +40,9 @@ void Mixer::push(size_t input, RecordBlock block) {
     throw std::runtime_error(
         "the data has fewer records than it had at the checkpoint.\n  Put the files back as they were, or begin anew "
         "with --restart.");
+  }
+  if (from.marks != 0) {
+    for (uint64_t& number : block.numbers) number |= from.marks;
   }
   from.block = std::move(block);
 }

@@ -45,7 +45,8 @@ class Mixer {
  private:
   struct Input {
     Tally tally;
-    bool live = false;  ///< Its next block may be long in coming.
+    uint64_t marks = 0;  ///< The dataset's `RecordMarks`.
+    bool live = false;   ///< Its next block may be long in coming.
     RecordBlock block;
     size_t next = 0;    ///< The index of the next record in `block`.
     uint64_t skip = 0;  ///< Records yet to come that lie before the start.

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/curriculum/modifiers/modifier.h"
 
 namespace flowtrain {
@@ -61,6 +62,10 @@ Modified modify(const Modifiers& modifiers, const Random& random, uint64_t first
   for (size_t start = 0; start < input.size(); start += modifier_group) {
     group.clear();
     for (size_t index = start; index < std::min(start + modifier_group, input.size()); ++index) {
+      if (is_chat(input[index]))
+        throw std::runtime_error(
+            "the modifiers change texts and pairs, and a record is a chat.\n  Remove them from each stage that has "
+            "chats.");
       group.records.push_back({.text = input[index], .number = input.numbers[index], .key = first + index});
     }
     for (size_t index = 0; index < modifiers.size(); ++index) {

@@ -16,9 +16,10 @@ Path draft_within(const Path& folder) { return aside(folder / "export"); }
 void write_files(const Export& files, const Path& draft, FileSystem& file_system) {
   for (const fs::directory_entry& left : fs::directory_iterator(draft)) file_system.remove(left);
   for (const ExportedFile& file : files) {
-    std::vector<std::string_view> pieces{file.content};
-    for (const gpu::HostTensor& tensor : file.tensors) pieces.push_back(bytes_of(tensor.values));
-    file_system.write(draft / file.name, pieces);
+    file_system.write(draft / file.name, [&](const Emit& emit) {
+      emit(file.content);
+      if (file.more) file.more(emit);
+    });
     file_system.sync(draft / file.name);
   }
   file_system.sync(draft);

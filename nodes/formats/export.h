@@ -1,6 +1,6 @@
 #pragma once
 
-// A saved model is exported here as the files of CTranslate2, Hugging Face or ELMo.
+// A saved model is exported here as the files of another tool.
 
 #include "nodes/common/io/file_system.h"
 #include "nodes/formats/saved_model.h"
@@ -10,7 +10,7 @@ namespace flowtrain {
 struct ExportedFile {
   std::string name;
   std::string content;
-  std::vector<gpu::HostTensor> tensors{};  ///< Tensors whose values follow `content` in the file.
+  Content more{};  ///< Unless it is empty, it makes what follows `content` in the file.
 };
 
 /// The files of an exported model. The weights come last.
@@ -18,7 +18,10 @@ using Export = std::vector<ExportedFile>;
 
 // Each exporter throws UsageError, with the setting that prevents it, for a model that the format cannot express.
 Export export_ctranslate2(const SavedModel& model);
-Export export_hugging_face(SavedModel model);
+Export export_hugging_face(SavedModel model, gpu::DType type = gpu::DType::f32);
+Export export_peft(const SavedModel& model, gpu::DType type);
+/// With i8, matrices are in llama.cpp's Q8_0.
+Export export_gguf(SavedModel model, gpu::DType type);
 Export export_elmo(const SavedModel& model);
 
 /// Throws UsageError unless `folder` is empty or absent.

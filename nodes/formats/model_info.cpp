@@ -5,7 +5,9 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/formats/elmo/files.h"
+#include "nodes/formats/hugging_face/cache.h"
 #include "nodes/formats/hugging_face/import.h"
+#include "nodes/formats/peft/adapter.h"
 #include "nodes/store/checkpoints.h"
 #include "nodes/store/saved_revision.h"
 
@@ -39,13 +41,16 @@ VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
 ModelInfo info_of_checkpoint(const Path& folder) {
   const StoredState state = Checkpoint(folder).state();
   if (!state.run.spec) throw UsageError(folder.string() + " holds no model.\n  Name the checkpoint of a [model].");
-  ModelInfo info{
-      .folder = folder, .job_file = job_file_of(folder), .spec = *state.run.spec, .fingerprint = state.run.fingerprint};
+  ModelInfo info{.folder = folder,
+                 .job_file = job_file_of(folder),
+                 .spec = *state.run.spec,
+                 .fingerprint = state.run.fingerprint,
+                 .knows_chats = state.run.knows_chats};
   for (const auto& [key, value] : with_earlier_defaults(state.run.fingerprint)) {
     if (key.starts_with("vocab.")) info.vocabulary_keys[key] = value;
   }
   for (const VocabularySide side : {VocabularySide::both, VocabularySide::source, VocabularySide::target}) {
-    VocabularyOptions options{.side = side};
+    VocabularyOptions options{.side = side, .origin = VocabularyOptions::Origin::checkpoint};
     const auto kind = info.vocabulary_keys.find(options.key() + ".kind");
     if (kind == info.vocabulary_keys.end()) continue;
     options.kind = vocabulary_kind(kind->second);
@@ -74,7 +79,8 @@ Path linked_checkpoint(const Path& output, const std::string& link) {
   return link == "last" || best == 0 ? newest->folder() : checkpoints.path_of(best);
 }
 
-ModelInfo read_model_info(const Path& run) {
+ModelInfo read_model_info(const Path& run, bool only_config) {
+  if (hugging_face::names_cached_model(run)) return read_model_info(hugging_face::find_in_cache(run), only_config);
   const auto refuse = [&](const char* cause, const char* way_out) {
     return UsageError(fmt::format("{} {}.\n  {}.", run.string(), cause, way_out));
   };
@@ -92,7 +98,8 @@ ModelInfo read_model_info(const Path& run) {
   if (has(run, "config.json") && has(run, "model.bin")) {
     throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);
   }
-  if (has(run, "config.json")) return info_of_hugging_face(std::filesystem::canonical(run));
+  if (has(run, "adapter_config.json")) return info_of_peft(std::filesystem::canonical(run));
+  if (has(run, "config.json")) return info_of_hugging_face(std::filesystem::canonical(run), only_config);
   if (has_elmo_files(run)) return info_of_elmo(std::filesystem::canonical(run));
   if (!linked.empty()) throw refuse("has lost its best checkpoint", "Name another folder in its checkpoints/");
   if (has(run, "checkpoints/pipe.json"))

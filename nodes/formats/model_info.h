@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/tensor.h"
 #include "nodes/store/run_state.h"
 #include "nodes/vocabulary/vocabulary.h"
 
@@ -13,7 +14,7 @@ namespace flowtrain {
 
 /// What a RUN says of itself, short of its weights and tokens. It is quick to read.
 struct ModelInfo {
-  enum class Format : std::uint8_t { checkpoint, hugging_face, elmo };
+  enum class Format : std::uint8_t { checkpoint, hugging_face, peft, elmo };
 
   Path folder;    ///< The checkpoint, or the folder of another tool's files. No link is in it.
   Path job_file;  ///< The job of the run that holds the checkpoint. Empty if there is none.
@@ -24,6 +25,8 @@ struct ModelInfo {
   std::map<std::string, std::string> vocabulary_keys;
   std::vector<VocabularyOptions> vocabularies;  ///< Each with its file in `folder`. ELMo's files may have none.
   Fingerprint fingerprint;                      ///< Empty unless the model is a checkpoint.
+  gpu::DType stored_type = gpu::DType::f32;     ///< What its settings say that its matrices are stored in.
+  bool knows_chats = false;                     ///< flowtrain has trained it on chats.
   std::string weights_hash;                     ///< Tells two models apart, wherever they lie.
 };
 
@@ -31,8 +34,9 @@ struct ModelInfo {
 /// Empty if the output folder has none.
 Path linked_checkpoint(const Path& output, const std::string& link);
 
-/// `run` is an output folder, which stands for its best checkpoint; one checkpoint's folder; or a folder of Hugging
-/// Face or ELMo files. Throws UsageError if it is none of these.
-ModelInfo read_model_info(const Path& run);
+/// `run` is an output folder, which stands for its best checkpoint; one checkpoint's folder; a folder of Hugging Face,
+/// peft or ELMo files; or "hf:OWNER/NAME". Throws UsageError if it is none of these. With `only_config`, a Hugging Face
+/// folder needs only its config.json, and its vocabulary has a size but no file.
+ModelInfo read_model_info(const Path& run, bool only_config = false);
 
 }  // namespace flowtrain

@@ -6,20 +6,29 @@
 
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/scoring/bleu_tokenizers.h"
 #include "nodes/scoring/text_scores.h"
 
 namespace flowtrain {
 
 HeldOutSet::HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease)
-    : dataset(inlet.dataset), records(inlet.records) {
+    : dataset(inlet.dataset), records(inlet.records), examples(records) {
   constexpr size_t per_record = 48;  // A string, and what its allocation wastes.
   while (std::optional<Batch> batch = inlet.batches.next()) {
     lease.grow(batch->bytes());
     batches.push_back(std::move(batch->tokens));
   }
   inlet.end_turn();
-  for (const std::string& record : *records) {
+  if (std::ranges::any_of(*records, is_chat)) {
+    std::vector<std::string> pairs;
+    for (const std::string& record : *records) {
+      lease.grow(per_record + record.size());
+      pairs.push_back(is_chat(record) ? with_last_turn_apart(record) : record);
+    }
+    examples = std::make_shared<const std::vector<std::string>>(std::move(pairs));
+  }
+  for (const std::string& record : *examples) {
     lease.grow(per_record + record.size());
     if (!options.decodes || Texts(record).size() > 1) continue;
     throw std::runtime_error(
@@ -45,7 +54,7 @@ void HeldOutSet::choose_tokenizer(const ScoringOptions& options) {
     return one == BleuTokenizer::mteval_13a || one == BleuTokenizer::international;
   };
   ScriptCounter scripts;
-  for (const std::string& record : *records) scripts.add(Texts(record)[1]);
+  for (const std::string& record : *examples) scripts.add(Texts(record)[1]);
   tokenizer = options.tokenizer.value_or(scripts.choice());
   log::info(fmt::format("{}: BLEU has sacreBLEU's tokenizer {}{}, and {}", dataset->key(), name_of(tokenizer),
                         options.tokenizer ? "" : ", chosen by the targets",
@@ -56,7 +65,7 @@ void HeldOutSet::choose_tokenizer(const ScoringOptions& options) {
                     "validate.tokenize = \"{}\".",
                     dataset->key(), name_of(tokenizer), name_of(scripts.choice())));
   } else if (std::ranges::none_of(
-                 *records, [&](const std::string& record) { return has_four_words(tokenizer, Texts(record)[1]); })) {
+                 *examples, [&](const std::string& record) { return has_four_words(tokenizer, Texts(record)[1]); })) {
     log::warning(fmt::format(
         "{}: no target has four words, so BLEU is 0 even for perfect outputs.\n  Go by chrf or exact_match.",
         dataset->key()));

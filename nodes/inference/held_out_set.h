@@ -36,6 +36,8 @@ struct HeldOutSet {
   const Dataset* dataset;
   std::vector<gpu::TokenBatch> batches;
   std::shared_ptr<const std::vector<std::string>> records;
+  /// The records as they are decoded, in which a chat is a pair: its turns before the last reply, and that reply.
+  std::shared_ptr<const std::vector<std::string>> examples;
   BleuTokenizer tokenizer = BleuTokenizer::mteval_13a;
 
  private:

@@ -7,6 +7,7 @@
 #include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/scoring/text_scores.h"
 
 namespace flowtrain {
@@ -100,7 +101,8 @@ std::string HeldOutSets::log_probabilities(const std::string& role) const {
   std::string lines;
   for (const Set& set : sets_) {
     if (set.dataset->role != role) continue;
-    for (const double value : decoder_.log_probabilities(*set.records)) lines += fmt::format("{:.6f}\n", value);
+    for (const double value : decoder_.log_probabilities(*set.records, set.dataset->marks))
+      lines += fmt::format("{:.6f}\n", value);
   }
   return lines;
 }
@@ -108,13 +110,13 @@ std::string HeldOutSets::log_probabilities(const std::string& role) const {
 TextScore HeldOutSets::score_text(const Set& set, bool finished, std::string* outputs) const {
   std::vector<std::string_view> inputs;
   inputs.reserve(set.records->size());
-  for (const std::string& record : *set.records) inputs.push_back(Texts(record)[0]);
+  for (const std::string& record : *set.examples) inputs.push_back(Texts(record)[0]);
   TextScorer scorer(set.tokenizer);
   size_t record = 0;
   uint64_t cut = 0;
   for (TextDecoder::Output& output : decoder_.decode(inputs, decoding())) {
     const std::string line = on_one_line(std::move(output.text));
-    scorer.add(line, set.references_of((*set.records)[record++]));
+    scorer.add(line, set.references_of((*set.examples)[record++]));
     cut += output.limit > 0 ? 1 : 0;
     if (outputs != nullptr) *outputs += line + '\n';
   }
@@ -130,19 +132,21 @@ std::string HeldOutSets::samples() const {
   constexpr int64_t most_tokens = 48;
   const auto first = std::ranges::find(sets_, "valid", [](const Set& set) { return set.dataset->role; });
   if (first == sets_.end() || options_.samples == 0) return {};
-  const auto records = std::span(*first->records).first(std::min(options_.samples, first->records->size()));
+  const auto records = std::span(*first->examples).first(std::min(options_.samples, first->records->size()));
   const bool pairs = std::ranges::all_of(records, [](const std::string& record) { return Texts(record).size() > 1; });
   std::vector<std::string_view> inputs;
   for (const std::string& record : records)
     inputs.push_back(pairs ? Texts(record)[0] : start_of(Texts(record)[0], prompt_bytes));
   TextDecoder::Options options = decoding();
-  options.most_tokens = pairs ? 0 : most_tokens;
+  options.most_tokens = pairs && std::ranges::none_of(inputs, is_chat) ? 0 : most_tokens;
   options.echo = !pairs;
   const auto outputs = decoder_.decode(inputs, options);
 
   std::string lines;
   for (size_t index = 0; index < records.size(); ++index) {
-    lines += fmt::format("\n  input:  {}\n  output: {}", shown(inputs[index]), shown(outputs[index].text));
+    lines += fmt::format("\n  input:  {}\n  output: {}",
+                         shown(is_chat(inputs[index]) ? turns_of(inputs[index]).back().content : inputs[index]),
+                         shown(outputs[index].text));
     if (pairs) lines += "\n  target: " + shown(Texts(records[index])[1]);
   }
   return fmt::format("samples of {}:{}", first->dataset->key(), lines);

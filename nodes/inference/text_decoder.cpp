@@ -4,13 +4,20 @@
 #include <algorithm>
 
 #include "nodes/batching/length_rule.h"
+#include "nodes/corpus/chat.h"
+#include "nodes/vocabulary/chat_format.h"
 
 namespace flowtrain {
 
 std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string_view> inputs, Options options,
                                                      uint64_t first_number) const {
   options.search.end_token = vocabularies_.target().end_token();
-  if (!options.allow_unknown) options.search.banned_token = vocabularies_.target().unknown_token();
+  options.search.stop_tokens = std::ranges::any_of(inputs, is_chat) && !translates()
+                                   ? vocabularies_.chat().stop_tokens()
+                                   : vocabularies_.stop_tokens();
+  std::erase(options.search.stop_tokens, options.search.end_token);
+  const int32_t unknown = vocabularies_.target().unknown_token();
+  if (!options.allow_unknown && unknown != options.search.end_token) options.search.banned_token = unknown;
   std::vector<Output> outputs(inputs.size());
   std::vector<gpu::SearchRequest> requests;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -30,16 +37,20 @@ std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string
       continue;
     }
     // Only beside the prompt's tokens does it show whether a space comes next. The prompt itself stays as it was typed.
-    const std::vector<int32_t>& prompt = requests[index].prompt;
+    std::vector<int32_t> prompt = requests[index].prompt;
+    const int32_t start = requests[index].start;
+    if (start >= 0 && start != options.search.end_token) prompt.insert(prompt.begin(), start);
     tokens.insert(tokens.begin(), prompt.begin(), prompt.end());
     const std::string whole = text_of(tokens);
-    text = std::string(inputs[input]) + whole.substr(std::min(whole.size(), text_of(prompt).size()));
+    text = is_chat(inputs[input])
+               ? whole
+               : std::string(inputs[input]) + whole.substr(std::min(whole.size(), text_of(prompt).size()));
   }
   return outputs;
 }
 
 gpu::SearchRequest TextDecoder::request_for(std::string_view input, const Options& options, int64_t& cut) const {
-  const bool bounded = model_.positions == gpu::ModelConfig::Positions::learned;
+  const int64_t bound = model_.positions == gpu::ModelConfig::Positions::learned ? length_ : model_.window;
   gpu::SearchRequest request{.most_tokens = options.most_tokens != 0 ? options.most_tokens : length_};
   if (translates()) {
     std::vector<int32_t>& source = request.source;
@@ -52,14 +63,25 @@ gpu::SearchRequest TextDecoder::request_for(std::string_view input, const Option
       request.most_tokens = std::min(length_, most_output_tokens(std::ssize(source)));
   } else {
     std::vector<int32_t>& prompt = request.prompt;
-    vocabularies_.target().encode_prompt(input, prompt);
+    is_chat(input) ? vocabularies_.chat().encode_prompt(input, prompt)
+                   : vocabularies_.target().encode_special(input, Specials::tokens, prompt);
+    choose_start(is_chat(input), request);
     if (model_.recurrent()) return request;  // It has no positions to run out of.
     if (std::ssize(prompt) >= length_) cut = std::ssize(prompt) - std::max(length_ / 2, length_ - request.most_tokens);
+    if (cut > 0 && vocabularies_.start_token() < 0) request.start = prompt[cut - 1];
     prompt.erase(prompt.begin(), prompt.begin() + cut);
   }
-  if (bounded || options.most_tokens == 0)
-    request.most_tokens = std::min(request.most_tokens, length_ - std::ssize(request.prompt));
+  if (bound != 0 || options.most_tokens == 0)
+    request.most_tokens =
+        std::min(request.most_tokens, (options.most_tokens == 0 ? length_ : bound) - std::ssize(request.prompt));
   return request;
+}
+
+void TextDecoder::choose_start(bool is_chat, gpu::SearchRequest& request) const {
+  request.start = vocabularies_.start_token();
+  if ((!is_chat && request.start >= 0) || request.prompt.empty()) return;
+  request.start = request.prompt.front();
+  request.prompt.erase(request.prompt.begin());
 }
 
 std::string TextDecoder::text_of(std::span<const int32_t> tokens) const {
@@ -73,20 +95,19 @@ std::string TextDecoder::text_of(std::span<const int32_t> tokens) const {
   }
 }
 
-std::vector<double> TextDecoder::log_probabilities(std::span<const std::string> records) const {
+std::vector<double> TextDecoder::log_probabilities(std::span<const std::string> records, uint64_t marks) const {
   constexpr size_t bytes_at_once = 16 << 10;
   std::vector<double> all;
   while (!records.empty()) {
     size_t count = 0;
     for (size_t bytes = 0; count < records.size() && bytes < bytes_at_once; ++count) bytes += records[count].size() + 1;
-    const gpu::TokenBatch batch = batch_of(vocabularies_, reading_of(model_), records.first(count));
-    for (int64_t index = 0; model_.positions == gpu::ModelConfig::Positions::learned && index < batch.target.count();
-         ++index) {
+    const gpu::TokenBatch batch = batch_of(vocabularies_, {reading_of(model_), marks}, records.first(count));
+    for (int64_t index = 0; model_.most_tokens() != 0 && index < batch.target.count(); ++index) {
       const int64_t tokens = std::max(batch.target.length(index), translates() ? batch.source.length(index) : 0);
-      if (tokens <= model_.length) continue;
+      if (tokens <= model_.most_tokens()) continue;
       throw std::runtime_error(fmt::format(
           "record {} has {} tokens, but the model learns only {} positions.\n  Shorten it, or leave it out.",
-          all.size() + index + 1, tokens, model_.length));
+          all.size() + index + 1, tokens, model_.most_tokens()));
     }
     std::ranges::copy(replicas_.first().log_probabilities(batch), std::back_inserter(all));
     records = records.subspan(count);

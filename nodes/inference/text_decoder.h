@@ -7,11 +7,11 @@
 
 namespace flowtrain {
 
-/// Text in, text out: translates sources, or completes prompts.
+/// Text in, text out: translates sources, completes prompts, or answers chats.
 class TextDecoder {
  public:
   struct Options {
-    gpu::SearchOptions search;  ///< Its end token and its banned token are filled in.
+    gpu::SearchOptions search;  ///< Its end token, stop tokens and banned token are filled in.
     /// The most new tokens. 0 for the trained length, or less for a source that is too short to need that.
     int64_t most_tokens = 0;
     bool echo = false;  ///< An output begins with its prompt.
@@ -34,16 +34,20 @@ class TextDecoder {
 
   bool translates() const { return model_.has_source(); }
   int64_t length() const { return length_; }
-  /// The log-probability of each record's target, as a sequence of its own, in nats. Its end token counts.
-  std::vector<double> log_probabilities(std::span<const std::string> records) const;
+  /// The log-probability of each record's target, as a sequence of its own, in nats. Its end token counts. `marks` are
+  /// the `RecordMarks` of their dataset.
+  std::vector<double> log_probabilities(std::span<const std::string> records, uint64_t marks = 0) const;
 
   /// One output for each input, which is valid UTF-8. A source that is too long loses its end, and a prompt its start.
-  /// A source of no tokens gives no text. Random draws go by an input's place, counted from `first_number`.
+  /// An input that is a chat's record gets the next reply. A source of no tokens gives no text. Random draws go by an
+  /// input's place, counted from `first_number`.
   std::vector<Output> decode(std::span<const std::string_view> inputs, Options options,
                              uint64_t first_number = 0) const;
 
  private:
   gpu::SearchRequest request_for(std::string_view input, const Options& options, int64_t& cut) const;
+  /// Takes the request's start from the model's conventions, or else out of its prompt.
+  void choose_start(bool is_chat, gpu::SearchRequest& request) const;
   std::string text_of(std::span<const int32_t> tokens) const;
 
   Replicas& replicas_;

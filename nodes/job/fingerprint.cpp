@@ -20,6 +20,7 @@ bool must_not_change(const ResolvedKey& key) {
                                               "byte_fallback = true",
                                               "split_digits = false",
                                               "symbols = []",
+                                              R"(state = "fp32")",
                                               "modifier = []",
                                               "stage = []",
                                               "clean = []"};
@@ -35,6 +36,7 @@ KeysByTable keys_by_table(const Job& job) {
 }
 
 void add_dataset(const KeysByTable& keys, const Dataset& dataset, Fingerprint& fingerprint) {
+  if (dataset.episodes_are_chats) fingerprint[dataset.key() + ".chat"] = "true";
   for (const std::string& table : {dataset.key(), dataset.key() + ".filter"}) {
     for (auto [entry, end] = keys.equal_range(table); entry != end; ++entry) {
       if (must_not_change(*entry->second)) fingerprint[table + "." + entry->second->key] = entry->second->value;
@@ -90,6 +92,8 @@ Fingerprint fingerprint_of(const Job& job) {
     fingerprint[fmt::format("the program's addition {}", index + 1)] = job.additions[index];
   for (const auto& [name, description] : job.modifier_files) fingerprint[name] = description;
   for (const VocabularyOptions& vocabulary : job.vocabularies) {
+    if (!vocabulary.chat_template.empty())
+      fingerprint["vocab.chat_template"] = "a template with the hash " + to_hex(checksum(vocabulary.chat_template));
     const std::string name = vocabulary.key() + ".file";
     if ((!job.origin || job.origin->vocabularies.empty()) && !vocabulary.file.empty())
       fingerprint[name] = describe_file(vocabulary.file);

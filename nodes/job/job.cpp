@@ -29,8 +29,8 @@ std::map<std::string, Account> accounts_by_name(const Job& job, const std::vecto
   return named;
 }
 
-static Job read_job(const JobSource& source, bool with_inputs) {
-  Job job{.file = source.file, .has_inputs = with_inputs};
+static Job read_job(const JobSource& source, bool with_inputs, bool with_origin_shape = false) {
+  Job job{.file = source.file, .has_inputs = with_inputs, .has_origin_shape = with_origin_shape};
   Section top(read_settings(source), "",
               {{"seed", "output", "data", "valid", "test", "vocab", "batch", "model", "optimizer", "train", "validate",
                 "checkpoint", "resources", "node", "profile", "stage", "modifier", "pipe"}},
@@ -62,6 +62,8 @@ static Job read_job(const JobSource& source, bool with_inputs) {
 }
 
 Job parse_job(const JobSource& source) { return read_job(source, false); }
+
+Job load_job_shape(const JobSource& source) { return read_job(source, false, true); }
 
 Job load_job(const JobSource& source) { return read_job(source, true); }
 

@@ -49,11 +49,13 @@ struct Resources {
 
 /// A job file, checked, with its defaults filled in.
 struct Job : Resources {
-  static constexpr int newest_revision = 2;
+  static constexpr int newest_revision = 3;
 
   Path file;
   /// Whether the files that the job names were looked at. If not, its datasets have no files, and it cannot be run.
   bool has_inputs = true;
+  /// Whether `model.from` was looked at without the other inputs. Its folder then needs only its config.json.
+  bool has_origin_shape = false;
   int revision = newest_revision;  ///< The revision of the job's defaults. See revision.h.
   uint64_t seed = 1;
   Path output;
@@ -70,7 +72,8 @@ struct Job : Resources {
   /// The largest share of the training data's tokens that may be unknown.
   double max_unknown = 0.5;
   BatchOptions batch;
-  int64_t micro_tokens = 0;  ///< 0 for what fits.
+  int64_t micro_tokens = 0;       ///< 0 for what fits.
+  std::optional<bool> recompute;  ///< None to recompute activations only where a pass would not fit.
   gpu::OptimizerConfig optimizer;
   float label_smoothing = 0;
   bool normalize_by_sequences = false;
@@ -101,6 +104,8 @@ std::map<std::string, Account> accounts_by_name(const Job& job, const std::vecto
 /// what an input holds are left out. Throws UsageError.
 Job parse_job(const JobSource& source);
 
+/// Parses a job, and reads only the shape of its `model.from`. That is enough to plan its memory. Throws UsageError.
+Job load_job_shape(const JobSource& source);
 /// Parses a job together with its inputs: it finds each corpus's files, and reads the settings of `model.from` and the
 /// modifiers' vocabularies. It reads no corpus. Throws UsageError.
 Job load_job(const JobSource& source);

@@ -37,7 +37,31 @@ void go_back_to_1(Job& job) {
   if (!gives(job, "validate", "max_length")) job.scoring.max_length = INT64_MAX;
 }
 
+void go_back_to_2(Job& job) {
+  keep_earlier_tokens(2, job);
+  for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
+    for (Dataset& dataset : *datasets) dataset.reads_chats = false;
+  }
+  if (!job.origin) return;
+  for (VocabularyOptions& options : job.vocabularies) {
+    if (options.origin == VocabularyOptions::Origin::hugging_face) options.origin = VocabularyOptions::Origin::none;
+    options.symbols.clear();
+  }
+  // Beside model.from, the key could only repeat the origin's symbols.
+  std::erase_if(job.resolved, [](const ResolvedKey& key) { return key.dotted() == "vocab.symbols"; });
+}
+
 }  // namespace
+
+void keep_earlier_tokens(int revision, Job& job) {
+  if (revision > 2) return;
+  for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
+    for (Dataset& dataset : *datasets) {
+      dataset.marks |= RecordMarks::fields_apart | RecordMarks::specials_but_end;
+      dataset.episodes_are_chats = dataset.episodes_are_chats && gives(job, dataset.key(), "chat");
+    }
+  }
+}
 
 void keep_earlier_defaults(const Fingerprint& saved, Job& job) {
   job.revision = revision_of(saved);
@@ -45,6 +69,7 @@ void keep_earlier_defaults(const Fingerprint& saved, Job& job) {
     throw std::runtime_error(std::string("the run's set of defaults ") +
                              LaterFormat(std::to_string(job.revision), Job::newest_revision).what());
   }
+  if (job.revision < 3) go_back_to_2(job);
   if (job.revision < 2) go_back_to_1(job);
 }
 

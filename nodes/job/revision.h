@@ -12,4 +12,7 @@ namespace flowtrain {
 /// later release.
 void keep_earlier_defaults(const Fingerprint& saved, Job& job);
 
+/// Has the job's records tokenized as they were for a model that was trained under this revision.
+void keep_earlier_tokens(int revision, Job& job);
+
 }  // namespace flowtrain

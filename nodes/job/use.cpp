@@ -4,7 +4,9 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/job/revision.h"
 #include "nodes/job/tables/tables.h"
+#include "nodes/store/saved_revision.h"
 
 namespace flowtrain {
 namespace {
@@ -41,9 +43,9 @@ Setting held_out_part(const SavedModel& saved, const std::string& only) {
 BatchOptions read_shape_of_batches(Section& top, const SavedModel& model, bool pairs) {
   Section table = top.table("batch", {{"layout", "tokens", "sequences", "length", "too_long"}});
   BatchOptions batch = model.spec.batch;
-  const bool learned = model.config.positions == gpu::ModelConfig::Positions::learned;
+  const int64_t most_tokens = model.config.most_tokens();
   const int64_t lanes = batch.whole_sequences();
-  batch.length = table.integer("length", batch.length, 1, learned ? model.config.length : 1 << 20);
+  batch.length = table.integer("length", batch.length, 1, most_tokens != 0 ? most_tokens : 1 << 20);
   // A stream's lanes change its score, so they stay as they were in training.
   const bool keeps_lanes = batch.layout == BatchOptions::Layout::stream && !table.has("layout") && !table.has("tokens");
   batch.sequences = table.integer("sequences", keeps_lanes ? lanes : BatchOptions::no_limit, 1, BatchOptions::no_limit);
@@ -82,6 +84,8 @@ Job load_scoring_job(JobSource changes, const SavedModel& model, bool own_sets, 
   Job job{.file = model.job_file, .model = model.config, .vocabularies = model.vocabulary_options};
   Section top(read_settings(changes), "", use_tables, job.resolved);
   read_datasets(top, job);
+  prepare_for_chats(job, model.knows_chats || model.fingerprint.empty());
+  if (!model.fingerprint.empty()) keep_earlier_tokens(revision_of(model.fingerprint), job);
   const auto has_pairs = [](const Dataset& set) { return set.field_count() != 1 && !set.split_off; };
   job.batch = read_shape_of_batches(top, model, std::ranges::any_of(job.held_out, has_pairs));
   Section validate = top.table("validate", {{"beam", "tokenize"}});

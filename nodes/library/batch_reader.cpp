@@ -94,7 +94,8 @@ struct BatchReader::State final : BatchSink {
                  .unscored = tokens.unscored,
                  .continues = tokens.continues,
                  .step = run.progress.steps,
-                 .rate = step.rate};
+                 .rate = step.rate,
+                 .scored = tokens.scored};
       give(Turn::caller);
       if (!await(Turn::node)) return false;
       controller.end_step(seconds_before +

@@ -28,6 +28,9 @@ struct TrainingBatch {
   bool continues = false;  ///< This is true in the `stream` layout, where each sequence continues its lane's last one.
   int64_t step = 0;        ///< Steps are numbered from 1.
   double rate = 0;         ///< Holds the learning rate that the job's schedule gives for this step.
+  /// In a batch that has chats, this takes the place of `unscored`: 1 for each target that is scored, and 0 for the
+  /// rest.
+  std::span<const uint8_t> scored;
 };
 
 /// Gives the batches that `flowtrain run` would train on, while the input nodes work ahead. For one thread at a time.

@@ -46,7 +46,7 @@ void merge_results(gpu::Machines& machines, std::vector<std::vector<int32_t>>& r
 
 Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
                    std::vector<std::string>& choices)
-    : machines_(devices.machines), range_(device_range_of(devices)), optimizer_(options.optimizer) {
+    : machines_(devices.machines), range_(device_range_of(devices)) {
   std::vector<std::unique_ptr<gpu::Backend>> opened = make_backends(devices, shapes, choices);
   std::vector<gpu::Backend*> backends(opened.size());
   replicas_.resize(opened.size());
@@ -92,19 +92,14 @@ gpu::Share Replicas::share_of(const gpu::TokenBatch& batch, size_t device) const
   return gpu::share_of(batch, range_.first + static_cast<int64_t>(device), range_.total);
 }
 
-int64_t Replicas::fit_micro_tokens(int64_t most, int64_t length) {
-  for (int64_t tokens = most;; tokens = std::max(length, (tokens + 1) / 2)) {
-    std::atomic<int> failed = 0;
-    on_each(
-        [&](size_t /*device*/, gpu::Replica& replica) { failed += replica.try_micro_tokens(tokens, length) ? 0 : 1; });
-    double anywhere = failed;
-    machines_->sum(std::span(&anywhere, 1));
-    if (anywhere == 0) return tokens;
-    if (tokens > length) continue;
-    throw std::runtime_error(
-        fmt::format("the device has no room for one sequence of {}.\n  Lower batch.length, or make the model smaller.",
-                    counted(length, "token")));
-  }
+bool Replicas::try_passes(int64_t tokens, int64_t length, bool recompute) {
+  std::atomic<int> failed = 0;
+  on_each([&](size_t /*device*/, gpu::Replica& replica) {
+    failed += replica.try_micro_tokens(tokens, length, recompute) ? 0 : 1;
+  });
+  double anywhere = failed;
+  machines_->sum(std::span(&anywhere, 1));
+  return anywhere == 0;
 }
 
 std::function<gpu::StepOutcome()> Replicas::train_on(size_t device, const gpu::TokenBatch& batch,
@@ -166,7 +161,7 @@ std::vector<gpu::HostTensor> Replicas::carried() const {
   for (size_t device = 0; device < replicas_.size(); ++device) {
     const std::vector<gpu::HostTensor> own = replicas_[device]->carried();
     for (size_t index = 0; index < own.size(); ++index) {
-      const auto& [name, shape, values] = own[index];
+      const auto& [name, shape, values, type] = own[index];
       if (device == 0) all.push_back({name, shape, std::vector<float>(values.size())});
       const gpu::Share lanes = gpu::lanes_of(shape[0], range_.first + static_cast<int64_t>(device), range_.total);
       std::copy(values.begin() + lanes.first * shape[1], values.begin() + lanes.last * shape[1],
@@ -197,6 +192,11 @@ void Replicas::load_weights(std::vector<gpu::HostTensor> weights) {
   on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.load_weights(weights); });
 }
 
+void Replicas::load_weights(const std::vector<gpu::LazyTensor>& weights,
+                            const std::function<bool(const gpu::Parameter&)>& may_lack) {
+  on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.load_weights(weights, may_lack); });
+}
+
 std::vector<gpu::DeviceLoad> Replicas::loads() const {
   std::vector<gpu::DeviceLoad> all;
   all.reserve(replicas_.size());
@@ -208,11 +208,7 @@ void Replicas::settle_loads() const {
   for (const auto& replica : replicas_) replica->stopwatch().settle();
 }
 
-uint64_t Replicas::snapshot_bytes() {
-  using Kind = gpu::OptimizerConfig::Kind;
-  const int moments = optimizer_.kind == Kind::sgd ? 0 : optimizer_.kind == Kind::adagrad ? 1 : 2;
-  return first().parameters().count() * sizeof(float) * (1 + moments + (optimizer_.ema > 0 ? 1 : 0));
-}
+uint64_t Replicas::snapshot_bytes() { return first().snapshot_values() * sizeof(float); }
 
 std::string Replicas::description() {
   std::vector<std::string> devices;
@@ -221,7 +217,11 @@ std::string Replicas::description() {
   const std::string others =
       machines_->count() == 1 ? ""
                               : fmt::format(", of {} on {} ranks", counted(range_.total, "device"), machines_->count());
-  return fmt::format("{} on {}{}", counted(first().parameters().count(), "parameter"), listed(devices), others);
+  const gpu::Parameters& parameters = first().parameters();
+  const int64_t trained = parameters.count(true);
+  return fmt::format("{}{} on {}{}", counted(parameters.count(), "parameter"),
+                     trained == 0 || trained == parameters.count() ? "" : ", of which " + grouped(trained) + " train,",
+                     listed(devices), others);
 }
 
 }  // namespace flowtrain

@@ -32,8 +32,8 @@ class Replicas {
   int64_t devices() const { return range_.total; }
   gpu::Machines& machines() const { return *machines_; }
 
-  /// Sets the most tokens a side that one pass takes: `most`, halved until the activations fit. Returns it.
-  int64_t fit_micro_tokens(int64_t most, int64_t length);
+  /// Makes passes of this size the largest, if they fit on every device of every rank. Returns whether they do.
+  bool try_passes(int64_t tokens, int64_t length, bool recompute);
 
   /// Queues one device's part of an optimizer step. Each device needs a thread for it. The result is the whole step's,
   /// and waits for the devices; call it between steps. Throws gpu::Abandoned if another device fails.
@@ -56,6 +56,9 @@ class Replicas {
   /// `restore` and `load_weights` give rank 0's argument to every replica, and ignore those of the other ranks.
   void restore(gpu::Snapshot snapshot);
   void load_weights(std::vector<gpu::HostTensor> weights);
+  /// Gives each of this process's replicas these weights, frozen ones too. Every rank reads its own files.
+  void load_weights(const std::vector<gpu::LazyTensor>& weights,
+                    const std::function<bool(const gpu::Parameter&)>& may_lack);
 
   /// The load of each of this process's devices. Any thread may call it.
   std::vector<gpu::DeviceLoad> loads() const;
@@ -79,7 +82,6 @@ class Replicas {
   gpu::Machines* machines_;
   DeviceRange range_;
   std::vector<std::unique_ptr<gpu::Replica>> replicas_;
-  gpu::OptimizerConfig optimizer_;
 };
 
 }  // namespace flowtrain

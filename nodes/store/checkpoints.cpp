@@ -49,39 +49,42 @@ Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
 }
 
 void Checkpoint::verify() const {
-  for (const auto& file : state_.checksums) read_checked(file.first);
+  for (const auto& file : state_.checksums) check(file.first);
 }
 
-std::vector<gpu::HostTensor> Checkpoint::weights() const { return tensors(model_file); }
+std::vector<gpu::LazyTensor> Checkpoint::weights() const { return tensors(model_file); }
 
 gpu::Snapshot Checkpoint::snapshot() const {
-  return {.weights = weights(), .optimizer = tensors(optimizer_file), .updates = state_.updates};
+  return {.weights = gpu::load_all(weights()),
+          .optimizer = gpu::load_all(tensors(optimizer_file)),
+          .updates = state_.updates};
 }
 
 Vocabularies Checkpoint::vocabularies(std::span<const VocabularyOptions> options) const {
-  std::vector<std::shared_ptr<const Vocabulary>> each;
-  for (const VocabularyOptions& one : options) {
-    const auto entry = std::ranges::find(state_.checksums, one.key(),
-                                         [](const auto& file) { return Path(file.first).stem().string(); });
-    if (entry == state_.checksums.end()) fail(state_file, "names no file for " + one.key());
-    read_checked(entry->first);
-    each.push_back(load_vocabulary(one.kind, folder_ / entry->first));
+  std::vector<std::string> names;
+  for (const auto& [name, sum] : state_.checksums) {
+    if (name.starts_with("vocab.") || holds_conventions(name)) check(names.emplace_back(name));
   }
-  return Vocabularies(std::move(each));
+  for (const VocabularyOptions& one : options) {
+    if (std::ranges::count(names, one.key(), [](const Path& name) { return name.stem().string(); }) == 0)
+      fail(state_file, "names no file for " + one.key());
+  }
+  return load_stored_vocabularies(options, folder_, names);
 }
 
-std::string Checkpoint::read_checked(const std::string& name) const {
+void Checkpoint::check(const std::string& name) const {
   const auto expected = state_.checksums.find(name);
   if (expected == state_.checksums.end() || !std::filesystem::exists(folder_ / name)) fail(name, "is missing");
-  std::string content = read_file(folder_ / name);
-  if (checksum(content) != expected->second) fail(name, "is damaged: its checksum is wrong");
-  return content;
+  File file(folder_ / name, File::Mode::read);
+  Checksummer content;
+  for (std::string piece; !(piece = file.read(1 << 20)).empty();) content.add(piece);
+  if (content.sum() != expected->second) fail(name, "is damaged: its checksum is wrong");
 }
 
-std::vector<gpu::HostTensor> Checkpoint::tensors(const std::string& name) const {
-  const std::string content = read_checked(name);
+std::vector<gpu::LazyTensor> Checkpoint::tensors(const std::string& name) const {
+  check(name);
   try {
-    return parse_safetensors(content);
+    return open_safetensors(folder_ / name).tensors;
   } catch (const std::runtime_error& error) {
     fail(name, error.what());
   }
@@ -155,21 +158,27 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
 
   const Path draft = aside(folder);
   StoredState stored{.run = state, .updates = snapshot.updates};
-  const auto write = [&](const std::string& name, const std::string& head,
-                         const std::vector<gpu::HostTensor>& tensors) {
-    std::vector<std::string_view> pieces{head};
-    for (const gpu::HostTensor& tensor : tensors) pieces.push_back(bytes_of(tensor.values));
-    file_system.write(draft / name, pieces);
+  const auto write = [&](const std::string& name, const Content& content) {
+    Checksummer written;
+    file_system.write(draft / name, [&](const Emit& emit) {
+      content([&](std::string_view piece) {
+        written.add(piece);
+        emit(piece);
+      });
+    });
     file_system.sync(draft / name);
-    stored.checksums[name] = checksum(pieces);
+    stored.checksums[name] = written.sum();
+  };
+  const auto write_text = [&](const std::string& name, std::string_view text) {
+    write(name, [&](const Emit& emit) { emit(text); });
   };
   try {
     file_system.remove(draft);
     file_system.make_folder(draft);
-    write(model_file, safetensors_header(snapshot.weights), snapshot.weights);
-    write(optimizer_file, safetensors_header(snapshot.optimizer), snapshot.optimizer);
-    for (const auto& [name, content] : files) write(name, content, {});
-    write(state_file, to_json(stored), {});
+    write(model_file, safetensors_content(gpu::views_of(snapshot.weights)));
+    write(optimizer_file, safetensors_content(gpu::views_of(snapshot.optimizer)));
+    for (const auto& [name, content] : files) write_text(name, content);
+    write_text(state_file, to_json(stored));
     file_system.sync(draft);
     file_system.rename(draft, folder);
   } catch (const std::exception&) {

@@ -26,13 +26,14 @@ class Checkpoint {
   const Path& folder() const { return folder_; }
   /// Checks every file.
   void verify() const;
-  std::vector<gpu::HostTensor> weights() const;
+  /// Checks the weights' file, and keeps it open for as long as the tensors last.
+  std::vector<gpu::LazyTensor> weights() const;
   gpu::Snapshot snapshot() const;
   Vocabularies vocabularies(std::span<const VocabularyOptions> options) const;
 
  private:
-  std::string read_checked(const std::string& name) const;
-  std::vector<gpu::HostTensor> tensors(const std::string& name) const;
+  void check(const std::string& name) const;
+  std::vector<gpu::LazyTensor> tensors(const std::string& name) const;
   [[noreturn]] void fail(const std::string& name, const std::string& cause) const;
 
   Path folder_;

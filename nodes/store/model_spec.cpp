@@ -50,6 +50,13 @@ void for_each_field(Config& config, Visit& visit) {
     visit("positions", Named{config.positions, {"sinusoidal", "learned", "rotary"}});
     visit("length", config.length, 0);
     visit("attention_dropout", config.attention_dropout);
+    visit("head_dim", config.head_size, 0);
+    visit("qk_norm", config.qk_norm, false);
+    visit("qkv_bias", config.qkv_bias, false);
+    visit("sliding_window", config.window, 0);
+    visit("lora", config.lora, gpu::LoraConfig{});
+    if (config.lora.rank > 0)
+      visit("weights", Named{config.weights, {Config::weights_names.begin(), Config::weights_names.end()}});
     if (config.positions != Config::Positions::rotary) return;
     visit("rotary_base", config.rotary_base);
     visit("rotary_scaling", config.rotary_scaling, gpu::RotaryScaling{});
@@ -100,6 +107,12 @@ struct FieldWriter {
     json[name] = named.names.at(static_cast<size_t>(named.value));
   }
   void operator()(const char* name, float value) { json[name] = std::stod(fmt::format("{}", value)); }
+  void operator()(const char* name, const gpu::LoraConfig& lora) {
+    FieldWriter table{{{"rank", lora.rank}, {"targets", lora.targets}}};
+    table("alpha", lora.alpha);
+    table("dropout", lora.dropout);
+    json[name] = table.json;
+  }
   void operator()(const char* name, const gpu::Init& init) {
     const char* kind = init.kind == gpu::Init::Kind::normal ? "normal" : "uniform";
     json[name] = init.kind == gpu::Init::Kind::xavier ? Json("xavier") : Json{{kind, init.scale}};
@@ -140,6 +153,9 @@ struct FieldReader {
       throw std::runtime_error("has a model with " + from.dump() + ", which this release does not know");
     named.value = static_cast<Value>(found - named.names.begin());
   }
+  static void read(const Json& from, gpu::LoraConfig& lora) {
+    lora = {from.at("rank"), from.at("alpha"), from.at("dropout"), from.at("targets")};
+  }
   static void read(const Json& from, gpu::Init& init) {
     if (from.contains("normal")) init = {gpu::Init::Kind::normal, from["normal"]};
     if (from.contains("uniform")) init = {gpu::Init::Kind::uniform, from["uniform"]};
@@ -174,6 +190,7 @@ Json json_of_toml(std::string value) {
 
 void to_json(Json& json, const ModelSpec& spec) {
   json = {{"format", spec_version}, {"model", fields_of(spec.model)}, {"batch", fields_of(spec.batch)}};
+  if (!spec.base.place.empty()) json["base"] = {{"place", spec.base.place}, {"hash", spec.base.hash}};
 }
 
 void from_json(const Json& json, ModelSpec& spec) {
@@ -182,6 +199,7 @@ void from_json(const Json& json, ModelSpec& spec) {
   FieldReader batch{json.at("batch")};
   for_each_field(spec.model, model);
   for_each_field(spec.batch, batch);
+  if (json.contains("base")) spec.base = {json["base"].at("place"), json["base"].at("hash")};
   if (const std::string fault = gpu::fault_of(spec.model); !fault.empty())
     throw std::runtime_error("is damaged: in its model, " + fault);
 }

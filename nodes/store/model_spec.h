@@ -15,6 +15,12 @@ struct ModelSpec {
   /// The vocabularies' sizes are left at 0, since the vocabularies give them. A `length` of 0 is `batch.length`.
   gpu::ModelConfig model;
   BatchOptions batch;  ///< The batches that the model was trained on, or ones that suit it.
+
+  /// The frozen model that LoRA's adapters belong to.
+  struct Base {
+    std::string place;  ///< A RUN.
+    std::string hash;   ///< The `hash_of` its weights. Empty for an adapter that another tool saved.
+  } base;
 };
 
 /// The keys of `[model]` that give this config: dotted from "model.", with their values in TOML.

@@ -88,7 +88,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress,
                                                 micro_tokens, devices, device_choices, validated_step, best_step,
                                                 best_scores, valid_sets, test_sets, trend, skipped_steps,
                                                 skipped_in_a_row, metrics_bytes, events_bytes, unlogged_loss,
-                                                unlogged_tokens, too_long_tokens, owes_validation, origin_scores)
+                                                unlogged_tokens, too_long_tokens, owes_validation, origin_scores,
+                                                knows_chats)
 
 namespace {
 

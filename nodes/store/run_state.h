@@ -33,6 +33,7 @@ struct RunState {
   uint64_t too_long_tokens = 0;  ///< How many tokens were lost to drops and cuts for length.
   uint64_t bad_alignments = 0;
   uint64_t stages_begun = 0;
+  bool knows_chats = false;  ///< The model has trained on a chat, here or in the run that it began from.
 
   std::vector<Interval> horizon;  ///< `train.until` as it was at the first start.
   Progress warmup_end;

@@ -105,6 +105,7 @@ void Controller::pass(const Batch& batch) {
 }
 
 Controller::Step Controller::begin_step(const Batch& batch) {
+  state_.knows_chats = state_.knows_chats || !batch.tokens.scored.empty();
   pass(batch);
   state_.data_digest = checksum(bytes_of(std::array{state_.data_digest, batch.digest}));
   Progress& progress = state_.progress;

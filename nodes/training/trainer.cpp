@@ -308,8 +308,9 @@ std::optional<Scores> Trainer::test() try {
   if (!parts_.held_out.has("test")) return Scores();
   const int64_t step = state_.best_step != 0 ? state_.best_step : state_.progress.steps;
   if (step != state_.progress.steps) {
-    parts_.replicas.load_weights(parts_.checkpoints != nullptr ? Checkpoint(parts_.checkpoints->path_of(step)).weights()
-                                                               : std::vector<gpu::HostTensor>{});
+    parts_.replicas.load_weights(parts_.checkpoints != nullptr
+                                     ? gpu::load_all(Checkpoint(parts_.checkpoints->path_of(step)).weights())
+                                     : std::vector<gpu::HostTensor>{});
   }
   Scores scores = score("test", step, true);
   if (parts_.metrics != nullptr) parts_.metrics->add("test", step, scores, false);

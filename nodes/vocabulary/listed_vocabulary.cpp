@@ -43,11 +43,15 @@ class ListedVocabulary final : public Vocabulary {
     end_ = tokens_.find(special[1]);
     start_ = elmo ? tokens_.find(special[0]) : end_;
     if (kind_ == Kind::character) index_characters();
+    added_ =
+        AddedTokens({{unknown_, std::string(tokens_[unknown_]), true}, {end_, std::string(tokens_[end_]), true}}, end_);
   }
 
   int32_t size() const override { return tokens_.size(); }
   int32_t end_token() const override { return end_; }
-  int32_t start_token() const override { return start_; }
+  int32_t sentence_start() const override { return start_; }
+  const AddedTokens& added_tokens() const override { return added_; }
+  bool separates_texts() const override { return kind_ == Kind::word; }
   int32_t unknown_token() const override { return unknown_; }
 
   void encode(std::string_view text, std::vector<int32_t>& ids) const override {
@@ -62,6 +66,11 @@ class ListedVocabulary final : public Vocabulary {
       const int32_t id = tokens_.find(word);
       ids.push_back(id == WordIndex::none || id == end_ || id == start_ ? unknown_ : id);
     });
+  }
+
+  void encode_special(std::string_view text, Specials how, std::vector<int32_t>& ids) const override {
+    added_.split(text, how == Specials::all_but_end ? Specials::text : how, ids,
+                 [&](std::string_view part, bool /*first*/) { encode(part, ids); });
   }
 
   Loss loss_of(std::string_view text, std::span<const int32_t> /*ids*/, uint64_t unknown) const override {
@@ -111,6 +120,7 @@ class ListedVocabulary final : public Vocabulary {
   Kind kind_;
   bool elmo_;
   WordIndex tokens_;
+  AddedTokens added_;
   std::vector<int32_t> by_code_;
   int32_t unknown_ = 0;
   int32_t end_ = 0;
@@ -166,14 +176,18 @@ std::unique_ptr<Vocabulary> make_listed(Kind kind, std::span<const std::string_v
   return std::make_unique<ListedVocabulary>(kind, tokens, elmo);
 }
 
-std::unique_ptr<Vocabulary> parse_listed(Kind kind, std::string_view content, bool elmo) {
+std::unique_ptr<Vocabulary> parse_listed(Kind kind, std::string_view content, bool elmo,
+                                         const std::vector<std::string>& symbols) {
   if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
   if (!is_utf8(content) || content.find('\0') != std::string_view::npos) {
     throw std::runtime_error(
         "is not UTF-8 text.\n  Convert it, or for a SentencePiece model set vocab.kind = "
         "\"sentencepiece\".");
   }
-  const auto tokens = looks_like_json(content) ? tokens_of_json(kind, content, elmo) : tokens_of_lines(kind, content);
+  auto tokens = looks_like_json(content) ? tokens_of_json(kind, content, elmo) : tokens_of_lines(kind, content);
+  for (const std::string& symbol : symbols) {
+    if (std::ranges::count(tokens, symbol) == 0) tokens.push_back(symbol);
+  }
   return make_listed(kind, std::vector<std::string_view>(tokens.begin(), tokens.end()), elmo);
 }
 

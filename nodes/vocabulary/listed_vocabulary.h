@@ -28,7 +28,8 @@ std::unique_ptr<Vocabulary> make_listed(VocabularyOptions::Kind kind, std::span<
                                         bool elmo = false);
 
 /// Reads a vocabulary from a checkpoint's vocab.json, or from text with a token on each line.
-/// Its errors complete a sentence that begins with the file's name.
-std::unique_ptr<Vocabulary> parse_listed(VocabularyOptions::Kind kind, std::string_view content, bool elmo = false);
+/// It adds those of `symbols` that the list lacks. Its errors complete a sentence that begins with the file's name.
+std::unique_ptr<Vocabulary> parse_listed(VocabularyOptions::Kind kind, std::string_view content, bool elmo = false,
+                                         const std::vector<std::string>& symbols = {});
 
 }  // namespace flowtrain

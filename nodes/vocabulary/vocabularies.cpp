@@ -2,24 +2,100 @@
 
 #include <fmt/core.h>
 #include <malloc.h>
+#include <mutex>
 
+#include "nodes/common/errors.h"
 #include "nodes/common/log.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
+#include "nodes/vocabulary/chat_format.h"
+#include "nodes/vocabulary/tokenizer_files.h"
 
 namespace flowtrain {
 
+struct Vocabularies::Shared {
+  Conventions conventions;
+  std::mutex mutex;
+  std::optional<ChatFormat> chat;  ///< Made at its first use, so that a job with no chats need have no usable template.
+};
+
+Vocabularies::Vocabularies(std::vector<std::shared_ptr<const Vocabulary>> each, Conventions conventions)
+    : each_(std::move(each)), shared_(std::make_shared<Shared>()) {
+  shared_->conventions = std::move(conventions);
+}
+
+const Conventions& Vocabularies::conventions() const { return shared_->conventions; }
+
+std::vector<int32_t> Vocabularies::stop_tokens() const {
+  std::vector<int32_t> stops{target().end_token()};
+  for (const int32_t id : conventions().stops) {
+    if (id >= 0 && id < target().size() && std::ranges::count(stops, id) == 0) stops.push_back(id);
+  }
+  return stops;
+}
+
+const ChatFormat& Vocabularies::chat() const {
+  const std::lock_guard lock(shared_->mutex);
+  if (!shared_->chat) shared_->chat.emplace(target(), conventions().chat, stop_tokens());
+  return *shared_->chat;
+}
+
+void Vocabularies::settle(const VocabularyOptions& options) {
+  Conventions own = shared_ ? conventions() : Conventions();
+  const AddedTokens& tokens = target().added_tokens();
+  if (options.start_token) {
+    const AddedToken* start = tokens.named(*options.start_token);
+    if (start == nullptr && !options.start_token->empty())
+      throw UsageError(
+          fmt::format("vocab.start_token: {} is no special token of the vocabulary.\n  Name one, add it with "
+                      "vocab.symbols, or give \"\" for none.",
+                      toml_string(*options.start_token)));
+    own.start = start != nullptr ? start->id : -1;
+  }
+  if (own.start && (*own.start < -1 || *own.start >= target().size()))
+    throw std::runtime_error(
+        fmt::format("{} lacks the start token {} that the files beside it name.\n  Copy or download them again.",
+                    options.file.string(), *own.start));
+  const auto name = [&](const char* variable, int32_t id, bool replaces) {
+    const AddedToken* token = tokens.with_id(id);
+    if (token != nullptr && (replaces || !own.chat.variables.contains(variable)))
+      own.chat.variables[variable] = token->text;
+  };
+  name("eos_token", target().end_token(), !options.end_token.empty() || own.origin_files.empty());
+  name("bos_token", own.start.value_or(target().end_token()), options.start_token.has_value());
+  *this = Vocabularies(each_, std::move(own));
+}
+
 std::map<std::string, std::string> Vocabularies::files() const {
-  if (shared()) return {{"vocab" + target().file_extension(), target().file_content()}};
-  return {{"vocab.source" + source().file_extension(), source().file_content()},
-          {"vocab.target" + target().file_extension(), target().file_content()}};
+  std::map<std::string, std::string> files = files_of(conventions());
+  files[(shared() ? "vocab" : "vocab.target") + target().file_extension()] = target().file_content();
+  if (!shared()) files["vocab.source" + source().file_extension()] = source().file_content();
+  return files;
 }
 
 Vocabularies load_vocabularies(std::span<const VocabularyOptions> options) {
+  if (options.empty()) return {};
+  Conventions conventions = read_conventions(options.back());
   std::vector<std::shared_ptr<const Vocabulary>> each;
+  for (const VocabularyOptions& one : options)
+    each.emplace_back(one.file.empty() ? nullptr : load_vocabulary(one, conventions.pieces));
+  Vocabularies vocabularies(std::move(each), std::move(conventions));
+  if (vocabularies.complete()) vocabularies.settle(options.back());
+  return vocabularies;
+}
+
+Vocabularies load_stored_vocabularies(std::span<const VocabularyOptions> options, const Path& folder,
+                                      const std::vector<std::string>& names) {
+  std::vector<VocabularyOptions> stored;
   for (const VocabularyOptions& one : options) {
-    each.emplace_back(one.file.empty() ? nullptr : load_vocabulary(one));
+    const auto name = std::ranges::find(names, one.key(), [](const Path& each) { return each.stem().string(); });
+    stored.push_back({.kind = one.kind,
+                      .file = folder / (name != names.end() ? *name : one.key()),
+                      .side = one.side,
+                      .origin = VocabularyOptions::Origin::checkpoint});
   }
-  return Vocabularies(std::move(each));
+  return load_vocabularies(stored);
 }
 
 VocabulariesLearner::VocabulariesLearner(std::span<const VocabularyOptions> options, Vocabularies given,
@@ -31,9 +107,33 @@ VocabulariesLearner::VocabulariesLearner(std::span<const VocabularyOptions> opti
   }
 }
 
+RecordBlock VocabulariesLearner::with_chats_rendered(const RecordBlock& block) {
+  if (!template_) {
+    // The special tokens are no text to learn. Only SentencePiece can make tokens of ChatML's marks.
+    ChatSettings settings{options_.back().chat_template, {{"eos_token", " "}}};
+    if (settings.source.empty()) {
+      settings.source = options_.back().kind == VocabularyOptions::Kind::sentencepiece ? chatml_template()
+                                                                                       : chatml_template("eos_token");
+      if (learners_.back()) learners_.back()->add_symbols({"<|im_start|>", "<|im_end|>"});
+    }
+    template_ = std::make_shared<const ChatTemplate>(settings);
+  }
+  RecordBlock rendered;
+  for (size_t index = 0; index < block.size(); ++index) {
+    const std::string_view record = block[index];
+    rendered.add(is_chat(record) ? template_->text_of(ChatTemplate::turns_of(record).items(), false) : record,
+                 block.numbers[index]);
+  }
+  return rendered;
+}
+
 void VocabulariesLearner::add(const RecordBlock& block) {
+  std::optional<RecordBlock> rendered;
+  for (size_t record = 0; record < block.size() && !rendered; ++record) {
+    if (is_chat(block[record])) rendered = with_chats_rendered(block);
+  }
   for (const auto& learner : learners_) {
-    if (learner) learner->add(block);
+    if (learner) learner->add(rendered ? *rendered : block);
   }
 }
 
@@ -47,6 +147,7 @@ Vocabularies VocabulariesLearner::finish() {
     log::warning(fmt::format("{}.size is {}, but the training data gives only {}; going on with that many",
                              options.key(), options.size, counted(learned->size(), "token")));
   }
+  vocabularies_.settle(options_.back());
   return vocabularies_;
 }
 

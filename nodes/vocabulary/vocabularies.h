@@ -9,30 +9,52 @@
 
 namespace flowtrain {
 
+class ChatFormat;
+class ChatTemplate;
+
 /// A value that shares its vocabularies with its copies. Thread-safe.
 class Vocabularies {
  public:
   Vocabularies() = default;
   /// `each` has one vocabulary for each of the job's options, and null where that is yet to be learned.
-  explicit Vocabularies(std::vector<std::shared_ptr<const Vocabulary>> each) : each_(std::move(each)) {}
+  explicit Vocabularies(std::vector<std::shared_ptr<const Vocabulary>> each, Conventions conventions = {});
 
-  /// Whether no vocabulary is yet to be learned. `source`, `target` and `files` require that.
+  /// Whether no vocabulary is yet to be learned. The functions below require that.
   bool complete() const { return !each_.empty() && std::ranges::count(each_, nullptr) == 0; }
   bool shared() const { return each_.size() == 1; }
   const Vocabulary& source() const { return *each_.front(); }
   /// The target's vocabulary, which is also the one that a language model uses.
   const Vocabulary& target() const { return *each_.back(); }
+  const Conventions& conventions() const;
+  /// What a language model reads before a text, or -1 for nothing.
+  int32_t start_token() const { return conventions().start.value_or(target().end_token()); }
+  /// The tokens that stop an output. The end token is the first.
+  std::vector<int32_t> stop_tokens() const;
+  /// The format of the model's chats. Throws UsageError if its template cannot be used.
+  const ChatFormat& chat() const;
+
   /// What a checkpoint keeps: each file's content, by its name.
   std::map<std::string, std::string> files() const;
 
  private:
   friend class VocabulariesLearner;
+  friend Vocabularies load_vocabularies(std::span<const VocabularyOptions> options);
+  struct Shared;
+
+  /// Completes the conventions with what only the finished vocabulary can say.
+  void settle(const VocabularyOptions& options);
 
   std::vector<std::shared_ptr<const Vocabulary>> each_;
+  std::shared_ptr<Shared> shared_;
 };
 
 /// Loads the vocabularies that the job gives as files.
 Vocabularies load_vocabularies(std::span<const VocabularyOptions> options);
+
+/// Loads the vocabularies of a checkpoint's folder, which has the files called `names`. Of `options`, only the kinds
+/// and the sides count.
+Vocabularies load_stored_vocabularies(std::span<const VocabularyOptions> options, const Path& folder,
+                                      const std::vector<std::string>& names);
 
 /// Learns the vocabularies that the job does not give as files, from one pass over the training data. The result
 /// depends on the records and their numbers, and not on their order, their blocks or the budget.
@@ -48,6 +70,10 @@ class VocabulariesLearner {
   Vocabularies finish();
 
  private:
+  /// Returns the block with each chat as its text.
+  RecordBlock with_chats_rendered(const RecordBlock& block);
+
+  std::shared_ptr<const ChatTemplate> template_;  ///< Null before the first chat.
   std::vector<VocabularyOptions> options_;
   Vocabularies vocabularies_;
   std::vector<std::unique_ptr<VocabularyLearner>> learners_;  ///< Null where the job gives the vocabulary as a file.

@@ -13,13 +13,13 @@ std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const 
   return load_vocabulary({.kind = kind, .file = file});
 }
 
-std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options) {
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options, const PieceSettings& pieces) {
   using Kind = VocabularyOptions::Kind;
   const std::string content = read_file(options.file, limits::vocabulary_bytes);
   try {
     if (options.kind == Kind::bpe) return parse_bpe(content, options);
-    return options.kind == Kind::sentencepiece ? parse_sentencepiece(content)
-                                               : parse_listed(options.kind, content, options.elmo);
+    return options.kind == Kind::sentencepiece ? parse_sentencepiece(content, options, pieces)
+                                               : parse_listed(options.kind, content, options.elmo, options.symbols);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(options.file.string() + " " + error.what());
   }

@@ -14,6 +14,8 @@
 #include "nodes/common/io/file.h"
 #include "nodes/common/memory_budget.h"
 #include "nodes/corpus/blocks.h"
+#include "nodes/vocabulary/added_tokens.h"
+#include "nodes/vocabulary/conventions.h"
 
 namespace flowtrain {
 
@@ -46,12 +48,20 @@ struct VocabularyOptions {
   /// the lack of room is an error.
   bool lossy_if_small = true;
   bool split_digits = false;
-  std::vector<std::string> symbols;      ///< Strings that are always one token each.
+  /// Strings that are always one token each. Those that `file` lacks are added to it.
+  std::vector<std::string> symbols;
   uint64_t sample = uint64_t{32} << 20;  ///< The most bytes of text to learn from.
   VocabularySide side = VocabularySide::both;
   /// The end token of a `bpe` vocabulary. Empty leaves it to the file, and the files beside it.
   std::string end_token;
   bool elmo = false;  ///< For words: the special tokens are ELMo's, `<S>`, `</S>` and `<UNK>`.
+
+  /// What `file` is a part of. The other files of a model say how the model uses its tokens.
+  enum class Origin : std::uint8_t { none, hugging_face, checkpoint } origin = Origin::none;
+  /// The spelling of what a language model reads before a text, which is empty for nothing. None leaves it to the
+  /// origin.
+  std::optional<std::string> start_token;
+  std::string chat_template;  ///< The text of the job's own template. Empty leaves it to the origin.
 
   /// Its table in the job file, and the stem of its file in a checkpoint.
   std::string key() const {
@@ -65,18 +75,21 @@ class Vocabulary {
   virtual ~Vocabulary() = default;
 
   virtual int32_t size() const = 0;
-  /// The token that ends every record, and that a model reads before the first. `encode` never gives it.
+  /// The token that ends every record. `encode` never gives it.
   virtual int32_t end_token() const = 0;
   /// What ELMo predicts before a record, reading backwards.
-  virtual int32_t start_token() const { return end_token(); }
+  virtual int32_t sentence_start() const { return end_token(); }
+  /// The special tokens, and the others that are found by their spelling.
+  virtual const AddedTokens& added_tokens() const = 0;
+  /// Whether the tokens of two texts in a row say where one ends and the other begins, as words do.
+  virtual bool separates_texts() const { return false; }
   /// The token that stands for text that the vocabulary lacks. SentencePiece gives one for a run of such characters.
   /// -1 where no text is lacking.
   virtual int32_t unknown_token() const = 0;
-  /// Appends the ids of valid UTF-8.
+  /// Appends the ids of valid UTF-8, in which the spelling of a special token is ordinary text.
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
-  /// Appends the ids of a prompt in valid UTF-8. Unlike `encode`, it encodes the end token's spelling, if there is one,
-  /// as the end token. A chat's prompt ends its turns that way.
-  virtual void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const { encode(text, ids); }
+  /// Appends the ids of valid UTF-8, in which `how` says what the spelling of a special token is.
+  virtual void encode_special(std::string_view text, Specials how, std::vector<int32_t>& ids) const = 0;
   /// What the unknown token hides of a text. The token's own spelling, as a prepared corpus has it, hides nothing.
   struct Loss {
     uint64_t tokens = 0;
@@ -103,6 +116,8 @@ class VocabularyLearner {
   virtual ~VocabularyLearner() = default;
 
   virtual void add(const RecordBlock& block) = 0;
+  /// Asks for symbols beyond those of the options. A kind of vocabulary that has no symbols goes without.
+  virtual void add_symbols(const std::vector<std::string>& /*symbols*/) {}
   virtual std::unique_ptr<Vocabulary> finish() = 0;
 };
 
@@ -113,7 +128,7 @@ struct LearningMemory {
 };
 
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file);
-std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options);
+std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options, const PieceSettings& pieces = {});
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget);
 LearningMemory learner_memory(const VocabularyOptions& options);
 

@@ -29,9 +29,15 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   graph::Graph& graph = pipeline.graph();
   graph::NodeSpec tokenizer = pipeline.spec("tokenize", datasets.front().held_out() ? datasets.front().label() : "");
   tokenizer.workers = pipeline.parallel_spec("tokenize", datasets.front()).workers;
-  const auto tokens = graph::stateful(
-      graph, tokenizer, input, std::move(tasks),
-      [vocabularies, reading](const TokenizeTask& task) { return tokenize(*vocabularies, reading, task); });
+  const uint64_t marks = datasets.front().held_out() ? datasets.front().marks : 0;
+  const auto encode = [=, rule = LengthRule{batch, options.too_long, options.most_kept},
+                       stage_tokens = options.stage_tokens](const TokenizeTask& task) {
+    TokenizeOptions own{reading, marks, rule};
+    if (const size_t stage = task.block.trail.start.stage; stage < stage_tokens.size())
+      own.rule.batch.tokens = stage_tokens[stage];
+    return tokenize(*vocabularies, own, task);
+  };
+  const auto tokens = graph::stateful(graph, tokenizer, input, std::move(tasks), encode);
   return graph::merge<TokenBlock>(graph, pipeline.spec("batch", tokenizer.label), {tokens}, Batcher(datasets, options));
 }
 
@@ -78,9 +84,12 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
   options.batch.pool = std::min<int64_t>(options.batch.pool, 1 << 16);  // It changes no score.
   const bool learned = job_.model->positions == gpu::ModelConfig::Positions::learned;
   options.too_long = learned ? Batcher::TooLong::refuse : Batcher::TooLong::keep;
-  options.most_kept = job_.scoring.max_length;
+  options.most_kept = std::min(job_.scoring.max_length, job_.model->window != 0 ? job_.model->window : INT64_MAX);
   options.advice = advice_for(job_);
-  if (!learned) options.advice.length_limit = fmt::format("validate.max_length ({})", options.most_kept);
+  if (!learned)
+    options.advice.length_limit = fmt::format(
+        "{} ({})", options.most_kept == job_.model->window ? "the model's sliding window" : "validate.max_length",
+        options.most_kept);
   if (!job_.held_out.empty()) pipeline.expect_leases(1 << 20);
   for (const Dataset& dataset : job_.held_out) {
     // They are all kept. A stored byte may be four of text, and each of those a token of four.

@@ -7,6 +7,7 @@
 #include "nodes/common/json.h"
 #include "nodes/common/text/quantities.h"
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/corpus/parse/parlai.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/curriculum/modifiers/words.h"
@@ -16,6 +17,8 @@
 #include "nodes/pipe/state.h"
 #include "nodes/store/safetensors.h"
 #include "nodes/store/sealed_json.h"
+#include "nodes/vocabulary/chat_format.h"
+#include "nodes/vocabulary/listed_vocabulary.h"
 #include "tests/support/unpacked.h"
 
 namespace flowtrain::fuzz {
@@ -68,11 +71,13 @@ void records(std::string_view input) {
   Dataset dataset{.name = "d",
                   .sides = {{.files = {Path("file")}}},
                   .format = static_cast<Dataset::Format>(choice & 3),
-                  .keep_empty = (choice & 4) != 0};
+                  .keep_empty = (choice & 4) != 0,
+                  .episodes_are_chats = (choice & 16) != 0};
   const bool other_fields = (choice & 8) != 0;
   if (dataset.format == Dataset::Format::tsv && other_fields) dataset.columns = {2, 0};
   if (dataset.format == Dataset::Format::jsonl)
-    dataset.keys = other_fields ? std::vector<std::string>{"a.b", "c.1"} : std::vector<std::string>{"text"};
+    dataset.keys = other_fields ? std::vector<std::string>{(choice & 16) != 0 ? "{a.b} {d}" : "a.b", "c.1"}
+                                : std::vector<std::string>{"text"};
   if (dataset.format == Dataset::Format::parlai) {
     parse_text(DialogueParser(dataset, 256), std::string(input), std::identity());
   } else {
@@ -200,7 +205,7 @@ class Folder {
 
   const Path& path() const { return path_; }
   Path write(const std::string& name, std::string_view content) const {
-    FileSystem().write(path_ / name, {&content, 1});
+    FileSystem().write(path_ / name, [&](const Emit& emit) { emit(content); });
     return path_ / name;
   }
 
@@ -251,6 +256,18 @@ void model(std::string_view input) {
           "each token has an embedding");
 }
 
+/// A chat template, which then renders a chat.
+void chat_template(std::string_view input) {
+  static const auto vocabulary = parse_listed(VocabularyOptions::Kind::character, "a\n");
+  const std::string record =
+      chat_record({{"system", "é"}, {"user", "a"}, {"assistant", " b\n"}, {"user", ""}, {"assistant", "a</s>"}});
+  const auto chat = attempt([&] {
+    return ChatFormat(*vocabulary, {repair_utf8(std::string(input))}, {1})
+        .encode(record, {50, ChatFormat::Options::Keep::end});
+  });
+  require(!chat || chat->scored.empty() || chat->scored.size() == chat->ids.size(), "each token is scored or not");
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
@@ -263,7 +280,8 @@ const std::map<std::string, Target>& targets() {
                                                  {"scratch", scratch},
                                                  {"job", job},
                                                  {"yaml", yaml},
-                                                 {"model", model}};
+                                                 {"model", model},
+                                                 {"template", chat_template}};
   return all;
 }
 

@@ -30,8 +30,11 @@ class Cuda : public testing::TestWithParam<Paths> {
 
   static std::unique_ptr<Backend> open() {
     const auto notice = [](const std::string& text) { std::cout << text << "\n"; };
-    return cuda_plugin().open(
-        {.type = GetParam().type, .fast = GetParam().fast, .cudnn_min_length = 1, .notice = notice});
+    return cuda_plugin().open({.type = GetParam().type,
+                               .fast = GetParam().fast,
+                               .cudnn_min_length = 1,
+                               .notice = notice,
+                               .widening_bytes = 1});
   }
 };
 
@@ -120,7 +123,7 @@ TEST_P(Cuda, SearchesAsTheCpuDoes) {
   for (Replica::Options options : tiny_models()) {
     options.model.tie_embeddings = false;  // Or each token would mostly predict itself.
     Replica cpu(make_cpu_backend(1), options);
-    options.trains = false;
+    options.trains = options.model.lora.rank > 0;  // A snapshot lacks the frozen weights, which the seed then gives.
     Replica gpu(open(), options);
     gpu.load_weights(cpu.snapshot().weights);
     const std::vector<SearchRequest> requests = random_requests(options.model, 2, 4);

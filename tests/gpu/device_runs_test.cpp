@@ -73,6 +73,20 @@ TEST(DeviceRun, LanguageModelInFp32FollowsTheCpuAndResumesExactly) {
   expect_cpu_losses_and_exact_resume(sandbox, "train.precision=fp32", 1e-5);
 }
 
+TEST(DeviceRun, LoraOnInt8WeightsFollowsTheCpuAndResumesExactly) {
+  const Sandbox sandbox;
+  sandbox.write("train.txt", random_lines(60, 1));
+  sandbox.write("job.toml", "model.from = " + Json(source_path("tests/references/qwen3")).dump() + R"(
+model.weights = "int8"
+model.lora = { rank = 3, dropout = 0.1 }
+data.text.files = "train.txt"
+batch = { length = 16, sequences = 2 }
+optimizer.state = "bf16"
+train = { until = "12 steps", recompute = true }
+)");
+  expect_cpu_losses_and_exact_resume(sandbox, "train.precision=auto", 2e-2);
+}
+
 TEST(DeviceRun, LongSequencesTakeEveryFastPath) {
   if (!has_cudnn) GTEST_SKIP() << "built without cuDNN";
   const Sandbox sandbox;

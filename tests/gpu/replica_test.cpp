@@ -35,6 +35,20 @@ TEST(Replica, MicroTokensChangeOnlyRoundingWithDropoutOn) {
   }
 }
 
+TEST(Replica, RecomputationChangesNoBitWithDropoutOn) {
+  for (const Replica::Options& options : all_tiny_models()) {
+    Replica keeping(make_cpu_backend(2), options);
+    Replica recomputing(make_cpu_backend(2), options);
+    ASSERT_TRUE(keeping.try_micro_tokens(64, tiny_length, false) &&
+                recomputing.try_micro_tokens(64, tiny_length, true));
+    for (int step = 0; step < 3; ++step) {
+      const TokenBatch batch = random_batch(options.model, 12, step);
+      EXPECT_EQ(train(recomputing, batch, step).totals.loss, train(keeping, batch, step).totals.loss);
+    }
+    EXPECT_EQ(weights_of(recomputing), weights_of(keeping));
+  }
+}
+
 TEST(Replica, LearnsOneBatchByHeart) {
   for (const Replica::Options& options : tiny_models()) {
     Replica replica(make_cpu_backend(2), options);
@@ -79,7 +93,7 @@ TEST(Replica, ASkippedUpdateLeavesTheOptimizerAndTheAverageAsTheyWere) {
     train(replica, batch, 0);
     const Snapshot before = replica.snapshot();
     replica.accumulate(batch, {0, 2}, 1);
-    upload_floats(replica.backend(), replica.parameters().gradients().col_range(5, 1), {INFINITY});
+    upload_floats(replica.backend(), replica.parameters().gradients().col_range(5, 1), std::vector{INFINITY});
     EXPECT_EQ(replica.update(0.1)().update.scale, 0);
     const Snapshot after = replica.snapshot();
     EXPECT_EQ(joined(after.weights), joined(before.weights));
@@ -174,7 +188,7 @@ TEST(Replica, NormalizingBySequencesScalesTheGradient) {
 
 TEST(Replica, APromptIsReadButNotScored) {
   for (Replica::Options options : tiny_models()) {
-    options.model.dropout = options.model.attention_dropout = 0;
+    options.model.dropout = options.model.attention_dropout = options.model.lora.dropout = 0;
     options.normalize_by_sequences = true;  // So that the three batches have one divisor.
     const TokenBatch whole = random_batch(options.model, 6, 5);
     TokenBatch prompts{.source = whole.source, .starts = whole.starts};
@@ -201,10 +215,11 @@ TEST(Replica, TheWholeModelsGradientMatchesFiniteDifferences) {
   for (Replica::Options options : tiny_models()) {
     if (options.model.activation == Activation::relu && !options.model.recurrent())
       continue;  // A step would cross its kinks.
-    options.model.dropout = options.model.attention_dropout = 0;
+    options.model.dropout = options.model.attention_dropout = options.model.lora.dropout = 0;
     options.normalize_by_sequences = true;
     Replica replica(make_cpu_backend(1), options);
     const TokenBatch batch = random_batch(options.model, 2, 3);
+    if (options.model.lora.rank > 0) train(replica, batch, 0);  // Until then, half of each adapter has no gradient.
     replica.accumulate(batch, {0, 2}, 0);
     const std::vector<HostTensor> gradients = replica.parameters().download(replica.parameters().gradients());
     replica.update(0)();

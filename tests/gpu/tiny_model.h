@@ -37,6 +37,10 @@ inline std::vector<Replica::Options> tiny_models() {
   rotary_translation.layers = rotary_translation.decoder_layers = 1;
   rotary_translation.kv_heads = 1;
   rotary_translation.norm = ModelConfig::Norm::post;
+  ModelConfig adapted = llama;
+  adapted.head_size = 10;
+  adapted.qk_norm = adapted.qkv_bias = true;
+  adapted.lora = {.rank = 3, .alpha = 6, .dropout = 0.1F, .targets = {"q", "v", "out", "gate", "up", "down"}};
   const ModelConfig lstm{.kind = ModelConfig::Kind::lstm,
                          .vocabulary = 29,
                          .layers = 2,
@@ -55,7 +59,8 @@ inline std::vector<Replica::Options> tiny_models() {
           {.model = llama, .optimizer = {.ema = 0.9}, .seed = 3},
           {.model = rotary_translation, .seed = 4, .normalize_by_sequences = true},
           {.model = lstm, .seed = 5},
-          {.model = gru, .seed = 6}};
+          {.model = gru, .seed = 6},
+          {.model = adapted, .optimizer = {.narrow_state = true}, .seed = 7, .frozen_type = DType::i8}};
 }
 
 inline Replica::Options tiny_elmo() {

@@ -35,6 +35,9 @@ LLAMA_3_POSITIONS = {
     "original_max_position_embeddings": 32,
 }
 
+# No size here is a multiple of another, or of a vector register's.
+ODD = {**LLAMA, "hidden_size": 18, "intermediate_size": 23, "num_attention_heads": 3, "num_key_value_heads": 1}
+
 # Each model's configuration, and the type in which its weights are stored.
 MODELS: dict[str, tuple[Any, torch.dtype]] = {
     "gpt2": (
@@ -55,6 +58,10 @@ MODELS: dict[str, tuple[Any, torch.dtype]] = {
         ),
         torch.bfloat16,
     ),
+    "llama-head-dim": (transformers.LlamaConfig(head_dim=10, tie_word_embeddings=True, **ODD), torch.bfloat16),
+    "mistral": (transformers.MistralConfig(head_dim=14, sliding_window=48, **ODD), torch.bfloat16),
+    "qwen2": (transformers.Qwen2Config(tie_word_embeddings=True, **ODD), torch.bfloat16),
+    "qwen3": (transformers.Qwen3Config(head_dim=10, tie_word_embeddings=True, **ODD), torch.bfloat16),
 }
 
 
@@ -76,7 +83,7 @@ def write(folder: Path, config: Any, dtype: torch.dtype) -> None:
     byte_tokenizer().save_pretrained(folder)
 
     saved = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     ids = torch.tensor([tokenizer.eos_token_id, *tokenizer.encode(TEXT, add_special_tokens=False)])
     with torch.no_grad():
         logits = saved(ids[None]).logits[0]

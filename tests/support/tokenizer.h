@@ -19,7 +19,7 @@ inline Json byte_level_tokenizer(const std::vector<std::pair<std::string, std::s
     tokenizer["model"]["merges"].push_back(bpe::printable(left) + " " + bpe::printable(right));
     if (!ids.contains(bpe::printable(left + right))) ids[bpe::printable(left + right)] = next++;
   }
-  for (const std::string& text : added) tokenizer["added_tokens"].push_back(bpe::special_token(next++, text));
+  for (const std::string& text : added) tokenizer["added_tokens"].push_back(bpe::added_token_json(next++, text));
   return tokenizer;
 }
 

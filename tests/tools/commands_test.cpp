@@ -142,6 +142,13 @@ TEST_F(Commands, TheExampleJobsRunOnTheFilesThatTheyName) {
   succeed(with_settings({"run", "elmo.toml"}, {"model.dim=24", "model.projection_dim=8", "model.filters=[[2, 4]]",
                                                "model.negatives=9", "batch.sequences=2", "train.until=2 steps"}));
   succeed(with_settings({"run", "fine-tune.toml"}, {"model.from=runs/language-model", "train.until=2 steps"}));
+  std::string chats;
+  for (int number = 0; number < 202; ++number)
+    chats += R"({"messages": [{"role": "user", "content": "ash"}, {"role": "assistant", "content": ")" +
+             std::to_string(number) + "\"}]}\n";
+  write("data/chats.jsonl", chats);
+  succeed(with_settings({"run", "chat.toml"},
+                        {"model.from=runs/language-model", "train.until=2 steps", "batch.micro_tokens=1024"}));
 }
 
 }  // namespace

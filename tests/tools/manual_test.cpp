@@ -89,6 +89,9 @@ TEST_F(Manual, EveryJobInItLoads) {
   write("en-fr.txt.zip", zip({{"a.en", "a\n"}, {"a.fr", "b\n"}}));
   fs::copy(source_path("tests/fixtures/format-1/language-model/checkpoints/step-3"), path("distilgpt2"));
   fs::copy(path("distilgpt2/vocab.spm"), path("english.model"));
+  const std::string cached = "hub/models--HuggingFaceTB--SmolLM2-135M-Instruct/snapshots/main";
+  fs::create_directories(path(cached));
+  fs::copy(source_path("tests/references/llama"), path(cached));
   int jobs = 0;
   for (const fs::path& file : pages()) {
     for (std::string job : between(read_file(file), "```toml\n", "```")) {
@@ -106,7 +109,7 @@ TEST_F(Manual, EveryJobInItLoads) {
         }
       }
       write("job.toml", job);
-      const Outcome outcome = run({"graph"});
+      const Outcome outcome = run({"graph"}, {{"HF_HUB_CACHE", path("hub")}});
       EXPECT_EQ(outcome.status, 0) << file << '\n' << job << outcome.err;
       ++jobs;
     }

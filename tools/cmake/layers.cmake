@@ -44,7 +44,7 @@ endfunction()
 check(GLOB_RECURSE graph graph/)
 set(top_of_gpu "gpu/[^/]*$")
 check(GLOB gpu ${top_of_gpu})
-check_levels(gpu ${top_of_gpu} tape collective cpu cuda ops optim models search replica check devices)
+check_levels(gpu ${top_of_gpu} tape collective cpu cuda ops optim models objectives search replica check devices)
 check_levels(nodes "graph/;gpu/" common corpus curriculum vocabulary batching scoring replicas inference store profile pipe
   training formats job wiring commands library)
 check(GLOB_RECURSE tools graph/ gpu/ nodes/ tools/)

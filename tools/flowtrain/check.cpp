@@ -1,11 +1,25 @@
 #include "nodes/commands/inspect/check.h"
 
+#include "nodes/common/errors.h"
 #include "nodes/common/log.h"
+#include "nodes/common/text/quantities.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {
 
-int check_command(const JobSource& source, bool json) {
+int check_command(const JobSource& source, bool json, const PlannedHardware& hardware) {
+  if (!hardware.memory.empty()) {
+    uint64_t bytes = 0;
+    try {
+      bytes = parse_size(hardware.memory);
+    } catch (const std::invalid_argument& error) {
+      throw UsageError(std::string("--device-memory: ") + error.what());
+    }
+    const ModelMemory memory = plan_job(load_job_shape(source), std::max(1, hardware.devices),
+                                        static_cast<int64_t>(std::min<uint64_t>(bytes, INT64_MAX)));
+    print(json ? to_json(memory) : to_text(memory));
+    return 0;
+  }
   const Job job = load_job(source);
   const Findings findings = check_job(job);
   print(json ? to_json(job, findings) : to_text(job, findings));

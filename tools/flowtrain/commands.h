@@ -16,9 +16,21 @@ int run_command(const JobSource& source, bool restart);
 int graph_command(const JobSource& source, bool dot, const Path& profile);
 /// Writes the job's records to standard output, and a report to `report` unless that path is empty.
 int feed_command(const JobSource& source, const Path& report);
-int check_command(const JobSource& source, bool json);
+/// Hardware that need not be here. With neither field set, there is none.
+struct PlannedHardware {
+  int devices = 0;
+  std::string memory;  ///< Each GPU's, as a size.
+};
+int check_command(const JobSource& source, bool json, const PlannedHardware& hardware);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
-int export_command(const Path& run, const std::string& format, const Path& folder);
+struct ExportArguments {
+  std::string run;
+  std::string base;
+  std::string format;
+  std::string dtype = "fp32";
+  std::string folder;
+};
+int export_command(const ExportArguments& given);
 int init_command(const Path& folder);
 int doctor_command();
 

@@ -30,8 +30,9 @@ struct Arguments {
   std::string profile;
   std::string report;
   std::string folder = ".";
-  std::string exported_run;
-  std::string format;
+  std::string completion_form;
+  ExportArguments exported;
+  PlannedHardware hardware;
 };
 
 CLI::App* add_job_command(CLI::App& app, const std::string& name, const std::string& description, JobSource& job) {
@@ -57,16 +58,21 @@ void add_trace_option(CLI::App& command, JobSource& job) {
       ->type_name("FILE");
 }
 
+void add_base_option(CLI::App& command, std::string& base) {
+  command.add_option("--base", base, "The frozen model of RUN's adapters, if it has moved")->type_name("RUN");
+}
+
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& description,
                             UseArguments& given) {
   CLI::App* command = app.add_subcommand(name, description);
-  command->add_option("RUN", given.run, "An output folder, a checkpoint, or Hugging Face or ELMo files")
+  command->add_option("RUN", given.run, "An output folder, a checkpoint, another tool's files, or hf:OWNER/NAME")
       ->type_name("")
       ->required();
   command->add_option("--set", given.changes.sets, "Set a key such as resources.threads; may be repeated")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   if (name == "embed") return command;
+  add_base_option(*command, given.base);
   command->add_option("--beam", given.beam, name == "translate" ? "The search's width (4)" : "The search's width")
       ->type_name("N")
       ->check(CLI::Range(1, ScoringOptions::widest_beam));
@@ -104,6 +110,10 @@ void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
   generate->add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")
       ->type_name("P")
       ->check(within(0, 1));
+  generate->add_option("--top-k", given.top_k, "Draw among so many of the likeliest tokens")
+      ->type_name("K")
+      ->check(CLI::Range(1, 1 << 24));
+  generate->add_flag("--chat", given.chat, "Answer each line as a user's turn, or as a JSON list of turns");
   generate->add_option("--seed", given.seed, "Fixes the draws (1)")->type_name("N");
   generate->add_flag("--keep-going", given.keep_going, "Go on past the end of a record");
   generate->add_flag("--echo", given.echo, "Write the prompt too");
@@ -221,7 +231,12 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
   CLI::App* check =
       add_job_command(app, "check", "Read all the data, and say what training on it would take", given.job);
   check->add_flag("--json", given.json, "Print it as JSON");
-  check->callback([&] { status = check_command(given.job, given.json); });
+  check->add_option("--devices", given.hardware.devices, "Only plan the memory, for so many GPUs")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 20))
+      ->needs(check->add_option("--device-memory", given.hardware.memory, "Only plan the memory, for GPUs of this size")
+                  ->type_name("SIZE"));
+  check->callback([&] { status = check_command(given.job, given.json, given.hardware); });
 
   CLI::App* profile =
       add_job_command(app, "profile", "Try a job, or look at a run's folder, and show what limits it", given.job);
@@ -233,12 +248,18 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
 
   add_model_commands(app, given.use, status);
   CLI::App* exporter = app.add_subcommand("export", "Write a trained model for other tools");
-  exporter->add_option("RUN", given.exported_run, "An output folder, a checkpoint, or Hugging Face or ELMo files")
+  exporter
+      ->add_option("RUN", given.exported.run, "An output folder, a checkpoint, another tool's files, or hf:OWNER/NAME")
       ->type_name("")
       ->required();
-  exporter->add_option("--to", given.format, "ctranslate2, huggingface or elmo")->type_name("FORMAT")->required();
-  exporter->add_option("DIR", given.folder, "A new or empty folder")->type_name("")->required();
-  exporter->callback([&] { status = export_command(given.exported_run, given.format, given.folder); });
+  exporter->add_option("--to", given.exported.format, "huggingface, peft, gguf, ctranslate2 or elmo")
+      ->type_name("FORMAT")
+      ->required();
+  exporter->add_option("--dtype", given.exported.dtype, "The weights' type: fp32, bf16, f16, or for gguf int8 (fp32)")
+      ->type_name("TYPE");
+  add_base_option(*exporter, given.exported.base);
+  exporter->add_option("DIR", given.exported.folder, "A new or empty folder")->type_name("")->required();
+  exporter->callback([&] { status = export_command(given.exported); });
 
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
@@ -246,7 +267,7 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
 
   // For the help: `dispatch_opustrainer` parses it.
   add_opustrainer_options(*app.add_subcommand("opustrainer", opustrainer_description), given.opustrainer);
-  add_completion_command(app, given.format);
+  add_completion_command(app, given.completion_form);
 
   app.add_subcommand("doctor", "List the devices, and check each GPU against the CPU")->callback([&] {
     status = doctor_command();

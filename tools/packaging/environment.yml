@@ -24,6 +24,7 @@ dependencies:
   - nlohmann_json
   - onednn=*=omp*
   - openmpi
+  - pcre2
   - simdjson
   - spdlog=1.11
   - tbb-devel

@@ -40,6 +40,28 @@ __global__ void activate_kernel(Tensor to, Tensor from, Activation activation) {
   To::store(to, row, column, y);
 }
 
+template <class L, class From>
+__global__ void rescale_kernel(RescaleArgs args) {
+  const auto [i, column] = pack_place(args.to);
+  if (i >= args.to.rows || column >= args.to.cols) return;
+  const int64_t row = args.rows.data != nullptr ? static_cast<const int32_t*>(args.rows.data)[i] : i;
+  const float scale = (args.scales.data != nullptr ? *L::Floats::row(args.scales, row) : 1.0F) * args.factor;
+  Pack pack;
+  if constexpr (sizeof(From) == 1) {
+    const int8_t* from = static_cast<const int8_t*>(args.from.data) + row * args.from.stride + column;
+    if constexpr (L::whole) {
+      const uint64_t bytes = *reinterpret_cast<const uint64_t*>(from);
+      FOR_PACK(j) pack[j] = static_cast<float>(static_cast<int8_t>(bytes >> (8 * j))) * scale;
+    } else {
+      FOR_PACK(j) pack[j] = L::holds(args.to, column, j) ? static_cast<float>(from[j]) * scale : 0;
+    }
+  } else {
+    const auto from = Layout<From, L::whole>::load(args.from, row, column);
+    FOR_PACK(j) pack[j] = from[j] * scale;
+  }
+  L::store(args.to, i, column, pack);
+}
+
 template <class L>
 __global__ void swiglu_kernel(SwigluArgs args) {
   const auto [row, column] = pack_place(args.out);
@@ -133,9 +155,19 @@ void convert(const Queue& queue, const Tensor& to, const Tensor& from) {
   });
 }
 
-void activate(const Queue& queue, const Tensor& to, const Tensor& from, Activation activation) {
-  with_layout({to, from},
-              [&]<class L>(L) { launch(queue, activate_kernel<L, L>, pack_shape(to), to, from, activation); });
+void activate(const Queue& queue, const ActivateArgs& args) {
+  with_layout({args.to, args.from}, [&]<class L>(L) {
+    launch(queue, activate_kernel<L, L>, pack_shape(args.to), args.to, args.from, args.activation);
+  });
+}
+
+void rescale(const Queue& queue, const RescaleArgs& args) {
+  with_layout({args.to, args.from}, [&]<class L>(L) {
+    auto* kernel = rescale_kernel<L, float>;
+    if (args.from.type == DType::bf16) kernel = rescale_kernel<L, Bf16>;
+    if (args.from.type == DType::i8) kernel = rescale_kernel<L, int8_t>;
+    launch(queue, kernel, pack_shape(args.to), args);
+  });
 }
 
 void repeat_row(const Queue& queue, const Tensor& to, const Tensor& row) {

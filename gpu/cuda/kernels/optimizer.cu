@@ -69,26 +69,36 @@ __global__ void sgd_kernel(UpdateArgs args) {
   update<L>(args, [](Pack& /*g*/, int64_t /*column*/) {});
 }
 
-template <class L>
+/// `Moment` is the element type of the mean and the variance.
+template <class L, class Moment>
 __global__ void adam_kernel(AdamArgs args) {
+  using Moments = Layout<Moment, L::whole>;
+  const double updates = static_cast<const UpdateStatus*>(args.update.status.data)->updates;
   float* unbias = shared_memory<float>();
   if (threadIdx.x < 2) {
-    const double updates = static_cast<const UpdateStatus*>(args.update.status.data)->updates;
     unbias[threadIdx.x] = static_cast<float>(1 / (1 - pow(threadIdx.x == 0 ? args.beta1 : args.beta2, updates)));
   }
   __syncthreads();
   const auto new_mean = static_cast<float>(1 - args.beta1);
   const auto new_variance = static_cast<float>(1 - args.beta2);
   update<L>(args.update, [&](Pack& g, int64_t column) {
-    auto mean = L::Floats::load(args.mean, 0, column);
-    auto variance = L::Floats::load(args.variance, 0, column);
+    const auto old_mean = Moments::load(args.mean, 0, column);
+    const auto old_variance = Moments::load(args.variance, 0, column);
+    Pack mean;
+    Pack variance;
     FOR_PACK(i) {
-      mean.values[i] += (g[i] - mean[i]) * new_mean;
-      variance.values[i] += (g[i] * g[i] - variance[i]) * new_variance;
+      mean[i] = old_mean[i] + (g[i] - old_mean[i]) * new_mean;
+      variance[i] = old_variance[i] + (g[i] * g[i] - old_variance[i]) * new_variance;
       g[i] = mean[i] * unbias[0] / (sqrtf(variance[i] * unbias[1]) + args.epsilon);
+      if constexpr (sizeof(Moment) == 2) {
+        // What is left is exact in bf16, so the store's own rounding changes nothing.
+        const uint32_t noise = args.noise(updates, column + i);
+        mean[i] = __uint_as_float((__float_as_uint(mean[i]) + (noise & 0xffff)) & 0xffff0000);
+        variance[i] = __uint_as_float((__float_as_uint(variance[i]) + (noise >> 16)) & 0xffff0000);
+      }
     }
-    L::Floats::store(args.mean, 0, column, mean);
-    L::Floats::store(args.variance, 0, column, variance);
+    Moments::store(args.mean, 0, column, mean);
+    Moments::store(args.variance, 0, column, variance);
   });
 }
 
@@ -130,7 +140,10 @@ void gradient_norm(const Queue& queue, const GradientNormArgs& args) {
 
 void adam(const Queue& queue, const AdamArgs& args) {
   with_layout({args.update.weights, args.update.master, args.update.gradient, args.mean, args.variance},
-              [&]<class L>(L) { launch(queue, adam_kernel<L>, flat_shape(queue, args.mean), args); });
+              [&]<class L>(L) {
+  auto* kernel = args.mean.type == DType::bf16 ? adam_kernel<L, Bf16> : adam_kernel<L, float>;
+  launch(queue, kernel, flat_shape(queue, args.mean), args);
+});
 }
 
 void sgd(const Queue& queue, const UpdateArgs& args) {

@@ -7,6 +7,7 @@
 #include "nodes/commands/common/preparation.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/curriculum/seeker.h"
 #include "nodes/job/refusals.h"
 #include "nodes/wiring/wiring.h"
@@ -36,7 +37,8 @@ std::string_view to_lines(RecordBlock& block, size_t first, size_t count, size_t
   room.resize(std::max(room.size(), size + count));
   char* out = room.data();
   for (size_t record = first; record < first + count; ++record) {
-    out += block[record].copy(out, fields == 0 ? std::string_view::npos : end_of_fields(block[record], fields));
+    const std::string_view line = block[record].substr(is_chat(block[record]) ? chat_mark.size() : 0);
+    out += line.copy(out, fields == 0 ? std::string_view::npos : end_of_fields(line, fields));
     *out++ = '\n';
   }
   return {room.data(), out};

@@ -19,6 +19,7 @@
 #include "nodes/job/revision.h"
 #include "nodes/replicas/devices.h"
 #include "nodes/store/checkpoints.h"
+#include "nodes/vocabulary/chat_format.h"
 #include "nodes/wiring/batches.h"
 #include "nodes/wiring/records.h"
 #include "nodes/wiring/wiring.h"
@@ -56,8 +57,9 @@ struct Surveyed {
 };
 
 /// With `fields`, also gathers the dataset's there.
-Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset& dataset, const SurveyOptions& options,
+Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset& dataset, SurveyOptions options,
                       FieldSet* fields, bool announce) {
+  options.marks = dataset.marks;
   Survey total;
   const auto survey = [&](RecordBlock block) {
     Survey found = survey_block(options, block);
@@ -229,13 +231,17 @@ void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Tr
 }
 
 /// The device is timed on the first stage's mix.
-Findings::Training expect_training(const Job& job, const std::vector<Survey>& data, const Vocabularies& vocabularies) {
+Findings::Training expect_training(const Job& job, const Vocabularies& vocabularies, Findings& findings) {
+  const std::vector<Survey>& data = findings.data;
   const Epoch epoch = epoch_of(job, 0, data);
   const double length = epoch.length;
   const int64_t sequences = std::max(1LL, std::llround(epoch.tokens / epoch.steps / length));
   Findings::Training training{.steps_an_epoch = epoch.steps};
   try {
     require_devices(job.devices);
+    findings.model_memory =
+        plan_memory_of(job, vocabularies, device_to_plan_for(job), std::ssize(devices_of(job.devices)));
+    if (!findings.model_memory->plan.fits) throw std::runtime_error("the model does not fit");
     RunState state;
     Replicas replicas = make_replicas(job, vocabularies, state);
     const double seconds = time_step(job, replicas, epoch.census, vocabularies, sequences);
@@ -312,6 +318,13 @@ void expect_room(const Job& job, const Workspace& workspace, Findings& findings)
 
 }  // namespace
 
+ModelMemory plan_job(const Job& job, int64_t devices, int64_t device_bytes) {
+  if (!job.model)
+    throw UsageError(job.file.string() +
+                     " has no [model], so there is no memory to plan.\n  Leave out --device-memory.");
+  return plan_memory_of(job, {}, {true, job.devices.precision.value_or(gpu::DType::bf16), device_bytes}, devices);
+}
+
 Findings check_job(Job job) {
   const std::optional<Checkpoint> resumed = find_resume(job);
   Workspace workspace = temporary_workspace(job);
@@ -353,7 +366,15 @@ Findings check_job(Job job) {
       findings.data.push_back(survey_dataset(job, workspace, job.data[options.dataset], options, nullptr, true));
   });
   judge_stages(job, findings.data, resumed.has_value());
-  if (job.model) findings.training = expect_training(job, findings.data, prepared.vocabularies);
+  for (size_t index = 0; job.model && index < job.data.size(); ++index) {
+    const std::string& chat = findings.data[index].first_chat;
+    if (chat.empty()) continue;
+    if (job.batch.joins_records())
+      throw std::runtime_error(job.data[index].key() +
+                               " has chats, and batch.layout would join one to the next.\n  Set it to \"packed\".");
+    findings.examples[job.data[index].key()] = prepared.vocabularies.chat().parts_of(chat);
+  }
+  if (job.model) findings.training = expect_training(job, prepared.vocabularies, findings);
   expect_room(job, workspace, findings);
   return findings;
 }

@@ -3,6 +3,7 @@
 // `flowtrain check` tries a job out before it is run, and estimates its memory, scratch and time.
 
 #include "nodes/batching/survey.h"
+#include "nodes/commands/train/model_memory.h"
 #include "nodes/job/job.h"
 
 namespace flowtrain {
@@ -33,6 +34,10 @@ struct Findings {
   std::vector<Survey> held_out;
   double pass_seconds = 0;  ///< The time to read, clean and tokenize the training data once.
   Memory memory;
+  std::optional<ModelMemory> model_memory;  ///< None in a job with no model, or whose GPU is not here.
+  /// By the key of each training dataset that has chats, its first one, in parts that are in turn not scored and
+  /// scored.
+  std::map<std::string, std::vector<std::string>> examples;
   Room scratch;
   std::optional<Training> training;  ///< None in a job with no model.
 };
@@ -43,5 +48,10 @@ Findings check_job(Job job);
 
 std::string to_text(const Job& job, const Findings& findings);
 std::string to_json(const Job& job, const Findings& findings);
+
+/// Plans the model's memory on so many GPUs of this size, for a job from `load_job_shape`.
+ModelMemory plan_job(const Job& job, int64_t devices, int64_t device_bytes);
+std::string to_text(const ModelMemory& memory);
+std::string to_json(const ModelMemory& memory);
 
 }  // namespace flowtrain

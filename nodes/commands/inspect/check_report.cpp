@@ -3,6 +3,7 @@
 #include "graph/drawing.h"
 #include "nodes/commands/inspect/check.h"
 #include "nodes/common/json.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/tally.h"
 #include "nodes/store/report_json.h"
@@ -39,6 +40,37 @@ std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey
   return text;
 }
 
+/// Shows a chat on indented lines, with each scored part between marks. The middle of a long part is left out.
+std::string text_of_example(const std::vector<std::string>& parts) {
+  constexpr size_t most_parts = 8;
+  constexpr size_t kept_bytes = 200;
+  std::string shown;
+  for (size_t index = 0; index < std::min(parts.size(), most_parts); ++index) {
+    std::string part = parts[index];
+    if (part.size() > 3 * kept_bytes)
+      part = repair_utf8(part.substr(0, kept_bytes) + " … " + part.substr(part.size() - kept_bytes));
+    shown += index % 2 == 0 ? part : "⟦" + part + "⟧";
+  }
+  std::string text = "  its first chat, which is scored between ⟦ and ⟧:\n";
+  for_each_part(shown, '\n', [&](std::string_view line) { text += fmt::format("    {}\n", line); });
+  return parts.size() > most_parts ? text + "    …\n" : text;
+}
+
+/// The keys of `memory` in the JSON that are about the model.
+ReportJson json_of(const ModelMemory& memory) {
+  const gpu::MemoryPlan& plan = memory.plan;
+  return {{"model", plan.total()},
+          {"plan",
+           {{"devices", memory.devices},
+            {"device_bytes", memory.device.memory},
+            {"fits", plan.fits},
+            {"weights_bytes", plan.weights},
+            {"activations_bytes", plan.activations},
+            {"micro_tokens", memory.pass.tokens},
+            {"recompute", memory.pass.recompute},
+            {"would_fit_with", memory.remedies}}}};
+}
+
 std::string text_of(const Findings::Training& training) {
   std::string text = fmt::format("steps: about {} an epoch", grouped(std::llround(training.steps_an_epoch)));
   if (training.steps) text += fmt::format(", and {} in all", grouped(std::llround(*training.steps)));
@@ -69,14 +101,25 @@ ReportJson json_of(const Job& job, const Dataset& dataset, const Survey& survey)
 
 }  // namespace
 
+std::string to_text(const ModelMemory& memory) { return "the model's memory: " + memory.describe() + "\n"; }
+
+std::string to_json(const ModelMemory& memory) {
+  return text_of(ReportJson{{"format", 1}, {"memory", json_of(memory)}});
+}
+
 std::string to_text(const Job& job, const Findings& findings) {
   std::string text;
-  for (size_t index = 0; index < job.data.size(); ++index) text += text_of(job, job.data[index], findings.data[index]);
+  for (size_t index = 0; index < job.data.size(); ++index) {
+    text += text_of(job, job.data[index], findings.data[index]);
+    if (const auto example = findings.examples.find(job.data[index].key()); example != findings.examples.end())
+      text += text_of_example(example->second);
+  }
   for (size_t set = 0; set < job.held_out.size(); ++set)
     text += text_of(job, job.held_out[set], findings.held_out[set]);
   text += fmt::format("memory: {} is set; the job needs at least {}, and about {} to use no scratch\n",
                       format_bytes(job.memory), format_bytes(findings.memory.least),
                       format_bytes(findings.memory.without_scratch));
+  if (findings.model_memory) text += to_text(*findings.model_memory);
   const Findings::Room& room = findings.scratch;
   text += room.needed == 0
               ? "scratch: none\n"
@@ -91,6 +134,10 @@ std::string to_json(const Job& job, const Findings& findings) {
       {"format", 1}, {"data", ReportJson::object()}, {"valid", ReportJson::object()}, {"test", ReportJson::object()}};
   for (size_t index = 0; index < job.data.size(); ++index) {
     json["data"][job.data[index].name] = json_of(job, job.data[index], findings.data[index]);
+    const auto example = findings.examples.find(job.data[index].key());
+    for (size_t part = 0; example != findings.examples.end() && part < example->second.size(); ++part)
+      json["data"][job.data[index].name]["example"].push_back(
+          {{"text", example->second[part]}, {"scored", part % 2 == 1}});
   }
   for (size_t set = 0; set < job.held_out.size(); ++set) {
     const Dataset& dataset = job.held_out[set];
@@ -99,6 +146,7 @@ std::string to_json(const Job& job, const Findings& findings) {
   json["memory"] = {{"budget_bytes", job.memory},
                     {"least_bytes", findings.memory.least},
                     {"without_scratch_bytes", findings.memory.without_scratch}};
+  if (findings.model_memory) json["memory"].update(json_of(*findings.model_memory));
   json["scratch"] = {{"folder", findings.scratch.folder.string()},
                      {"needed_bytes", findings.scratch.needed},
                      {"free_bytes", findings.scratch.free}};

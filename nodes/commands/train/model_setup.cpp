@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "nodes/commands/train/origin_weights.h"
+#include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/formats/saved_model.h"
@@ -10,12 +12,8 @@
 namespace flowtrain {
 namespace {
 
-/// Enough for one pass to take a whole batch. `batch.tokens` does not count the source, which may well be longer.
-int64_t tokens_of_one_pass(const gpu::ModelConfig& model, const BatchOptions& batch) {
-  return std::min(batch.tokens * (model.has_source() ? 2 : 1), batch.sequences * batch.length);
-}
-
-gpu::JobShapes shapes_of(const gpu::ModelConfig& model, const BatchOptions& batch) {
+gpu::JobShapes shapes_of(const gpu::Replica::Options& options, const BatchOptions& batch) {
+  const gpu::ModelConfig& model = options.model;
   return {.vocabulary = model.vocabulary,
           .dim = model.recurrent() ? model.hidden_dim() : model.dim,
           .heads = model.heads,
@@ -27,7 +25,10 @@ gpu::JobShapes shapes_of(const gpu::ModelConfig& model, const BatchOptions& batc
           .attention_dropout = model.attention_dropout > 0,
           .kv_heads = model.kv_heads,
           .bias = model.bias,
-          .kind = model.kind};
+          .kind = model.kind,
+          .head_dim = model.head_size,
+          .saves_memory = model.lora.rank > 0 || model.qk_norm || options.optimizer.narrow_state ||
+                          (!options.trains && options.frozen_type != gpu::DType::f32)};
 }
 
 int64_t negatives_of(const gpu::ModelConfig& model) {
@@ -38,12 +39,26 @@ int64_t negatives_of(const gpu::ModelConfig& model) {
       grouped(model.negatives), counted(model.vocabulary, "word")));
 }
 
-/// ELMo's own files have no softmax, which then stays as it is.
-void load_weights(Replicas& replicas, std::vector<gpu::HostTensor> weights, bool has_softmax) {
-  for (gpu::HostTensor& own : has_softmax ? std::vector<gpu::HostTensor>{} : replicas.first().snapshot().weights) {
-    if (own.name.starts_with("output.")) weights.push_back(std::move(own));
-  }
-  replicas.load_weights(std::move(weights));
+gpu::DType frozen_type_of(const gpu::ModelConfig& model, gpu::DType stored) {
+  return std::array{stored, gpu::DType::f32, gpu::DType::bf16, gpu::DType::i8}.at(static_cast<size_t>(model.weights));
+}
+
+/// Adapters that `saved` lacks stay as they are, and so does the softmax that ELMo's own files lack.
+void load_weights(Replicas& replicas, const SavedModel& saved, bool may_lack_adapters) {
+  replicas.load_weights(saved.weights, [&](const gpu::Parameter& parameter) {
+    return (may_lack_adapters && parameter.role == gpu::Parameter::Role::adapter) ||
+           (!saved.has_softmax && parameter.name.starts_with("output."));
+  });
+}
+
+/// The size that a vocabulary has, or will have once it is loaded or learned.
+int64_t expected_size(const VocabularyOptions& options) {
+  if (options.origin != VocabularyOptions::Origin::hugging_face && !options.file.empty())
+    return load_vocabulary(options)->size();
+  if (options.size > 0)
+    return options.size + (options.origin == VocabularyOptions::Origin::none ? 0 : std::ssize(options.symbols));
+  throw UsageError(fmt::format("{0}.size: a plan reads no data, and so needs the vocabulary's size.\n  Set {0}.size.",
+                               options.key()));
 }
 
 std::string describe(const Vocabularies& vocabularies) {
@@ -55,60 +70,102 @@ std::string describe(const Vocabularies& vocabularies) {
 
 gpu::Replica::Options options_of(const Job& job, const Vocabularies& vocabularies) {
   gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed, job.normalize_by_sequences};
-  options.model.vocabulary = vocabularies.target().size();
-  if (!vocabularies.shared()) options.model.source_vocabulary = vocabularies.source().size();
+  const bool known = vocabularies.complete();
+  options.model.vocabulary = known ? vocabularies.target().size() : expected_size(job.vocabularies.back());
+  if (job.vocabularies.size() > 1)
+    options.model.source_vocabulary = known ? vocabularies.source().size() : expected_size(job.vocabularies.front());
+  options.frozen_type = frozen_type_of(options.model, job.origin ? job.origin->stored_type : gpu::DType::f32);
   if (options.model.length == 0) options.model.length = job.batch.length;
   options.model.negatives = negatives_of(options.model);
   return options;
+}
+
+/// Throws, before any of that memory is taken, if the weights and their state alone pass what a device has.
+void refuse_too_large(const Job& job, const gpu::Replica::Options& options, int64_t devices) {
+  const gpu::PlannedDevice device = device_to_plan_for(job);
+  const gpu::MemoryPlan least = gpu::plan_memory(options, device, 1, 1, false);
+  if (least.weights + least.snapshot > device.memory)
+    throw std::runtime_error("the model needs " + plan_model_memory(job, options, device, devices).describe());
+}
+
+/// Sizes the replicas' passes, and notes the size in `state`.
+void size_passes(const Job& job, const gpu::Replica::Options& options, Replicas& replicas, RunState& state) {
+  const int64_t whole = tokens_of_one_share(job, state.devices);
+  const int64_t given = job.micro_tokens != 0 ? job.micro_tokens : state.micro_tokens;
+  const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
+  const std::optional<PassSize> pass = fit_passes(job, wanted, given != 0, [&](const PassSize& size) {
+    return replicas.try_passes(size.tokens, job.batch.length, size.recompute);
+  });
+  if (!pass) {
+    const ModelMemory memory = plan_model_memory(job, options, device_to_plan_for(job), state.devices);
+    throw std::runtime_error(fmt::format(
+        "the device has no room for one sequence of {}.\n  {}", counted(job.batch.length, "token"),
+        memory.remedies.empty() ? "Lower batch.length, or make the model smaller."
+                                : fmt::format("Set {}, or make the model smaller.", listed(memory.remedies))));
+  }
+  state.micro_tokens = pass->tokens;
+  if (pass->tokens < wanted && job.micro_tokens != 0) {
+    throw std::runtime_error(fmt::format(
+        "batch.micro_tokens is {}, but the device has room for only {}.\n  Lower it, or remove it to take what fits.",
+        job.micro_tokens, pass->tokens));
+  }
+  if (pass->tokens < wanted)
+    log::info(fmt::format("a step takes passes of up to {}, to fit the device", counted(pass->tokens, "token")));
+  if (pass->recompute && !job.recompute) log::info("activations are recomputed, to fit the device");
+  if (pass->tokens < wanted && given != 0)
+    log::warning(
+        "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
+}
+
+/// Gives the replicas the origin's weights, and notes in `state` what the run takes over with them.
+void start_from(const Job& job, SavedModel& origin, int64_t vocabulary, Replicas& replicas, RunState& state) {
+  const bool first = state.progress.steps == 0;
+  if (!job.vocabularies.back().symbols.empty()) grow_embeddings(origin.weights, vocabulary);
+  load_weights(replicas, origin, !first || origin.config.lora.rank == 0);
+  if (job.model.value().lora.rank > 0 && state.spec) {
+    ModelSpec spec = *state.spec;
+    spec.base = base_of(job, origin);
+    state.spec = std::make_shared<const ModelSpec>(std::move(spec));
+  }
+  if (!first) return;
+  state.knows_chats = origin.knows_chats;
+  log::info("starting from the weights in " + origin.folder.string() +
+            (origin.has_softmax ? "" : ", with a new softmax"));
 }
 
 }  // namespace
 
 void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes) {
   options_of(job, vocabularies);
-  if (job.origin && !resumes) load_saved_model(job.origin->folder);
+  if (job.origin && !resumes) hash_of(load_saved_model(job.origin->folder).weights);
+}
+
+ModelMemory plan_memory_of(const Job& job, const Vocabularies& vocabularies, const gpu::PlannedDevice& device,
+                           int64_t devices) {
+  return plan_model_memory(job, options_of(job, vocabularies), device, devices);
 }
 
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state) {
-  const gpu::Replica::Options options = options_of(job, vocabularies);
+  using Draws = gpu::Replica::Options::Draws;
+  gpu::Replica::Options options = options_of(job, vocabularies);
   // Before the model is built, so that a shape that its weights do not bear out takes no memory.
-  SavedModel origin;
-  if (job.origin && state.progress.steps == 0) origin = load_saved_model(job.origin->folder);
+  std::optional<SavedModel> origin = open_origin(job, state);
+  if (origin) options.frozen_type = frozen_type_of(options.model, origin->stored_type());
+  if (origin && origin->has_softmax) options.draws = Draws::adapters;
+  refuse_too_large(job, options, device_range_of(job.devices).total);
+
   BatchOptions largest = job.batch;
   largest.tokens = job.most_batch_tokens();
-  const int64_t one_pass = tokens_of_one_pass(options.model, largest);
-  Replicas replicas(job.devices, shapes_of(options.model, largest), options, state.device_choices);
+  Replicas replicas(job.devices, shapes_of(options, largest), options, state.device_choices);
   log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies)));
-  if (!origin.weights.empty()) {
-    load_weights(replicas, std::move(origin.weights), origin.has_softmax);
-    log::info("starting from the weights in " + job.origin->folder.string() +
-              (origin.has_softmax ? "" : ", with a new softmax"));
-  }
-
   if (const int64_t before = std::exchange(state.devices, replicas.devices());
       before != state.devices && state.progress.steps > 0) {
     log::info(fmt::format("the run moves from {} to {}: its batches stay the same, and its rounding does not",
                           counted(before, "device"), state.devices));
     state.micro_tokens = 0;
   }
-  // A share may be a sequence more than an even one.
-  const int64_t whole = std::min(one_pass, one_pass / state.devices + job.batch.length);
-  const int64_t given = job.micro_tokens != 0 ? job.micro_tokens : state.micro_tokens;
-  const int64_t wanted = given != 0 ? std::min(given, whole) : whole;
-  state.micro_tokens = replicas.fit_micro_tokens(wanted, job.batch.length);
-  if (state.micro_tokens < wanted && job.micro_tokens != 0) {
-    throw std::runtime_error(
-        fmt::format("batch.micro_tokens is {}, but the device has room for only {}.\n  Lower it, "
-                    "or remove it to take what fits.",
-                    job.micro_tokens, state.micro_tokens));
-  }
-  if (state.micro_tokens < wanted) {
-    log::info(fmt::format("a step takes passes of up to {}, to fit the device", counted(state.micro_tokens, "token")));
-  }
-  if (state.micro_tokens < wanted && given != 0) {
-    log::warning(
-        "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
-  }
+  size_passes(job, options, replicas, state);
+  if (origin) start_from(job, *origin, options.model.vocabulary, replicas, state);
   return replicas;
 }
 
@@ -118,8 +175,11 @@ Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, 
   if (several) devices.devices = {devices_of(devices).front()};
   require_devices(devices);
   std::vector<std::string> choices;
-  Replicas replicas(devices, shapes_of(saved.config, batch), {.model = saved.config, .trains = false}, choices);
-  load_weights(replicas, std::move(saved.weights), saved.has_softmax);
+  const gpu::Replica::Options options{
+      .model = saved.config, .trains = false, .frozen_type = frozen_type_of(saved.config, saved.stored_type())};
+  Replicas replicas(devices, shapes_of(options, batch), options, choices);
+  load_weights(replicas, saved, false);
+  saved.weights.clear();
   return replicas;
 }
 

@@ -2,6 +2,7 @@
 
 // These functions check a job's model, and build it on its devices.
 
+#include "nodes/commands/train/model_memory.h"
 #include "nodes/formats/saved_model.h"
 #include "nodes/job/job.h"
 #include "nodes/replicas/replicas.h"
@@ -13,11 +14,17 @@ namespace flowtrain {
 /// that cannot be read.
 void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes);
 
+/// Plans the memory of the job's model on `devices` devices like `device`. The vocabularies need not be complete if
+/// the job gives their sizes.
+ModelMemory plan_memory_of(const Job& job, const Vocabularies& vocabularies, const gpu::PlannedDevice& device,
+                           int64_t devices);
+
 /// The job's model on its devices, with its first weights, or before the first step those of `model.from`. It keeps to
-/// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there.
+/// the pass size and the device choices that `state` has from a checkpoint, and leaves its own there, with the base of
+/// any adapters.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
-/// Builds a model that cannot train, and moves the weights of `saved` into it.
+/// Builds a model that cannot train, and reads the weights of `saved` into it.
 Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved);
 
 }  // namespace flowtrain

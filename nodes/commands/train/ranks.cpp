@@ -121,21 +121,21 @@ Vocabularies share_vocabularies(const Job& job, const Checkpoint* checkpoint) {
   gpu::Machines& machines = *job.devices.machines;
   Vocabularies own = checkpoint != nullptr ? checkpoint->vocabularies(job.vocabularies) : Vocabularies();
   if (machines.count() == 1) return own;
-  std::vector<std::shared_ptr<const Vocabulary>> each;
-  for (const VocabularyOptions& options : job.vocabularies) {
-    std::string content;
-    if (machines.leads())
-      content = (options.side == VocabularySide::source ? own.source() : own.target()).file_content();
-    machines.share(content);
-    if (machines.leads()) continue;
-    FileSystem file_system;
-    const Path file = run_scratch_folder(job) / "vocabulary";
-    file_system.make_folder(file.parent_path());
-    file_system.replace(file, content);
-    each.push_back(load_vocabulary(options.kind, file));
-    file_system.remove(file);
-  }
-  return machines.leads() ? own : Vocabularies(std::move(each));
+  using Files = std::map<std::string, std::string>;
+  std::vector<uint8_t> bytes = nlohmann::json::to_cbor(machines.leads() ? own.files() : Files());
+  machines.share(bytes);
+  if (machines.leads()) return own;
+
+  FileSystem file_system;
+  const Path folder = run_scratch_folder(job) / "vocabularies";
+  file_system.remove(folder);
+  file_system.make_folder(folder);
+  std::vector<std::string> names;
+  for (const auto& [name, content] : nlohmann::json::from_cbor(bytes).get<Files>())
+    file_system.replace(folder / names.emplace_back(name), content);
+  own = load_stored_vocabularies(job.vocabularies, folder, names);
+  file_system.remove(folder);
+  return own;
 }
 
 void require_same_vocabularies(gpu::Machines& machines, const Vocabularies& vocabularies) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "gpu/host_memory.h"
+#include "graph/drawing.h"
 #include "nodes/commands/common/life_cycle.h"
 #include "nodes/commands/common/preparation.h"
 #include "nodes/commands/common/profiles.h"
@@ -69,7 +71,8 @@ class TrainingSink final : public Sink {
     const Fingerprint fingerprint = fingerprint_of(job);
     if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job.output);
     state_.fingerprint = fingerprint;
-    state_.spec = std::make_shared<const ModelSpec>(ModelSpec{*job.model, job.batch});
+    state_.spec = std::make_shared<const ModelSpec>(
+        ModelSpec{*job.model, job.batch, state_.spec ? state_.spec->base : ModelSpec::Base()});
   }
 
   bool has_work(JobStart& start) override {
@@ -205,11 +208,22 @@ class TrainingSink final : public Sink {
     return false;
   }
 
+  /// A save first copies the model to the host's memory, and then writes it.
+  void require_room_to_save(uint64_t bytes) const {
+    if (const auto memory = static_cast<uint64_t>(gpu::host_memory().total); bytes > memory) {
+      throw std::runtime_error(
+          fmt::format("a save takes {} of the host's memory, and this process may have {}.\n  Ask for more memory, or "
+                      "train with [model.lora].",
+                      graph::format_bytes(bytes), graph::format_bytes(memory)));
+    }
+    checkpoints_->require_room(bytes);
+  }
+
   Report train() {
     require_same_vocabularies(machines(), vocabularies_);
     Replicas replicas = make_replicas(job(), vocabularies_, state_);
     if (state_.progress.steps > 0) replicas.restore(resumed_ ? resumed_->snapshot() : gpu::Snapshot{});
-    if (folder() && !job().plan.finished(state_)) checkpoints_->require_room(replicas.snapshot_bytes());
+    if (folder() && !job().plan.finished(state_)) require_room_to_save(replicas.snapshot_bytes());
     std::optional<Scores> test;
     {
       std::optional<Metrics> metrics;

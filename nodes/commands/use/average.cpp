@@ -58,34 +58,45 @@ void check_alike(const SavedModel& first, const SavedModel& other) {
     if (one[entry.first] != two[entry.first]) refuse(entry.first);
   }
   if (first.vocabularies.files() != other.vocabularies.files()) refuse("their vocabularies");
-  const auto same = [](const gpu::HostTensor& a, const gpu::HostTensor& b) {
+  if (first.spec.base.hash != other.spec.base.hash) refuse("the bases of their adapters");
+  const auto same = [](const gpu::LazyTensor& a, const gpu::LazyTensor& b) {
     return a.name == b.name && a.shape == b.shape;
   };
   if (!std::ranges::equal(first.weights, other.weights, same)) refuse("the shapes of their weights");
 }
 
-/// Makes each of `folders` the checkpoint that it stands for.
-SavedModel mean_of(std::vector<Path>& folders) {
-  SavedModel mean = load_saved_model(folders.front());
-  shape_of(mean);
+/// The weights that a checkpoint of this model holds.
+std::vector<gpu::HostTensor> trained_weights(const SavedModel& model) {
+  std::vector<gpu::HostTensor> weights;
+  for (const gpu::LazyTensor& tensor : model.weights) {
+    if (model.config.lora.rank == 0 || is_adapter_tensor(tensor.name)) weights.push_back(tensor.load());
+  }
+  return weights;
+}
+
+/// Returns the first model, and puts the mean in `mean`. It makes each of `folders` the checkpoint that it stands for.
+SavedModel mean_of(std::vector<Path>& folders, std::vector<gpu::HostTensor>& mean) {
+  SavedModel first = load_saved_model(folders.front());
+  shape_of(first);
+  mean = trained_weights(first);
   std::vector<std::vector<double>> sums;
-  sums.reserve(mean.weights.size());
-  for (const gpu::HostTensor& tensor : mean.weights) sums.emplace_back(tensor.values.begin(), tensor.values.end());
-  folders.front() = mean.folder;
+  sums.reserve(mean.size());
+  for (const gpu::HostTensor& tensor : mean) sums.emplace_back(tensor.values.begin(), tensor.values.end());
+  folders.front() = first.folder;
   for (Path& folder : std::span(folders).subspan(1)) {
     const SavedModel other = load_saved_model(folder);
-    check_alike(mean, other);
+    check_alike(first, other);
+    const std::vector<gpu::HostTensor> weights = trained_weights(other);
     for (size_t tensor = 0; tensor < sums.size(); ++tensor) {
-      std::ranges::transform(sums[tensor], other.weights[tensor].values, sums[tensor].begin(), std::plus());
+      std::ranges::transform(sums[tensor], weights[tensor].values, sums[tensor].begin(), std::plus());
     }
     folder = other.folder;
   }
   for (size_t tensor = 0; tensor < sums.size(); ++tensor) {
-    std::ranges::transform(sums[tensor], mean.weights[tensor].values.begin(),
+    std::ranges::transform(sums[tensor], mean[tensor].values.begin(),
                            [&](double sum) { return static_cast<float>(sum / static_cast<double>(folders.size())); });
   }
-
-  return mean;
+  return first;
 }
 
 }  // namespace
@@ -101,18 +112,21 @@ std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t las
   }
   std::vector<Path> folders;
   SavedModel mean;
+  gpu::Snapshot snapshot;
   read_beside_live_runs(runs, [&] {
     folders = last > 0 ? newest_of(runs, last, file_system) : runs;
-    mean = mean_of(folders);
+    mean = mean_of(folders, snapshot.weights);
   });
 
   // No step and no score is its own.
-  const RunState state{.fingerprint = mean.fingerprint, .spec = std::make_shared<const ModelSpec>(mean.spec)};
+  const RunState state{.fingerprint = mean.fingerprint,
+                       .spec = std::make_shared<const ModelSpec>(mean.spec),
+                       .knows_chats = mean.knows_chats};
   std::map<std::string, std::string> files = mean.vocabularies.files();
   if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
   // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.
   const Path made = exists ? target / ".average" : target;
-  write_checkpoint(file_system, made, state, {.weights = std::move(mean.weights)}, files);
+  write_checkpoint(file_system, made, state, snapshot, files);
   if (!exists) return folders;
   const Checkpoint written(made);
   for (const auto& file : written.state().checksums) file_system.rename(made / file.first, target / file.first);

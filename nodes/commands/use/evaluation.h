@@ -15,9 +15,10 @@ class Evaluation {
     JobSource changes;
     bool own_sets = false;  ///< Whether to take the held-out sets of the run's job, and its `validate.beam`.
     std::string only;       ///< If not empty, the only one of the run's held-out sets to keep, such as "test.news".
+    Path base;              ///< As for `load_saved_model`.
   };
 
-  explicit Evaluation(const Options& options) : Evaluation(options, load_saved_model(options.run)) {}
+  explicit Evaluation(const Options& options) : Evaluation(options, load_saved_model(options.run, options.base)) {}
 
   const Job& job() const { return job_; }
   /// Whether every held-out set has targets that outputs can be compared with.

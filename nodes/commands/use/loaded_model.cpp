@@ -11,7 +11,7 @@ LoadedModel::LoadedModel(SavedModel& saved, const UseSettings& settings)
       decoder_(replicas_, vocabularies_, config_, settings.batch.length) {}
 
 std::vector<std::vector<float>> LoadedModel::embed(std::span<const std::string> texts, bool carry_state) {
-  const gpu::TokenBatch batch = batch_of(vocabularies_, Reading::spelling, texts);
+  const gpu::TokenBatch batch = batch_of(vocabularies_, {Reading::spelling}, texts);
   gpu::PackedTokens sentences;
   for (int64_t index = 0; index < batch.target.count(); ++index)
     sentences.add(batch.target[index].first(batch.target.length(index) - 1));

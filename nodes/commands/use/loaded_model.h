@@ -10,8 +10,9 @@ namespace flowtrain {
 /// A saved model on a device, to use and not to train.
 class LoadedModel {
  public:
-  /// Loads the RUN at `run`, under the settings that `changes` gives.
-  LoadedModel(const Path& run, const JobSource& changes) : LoadedModel(load_saved_model(run), changes) {}
+  /// Loads the RUN at `run`, under the settings that `changes` gives. `base` is as for `load_saved_model`.
+  LoadedModel(const Path& run, const JobSource& changes, const Path& base = {})
+      : LoadedModel(load_saved_model(run, base), changes) {}
   /// Takes the weights out of `saved`.
   LoadedModel(SavedModel& saved, const UseSettings& settings);
   LoadedModel(const LoadedModel&) = delete;

@@ -18,6 +18,18 @@ uint64_t checksum(std::span<const std::string_view> pieces) {
   return XXH3_64bits_digest(&state);
 }
 
+struct Checksummer::State {
+  XXH3_state_t hash;
+};
+
+Checksummer::Checksummer() : state_(std::make_unique<State>()) { XXH3_64bits_reset(&state_->hash); }
+
+Checksummer::~Checksummer() = default;
+
+void Checksummer::add(std::string_view bytes) { XXH3_64bits_update(&state_->hash, bytes.data(), bytes.size()); }
+
+uint64_t Checksummer::sum() const { return XXH3_64bits_digest(&state_->hash); }
+
 std::string to_hex(uint64_t value) { return fmt::format("{:016x}", value); }
 
 }  // namespace flowtrain

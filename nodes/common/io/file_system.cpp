@@ -17,9 +17,9 @@ void FileSystem::make_folder(const Path& path) {
   check(failure, "make the folder", path);
 }
 
-void FileSystem::write(const Path& path, std::span<const std::string_view> pieces) {
+void FileSystem::write(const Path& path, const Content& content) {
   File file(path, File::Mode::replace);
-  for (const std::string_view piece : pieces) file.write(piece);
+  content([&](std::string_view piece) { file.write(piece); });
 }
 
 void FileSystem::sync(const Path& path) { File(path, File::Mode::read).sync(); }
@@ -44,7 +44,7 @@ void FileSystem::remove(const Path& path) {
 
 void FileSystem::replace(const Path& path, std::string_view bytes) {
   try {
-    write(aside(path), {&bytes, 1});
+    write(aside(path), [&](const Emit& emit) { emit(bytes); });
     sync(aside(path));
     rename(aside(path), path);
   } catch (const std::exception&) {

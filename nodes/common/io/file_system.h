@@ -2,11 +2,17 @@
 
 // Saves reach the disk through this interface, which can also replace a file atomically.
 
+#include <functional>
 #include <span>
 
 #include "nodes/common/io/file.h"
 
 namespace flowtrain {
+
+/// Takes the next bytes of a file.
+using Emit = std::function<void(std::string_view)>;
+/// Makes a file's content a piece at a time, so that it need never be whole in memory.
+using Content = std::function<void(const Emit&)>;
 
 /// Every change that a save makes on disk. Tests override these to fail one. Failures throw, with the path.
 class FileSystem {
@@ -14,8 +20,8 @@ class FileSystem {
   virtual ~FileSystem() = default;
 
   virtual void make_folder(const Path& path);
-  /// Creates or empties the file, then writes the pieces end to end.
-  virtual void write(const Path& path, std::span<const std::string_view> pieces);
+  /// Creates or empties the file, then writes the content.
+  virtual void write(const Path& path, const Content& content);
   /// Returns once a file's content, or a folder's entries, are on disk.
   virtual void sync(const Path& path);
   virtual void rename(const Path& from, const Path& to);

@@ -1,11 +1,13 @@
 #include "nodes/corpus/clean/filter.h"
+#include "nodes/corpus/chat.h"
 
 namespace flowtrain {
 namespace {
 
 std::optional<Drop> check_lengths(const Dataset::Filter& filter, std::string_view record) {
   const Texts texts(record);
-  const size_t first = count_words(texts[0]);
+  size_t first = is_chat(record) ? 0 : count_words(texts[0]);
+  for (const ChatTurn& turn : is_chat(record) ? turns_of(record) : std::vector<ChatTurn>()) first += count_words(turn.content);
   const size_t second = texts.size() > 1 ? count_words(texts[1]) : first;
   const auto [fewer, more] = std::minmax(first, second);
   if (fewer < filter.min_words) return Drop::too_few_words;

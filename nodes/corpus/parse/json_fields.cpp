@@ -3,6 +3,8 @@
 #include <simdjson.h>
 
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/parse/field_template.h"
+#include "nodes/corpus/parse/json_turns.h"
 #include "nodes/corpus/source/chunk.h"
 
 namespace flowtrain {
@@ -64,18 +66,60 @@ void blank_flaws(std::string_view line, simdjson::dom::parser& parser, std::stri
 }  // namespace
 
 struct JsonFields::State {
-  explicit State(const std::vector<std::string>& wanted) : keys(wanted) {}
+  /// A key, or a template whose parts are in turn plain text and keys.
+  struct Field {
+    std::string pointer;
+    std::vector<std::string> parts;
+    std::string filled;
+  };
+
+  State(const std::vector<std::string>& wanted, const Options& given)
+      : keys(wanted), options(given), chat({given.keeps_empty, given.is_prompt}) {}
+
+  static bool find(simdjson::dom::object object, const std::string& key, const std::string& pointer,
+                   simdjson::dom::element& value) {
+    return object.at_key(key).get(value) == simdjson::SUCCESS ||
+           object.at_pointer(pointer).get(value) == simdjson::SUCCESS;
+  }
+
+  /// Fills in a template. A number is written as JSON has it, and a null is no text unless the line was mended.
+  static bool fill(simdjson::dom::object object, bool mended, Field& field) {
+    field.filled = field.parts[0];
+    for (size_t index = 1; index < field.parts.size(); index += 2) {
+      simdjson::dom::element value;
+      std::string_view text;
+      if (!find(object, field.parts[index], pointer_to(field.parts[index]), value)) return false;
+      if (value.get(text) != simdjson::SUCCESS && (mended || value.is_array() || value.is_object())) return false;
+      field.filled += value.is_string() || value.is_null() ? text : simdjson::minify(value);
+      field.filled += field.parts[index + 1];
+    }
+    return true;
+  }
+
+  std::optional<Drop> read_chat(simdjson::dom::object object, std::vector<std::string_view>& out) {
+    chat.clear();
+    for (size_t index = 0; index < keys.size(); ++index) {
+      simdjson::dom::element value;
+      simdjson::dom::array turns;
+      if (!find(object, keys[index], fields[index].pointer, value) || value.get(turns) != simdjson::SUCCESS)
+        return Drop::missing_field;
+      if (const std::optional<Drop> fault = chat.add(turns)) return fault;
+    }
+    out.resize(1);
+    return chat.finish(out[0]);
+  }
 
   const std::vector<std::string>& keys;
-  std::vector<std::string> pointers;
+  Options options;
+  ChatBuilder chat;
+  std::vector<Field> fields;
   simdjson::dom::parser parser;
   std::string mended;
-  bool mends = true;
 };
 
-JsonFields::JsonFields(const std::vector<std::string>& keys, bool mends) : state_(std::make_unique<State>(keys)) {
-  state_->mends = mends;
-  for (const std::string& key : keys) state_->pointers.push_back(pointer_to(key));
+JsonFields::JsonFields(const std::vector<std::string>& keys, const Options& options)
+    : state_(std::make_unique<State>(keys, options)) {
+  for (const std::string& key : keys) state_->fields.push_back({pointer_to(key), parse_field_template(key)});
 }
 
 JsonFields::~JsonFields() = default;
@@ -93,8 +137,8 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
     error = state.parser.parse(state.mended).get(object);
     return true;
   };
-  parse_mended([&] { zero_odd_numbers(line, state.mended); });
-  const bool flawed = state.mends && parse_mended([&] { blank_flaws(line, state.parser, state.mended); });
+  const bool mended = parse_mended([&] { zero_odd_numbers(line, state.mended); });
+  const bool flawed = state.options.mends && parse_mended([&] { blank_flaws(line, state.parser, state.mended); });
   if (error == simdjson::MEMALLOC) throw std::bad_alloc();
   const auto flaw = [&] { return is_utf8(line) ? Drop::bad_json : Drop::bad_utf8; };
   if (error != simdjson::SUCCESS) return flaw();
@@ -102,8 +146,14 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
   fields.resize(state.keys.size());
   for (size_t field = 0; field < fields.size(); ++field) {
     if (object.at_key(state.keys[field]).get(fields[field]) == simdjson::SUCCESS) continue;
-    if (object.at_pointer(state.pointers[field]).get(fields[field]) != simdjson::SUCCESS)
-      return flawed ? flaw() : Drop::missing_field;
+    State::Field& own = state.fields[field];
+    if (own.parts.empty() && object.at_pointer(own.pointer).get(fields[field]) == simdjson::SUCCESS) continue;
+    if (!own.parts.empty() && State::fill(object, mended, own)) {
+      fields[field] = own.filled;
+      continue;
+    }
+    const std::optional<Drop> fault = state.options.reads_chats ? state.read_chat(object, fields) : Drop::missing_field;
+    return fault && flawed ? flaw() : fault;
   }
   return std::nullopt;
 }

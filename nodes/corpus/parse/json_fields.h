@@ -9,12 +9,19 @@
 
 namespace flowtrain {
 
-/// Takes strings out of lines of JSON. Not thread-safe.
+/// Takes strings and chats out of lines of JSON. Not thread-safe.
 class JsonFields {
  public:
-  /// A key's dots lead into objects, and its numbers into lists, from 0. A key that holds dots itself is found too.
-  /// `keys` must outlive it. With `mends`, a flaw in a value that no key leads to does not count.
-  explicit JsonFields(const std::vector<std::string>& keys, bool mends = true);
+  struct Options {
+    bool mends = true;         ///< A flaw in a value that no key leads to does not count.
+    bool reads_chats = false;  ///< Where every key holds a list of turns, those make one field: a chat's record.
+    bool keeps_empty = false;  ///< An assistant's turn may be blank.
+    bool is_prompt = false;    ///< A chat need have no assistant's turn.
+  };
+
+  /// A key's dots lead into objects, and its numbers into lists, from 0. A key that holds dots itself is found too. One
+  /// with braces is a field template. `keys` must outlive it.
+  JsonFields(const std::vector<std::string>& keys, const Options& options);
   ~JsonFields();
 
   /// Gives each key's string, valid until the next call, or says why not. `Bytes::spare` bytes past the line's end

@@ -68,10 +68,14 @@ std::optional<RecordBlock> DialogueParser::pull() {
   RecordBlock block{.epoch = lines_->epoch, .permits = lines_->permits()};
   const size_t first = row_;
   for (; row_ < lines_->count && block.bytes() < block_bytes_ + sizeof(block); ++row_) parse_row(block);
-  block.account.read = row_ - first;
+  if (!dataset_.episodes_are_chats) block.account.read = row_ - first;
   block.account.share = lines_->share * (lines_->count == 0 ? 1 : static_cast<double>(row_ - first) / lines_->count);
   if (row_ == lines_->count) {
     block.ends_epoch = block.account.whole = lines_->ends_epoch;
+    if (block.ends_epoch) {
+      end_chat(row_ - 1, block);
+      records_read_ = 0;
+    }
     lines_.reset();
   }
   block.trim();
@@ -80,11 +84,22 @@ std::optional<RecordBlock> DialogueParser::pull() {
 
 void DialogueParser::parse_row(RecordBlock& block) {
   const Lines::Run& run = lines_->sides[0];
-  if (run.begins_shard(row_)) forget_old_turns(0);
+  if (run.begins_shard(row_)) {
+    forget_old_turns(0);
+    end_chat(row_, block);
+  }
   const std::string_view line = without_crs(run.line(row_));
   const Example example(line);
-  const std::optional<Drop> fault = std::ranges::all_of(line, is_ascii_space) ? Drop::empty : add_pair(example, block);
+  const std::optional<Drop> fault = std::ranges::all_of(line, is_ascii_space) ? Drop::empty
+                                    : dataset_.episodes_are_chats             ? add_exchange(example)
+                                                                              : add_pair(example, block);
   if (fault) drop_line(dataset_, *lines_, row_, {*fault}, block);
+  if (fault && dataset_.episodes_are_chats) {
+    ++block.account.read;
+    ++records_read_;
+  }
+  const bool full = chat_bytes_ > longest_history || chat_.size() + 2 > ChatDrop::most_turns;
+  if (!example.episode_done.empty() || (full && example.label)) end_chat(row_, block);
   forget_old_turns(example.episode_done.empty() ? longest_history : 0);
 
   const std::string_view done = example.episode_done;
@@ -112,6 +127,37 @@ std::optional<Drop> DialogueParser::add_pair(const Example& example, RecordBlock
   ((block.text += source) += field_separator) += reply;
   block.end_record(lines_->first_record + row_);
   return std::nullopt;
+}
+
+std::optional<Drop> DialogueParser::add_exchange(const Example& example) {
+  if (!is_utf8(example.text.value_or("")) || !is_utf8(example.label.value_or(""))) return Drop::bad_utf8;
+  if (!example.text && !example.label) return Drop::missing_field;
+  if (example.stray_column) return Drop::extra_field;
+  for (const auto& [role, escaped] : {std::pair("user", example.text), {"assistant", example.label}}) {
+    std::string content;
+    append_unescaped(escaped.value_or(""), content);
+    if (has_no_text(content)) continue;
+    chat_bytes_ += content.size();
+    if (chat_.empty() || chat_.back().role != role) {
+      chat_.push_back({role, std::move(content)});
+    } else {
+      (chat_.back().content += '\n') += content;
+    }
+  }
+  return std::nullopt;
+}
+
+void DialogueParser::end_chat(size_t row, RecordBlock& block) {
+  if (chat_.empty()) return;
+  if (chat_.back().role == "user") chat_.pop_back();
+  const std::string record = chat_.empty() ? "" : chat_record(chat_);
+  chat_.clear();
+  chat_bytes_ = 0;
+  ++block.account.read;
+  const uint64_t number = records_read_++;
+  if (!record.empty() && (!dataset_.accepts_chat || dataset_.accepts_chat(record))) return block.add(record, number);
+  const Drop& reason = record.empty() ? ChatDrop::no_assistant_turn : ChatDrop::template_rejected;
+  row < lines_->count ? drop_line(dataset_, *lines_, row, {reason}, block) : block.account.drop(reason);
 }
 
 /// A blank one is left out.

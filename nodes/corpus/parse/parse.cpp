@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/corpus/hash_set.h"
 #include "nodes/corpus/parse/json_fields.h"
 
@@ -15,6 +16,10 @@ std::string_view cause_of(Drop reason, Dataset::Format format) {
   if (reason == Drop::bad_utf8) return "is not valid UTF-8";
   if (reason == Drop::bad_json) return "is not one JSON object";
   if (reason == Drop::empty) return "has a field with no text";
+  if (reason == ChatDrop::no_assistant_turn) return "is a chat with no assistant's turn";
+  if (reason == ChatDrop::unknown_role) return "has a turn of an unknown role";
+  if (reason == ChatDrop::too_many_turns) return "is a chat of over 1,000 turns";
+  if (reason == ChatDrop::template_rejected) return "is a chat that the template rejects";
   if (format == Dataset::Format::parlai) {
     return reason == Drop::extra_field ? "has a column with no key, or a repeated one" : "lacks `text:` or `labels:`";
   }
@@ -25,7 +30,8 @@ std::string_view cause_of(Drop reason, Dataset::Format format) {
 class Parser {
  public:
   Parser(const Dataset& dataset, Lines& lines) : dataset_(dataset), lines_(lines) {
-    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys, dataset.mends_json);
+    if (dataset.format == Dataset::Format::jsonl)
+      json_.emplace(dataset.keys, JsonFields::Options{dataset.mends_json, dataset.reads_chats, dataset.keep_empty});
     // Checking it whole is many times faster than line by line. simdjson checks for itself.
     all_utf8_ = json_ || std::ranges::all_of(lines.sides, [](const Lines::Run& run) { return is_utf8(run.text()); });
   }
@@ -88,6 +94,8 @@ class Parser {
       const bool may_be_empty = dataset_.keep_empty || field + dataset_.references >= fields_.size();
       if (!may_be_empty && has_no_text(fields_[field])) return Fault{Drop::empty, side};
     }
+    if (dataset_.accepts_chat && is_chat(fields_[0]) && !dataset_.accepts_chat(fields_[0]))
+      return Fault{ChatDrop::template_rejected};
     return std::nullopt;
   }
 

@@ -7,6 +7,7 @@
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/json.h"
 #include "nodes/formats/hugging_face/tokenizer_export.h"
+#include "nodes/vocabulary/bpe/tokenizer_json.h"
 
 namespace flowtrain {
 namespace {
@@ -82,7 +83,8 @@ class Variables {
 
 class Converter {
  public:
-  explicit Converter(const SavedModel& model) : model_(model), config_(model.config) {
+  explicit Converter(const SavedModel& model)
+      : weights_(gpu::load_all(model.weights)), model_(model), config_(model.config) {
     const bool own_source = config_.source_vocabulary != 0 || !config_.tie_embeddings;
     out_.add("encoder/embeddings_0/weight", tensor(own_source ? "source_embedding.weight" : "embedding.weight"));
     out_.add("encoder/embeddings_merge", int8_t{0});
@@ -99,8 +101,8 @@ class Converter {
 
  private:
   const gpu::HostTensor& tensor(const std::string& name) const {
-    const auto found = std::ranges::find(model_.weights, name, &gpu::HostTensor::name);
-    if (found != model_.weights.end()) return *found;
+    const auto found = std::ranges::find(weights_, name, &gpu::HostTensor::name);
+    if (found != weights_.end()) return *found;
     throw std::runtime_error(fmt::format("{} lacks the tensor {}.", model_.folder.string(), name));
   }
 
@@ -202,6 +204,7 @@ class Converter {
     }
   }
 
+  std::vector<gpu::HostTensor> weights_;
   const SavedModel& model_;
   const Config& config_;
   Variables out_;
@@ -210,6 +213,9 @@ class Converter {
 /// Its config names one end token and one unknown token for both sides.
 std::vector<std::string> tokens_of(const Vocabulary& vocabulary, const VocabularyOptions& options) {
   std::vector<std::string> names = token_names(vocabulary, options);
+  // CTranslate2 needs an unknown token. Where no text is unknown, that of a byte which UTF-8 never has stands for it.
+  if (vocabulary.unknown_token() < 0 && std::ranges::count(names, unknown_name) == 0)
+    std::ranges::replace(names, bpe::printable("\xff"), unknown_name);
   for (const auto& [id, name] :
        {std::pair{vocabulary.end_token(), end_name}, {vocabulary.unknown_token(), unknown_name}}) {
     if (id < 0) continue;
@@ -246,11 +252,17 @@ void add_vocabularies(const SavedModel& model, Export& files) {
 }  // namespace
 
 Export export_ctranslate2(const SavedModel& model) {
+  if (model.config.q_dim() != model.config.dim || model.config.qk_norm || model.config.qkv_bias) {
+    throw UsageError(
+        "the ctranslate2 format cannot express model.head_dim, qk_norm or qkv_bias.\n  Train without them, or use "
+        "`flowtrain translate`.");
+  }
   if (model.config.kind != Config::Kind::transformer) {
     throw UsageError(
         "model.kind: the ctranslate2 format takes only a \"transformer\", which translates.\n  Export a language model "
         "with --to huggingface.");
   }
+
   const Json config = {{"unk_token", unknown_name},
                        {"bos_token", end_name},
                        {"eos_token", end_name},

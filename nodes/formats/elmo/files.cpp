@@ -128,7 +128,7 @@ std::vector<gpu::HostTensor> read_weights(const Path& path, const gpu::ModelConf
 }
 
 void read_softmax(const Path& path, SavedModel& model) {
-  const std::vector<gpu::HostTensor> tensors = parse_safetensors(read_file(path));
+  const std::vector<gpu::LazyTensor> tensors = open_safetensors(path).tensors;
   try {
     model.weights.push_back(
         gpu::find_tensor(tensors, "output.weight", {model.config.vocabulary, model.config.output_dim()}));
@@ -216,7 +216,8 @@ void load_elmo(SavedModel& model) {
   model.has_softmax = has_vocabulary && std::filesystem::exists(model.folder / softmax_file);
   Path file = weights_file(model.folder);
   try {
-    model.weights = read_weights(file, model.config);
+    for (gpu::HostTensor& tensor : read_weights(file, model.config))
+      model.weights.push_back(gpu::lazy(std::move(tensor)));
     file = model.folder / softmax_file;
     if (model.has_softmax) read_softmax(file, model);
   } catch (const std::runtime_error& error) {
@@ -231,8 +232,8 @@ Export export_elmo(const SavedModel& model) {
     throw UsageError(
         "model.kind: the elmo format takes only an \"elmo\".\n  Export a Transformer with --to huggingface or --to "
         "ctranslate2.");
-  const auto ours = [&](const std::string& name) -> const gpu::HostTensor& {
-    return *std::ranges::find(model.weights, name, &gpu::HostTensor::name);
+  const auto ours = [&](const std::string& name) -> const gpu::LazyTensor& {
+    return *std::ranges::find(model.weights, name, &gpu::LazyTensor::name);
   };
   Export files{{"options.json", options_of(model).dump(2) + "\n"}};
   if (!model.vocabulary_options.empty()) {
@@ -242,15 +243,13 @@ Export export_elmo(const SavedModel& model) {
       lines += (id == vocabulary.end_token() ? "</S>" : vocabulary.decode({&id, 1})) + '\n';
   }
   if (model.has_softmax) {
-    std::vector softmax{ours("output.weight"), ours("output.bias")};
-    std::string header = safetensors_header(softmax);
-    files.push_back({softmax_file, std::move(header), std::move(softmax)});
+    files.push_back({softmax_file, "", safetensors_content({ours("output.weight"), ours("output.bias")})});
   }
   const Hdf5File file = Hdf5File::in_memory();
   for (const Counterpart& counterpart : counterparts(model.config)) {
     gpu::HostTensor theirs{counterpart.name, counterpart.shape};
     for (const std::string& name : counterpart.ours)
-      append_transposed(ours(name).values, counterpart.same ? 1 : theirs.shape.back(), theirs.values);
+      append_transposed(ours(name).load().values, counterpart.same ? 1 : theirs.shape.back(), theirs.values);
     file.write(theirs);
   }
   files.push_back({"weights.hdf5", file.image()});

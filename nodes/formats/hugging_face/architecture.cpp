@@ -7,7 +7,7 @@
 namespace flowtrain::hugging_face {
 
 /// Names, for each architecture, the function that its file defines.
-#define FLOWTRAIN_ARCHITECTURES(ONE) ONE(gpt2) ONE(llama)
+#define FLOWTRAIN_ARCHITECTURES(ONE) ONE(gpt2) ONE(llama) ONE(mistral) ONE(qwen2) ONE(qwen3)
 
 #define FLOWTRAIN_DECLARE(function) Architecture function();
 FLOWTRAIN_ARCHITECTURES(FLOWTRAIN_DECLARE)
@@ -28,6 +28,15 @@ const Architecture& architecture_of(const ConfigFile& config) {
     types += fmt::format("{}\"{}\"", separator, architecture.model_type);
   }
   config.refuse("model_type", types);
+}
+
+std::string name_a_known_model() {
+  std::string titles;
+  for (const Architecture& architecture : architectures()) {
+    const char* separator = titles.empty() ? "" : &architecture == &architectures().back() ? " or " : ", ";
+    titles += fmt::format("{}{}'s", separator, architecture.title);
+  }
+  return fmt::format("Name a model of {} shape", titles);
 }
 
 double as_written(float value) { return std::stod(fmt::format("{}", value)); }

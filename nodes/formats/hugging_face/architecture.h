@@ -22,6 +22,7 @@ struct Architecture {
   /// Whether a language model of this shape can be exported as this architecture.
   bool (*expresses)(const gpu::ModelConfig& config);
   TensorMap (*map_tensors)(const gpu::ModelConfig& config);
+  std::string_view gguf_name;  ///< Its name in llama.cpp, or empty if that lacks it.
 };
 
 /// An export takes the first of these that expresses its model.
@@ -29,6 +30,9 @@ std::span<const Architecture> architectures();
 
 /// The architecture that the file's `model_type` names. Throws UsageError if there is none.
 const Architecture& architecture_of(const ConfigFile& config);
+
+/// What ends a refusal of a config.json: the advice to name a model of one of the architectures.
+std::string name_a_known_model();
 
 /// The number with the fewest digits that gives this float, as a job would have it.
 double as_written(float value);

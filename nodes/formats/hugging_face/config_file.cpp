@@ -3,18 +3,41 @@
 #include <fmt/core.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/limits.h"
 #include "nodes/common/text/wording.h"
-#include "nodes/formats/hugging_face/architecture.h"
 
 namespace flowtrain::hugging_face {
 
+Json read_json_object(const Path& file) {
+  Json json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
+  if (!json.is_object())
+    throw std::runtime_error(file.string() + " is cut short, or not JSON.\n  Copy or download it again.");
+  return json;
+}
+
+ConfigFile::ConfigFile(const Path& file, std::string way_out)
+    : ConfigFile(file, read_json_object(file), std::move(way_out)) {}
+
+void ConfigFile::refuse_unread(bool (*harmless)(const std::string& key)) const {
+  for (const auto& [key, value] : json_.items()) {
+    if (read_.contains(key) || harmless(key) || value.empty() || value == false) continue;
+    throw UsageError(
+        fmt::format("{}: flowtrain does not know the key {}{}, and would ignore it.\n  If it does not change what the "
+                    "model computes, remove it from a copy of the file.",
+                    file_.string(), prefix_, key));
+  }
+}
+
 Json ConfigFile::get(const char* key, const Json& fallback) const {
+  read_.insert(key);
   return json_.contains(key) && !json_[key].is_null() ? json_[key] : fallback;
 }
 
 ConfigFile ConfigFile::table(const char* key) const {
   if (!get(key, Json::object()).is_object()) refuse(key, "a table");
-  return {file_, get(key, Json::object()), prefix_ + key + "."};
+  ConfigFile inner(file_, get(key, Json::object()), way_out_);
+  inner.prefix_ = prefix_ + key + ".";
+  return inner;
 }
 
 int64_t ConfigFile::count(const char* key, int64_t most, const Json& fallback) const {
@@ -38,16 +61,12 @@ Json ConfigFile::one_of(const char* key, const std::vector<Json>& values) const 
 }
 
 void ConfigFile::refuse(const char* key, const std::string& supported) const {
-  std::string shapes;
-  for (const Architecture& architecture : architectures())
-    shapes += fmt::format("{}{}'s", shapes.empty() ? "" : " or ", architecture.title);
   const Json value = get(key);
-  throw UsageError(fmt::format("{}: {}{} is {}, and flowtrain supports {}.\n  Name a model of {} shape.",
-                               file_.string(), prefix_, key,
+  throw UsageError(fmt::format("{}: {}{} is {}, and flowtrain supports {}.\n  {}.", file_.string(), prefix_, key,
                                value.is_null()     ? "missing"
                                : value.is_object() ? "set"
                                                    : value.dump(),
-                               supported, shapes));
+                               supported, way_out_));
 }
 
 }  // namespace flowtrain::hugging_face

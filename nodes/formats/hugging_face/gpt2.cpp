@@ -1,5 +1,6 @@
 // GPT-2: learned positions, layer norms, and linear layers that `transformers` stores as [in, out].
 
+#include "nodes/common/log.h"
 #include "nodes/formats/hugging_face/architecture.h"
 
 namespace flowtrain::hugging_face {
@@ -9,6 +10,10 @@ gpu::ModelConfig read_gpt2(const ConfigFile& config) {
   config.one_of("scale_attn_weights", {true});
   config.one_of("scale_attn_by_inverse_layer_idx", {false});
   config.one_of("add_cross_attention", {false});
+  config.get("n_ctx");                    // It only sized a mask.
+  config.get("reorder_and_upcast_attn");  // It only changes the rounding.
+  if (config.real("embd_pdrop", 0.1) != config.real("resid_pdrop", 0.1))
+    log::warning("config.json has an embd_pdrop that differs from resid_pdrop, and training uses resid_pdrop for both");
   const int64_t dim = config.count("n_embd", most_width);
   if (dim % config.count("n_head", most_width) != 0) config.refuse("n_head", "only a divisor of n_embd");
   const Json activation = config.one_of("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast", "relu"});
@@ -41,10 +46,9 @@ Json write_gpt2(const gpu::ModelConfig& config) {
 }
 
 bool is_gpt2(const gpu::ModelConfig& config) {
-  using Config = gpu::ModelConfig;
-  return config.norm == Config::Norm::pre && config.positions != Config::Positions::rotary &&
-         config.norm_kind == Config::NormKind::layer && config.activation != gpu::Activation::swiglu &&
-         config.kv_dim() == config.dim;
+  return config.norm == gpu::ModelConfig::Norm::pre && config.positions != gpu::ModelConfig::Positions::rotary &&
+         config.norm_kind == gpu::ModelConfig::NormKind::layer && config.activation != gpu::Activation::swiglu &&
+         config.kv_dim() == config.dim && config.q_dim() == config.dim && !config.qk_norm && config.window == 0;
 }
 
 TensorMap map_gpt2(const gpu::ModelConfig& config) {
@@ -67,6 +71,6 @@ TensorMap map_gpt2(const gpu::ModelConfig& config) {
 
 }  // namespace
 
-Architecture gpt2() { return {"gpt2", "GPT-2", "transformer.", read_gpt2, write_gpt2, is_gpt2, map_gpt2}; }
+Architecture gpt2() { return {"gpt2", "GPT-2", "transformer.", read_gpt2, write_gpt2, is_gpt2, map_gpt2, "gpt2"}; }
 
 }  // namespace flowtrain::hugging_face

@@ -3,15 +3,19 @@
 #include <fmt/core.h>
 
 #include <set>
+#include <unordered_map>
 
 #include "nodes/common/errors.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/io/limits.h"
 #include "nodes/common/json.h"
+#include "nodes/common/log.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/source/side.h"
 #include "nodes/formats/hugging_face/architecture.h"
 #include "nodes/store/safetensors.h"
+#include "nodes/vocabulary/sentencepiece/model.h"
 
 namespace flowtrain {
 namespace {
@@ -26,13 +30,59 @@ constexpr const char* fetch_again = "Copy or download it again";
   throw std::runtime_error(fmt::format("{} {}.\n  {}.", path.string(), cause, way_out));
 }
 
-Json read_object(const Path& file) {
-  Json json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
-  if (!json.is_object()) fail(file, "is cut short, or not JSON");
-  return json;
-}
+ConfigFile config_in(const Path& folder) { return {folder / "config.json", hugging_face::name_a_known_model()}; }
 
-ConfigFile config_in(const Path& folder) { return {folder / "config.json", read_object(folder / "config.json")}; }
+/// Whether a key of config.json is about something other than what the model computes: who saved it, how it was first
+/// drawn, other heads, or how to generate.
+bool changes_nothing(const std::string& key) {
+  static const std::set<std::string> keys{"architectures",
+                                          "auto_map",
+                                          "attn_implementation",
+                                          "bad_words_ids",
+                                          "begin_suppress_tokens",
+                                          "chunk_size_feed_forward",
+                                          "diversity_penalty",
+                                          "do_sample",
+                                          "early_stopping",
+                                          "encoder_no_repeat_ngram_size",
+                                          "finetuning_task",
+                                          "gradient_checkpointing",
+                                          "id2label",
+                                          "initializer_range",
+                                          "is_decoder",
+                                          "is_llama_config",
+                                          "label2id",
+                                          "length_penalty",
+                                          "max_length",
+                                          "max_new_tokens",
+                                          "max_sequence_length",
+                                          "min_length",
+                                          "model_name",
+                                          "name_or_path",
+                                          "no_repeat_ngram_size",
+                                          "num_beam_groups",
+                                          "num_beams",
+                                          "num_labels",
+                                          "num_return_sequences",
+                                          "prefix",
+                                          "pretraining_tp",
+                                          "problem_type",
+                                          "repetition_penalty",
+                                          "return_dict",
+                                          "return_dict_in_generate",
+                                          "suppress_tokens",
+                                          "task_specific_params",
+                                          "temperature",
+                                          "tokenizer_class",
+                                          "top_k",
+                                          "top_p",
+                                          "typical_p",
+                                          "use_bfloat16",
+                                          "use_cache"};
+  const auto begins = [&](const char* start) { return key.starts_with(start); };
+  return keys.contains(key) || key.ends_with("_token_id") ||
+         std::ranges::any_of(std::array{"_", "output_", "summary_", "transformers", "unsloth"}, begins);
+}
 
 VocabularyOptions find_vocabulary(const Path& folder) {
   using Kind = VocabularyOptions::Kind;
@@ -48,6 +98,36 @@ VocabularyOptions find_vocabulary(const Path& folder) {
                    " has no tokenizer.json.\n  Download it, or save the model's tokenizer there with save_pretrained.");
 }
 
+/// `transformers` merges a tokenizer.model's pieces in the order of the tokenizer.json beside it, or with none in that
+/// of their ids. SentencePiece goes by their scores.
+void warn_of_other_merges(const std::map<std::string, std::string>& files) {
+  const pieces::ModelFile model = pieces::parse_model(files.at("tokenizer.model"));
+  if (model.type != pieces::ModelFile::Type::bpe) return;
+  std::unordered_map<std::string, float> scores;
+  std::vector<float> in_order;
+  for (const pieces::ModelFile::Piece& piece : model.pieces) {
+    if (piece.type != pieces::ModelFile::Piece::Type::normal) continue;
+    scores[piece.text] = piece.score;
+    if (std::ranges::count_if(piece.text, std::not_fn(continues_character)) > 1) in_order.push_back(piece.score);
+  }
+  if (files.contains("tokenizer.json")) {
+    const Json tokenizer = Json::parse(files.at("tokenizer.json"), nullptr, false);
+    const Json::json_pointer merges("/model/merges");
+    in_order.clear();
+    for (const Json& merge : tokenizer.contains(merges) ? tokenizer[merges] : Json::array()) {
+      std::string result;
+      for (const Json& part : merge) result += part.is_string() ? part.get<std::string>() : "";
+      std::erase(result, ' ');
+      if (scores.contains(result)) in_order.push_back(scores[result]);
+    }
+  }
+  if (std::ranges::is_sorted(in_order, std::greater())) return;
+  log::warning(
+      "flowtrain splits text by tokenizer.model, as SentencePiece and llama.cpp do. transformers 5 merges this model's "
+      "pieces in another order, so it gives other ids for some text, such as runs of spaces.\n  To follow it, save the "
+      "tokenizer with save_pretrained, and remove tokenizer.model.");
+}
+
 std::set<Path> find_weights(const Path& folder) {
   if (std::filesystem::exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const Path index = folder / "model.safetensors.index.json";
@@ -57,7 +137,7 @@ std::set<Path> find_weights(const Path& folder) {
                      "weights with from_pretrained and save_pretrained.");
   }
   std::set<Path> shards;
-  const Json places = read_object(index).value("weight_map", Json());
+  const Json places = hugging_face::read_json_object(index).value("weight_map", Json());
   if (!places.is_object() || places.empty()) fail(index, "has no weight_map");
   for (const Json& name : places) {
     if (!name.is_string() || Path(name.get<std::string>()).has_parent_path()) {
@@ -71,12 +151,11 @@ std::set<Path> find_weights(const Path& folder) {
   return shards;
 }
 
-std::vector<gpu::HostTensor> read_weights(const Path& folder) {
-  std::vector<gpu::HostTensor> tensors;
+std::vector<gpu::LazyTensor> open_weights(const Path& folder) {
+  std::vector<gpu::LazyTensor> tensors;
   for (const Path& file : find_weights(folder)) {
-    const std::string content = read_file(file);
     try {
-      std::ranges::move(parse_safetensors(content, hugging_face::is_derived_tensor), std::back_inserter(tensors));
+      std::ranges::move(open_safetensors(file, hugging_face::is_derived_tensor).tensors, std::back_inserter(tensors));
     } catch (const std::runtime_error& error) {
       fail(file, error.what());
     }
@@ -86,7 +165,7 @@ std::vector<gpu::HostTensor> read_weights(const Path& folder) {
 
 }  // namespace
 
-ModelInfo info_of_hugging_face(const Path& folder) {
+ModelInfo info_of_hugging_face(const Path& folder, bool only_config) {
   const ConfigFile config = config_in(folder);
   const hugging_face::Architecture& architecture = hugging_face::architecture_of(config);
   if (!config.get("quantization_config").is_null())
@@ -95,14 +174,20 @@ ModelInfo info_of_hugging_face(const Path& folder) {
   if (const std::string fault = gpu::fault_of(model); !fault.empty())
     throw UsageError(fmt::format("{}: {}.\n  {}.", (folder / "config.json").string(), fault, fetch_again));
   const BatchOptions batch{
-      .layout = BatchOptions::Layout::blocks, .tokens = 4096, .length = std::min(usual_length, model.length)};
+      .layout = BatchOptions::Layout::blocks,
+      .tokens = 4096,
+      .length = std::min({usual_length, model.length, model.window != 0 ? model.window : usual_length})};
 
   ModelInfo info{.folder = folder,
                  .format = ModelInfo::Format::hugging_face,
                  .spec = {model, batch},
-                 .vocabularies = {find_vocabulary(folder)}};
+                 .vocabularies = {only_config ? VocabularyOptions{} : find_vocabulary(folder)}};
   VocabularyOptions& vocabulary = info.vocabularies[0];
+  vocabulary.origin = VocabularyOptions::Origin::hugging_face;
   vocabulary.size = config.count("vocab_size", 1 << 24);
+  if (config.get("dtype", config.get("torch_dtype")) == "bfloat16") info.stored_type = gpu::DType::bf16;
+  config.refuse_unread(changes_nothing);
+  if (only_config) return info;
   constexpr std::array kinds{R"("sentencepiece")", R"("word")", R"("char")", R"("bpe")"};
   info.vocabulary_keys = {{"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]}};
 
@@ -116,17 +201,18 @@ void load_hugging_face(SavedModel& model) {
   const VocabularyOptions& options = model.vocabulary_options.at(0);
   model.vocabularies = load_vocabularies(model.vocabulary_options);
   model.config.vocabulary = model.vocabularies.target().size();
+  if (options.file.filename() == "tokenizer.model") warn_of_other_merges(model.vocabularies.conventions().origin_files);
   if (model.config.vocabulary != options.size) {
     fail(options.file,
          fmt::format("has {} with its end token, but vocab_size in config.json is {}",
                      counted(model.config.vocabulary, "token"), grouped(options.size)),
          "Put the tokenizer there that the model was trained with");
   }
-  std::vector<gpu::HostTensor> theirs = read_weights(model.folder);
+  std::vector<gpu::LazyTensor> theirs = open_weights(model.folder);
   const hugging_face::Architecture& architecture = hugging_face::architecture_of(config_in(model.folder));
   try {
     model.weights = hugging_face::import_tensors(model.config, architecture.map_tensors(model.config),
-                                                 architecture.trunk, std::move(theirs));
+                                                 architecture.trunk, std::move(theirs), model.folder);
   } catch (const std::runtime_error& error) {
     fail(model.folder, error.what(), "Check that config.json belongs to these weights, or download both again");
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// These functions read a folder that `transformers` saved, of GPT-2's or Llama's shape, so that it can serve as a
+// These functions read a folder that `transformers` saved, of one of the architectures, so that it can serve as a
 // command's RUN.
 
 #include <array>
@@ -15,7 +15,7 @@ inline constexpr std::array own_vocabulary_files{"flowtrain_pieces.spm", "flowtr
                                                  "flowtrain_characters.json"};
 
 /// Throws UsageError, with the key of config.json, for a model that flowtrain cannot express.
-ModelInfo info_of_hugging_face(const Path& folder);
+ModelInfo info_of_hugging_face(const Path& folder, bool only_config);
 
 /// Reads the vocabulary and the weights into `model`, which has all else that the ModelInfo gives.
 void load_hugging_face(SavedModel& model);

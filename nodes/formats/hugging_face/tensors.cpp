@@ -10,38 +10,68 @@
 namespace flowtrain::hugging_face {
 namespace {
 
-using gpu::HostTensor;
+using gpu::LazyTensor;
 using Link = TensorMap::Link;
-using Tensors = std::map<std::string, HostTensor>;
+using Tensors = std::map<std::string, LazyTensor>;
 
 const std::string head_name = "lm_head.weight";
 
-void transpose(HostTensor& matrix) {
+/// Each piece of the result reads all of the matrix, so this suits only those of a layer.
+LazyTensor transposed(LazyTensor matrix) {
   const int64_t rows = matrix.shape[0];
   const int64_t columns = matrix.shape[1];
-  constexpr int64_t band = 16;  // So many rows at a time, to fill whole cache lines.
-  std::vector<float> values(matrix.values.size());
-  for (int64_t first = 0; first < rows; first += band) {
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = first; row < std::min(rows, first + band); ++row) {
-        values[column * rows + row] = matrix.values[row * columns + column];
+  LazyTensor result{matrix.name, {columns, rows}, matrix.type};
+  result.read = [=, source = std::move(matrix)](int64_t first, std::span<float> values) {
+    const int64_t first_column = first / rows;
+    const int64_t count = std::ssize(values) / rows;
+    source.for_each_piece([&](int64_t start, std::span<float> piece) {
+      for (int64_t column = 0; column < count; ++column) {
+        for (int64_t row = 0; row < std::ssize(piece) / columns; ++row)
+          values[column * rows + start / columns + row] = piece[row * columns + first_column + column];
       }
-    }
-  }
-  matrix.values = std::move(values);
-  matrix.shape = {columns, rows};
+    });
+  };
+  return result;
 }
 
-HostTensor take(Tensors& tensors, const std::string& name, const std::vector<int64_t>& shape) {
+/// Reads the parts one after another, and throws at a value that is not finite.
+LazyTensor::Read joined(std::vector<LazyTensor> parts, std::string folder) {
+  return [parts = std::move(parts), folder = std::move(folder)](int64_t first, std::span<float> values) {
+    for (const LazyTensor& part : parts) {
+      const std::span<float> own = values.first(std::clamp<int64_t>(part.size() - first, 0, std::ssize(values)));
+      if (!own.empty()) part.read(first, own);
+      float sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (size_t i = 0; i < own.size(); ++i) sum += own[i] * 0;  // NOLINT(modernize-loop-convert): OpenMP needs it.
+      if (sum != 0)
+        throw std::runtime_error(
+            fmt::format("{} has a value in {} that is not finite.\n  Download it again.", folder, part.name));
+      values = values.subspan(own.size());
+      first = std::max<int64_t>(0, first - part.size());
+    }
+  };
+}
+
+bool have_same_values(const LazyTensor& one, const LazyTensor& other) {
+  bool same = one.shape == other.shape;
+  std::vector<float> theirs;
+  one.for_each_piece([&](int64_t first, std::span<float> values) {
+    if (!same) return;
+    theirs.resize(values.size());
+    other.read(first, theirs);
+    same = std::ranges::equal(values, theirs);
+  });
+  return same;
+}
+
+LazyTensor take(Tensors& tensors, const std::string& name, const std::vector<int64_t>& shape) {
   auto entry = tensors.extract(name);
   if (entry.empty()) throw std::runtime_error("lacks the tensor " + name);
   if (entry.mapped().shape != shape) {
     throw std::runtime_error(fmt::format("has {} as [{}], where its settings give [{}]", name,
                                          fmt::join(entry.mapped().shape, ", "), fmt::join(shape, ", ")));
   }
-  if (!std::ranges::all_of(entry.mapped().values, [](float value) { return std::isfinite(value); })) {
-    throw std::runtime_error(fmt::format("has a value in {} that is not finite", name));
-  }
+
   return std::move(entry.mapped());
 }
 
@@ -52,7 +82,7 @@ void drop_tied_head(Tensors& tensors, const std::string& embedding) {
   const auto found = tensors.find(embedding);
   if (found == tensors.end()) {
     tensors[embedding] = std::move(head.mapped());
-  } else if (found->second.values != head.mapped().values) {
+  } else if (!have_same_values(found->second, head.mapped())) {
     throw std::runtime_error(fmt::format("has tie_word_embeddings set, but {} differs from {}", head_name, embedding));
   }
 }
@@ -85,10 +115,10 @@ bool is_derived_tensor(const std::string& name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with("rotary_emb.inv_freq");
 }
 
-std::vector<HostTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map, std::string_view trunk,
-                                       std::vector<HostTensor> theirs) {
+std::vector<LazyTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map, std::string_view trunk,
+                                       std::vector<LazyTensor> theirs, const std::string& folder) {
   Tensors tensors;
-  for (HostTensor& tensor : theirs) {
+  for (LazyTensor& tensor : theirs) {
     const std::string name =
         tensor.name.starts_with(trunk) || tensor.name == head_name ? tensor.name : std::string(trunk) + tensor.name;
     if (!tensors.emplace(name, std::move(tensor)).second) throw std::runtime_error("has the tensor " + name + " twice");
@@ -96,15 +126,17 @@ std::vector<HostTensor> import_tensors(const gpu::ModelConfig& config, const Ten
 
   if (config.tie_embeddings) drop_tied_head(tensors, map.links()[0].parts[0].name);
 
-  std::vector<HostTensor> ours;
+  std::vector<LazyTensor> ours;
   for (const Link& link : map.links()) {
-    HostTensor& whole = ours.emplace_back(HostTensor{link.name, link.shape(0)});
+    LazyTensor& whole = ours.emplace_back(LazyTensor{link.name, link.shape(0), gpu::DType::bf16});
+    std::vector<LazyTensor> parts;
     for (const auto& [name, rows] : link.parts) {
-      HostTensor part = take(tensors, name, link.transposed ? std::vector{link.columns, rows} : link.shape(rows));
-      if (link.transposed) transpose(part);
+      LazyTensor part = take(tensors, name, link.transposed ? std::vector{link.columns, rows} : link.shape(rows));
       whole.shape[0] += rows;
-      whole.values.insert(whole.values.end(), part.values.begin(), part.values.end());
+      if (part.type != gpu::DType::bf16) whole.type = gpu::DType::f32;
+      parts.push_back(link.transposed ? transposed(std::move(part)) : std::move(part));
     }
+    whole.read = joined(std::move(parts), folder);
   }
   if (!tensors.empty()) {
     throw std::runtime_error(
@@ -113,28 +145,26 @@ std::vector<HostTensor> import_tensors(const gpu::ModelConfig& config, const Ten
   return ours;
 }
 
-std::vector<HostTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
-                                       std::vector<HostTensor> ours) {
+std::vector<LazyTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                       std::vector<LazyTensor> ours, bool out_by_in) {
   Tensors tensors;
-  for (HostTensor& tensor : ours) {
+  for (LazyTensor& tensor : ours) {
     const std::string name = tensor.name;
     tensors[name] = std::move(tensor);
   }
-
-  std::vector<HostTensor> theirs;
+  std::vector<LazyTensor> theirs;
   for (const Link& link : map.links()) {
     int64_t all_rows = 0;
     for (const TensorMap::Part& part : link.parts) all_rows += part.rows;
-    if (!config.bias && link.name.ends_with(".bias")) {
-      tensors.try_emplace(link.name, HostTensor{link.name, {all_rows}, std::vector<float>(all_rows)});
-    }
-    const HostTensor whole = take(tensors, link.name, link.shape(all_rows));
-    auto start = whole.values.begin();
+    if (!config.bias && link.name.ends_with(".bias"))
+      tensors.try_emplace(link.name, gpu::lazy({link.name, {all_rows}, std::vector<float>(all_rows)}));
+    const LazyTensor whole = take(tensors, link.name, link.shape(all_rows));
+    int64_t start = 0;
     for (const auto& [name, rows] : link.parts) {
-      const auto end = start + rows * std::max<int64_t>(link.columns, 1);
-      theirs.push_back({name, link.shape(rows), std::vector<float>(start, end)});
-      if (link.transposed) transpose(theirs.back());
-      start = end;
+      LazyTensor part{name, link.shape(rows), whole.type,
+                      [whole, start](int64_t first, std::span<float> values) { whole.read(start + first, values); }};
+      start += part.size();
+      theirs.push_back(link.transposed && !out_by_in ? transposed(std::move(part)) : std::move(part));
     }
   }
   return theirs;

@@ -48,6 +48,9 @@ class TensorMap {
   /// Adds a linear layer with `in` inputs, which we fuse from these parts.
   void linear(const std::string& ours, const std::vector<Part>& parts, int64_t in);
 
+  /// Adds one vector, whose name ends with `last`.
+  void vector(const std::string& ours, const std::vector<Part>& parts, const char* last) { add(ours, parts, last); }
+
   const std::vector<Link>& links() const { return links_; }
 
  private:
@@ -62,13 +65,15 @@ class TensorMap {
 bool is_derived_tensor(const std::string& name);
 
 /// Converts the tensors of `transformers` to flowtrain's names and layouts. `trunk` is put before a name that lacks it.
-/// Throws, with the tensor's name in `transformers`, if one is missing, left over, of another shape, or not finite. Its
-/// errors complete a sentence that begins with the folder's name.
-std::vector<gpu::HostTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map,
-                                            std::string_view trunk, std::vector<gpu::HostTensor> theirs);
+/// Throws, with the tensor's name in `transformers`, if one is missing, left over, or of another shape. Those errors
+/// complete a sentence that begins with the name of `folder`. A value that is not finite is an error when it is read.
+std::vector<gpu::LazyTensor> import_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                            std::string_view trunk, std::vector<gpu::LazyTensor> theirs,
+                                            const std::string& folder);
 
-/// Converts flowtrain's tensors to the names and layouts of `transformers`. A bias that `ours` lacks is zeros.
-std::vector<gpu::HostTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
-                                            std::vector<gpu::HostTensor> ours);
+/// Converts flowtrain's tensors to the names and layouts of `transformers`. A bias that `ours` lacks is zeros. With
+/// `out_by_in`, linear layers stay [out, in] even where `transformers` transposes them.
+std::vector<gpu::LazyTensor> export_tensors(const gpu::ModelConfig& config, const TensorMap& map,
+                                            std::vector<gpu::LazyTensor> ours, bool out_by_in = false);
 
 }  // namespace flowtrain::hugging_face

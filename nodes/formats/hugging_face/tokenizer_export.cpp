@@ -143,16 +143,6 @@ Json listed_tokenizer(Kind kind, const Names& names, const std::string& unknown)
   return {{"model", model}, {"pre_tokenizer", splitting("[ \t\n\v\f\r]+", "Removed")}};
 }
 
-Json putting_first(const std::string& name, int32_t id) {
-  const auto item = [](const char* kind, const std::string& which) {
-    return Json{{kind, {{"id", which}, {"type_id", 0}}}};
-  };
-  return {{"type", "TemplateProcessing"},
-          {"single", {item("SpecialToken", name), item("Sequence", "A")}},
-          {"pair", {item("SpecialToken", name), item("Sequence", "A"), item("Sequence", "B")}},
-          {"special_tokens", {{name, {{"id", name}, {"ids", Json::array({id})}, {"tokens", Json::array({name})}}}}}};
-}
-
 Names bpe_names(const Vocabulary& vocabulary) {
   const Json tokenizer = Json::parse(vocabulary.file_content()).at("tokenizer");
   Names names(vocabulary.size());
@@ -163,6 +153,16 @@ Names bpe_names(const Vocabulary& vocabulary) {
 }
 
 }  // namespace
+
+Json putting_first(const std::string& name, int32_t id) {
+  const auto item = [](const char* kind, const std::string& which) {
+    return Json{{kind, {{"id", which}, {"type_id", 0}}}};
+  };
+  return {{"type", "TemplateProcessing"},
+          {"single", {item("SpecialToken", name), item("Sequence", "A")}},
+          {"pair", {item("SpecialToken", name), item("Sequence", "A"), item("Sequence", "B")}},
+          {"special_tokens", {{name, {{"id", name}, {"ids", Json::array({id})}, {"tokens", Json::array({name})}}}}}};
+}
 
 Names token_names(const Vocabulary& vocabulary, const VocabularyOptions& options) {
   if (options.kind == Kind::bpe) return bpe_names(vocabulary);
@@ -188,7 +188,7 @@ std::string tokenizer_json(const Vocabulary& vocabulary, const VocabularyOptions
                     ? sentencepiece_tokenizer(vocabulary, options, names)
                     : listed_tokenizer(options.kind, names, names[vocabulary.unknown_token()]);
     for (const int32_t id : {vocabulary.unknown_token(), vocabulary.end_token()}) {
-      tokenizer["added_tokens"].push_back(bpe::special_token(id, names[id]));
+      tokenizer["added_tokens"].push_back(bpe::added_token_json(id, names[id]));
     }
   }
   tokenizer["version"] = "1.0";

@@ -21,23 +21,6 @@ bool names_a_list(Section& table) {
   return file != nullptr && !file->text.ends_with(".model") && !file->text.ends_with(".spm");
 }
 
-std::vector<std::string> read_symbols(Section& table) {
-  std::vector<std::string> symbols;
-  Names quoted;
-  std::set<std::string> seen;
-  const bool none = table.take("symbols")->type == Setting::Type::list && table.take("symbols")->items.empty();
-  for (const Setting* item : none ? std::vector<const Setting*>() : table.one_or_more("symbols")) {
-    const std::string& symbol = symbols.emplace_back(table.text_of("symbols", *item));
-    quoted.push_back(toml_string(symbol));
-    const bool names_byte = symbol.size() == 6 && symbol.starts_with("<0x") && symbol.ends_with('>');
-    if (symbol == "<unk>" || symbol == "</s>" || names_byte)
-      table.fail("symbols", quoted.back() + " is the name of one of the vocabulary's own tokens.\n  Remove it.");
-    if (!seen.insert(symbol).second) table.fail("symbols", quoted.back() + " is there twice.\n  Remove one.");
-  }
-  table.note_list("symbols", quoted);
-  return symbols;
-}
-
 /// `own` is the vocabulary's table, and `common` gives the keys that it lacks.
 VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide side, Job& job) {
   using Kind = VocabularyOptions::Kind;
@@ -65,6 +48,7 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
     if (options.kind == Kind::bpe && has("end_token")) options.end_token = table_of("end_token").text("end_token", "");
     if (options.kind != Kind::bpe && own.has("end_token"))
       own.fail("end_token", R"(it applies only with kind = "bpe".)");
+    if (own.has("symbols") && !options.elmo) options.symbols = read_symbols(own);
     own.refuse_unread("where " + options.key() + ".file gives the vocabulary");
   } else if (options.kind == Kind::bpe) {
     table_of("kind").fail(
@@ -99,14 +83,8 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
   return options;
 }
 
-void read_vocabularies(Section& top, Job& job) {
-  Choices side_keys{{"kind", "file", "end_token"}};
-  side_keys.known.insert(side_keys.known.begin() + 1, learning_keys.begin(), learning_keys.end());
-  Choices keys = side_keys;
-  keys.known.insert(keys.known.end(), {"max_unknown", "source", "target"});
-  Section vocab = top.table("vocab", keys);
-  vocab.declare(Scope::nothing, {"max_unknown"});
-  if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
+/// Reads the keys of `vocab` that say what the tokens are. `side_keys` are those that a side's table may have.
+void read_tokens(Section& vocab, const Choices& side_keys, Job& job) {
   if (!job.from.empty() && !job.origin) return;
   if (job.origin && !job.origin->vocabularies.empty()) return take_origin_vocabularies(vocab, side_keys, job);
   if (!vocab.has("source") && !vocab.has("target")) {
@@ -124,9 +102,32 @@ void read_vocabularies(Section& top, Job& job) {
   vocab.refuse_unread("to either [vocab.source] or [vocab.target], as they are set");
 }
 
+void read_vocabularies(Section& top, Job& job) {
+  Choices side_keys{{"kind", "file", "end_token"}};
+  side_keys.known.insert(side_keys.known.begin() + 1, learning_keys.begin(), learning_keys.end());
+  Choices keys = side_keys;
+  keys.known.insert(keys.known.end(), {"start_token", "chat_template", "max_unknown", "source", "target"});
+  Section vocab = top.table("vocab", keys);
+  vocab.declare(Scope::nothing, {"max_unknown"});
+  vocab.declare(Scope::data, {"chat_template"});  // It drops the chats that it rejects.
+  if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
+  const VocabularyOptions conventions = read_convention_keys(vocab, job);
+  read_tokens(vocab, side_keys, job);
+  for (VocabularyOptions& options : job.vocabularies) {
+    options.start_token = conventions.start_token;
+    options.chat_template = conventions.chat_template;
+  }
+  prepare_for_chats(job,
+                    job.origin && (job.origin->knows_chats || job.origin->format != ModelInfo::Format::checkpoint));
+}
+
 void refuse_prompts(const Section& batch, const Job& job, std::vector<Dataset>& datasets) {
   for (Dataset& dataset : datasets) {
     dataset.may_have_prompt = false;
+    if (dataset.episodes_are_chats)
+      batch.fail("layout",
+                 fmt::format("{} would join one chat of {} to the next.\n  Chats take \"sentences\" or \"packed\".",
+                             name_of(job.batch.layout), dataset.key()));
     if (dataset.field_count() != 2) continue;
     batch.fail(
         "layout",
@@ -166,10 +167,19 @@ void read_batch(Section& top, Job& job) {
 
   const int64_t model_length = job.model && job.model->length != 0 ? job.model->length : INT64_MAX;
   if (job.origin) options.length = job.origin->spec.batch.length;
-  options.length = batch.integer("length", std::min(options.length, model_length), 1, 1 << 20);
+  const int64_t window = job.model && job.model->window != 0 ? job.model->window : INT64_MAX;
+  options.length = batch.integer("length", std::min({options.length, model_length, window}), 1, 1 << 20);
+  if (options.length > window) {
+    batch.fail("length", fmt::format("it is {}, but the model has a sliding window of {}, and flowtrain attends to "
+                                     "whole sequences.\n  Lower it to that.",
+                                     options.length, window));
+  }
   if (options.length > model_length) {
     batch.fail("length", fmt::format("it is {}, but the model has only {} positions.\n  Lower it{}.", options.length,
-                                     model_length, job.origin ? "" : ", or raise model.length"));
+                                     model_length,
+                                     job.origin && job.model->positions == gpu::ModelConfig::Positions::learned
+                                         ? ""
+                                         : ", or raise model.length"));
   }
   if (batch.has("tokens") || !batch.has("sequences")) {
     options.tokens = batch.integer("tokens", std::max<int64_t>(4096, options.length), 1, most_tokens);
@@ -192,6 +202,23 @@ void read_batch(Section& top, Job& job) {
 }
 
 }  // namespace
+
+std::vector<std::string> read_symbols(Section& table) {
+  std::vector<std::string> symbols;
+  Names quoted;
+  std::set<std::string> seen;
+  const bool none = table.take("symbols")->type == Setting::Type::list && table.take("symbols")->items.empty();
+  for (const Setting* item : none ? std::vector<const Setting*>() : table.one_or_more("symbols")) {
+    const std::string& symbol = symbols.emplace_back(table.text_of("symbols", *item));
+    quoted.push_back(toml_string(symbol));
+    const bool names_byte = symbol.size() == 6 && symbol.starts_with("<0x") && symbol.ends_with('>');
+    if (symbol == "<unk>" || symbol == "</s>" || names_byte)
+      table.fail("symbols", quoted.back() + " is the name of one of the vocabulary's own tokens.\n  Remove it.");
+    if (!seen.insert(symbol).second) table.fail("symbols", quoted.back() + " is there twice.\n  Remove one.");
+  }
+  table.note_list("symbols", quoted);
+  return symbols;
+}
 
 BatchOptions::Layout read_layout(Section& table, const std::string& usual,
                                  const std::optional<gpu::ModelConfig>& model) {

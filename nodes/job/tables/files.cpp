@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/source/file_survey.h"
 #include "nodes/corpus/source/find.h"
 #include "nodes/corpus/source/names.h"
@@ -38,7 +39,15 @@ Side read_side(Section& table, const std::string& key, FileSurvey* survey) {
 
 /// Adds the column or the key that one of the key's items names, and gives the item as the job runs with it.
 std::string add_field(const Section& table, const std::string& key, const Setting& item, Dataset& dataset) {
-  if (dataset.format == Dataset::Format::jsonl) return toml_string(dataset.keys.emplace_back(table.text_of(key, item)));
+  if (dataset.format == Dataset::Format::jsonl) {
+    try {
+      parse_field_template(dataset.keys.emplace_back(table.text_of(key, item)));
+    } catch (const std::invalid_argument& error) {
+      table.fail(key, fmt::format("in {}, {}.\n  Write a key as {{name}}, and a plain brace twice.",
+                                  toml_string(dataset.keys.back()), error.what()));
+    }
+    return toml_string(dataset.keys.back());
+  }
   return std::to_string(dataset.columns.emplace_back(table.integer_of(key, item, 1, 1 << 20) - 1) + 1);
 }
 
@@ -174,6 +183,16 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
   if (table.has("references")) read_references(table, job, dataset);
   refuse_repeated_streams(table, dataset);
 
+  if (table.has("chat")) {
+    if (dataset.format != Dataset::Format::parlai ||
+        (job.model && (job.model->has_source() || !job.model->traits().writes_text)))
+      table.fail("chat",
+                 "it applies only to format = \"parlai\", for a language model.\n  Remove it. In JSON, a field that "
+                 "holds a list of turns is a chat.");
+    dataset.episodes_are_chats = table.flag("chat", false);
+  }
+  if (table.has("special_tokens"))
+    dataset.marks = table.flag("special_tokens", false) ? RecordMarks::special_tokens : RecordMarks::no_special_tokens;
   dataset.keep_empty = table.flag("keep_empty", false);
   dataset.fail_on_bad_record = table.choice("on_bad_record", "drop", {{"drop", "fail"}}) == 1;
   if (table.has("on_bad_file")) dataset.fail_on_bad_file = table.choice("on_bad_file", "", {{"fail", "read"}}) == 0;

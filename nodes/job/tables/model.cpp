@@ -66,7 +66,10 @@ gpu::RotaryScaling read_rotary_scaling(Section& model) {
 
 void read_heads(Section& model, Job& job, Config& config) {
   config.heads = model.integer("heads", 8);
-  if (config.dim % config.heads != 0) {
+  if (model.has("head_dim")) {
+    const int64_t size = model.integer("head_dim", 0, 1, most_width / config.heads);
+    config.head_size = noted_unless<int64_t>(job, 0, size * config.heads == config.dim ? 0 : size);
+  } else if (config.dim % config.heads != 0) {
     model.fail(model.has("heads") ? "heads" : "dim",
                fmt::format("model.dim ({}) must be a multiple of model.heads ({}).", config.dim, config.heads));
   }
@@ -101,7 +104,7 @@ void read_positions(Section& model, Job& job, Config& config) {
   }
   if (config.head_dim() % 2 != 0) {
     model.fail("positions", fmt::format("rotary positions turn pairs of channels, but a head has {}.\n"
-                                        "  Make model.dim / model.heads an even number.",
+                                        "  Make model.dim / model.heads, or model.head_dim, an even number.",
                                         config.head_dim()));
   }
   config.rotary_base = noted_unless(job, config.rotary_base, model.real("rotary_base", config.rotary_base, {1}));
@@ -117,8 +120,13 @@ void read_transformer_shape(Section& model, Job& job, Config& config) {
   constexpr std::array activations{gpu::Activation::relu, gpu::Activation::gelu, gpu::Activation::swiglu};
   config.activation = activations[model.choice("activation", "relu", {{"relu", "gelu", "swiglu"}})];
   config.bias = noted_unless(job, true, model.flag("bias", true));
+  config.qkv_bias = noted_unless(job, false, model.flag("qkv_bias", false) && !config.bias);
+  config.qk_norm = noted_unless(job, false, model.flag("qk_norm", false));
+  if (model.has("sliding_window")) config.window = model.integer("sliding_window", 0, 1, gpu::most_positions);
+
   read_norms(model, job, config);
   read_positions(model, job, config);
+  read_lora(model, job, config);
   config.attention_dropout = static_cast<float>(model.real("attention_dropout", 0, below_one));
   config.tie_embeddings = model.flag("tie_embeddings", true);
 }
@@ -128,8 +136,11 @@ void read_transformer_shape(Section& model, Job& job, Config& config) {
 void read_model(Section& top, Job& job) {
   if (!top.has("model")) return;
   Names keys{"kind", "layers", "dim", "dropout", "tie_embeddings", "init", "from"};
-  keys.insert(keys.end(), {"decoder_layers", "heads", "ffn", "activation", "norm", "positions", "attention_dropout",
-                           "kv_heads", "bias", "norm_kind", "norm_epsilon", "rotary_base", "rotary_scaling", "length"});
+  keys.insert(
+      keys.end(),
+      {"decoder_layers", "heads",   "ffn",       "activation",     "norm",        "positions",      "attention_dropout",
+       "kv_heads",       "bias",    "norm_kind", "norm_epsilon",   "rotary_base", "rotary_scaling", "length",
+       "head_dim",       "qk_norm", "qkv_bias",  "sliding_window", "lora",        "weights"});
   keys.insert(keys.end(), {"embedding_dim", "projection_dim", "cell_clip", "projection_clip", "skip_connections",
                            "negatives", "character_dim", "filters", "highways", "word_length"});
   Section model = top.table("model", {keys});

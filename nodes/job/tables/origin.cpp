@@ -5,6 +5,7 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/io/limits.h"
 #include "nodes/corpus/source/find.h"
+#include "nodes/formats/hugging_face/cache.h"
 #include "nodes/formats/saved_model.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/tables/tables.h"
@@ -35,7 +36,7 @@ std::optional<ModelInfo> info_of_resumed(const Job& job) {
 ModelInfo read_origin(const Section& model, const Job& job) {
   ModelInfo info;
   try {
-    read_beside_live_runs({job.from}, [&] { info = read_model_info(job.from); });
+    read_beside_live_runs({job.from}, [&] { info = read_model_info(job.from, job.has_origin_shape); });
   } catch (const std::runtime_error& error) {
     if (std::optional<ModelInfo> resumed = info_of_resumed(job)) return *resumed;
     if (dynamic_cast<const UsageError*>(&error) == nullptr) throw;
@@ -72,17 +73,19 @@ Keys read_shape(const Setting& root, Job& job) {
   Section top(root, "", {{"model"}}, job.resolved);
   read_model(top, job);
   Keys noted;
-  for (const ResolvedKey& key : std::span(job.resolved).subspan(first)) noted["model." + key.key] = key.value;
+  for (const ResolvedKey& key : std::span(job.resolved).subspan(first)) noted[key.dotted()] = key.value;
   return noted;
 }
 
 /// `table` is `[vocab]`, or a side's. Its keys must be those that one of the origin's vocabularies was made with.
 void check_vocabulary_keys(Section& table, const std::string& name, const ModelInfo& origin) {
+  const bool takes_symbols = origin.vocabularies.size() == 1 && !origin.spec.model.recurrent();
   // A fingerprint lacks these while they have their defaults.
   const Keys defaults{
       {"normalize", R"("none")"}, {"byte_fallback", "true"}, {"split_digits", "false"}, {"symbols", "[]"}};
   Names keys{"kind", "file"};
   keys.insert(keys.end(), learning_keys.begin(), learning_keys.end());
+  if (takes_symbols) std::erase(keys, "symbols");
   for (const std::string& key : keys) {
     const Setting* given = table.take(key);
     if (given == nullptr) continue;
@@ -114,10 +117,12 @@ bool is_own_checkpoint(const Job& job, const ModelInfo& info) {
 
 void read_model_from(const Setting& given, Section& model, Job& job) {
   job.from = model.path("from", {});
+  if (const Path named = model.text_of("from", *given.find("from")); hugging_face::names_cached_model(named))
+    job.from = named;
   if (!job.from.has_filename()) job.from = job.from.parent_path();
   job.resolved.back().value = toml_string(job.from.string());
   job.plan.validate_first = true;
-  if (!job.has_inputs) return;
+  if (!job.has_inputs && !job.has_origin_shape) return;
   const ModelInfo& origin = job.origin.emplace(read_origin(model, job));
 
   gpu::ModelConfig config = origin.spec.model;
@@ -125,12 +130,13 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
   if (learned && config.length == 0) config.length = origin.spec.batch.length;
   const Keys keys = job_keys_of(config);
   Setting root = make_settings(keys, origin.folder.string());
-  Job scratch;
+  Job scratch{.from = job.from};
   const Keys shape = read_shape(root, scratch);
 
   const auto is_fixed = [&](const std::string& key) {
-    return key != "from" && key != "dropout" && key != "attention_dropout" && key != "negatives" &&
-           (learned || key != "length");
+    static const Names free{"from",        "dropout",        "attention_dropout", "negatives",
+                            "rotary_base", "rotary_scaling", "weights",           "lora"};
+    return std::ranges::count(free, key) == 0 && (learned || key != "length");
   };
   Setting& table = root.items.at(0);
   for (const Setting& item : given.items) {
@@ -139,10 +145,20 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
     if (is_fixed(item.key) && theirs != nullptr && !same_value(item, *theirs)) {
       refuse_other(model, item.key, shape, "model." + item.key);
     }
+    Setting merged = item;
+    for (const Setting& inner : item.key == "lora" && theirs != nullptr ? theirs->items : std::vector<Setting>()) {
+      if (item.find(inner.key) == nullptr) merged.items.push_back(inner);
+    }
     std::erase_if(table.items, [&](const Setting& other) { return other.key == item.key; });
-    if (item.key != "from") table.items.push_back(item);
+    if (item.key != "from") table.items.push_back(merged);
   }
   Keys now = read_shape(root, job);
+  for (const char* name : {"model.lora.rank", "model.lora.alpha", "model.lora.targets"}) {
+    if (!shape.contains(name) || now[name] == shape.at(name)) continue;
+    model.fail("lora", fmt::format("model.from has adapters, which go on training, and their {} is {}.\n  Remove the "
+                                   "key, or merge them with `flowtrain export --to huggingface` and begin from that.",
+                                   name, shape.at(name)));
+  }
   for (const Setting& item : given.items) {
     const std::string name = "model." + item.key;
     if (is_fixed(item.key) && now[name] != (shape.contains(name) ? shape.at(name) : "")) {
@@ -170,6 +186,13 @@ void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job
         options.end_token = own.text_of("end_token", *end);
         noted["end_token"] = toml_string(options.end_token);
       }
+    }
+    if (shared && vocab.has("symbols") && !origin.spec.model.recurrent()) {
+      options.symbols = read_symbols(vocab);
+      if (!options.symbols.empty() && job.model->lora.rank > 0)
+        vocab.fail("symbols",
+                   "a new token needs its embedding to train, and LoRA freezes those.\n  Remove it, or train the whole "
+                   "model.");
     }
     if (!shared) own.refuse_unread("to the vocabulary that model.from gives");
     for (const auto& [key, value] : noted) job.resolved.push_back({name, key, value, "[" + name + "]"});

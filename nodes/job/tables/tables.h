@@ -29,6 +29,15 @@ BatchOptions::Layout read_layout(Section& table, const std::string& usual,
 BatchOptions::TooLong read_too_long(Section& table);
 /// Reads the keys of `[model]` that give a recurrent model its shape.
 void read_recurrent_shape(Section& model, gpu::ModelConfig& config);
+/// Reads `[model.lora]` and `model.weights`.
+void read_lora(Section& model, const Job& job, gpu::ModelConfig& config);
+/// Reads `vocab.start_token` and `vocab.chat_template`, and returns options that have only those.
+VocabularyOptions read_convention_keys(Section& vocab, const Job& job);
+/// Reads `vocab.symbols`, which the table must have.
+std::vector<std::string> read_symbols(Section& table);
+/// Tells each dataset whether it may have chats, and which of them the model's template takes. With `knows_chats`,
+/// ParlAI's episodes are chats by default even for a model that has no template.
+void prepare_for_chats(Job& job, bool knows_chats);
 /// Reads `validate.tokenize`, if the table has it.
 void read_tokenize(Section& table, ScoringOptions& scoring);
 /// Reads `train.precision`.

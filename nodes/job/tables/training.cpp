@@ -33,8 +33,8 @@ void read_decay(Section& table, Schedule& schedule) {
 void read_optimizer(Section& top, Job& job) {
   Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "initial_accumulator", "weight_decay",
                                            "clip", "ema", "schedule", "warmup", "min_rate", "decay", "decay_after",
-                                           "decay_every", "decay_patience", "decay_until"}});
-  table.declare(Scope::model, {"kind"});
+                                           "decay_every", "decay_patience", "decay_until", "state"}});
+  table.declare(Scope::model, {"kind", "state"});
   table.declare(Scope::ranks,
                 {"rate", "betas", "epsilon", "initial_accumulator", "weight_decay", "clip", "ema", "schedule", "warmup",
                  "min_rate", "decay", "decay_after", "decay_every", "decay_patience", "decay_until"});
@@ -49,6 +49,7 @@ void read_optimizer(Section& top, Job& job) {
     config.epsilon = table.real("epsilon", 1e-10, {.least = 1e-30});
   } else if (config.kind != gpu::OptimizerConfig::Kind::sgd) {
     read_betas(table, config);
+    if (table.has("state")) config.narrow_state = table.choice("state", "", {{"fp32", "bf16"}}) == 1;
     config.epsilon = table.real("epsilon", config.epsilon, {.least = 1e-30});
   }
   config.weight_decay = table.real("weight_decay", 0);
@@ -89,8 +90,16 @@ void read_optimizer(Section& top, Job& job) {
 }
 
 void read_train(Section& top, Job& job) {
-  Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize"}});
-  table.declare(Scope::ranks, {"until", "label_smoothing", "precision", "log_every", "normalize"});
+  Section table =
+      top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize", "recompute"}});
+  table.declare(Scope::ranks, {"until", "label_smoothing", "precision", "log_every", "normalize", "recompute"});
+  if (const Setting* recompute = table.has("recompute") ? table.take("recompute") : nullptr) {
+    if (recompute->type == Setting::Type::boolean) {
+      job.recompute = table.flag("recompute", false);
+    } else if (recompute->type != Setting::Type::text || table.text("recompute", "") != "auto") {
+      table.fail("recompute", "it must be true, false or \"auto\".");
+    }
+  }
   if (table.has("until") || job.plan.stages.front().name.empty()) job.plan.until = table.intervals("until", "1 epoch");
   for (const Interval& until : job.plan.until) check_piped_interval(table, "until", job, until);
   job.label_smoothing = static_cast<float>(table.real("label_smoothing", 0, below_one));
@@ -138,7 +147,9 @@ void read_validate(Section& top, Job& job) {
   job.plan.metric.kind = static_cast<Metric::Kind>(kind);
   scoring.decodes = job.plan.metric.needs_text();
   for (const Dataset& dataset : job.held_out) {
-    if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off) continue;
+    const bool may_be_chat =
+        dataset.episodes_are_chats || (dataset.reads_chats && !dataset.keys.empty() && dataset.keys[0] != "text");
+    if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off || may_be_chat) continue;
     table.fail("metric", fmt::format("{} compares outputs with targets, and {} is text alone.\n  Choose \"loss\", or "
                                      "give the set prompts and completions.",
                                      metric, dataset.key()));

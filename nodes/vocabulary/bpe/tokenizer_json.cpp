@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <optional>
 #include <unordered_map>
 
 #include "nodes/common/json.h"
 #include "nodes/common/text/utf8.h"
+#include "nodes/vocabulary/bpe/pipeline_json.h"
+#include "nodes/vocabulary/sentencepiece/model.h"
 
 namespace flowtrain::bpe {
 namespace {
@@ -42,49 +45,15 @@ std::optional<std::string> bytes_in(std::string_view token) {
   return bytes;
 }
 
-[[noreturn]] void refuse(const std::string& key, const Json& value) {
-  throw std::runtime_error(
-      fmt::format("has {} = {}, which flowtrain does not support.\n  It takes byte-level BPE as GPT-2, SmolLM2 and "
-                  "Llama 3 have it. "
-                  "For a SentencePiece tokenizer, name its .model file and set vocab.kind = \"sentencepiece\".",
-                  key, (value.is_object() && value.contains("type") ? value["type"] : value).dump()));
+/// The byte that a token such as "<0x0A>" stands for, or -1.
+int byte_named(std::string_view token) {
+  int byte = -1;
+  if (token.size() == 6 && token.starts_with("<0x")) std::from_chars(token.data() + 3, token.data() + 5, byte, 16);
+  return byte >= 0 && token == fmt::format("<0x{:02X}>", byte) ? byte : -1;
 }
 
 [[noreturn]] void damaged(const std::string& cause) {
   throw std::runtime_error(fmt::format("is damaged: {}.\n  Copy or download it again.", cause));
-}
-
-/// Each key must be absent, null, false, 0 or empty.
-void refuse_set(const Json& table, const std::string& prefix, std::initializer_list<const char*> keys) {
-  for (const char* key : keys) {
-    const Json value = table.value(key, Json());
-    if (!value.is_null() && value != false && value != 0 && value != Json("")) refuse(prefix + key, value);
-  }
-}
-
-void read_cuts(const Json& tokenizer, Tokenizer& model) {
-  const Json whole = tokenizer.value("pre_tokenizer", Json());
-  if (whole.is_null()) refuse("pre_tokenizer", whole);
-  const Json steps = whole.at("type") == "Sequence" ? whole.at("pretokenizers") : Json::array({whole});
-  if (!steps.is_array() || steps.empty() || steps.size() > 8) refuse("pre_tokenizer.pretokenizers", steps);
-  for (const Json& step : steps) {
-    const Json& type = step.at("type");
-    if ((type == "ByteLevel") != (&step == &steps.back())) refuse("pre_tokenizer", step);
-    if (type == "ByteLevel") {
-      if (steps.size() > 1) refuse_set(step, "pre_tokenizer.", {"add_prefix_space"});
-      model.prefix_space = step.at("add_prefix_space");
-      if (step.value("use_regex", true)) model.cuts.push_back(Cut::gpt2);
-    } else if (type == "Digits") {
-      model.cuts.push_back(step.at("individual_digits") ? Cut::each_digit : Cut::runs_of_digits);
-    } else if (type == "Split") {
-      if (step.at("pattern") != Json{{"Regex", llama3_pattern}}) refuse("pre_tokenizer.pattern", step["pattern"]);
-      if (step.at("behavior") != "Isolated") refuse("pre_tokenizer.behavior", step["behavior"]);
-      refuse_set(step, "pre_tokenizer.", {"invert"});
-      model.cuts.push_back(Cut::llama3);
-    } else {
-      refuse("pre_tokenizer", step);
-    }
-  }
 }
 
 int32_t id_of(const Json& id, const std::string& token) {
@@ -103,7 +72,15 @@ Ids read_tokens(const Json& vocabulary, Tokenizer& model) {
   Ids ids(vocabulary.size());
   for (const auto& [token, value] : vocabulary.items()) {
     const int32_t id = ids[token] = id_of(value, token);
-    const std::optional<std::string> bytes = bytes_in(token);
+    if (const int byte = model.fallback.empty() ? -1 : byte_named(token); byte >= 0) {
+      add_token(model, model.fallback[byte] = id, std::string(1, static_cast<char>(byte)));
+      continue;
+    }
+    // In a model of characters every space of a text becomes a mark, so a token with a plain one matches nothing.
+    const std::optional<std::string> bytes = !model.of_characters ? bytes_in(token)
+                                             : token.find(' ') == std::string::npos
+                                                 ? std::optional(pieces::with_plain_spaces(token))
+                                                 : std::nullopt;
     add_token(model, id, bytes.value_or(token));
     if (bytes) model.spelled.push_back(id);
   }
@@ -134,7 +111,7 @@ void read_merges(const Json& merges, const Ids& ids, Tokenizer& model) {
 
 void read_added(const Json& added, Ids ids, Tokenizer& model) {
   for (const Json& item : added) {
-    refuse_set(item, "added_tokens.", {"single_word", "lstrip", "rstrip"});
+    refuse_set(item, "added_tokens.", {"single_word"});
     const std::string text = item.at("content");
     const int32_t id = id_of(item.at("id"), text);
     if (text.empty()) damaged(fmt::format("the added token {} is empty", id));
@@ -143,10 +120,11 @@ void read_added(const Json& added, Ids ids, Tokenizer& model) {
     if (entry->second != id) {
       damaged(fmt::format("{} has the id {}, but by its place {}", toml_string(text), id, entry->second));
     }
-    if (is_new) add_token(model, id, text);
-    if (model.tokens[id] != text)
+    const std::string bytes = model.of_characters ? pieces::with_plain_spaces(text) : text;
+    if (is_new) add_token(model, id, bytes);
+    if (model.tokens[id] != bytes)
       refuse("an added token that model.vocab reads as other bytes, added_tokens.content", text);
-    model.added.push_back({id, item.value("normalized", false)});
+    (item.value("normalized", false) ? model.late : model.added).push_back(read_added_token(id, item));
   }
 }
 
@@ -155,26 +133,35 @@ void read_added(const Json& added, Ids ids, Tokenizer& model) {
 Tokenizer read_model(const Json& tokenizer) {
   const Json& bpe = tokenizer.at("model");
   if (bpe.value("type", "BPE") != "BPE") refuse("model.type", bpe["type"]);
-  refuse_set(tokenizer, "", {"normalizer"});
-  refuse_set(bpe, "model.", {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"});
-  const Json decoder = tokenizer.value("decoder", Json());
+  refuse_set(bpe, "model.", {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
   Tokenizer model;
-  read_cuts(tokenizer, model);
-  if (!decoder.is_null() && decoder.at("type") != "ByteLevel") refuse("decoder", decoder);
+  read_pipeline(tokenizer, model);
+  if (model.of_characters && !model.cuts_at_spaces) refuse_set(bpe, "model.", {"ignore_merges"});
   model.whole_words = bpe.value("ignore_merges", false);
-
+  if (model.of_characters && bpe.value("byte_fallback", false)) model.fallback.assign(256, -1);
   Ids ids = read_tokens(bpe.at("vocab"), model);
-  // It has an effect only where a byte has no token.
-  for (int byte = 0; byte < 256; ++byte) {
-    if (!ids.contains(printable(std::string(1, static_cast<char>(byte))))) refuse_set(bpe, "model.", {"unk_token"});
+  if (const Json unknown = bpe.value("unk_token", Json()); model.of_characters && unknown.is_string()) {
+    if (!ids.contains(unknown)) damaged(fmt::format("model.vocab lacks the unk_token {}", unknown.dump()));
+    model.unknown = ids[unknown];
+    model.fuses_unknown = bpe.value("fuse_unk", false);
+  }
+  // In a model of bytes, these two have an effect only where a byte has no token.
+  for (int byte = 0; byte < 256 && !model.of_characters; ++byte) {
+    if (!ids.contains(printable(std::string(1, static_cast<char>(byte)))))
+      refuse_set(bpe, "model.", {"unk_token", "byte_fallback"});
   }
   read_merges(bpe.at("merges"), ids, model);
   read_added(tokenizer.value("added_tokens", Json::array()), std::move(ids), model);
   return model;
 }
 
-Json special_token(int32_t id, std::string_view text) {
-  return {{"id", id},        {"content", text}, {"special", true},     {"normalized", false},
+AddedToken read_added_token(int32_t id, const Json& item) {
+  return {id, item.at("content"), item.value("special", false), item.value("lstrip", false),
+          item.value("rstrip", false)};
+}
+
+Json added_token_json(int32_t id, std::string_view text, bool special) {
+  return {{"id", id},        {"content", text}, {"special", special},  {"normalized", false},
           {"lstrip", false}, {"rstrip", false}, {"single_word", false}};
 }
 

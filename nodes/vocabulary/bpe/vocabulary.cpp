@@ -6,7 +6,9 @@
 #include "nodes/common/json.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/version.h"
+#include "nodes/vocabulary/bpe/encoder.h"
 #include "nodes/vocabulary/bpe/tokenizer_json.h"
+#include "nodes/vocabulary/tokenizer_files.h"
 
 namespace flowtrain {
 namespace {
@@ -18,15 +20,22 @@ constexpr int format_version = 1;
 class BpeVocabulary final : public Vocabulary {
  public:
   BpeVocabulary(bpe::Tokenizer model, int32_t end, std::string file)
-      : model_(std::move(model)), end_(end), encoder_(model_, end), file_(std::move(file)) {}
+      : model_(std::move(model)), end_(end), encoder_(model_, end), file_(std::move(file)) {
+    std::vector<AddedToken> all = model_.added;
+    all.insert(all.end(), model_.late.begin(), model_.late.end());
+    added_ = AddedTokens(std::move(all), end);
+  }
 
   int32_t size() const override { return static_cast<int32_t>(model_.tokens.size()); }
   int32_t end_token() const override { return end_; }
-  int32_t unknown_token() const override { return -1; }
+  int32_t unknown_token() const override { return model_.unknown; }
+  const AddedTokens& added_tokens() const override { return added_; }
 
-  void encode(std::string_view text, std::vector<int32_t>& ids) const override { encoder_.encode(text, false, ids); }
-  void encode_prompt(std::string_view text, std::vector<int32_t>& ids) const override {
-    encoder_.encode(text, true, ids);
+  void encode(std::string_view text, std::vector<int32_t>& ids) const override {
+    encoder_.encode(text, Specials::text, ids);
+  }
+  void encode_special(std::string_view text, Specials how, std::vector<int32_t>& ids) const override {
+    encoder_.encode(text, how, ids);
   }
 
   std::string decode(std::span<const int32_t> ids) const override {
@@ -34,6 +43,7 @@ class BpeVocabulary final : public Vocabulary {
     for (const int32_t id : ids) {
       if (id != end_) bytes += model_.tokens.at(id);
     }
+    if (model_.decoder_strips_space && bytes.starts_with(' ')) bytes.erase(0, 1);
     return repair_utf8(std::move(bytes));
   }
 
@@ -44,22 +54,9 @@ class BpeVocabulary final : public Vocabulary {
   bpe::Tokenizer model_;
   int32_t end_;
   bpe::BpeEncoder encoder_;
+  AddedTokens added_;
   std::string file_;
 };
-
-/// Empty if there is no such file.
-Json json_beside(const Path& tokenizer, const char* name) {
-  const Path file = tokenizer.parent_path() / name;
-  if (!std::filesystem::exists(file)) return Json::object();
-  Json json;
-  try {
-    json = Json::parse(limits::read_json_text(file, limits::settings_bytes), nullptr, false);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("needs the file beside it: {}", error.what()));
-  }
-  if (json.is_object()) return json;
-  throw std::runtime_error(fmt::format("has a damaged {} beside it.\n  Copy or download that again.", name));
-}
 
 /// What an export hands on of the tokenizer's settings, and the name of its end token.
 Json settings_beside(const Path& tokenizer) {
@@ -108,7 +105,7 @@ Json to_stored(Json tokenizer, bpe::Tokenizer& model, const VocabularyOptions& o
   Json end = usual_end(model, json_beside(options.file, "config.json"), settings);
   if (end.is_null() && options.end_token.empty()) {
     const auto id = static_cast<int32_t>(model.tokens.size());
-    tokenizer["added_tokens"].push_back(bpe::special_token(id, "<|endoftext|>"));
+    tokenizer["added_tokens"].push_back(bpe::added_token_json(id, "<|endoftext|>"));
     model = bpe::read_model(tokenizer);
     end = id;
   }
@@ -119,6 +116,23 @@ Json to_stored(Json tokenizer, bpe::Tokenizer& model, const VocabularyOptions& o
           {"tokenizer", std::move(tokenizer)}};
 }
 
+/// Makes an added token of each symbol that is none yet. A new one takes the next id, which may be that of a spare row.
+void add_symbols(const std::vector<std::string>& symbols, Json& stored, bpe::Tokenizer& model) {
+  Json& tokenizer = stored["tokenizer"];
+  auto next = static_cast<int32_t>(model.tokens.size());
+  for (const std::string& symbol : symbols) {
+    if (std::ranges::count(model.added, symbol, &AddedToken::text) +
+            std::ranges::count(model.late, symbol, &AddedToken::text) >
+        0)
+      continue;
+    const Json& known = tokenizer["model"]["vocab"];
+    const int32_t id = known.contains(symbol) ? known[symbol].get<int32_t>() : next++;
+    tokenizer["added_tokens"].push_back(bpe::added_token_json(id, symbol, false));
+  }
+  model = bpe::read_model(tokenizer);
+  stored["size"] = std::max<int64_t>(stored.at("size").get<int64_t>(), next);
+}
+
 std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& options) {
   const bool stored = json.contains("format") && json.contains("tokenizer");
   if (stored && json["format"] > format_version) {
@@ -126,6 +140,7 @@ std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& option
   }
   bpe::Tokenizer model = bpe::read_model(stored ? json["tokenizer"] : json);
   if (!stored) json = to_stored(std::move(json), model, options);
+  if (!options.symbols.empty()) add_symbols(options.symbols, json, model);
   if (!options.end_token.empty()) {
     json["end_token"] = id_named(model, options.end_token);
     if (!can_end(model, json["end_token"])) {

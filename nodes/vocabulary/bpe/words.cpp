@@ -80,13 +80,14 @@ size_t gpt2_word(std::string_view text) {
   return spaces(text, end_of_run(text, 0, Class::space));
 }
 
-size_t llama3_word(std::string_view text) {
+/// Qwen 2's pattern is Llama 3's with `single_digits`.
+size_t llama3_word(std::string_view text, bool single_digits) {
   if (const size_t length = contraction(text, true)) return length;
   const Character first = character_at(text, 0);
   if (first.kind == Class::letter) return end_of_run(text, first.end, Class::letter);
   const Character second = character_at(text, first.end);
   if (first.kind == Class::number) {
-    if (second.kind != Class::number) return first.end;
+    if (single_digits || second.kind != Class::number) return first.end;
     const Character third = character_at(text, second.end);
     return third.kind == Class::number ? third.end : second.end;
   }
@@ -111,14 +112,21 @@ size_t digits_or_not(std::string_view text, bool each_alone) {
 
 size_t first_word(std::string_view text, Cut cut) {
   if (cut == Cut::gpt2) return gpt2_word(text);
-  return cut == Cut::llama3 ? llama3_word(text) : digits_or_not(text, cut == Cut::each_digit);
+  if (cut == Cut::llama3 || cut == Cut::qwen2) return llama3_word(text, cut == Cut::qwen2);
+  return digits_or_not(text, cut == Cut::each_digit);
 }
 
 }  // namespace
 
-void cut_words(std::string_view text, std::span<const Cut> cuts, std::vector<std::string_view>& words) {
+void cut_words(std::string_view text, std::span<const CutStep> cuts, std::vector<std::string_view>& words) {
+  if (!cuts.empty() && cuts[0].pattern) {
+    std::vector<std::string_view> parts;
+    cuts[0].pattern->cut(text, parts);
+    for (const std::string_view part : parts) cut_words(part, cuts.subspan(1), words);
+    return;
+  }
   while (!text.empty()) {
-    const std::string_view word = cuts.empty() ? text : text.substr(0, first_word(text, cuts[0]));
+    const std::string_view word = cuts.empty() ? text : text.substr(0, first_word(text, cuts[0].cut));
     text.remove_prefix(word.size());
     if (cuts.size() > 1) {
       cut_words(word, cuts.subspan(1), words);

@@ -77,13 +77,13 @@ inline void PieceEncoder::append(std::string_view word, const int32_t* pieces, S
   }
 }
 
-void PieceEncoder::encode(std::string_view text, std::vector<int32_t>& ids) const {
+void PieceEncoder::encode(std::string_view text, std::vector<int32_t>& ids, bool bare) const {
   static_assert(Normalizer::padding >= sizeof(WordCache::Key));
   ThreadMemory<std::string> buffer(text.size());
   ThreadMemory<std::vector<int32_t>> fresh(text.size());
   Sentence sentence;
   WordCache::Split split;
-  for (text = normalizer_.normalize(text, *buffer); !text.empty();) {
+  for (text = normalizer_.normalize(text, *buffer, bare); !text.empty();) {
     std::string_view word = text.substr(0, first_word_length(text));
     text.remove_prefix(word.size());
     // Splitting takes many bytes for each of a word's, and text without spaces is one word.

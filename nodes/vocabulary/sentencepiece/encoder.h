@@ -19,8 +19,8 @@ class PieceEncoder {
 
   explicit PieceEncoder(const ModelFile& model);
 
-  /// Appends the ids of valid UTF-8.
-  void encode(std::string_view text, std::vector<int32_t>& ids) const;
+  /// Appends the ids of valid UTF-8. A `bare` text gets no space before it.
+  void encode(std::string_view text, std::vector<int32_t>& ids, bool bare = false) const;
 
  private:
   /// What a word's ids depend on, of the words before it.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sentencepiece_trainer.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -84,6 +85,12 @@ class SentencePieceLearner final : public VocabularyLearner {
   void add(const RecordBlock& block) override {
     sample_.add(block);
     lease_.resize(sample_.most_bytes_held());
+  }
+
+  void add_symbols(const std::vector<std::string>& symbols) override {
+    for (const std::string& symbol : symbols) {
+      if (std::ranges::count(options_.symbols, symbol) == 0) options_.symbols.push_back(symbol);
+    }
   }
 
   std::unique_ptr<Vocabulary> finish() override {

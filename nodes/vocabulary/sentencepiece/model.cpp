@@ -84,6 +84,16 @@ ModelFile parse_model(std::string_view file) {
   return model;
 }
 
+void append_piece(std::string& file, std::string_view text, ModelFile::Piece::Type type) {
+  const auto first_field = [](std::string_view bytes) {
+    std::string field = "\x0a";
+    size_t size = bytes.size();
+    for (; size >= 0x80; size >>= 7) field += static_cast<char>(size | 0x80);
+    return (field += static_cast<char>(size)) += bytes;
+  };
+  file += first_field(first_field(text) + '\x18' + static_cast<char>(type));
+}
+
 std::string with_plain_spaces(std::string_view text) {
   std::string plain;
   while (!text.empty()) {

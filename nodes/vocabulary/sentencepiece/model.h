@@ -38,6 +38,9 @@ struct ModelFile {
 /// give these settings out.
 ModelFile parse_model(std::string_view file);
 
+/// Adds a piece after the last one in the bytes of a model file.
+void append_piece(std::string& file, std::string_view text, ModelFile::Piece::Type type);
+
 /// Returns `text` with a plain space for each `space_mark`.
 std::string with_plain_spaces(std::string_view text);
 

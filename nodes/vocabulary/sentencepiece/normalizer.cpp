@@ -81,7 +81,7 @@ std::string_view Normalizer::take_rewritten(std::string_view& text) const {
   return result;
 }
 
-std::string_view Normalizer::normalize(std::string_view text, std::string& buffer) const {
+std::string_view Normalizer::normalize(std::string_view text, std::string& buffer, bool bare) const {
   for (std::string_view rest = text; remove_extra_spaces_ && !rest.empty() && take_rewritten(rest) == " ";) text = rest;
   if (text.empty()) return {};
 
@@ -92,7 +92,7 @@ std::string_view Normalizer::normalize(std::string_view text, std::string& buffe
     return buffer.data();
   };
   char* out = make_room(2);
-  if (space_before_) out[size++] = ' ';
+  if (space_before_ && !bare) out[size++] = ' ';
   const bool squeeze = remove_extra_spaces_;
   bool drop_space = squeeze;
   while (!text.empty()) {

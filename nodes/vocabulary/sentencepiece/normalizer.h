@@ -23,8 +23,9 @@ class Normalizer {
 
   explicit Normalizer(const ModelFile& model);
 
-  /// Returns the normalised text. It lies in `buffer`, which grows as needed and never shrinks.
-  std::string_view normalize(std::string_view text, std::string& buffer) const;
+  /// Returns the normalised text. It lies in `buffer`, which grows as needed and never shrinks. A `bare` text gets no
+  /// space before it.
+  std::string_view normalize(std::string_view text, std::string& buffer, bool bare = false) const;
 
  private:
   /// Removes the user's symbol, the longest rule's match or the one character that `text` begins with, and gives what

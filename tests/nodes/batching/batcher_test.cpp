@@ -224,7 +224,7 @@ TEST(Batcher, ElmoReadsEveryWordsSpellingInBothDirections) {
         line += expected.emplace_back("w" + std::to_string(pick(0, 9))) + " ";
       expected.emplace_back();
       TokenBlock block{.numbers = {0}, .ends_epoch = left == 1};
-      tokenize_record(vocabularies, Reading::spelling, line, block);
+      tokenize_record(vocabularies, {Reading::spelling}, line, block);
       batcher.push(0, std::move(block));
       while (const std::optional<Batch> batch = batcher.pull()) {
         const gpu::TokenBatch& tokens = batch->tokens;

@@ -1,32 +1,13 @@
 // Import against the other tool itself. A round trip through our own export would let two mistakes cancel.
 // tests/references/make.py wrote each model, with the ids and the logits that `transformers` gave for a text.
 
-#include "gpu/cpu/cpu_backend.h"
-#include "gpu/models/model.h"
 #include "nodes/formats/saved_model.h"
 #include "nodes/store/safetensors.h"
 #include "tests/support/sandbox.h"
+#include "tools/bench/programs/logits.h"
 
 namespace flowtrain::test {
 namespace {
-
-/// [tokens, vocabulary]
-std::vector<float> logits_of(const SavedModel& saved, const std::vector<int32_t>& ids) {
-  const auto backend = gpu::make_cpu_backend(1);
-  gpu::Parameters parameters;
-  const auto model = gpu::make_model(saved.config, parameters);
-  parameters.allocate(*backend);
-  parameters.load(saved.weights);
-
-  gpu::PackedTokens input;
-  input.add(ids);
-  gpu::Arena arena(*backend);
-  gpu::Tape tape(*backend, arena, {});
-  const gpu::Tensor logits = model->predict(tape, {.input = gpu::upload_tokens(tape, input.ids, input, {0, 1})});
-  std::vector<float> values(logits.rows * logits.cols);
-  backend->download(values.data(), logits);
-  return values;
-}
 
 /// Of the folder's text, after the end token, as the model reads it.
 void expect_same_as_reference(const Path& folder, const SavedModel& saved) {
@@ -49,7 +30,7 @@ TEST(References, EachImportedArchitectureGivesTheIdsAndTheLogitsOfTransformers) 
     expect_same_as_reference(entry.path(), load_saved_model(entry.path()));
     ++models;
   }
-  EXPECT_GE(models, 3);
+  EXPECT_GE(models, 7);
 }
 
 }  // namespace

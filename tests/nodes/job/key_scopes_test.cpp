@@ -27,9 +27,9 @@ const std::set<std::string> free_keys{"output",
                                       "pipe"};
 
 /// Their paths may change. The fingerprint has what the files hold.
-const std::set<std::string> file_keys{"files", "source", "target", "alignment", "file"};
+const std::set<std::string> file_keys{"files", "source", "target", "alignment", "file", "from", "chat_template"};
 
-/// Between them, these give every key but `model.from`, which has tests of its own.
+/// Between them, these give every key.
 const Words jobs{R"(
 seed = 2
 output = "out"
@@ -62,6 +62,15 @@ optimizer = { schedule = "plateau" }
                  R"(
 data.a.files = "a.tsv"
 pipe = { command = ["cat"], fields = 1, rewind = 5 }
+)", R"(
+data.a = { files = "a.txt", format = "parlai", chat = true, special_tokens = false }
+vocab = { start_token = "", chat_template = "a.txt" }
+model = { kind = "transformer-lm", head_dim = 6, qk_norm = true, bias = false, qkv_bias = true, sliding_window = 9 }
+optimizer.state = "bf16"
+train.recompute = true
+)", R"(
+data.a.files = "a.txt"
+model = { from = "llama", weights = "int8", lora = { rank = 2, alpha = 3, dropout = 0.1, targets = ["q_proj"] } }
 )"};
 
 /// Such as "data" for `data.news.filter`.
@@ -72,6 +81,7 @@ class KeyScopes : public testing::Test, public Sandbox {
   KeyScopes() {
     write("a.txt", "a\n");
     write("a.tsv", "a\tb\n");
+    std::filesystem::create_directory_symlink(source_path("tests/references/llama"), path("llama"));
   }
 
   Job load(const std::string& text, const Words& settings = {}) const {
@@ -89,7 +99,7 @@ class KeyScopes : public testing::Test, public Sandbox {
 };
 
 TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
-  std::set<std::string> walked{"model.from",   "data.filter",  "data.clean", "data.references",
+  std::set<std::string> walked{"model.lora",   "data.filter",  "data.clean", "data.references",
                                "vocab.source", "vocab.target", "stage.mix",  "stage.modifiers"};
   for (const std::string& text : jobs) {
     const Job job = load(text);
@@ -99,10 +109,10 @@ TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
       const std::string name = table.empty() ? key.key : table + "." + key.key;
       walked.insert(name);
       Job changed = job;
-      changed.resolved[index].value += "0";
+      changed.resolved[index].value += "1";
       const bool refused = !list_changes(fingerprint_of(job), fingerprint_of(changed), {}).empty();
-      const bool is_free =
-          free_keys.contains(name) || free_keys.contains(table) || (table == "optimizer" && key.key != "kind");
+      const bool is_free = free_keys.contains(name) || free_keys.contains(table) ||
+                           (table == "optimizer" && key.key != "kind" && key.key != "state");
       EXPECT_EQ(refused, !is_free && !file_keys.contains(key.key)) << key.dotted();
     }
   }

@@ -86,7 +86,7 @@ TEST_F(Saving, AChangedByteInAnyFileIsFound) {
 }
 
 TEST(Safetensors, TheLayoutIsThePublishedOneAndWrongSizesAreRefused) {
-  const std::string header = safetensors_header({{"w", {1, 2}, {0, 0}}});
+  const std::string header = safetensors_header({gpu::lazy({"w", {1, 2}, {0, 0}})});
   EXPECT_EQ(header.size() % 8, 0);
   EXPECT_EQ(header.substr(0, 8), std::string(1, static_cast<char>(header.size() - 8)) + std::string(7, '\0'));
   EXPECT_EQ(Json::parse(header.substr(8))["w"],
@@ -114,11 +114,12 @@ class FailingFileSystem : public FileSystem {
 
   bool has_failed() const { return countdown_ <= 0; }
 
-  void write(const Path& path, std::span<const std::string_view> pieces) override {
-    const std::string_view half = pieces[0].substr(0, pieces[0].size() / 2);
-    FileSystem::write(path, {&half, 1});
+  void write(const Path& path, const Content& content) override {
+    std::string whole;
+    content([&](std::string_view piece) { whole += piece; });
+    FileSystem::write(path, [&](const Emit& emit) { emit(whole.substr(0, whole.size() / 2)); });
     count();
-    FileSystem::write(path, pieces);
+    FileSystem::write(path, [&](const Emit& emit) { emit(whole); });
   }
   void sync(const Path& /*path*/) override { count(); }
   void rename(const Path& from, const Path& to) override {

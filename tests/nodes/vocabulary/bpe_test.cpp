@@ -15,7 +15,9 @@ using Merges = std::vector<std::pair<std::string, std::string>>;
 
 Words words_of(std::string_view text, const std::vector<Cut>& cuts) {
   std::vector<std::string_view> words;
-  bpe::cut_words(text, cuts, words);
+  std::vector<bpe::CutStep> steps(cuts.size());
+  for (size_t index = 0; index < cuts.size(); ++index) steps[index].cut = cuts[index];
+  bpe::cut_words(text, steps, words);
   return {words.begin(), words.end()};
 }
 
@@ -67,6 +69,39 @@ TEST(BpeWords, AreCutAsGpt2Does) {
 TEST(BpeWords, AreCutAsLlama3Does) {
   EXPECT_THAT(words_of("IT'Sx 12345(ab) !?\r\n\n  \n  c\nd", {Cut::llama3}),
               ElementsAre("IT", "'S", "x", " ", "123", "45", "(ab", ")", " !?\r\n\n", "  \n", " ", " c", "\n", "d"));
+}
+
+Words parts_of(std::string_view text, const std::string& pattern, const bpe::SplitPattern::Options& options = {}) {
+  std::vector<std::string_view> parts;
+  bpe::SplitPattern(pattern, options).cut(text, parts);
+  return {parts.begin(), parts.end()};
+}
+
+TEST(BpeWords, TheFastPathsCutAsTheirPatternsDo) {
+  const Words units{"a", "É",  "松", "'s", "'LL",    "1",      "٣", "½",     " ",
+                    " ", "\n", "\r", "\t", "\u00a0", "\u180e", "!", "\u0301"};
+  const Random random(1, "patterns");
+  for (uint64_t number = 0; number < 2000; ++number) {
+    std::string text;
+    for (uint64_t place = 0; place <= number % 12; ++place)
+      text += units[random.fork(number).below(place, units.size())];
+    ASSERT_EQ(words_of(text, {Cut::llama3}), parts_of(text, std::string(bpe::llama3_pattern))) << text;
+    ASSERT_EQ(words_of(text, {Cut::qwen2}), parts_of(text, std::string(bpe::qwen2_pattern))) << text;
+  }
+}
+
+TEST(BpeWords, ASplitDoesWithItsMatchesWhatItsBehaviorSays) {
+  using Behavior = bpe::SplitPattern::Behavior;
+  const auto parts = [](Behavior behavior, bool invert = false) {
+    return parts_of("a.b..c", ".", {true, behavior, invert});
+  };
+  EXPECT_THAT(parts(Behavior::isolated), ElementsAre("a", ".", "b", ".", ".", "c"));
+  EXPECT_THAT(parts(Behavior::removed), ElementsAre("a", "b", "c"));
+  EXPECT_THAT(parts(Behavior::removed, true), ElementsAre(".", ".", "."));
+  EXPECT_THAT(parts(Behavior::merged_with_previous), ElementsAre("a.", "b.", ".", "c"));
+  EXPECT_THAT(parts(Behavior::merged_with_next), ElementsAre("a", ".b", ".", ".c"));
+  EXPECT_THAT(parts(Behavior::contiguous), ElementsAre("a", ".", "b", "..", "c"));
+  EXPECT_THAT(parts_of("松、林", R"(\p{Han}+)"), ElementsAre("松", "、", "林"));
 }
 
 TEST(BpeWords, DigitsAreSetApartFirst) {
@@ -127,18 +162,56 @@ TEST_F(Bpe, TakesBothFormsOfMergesAndTheModelsSettings) {
   EXPECT_THAT(tokens_of(*load(tokenizer), "ab"), ElementsAre(" ", "ab"));
 }
 
-TEST_F(Bpe, FindsTheLongestAddedTokenButNeverTheEndToken) {
-  const auto vocabulary = load(byte_level_tokenizer({}, {"<a>", "<a><b>", "<|endoftext|>"}));
-  EXPECT_THAT(ids_of(*vocabulary, "x<a><b><a> <"), ElementsAre('x', 257, 256, ' ', '<'));
+TEST_F(Bpe, FindsTheLongestAddedTokenAndASpecialOneOnlyWhereAsked) {
+  Json tokenizer = byte_level_tokenizer({}, {"<a>", "<a><b>", "<|endoftext|>", "<c>"});
+  tokenizer["added_tokens"][3]["special"] = false;
+  tokenizer["added_tokens"][3]["rstrip"] = true;
+  const auto vocabulary = load(tokenizer);
+  const auto ids_where = [&](Specials how, std::string_view text) {
+    Ids ids;
+    vocabulary->encode_special(text, how, ids);
+    return ids;
+  };
+  EXPECT_THAT(ids_where(Specials::all_but_end, "x<a><b><a> <"), ElementsAre('x', 257, 256, ' ', '<'));
   EXPECT_EQ(vocabulary->end_token(), 258);
+  EXPECT_EQ(ids_where(Specials::all_but_end, "<|endoftext|>").size(), 13);
   EXPECT_EQ(ids_of(*vocabulary, "<|endoftext|>").size(), 13);
-  Ids prompt;
-  vocabulary->encode_prompt("x<|endoftext|>", prompt);
-  EXPECT_THAT(prompt, ElementsAre('x', 258));
+  EXPECT_THAT(ids_of(*vocabulary, "<a><c> \nx"), ElementsAre('<', 'a', '>', 259, 'x'));
+  EXPECT_THAT(ids_where(Specials::tokens, "x<|endoftext|>"), ElementsAre('x', 258));
+  EXPECT_THAT(ids_where(Specials::guarded, vocabulary->added_tokens().with_guards("<a>") + "<a>"),
+              ElementsAre('<', 'a', '>', 256));
 
   Json merged = byte_level_tokenizer({{"a", "b"}});
   merged["model"]["ignore_merges"] = true;
   EXPECT_THAT(ids_of(*load(merged, "ab"), "ab"), ElementsAre('a', 'b'));
+}
+
+TEST_F(Bpe, AppliesNfc) {
+  Json tokenizer = byte_level_tokenizer({});
+  tokenizer["normalizer"] = {{"type", "NFC"}};
+  EXPECT_THAT(ids_of(*load(tokenizer), "e\u0301"), ElementsAre(0xc3, 0xa9));
+}
+
+TEST_F(Bpe, AModelOfCharactersMarksSpacesAndFallsBackOnBytes) {
+  Json tokenizer = Json::parse(R"({"added_tokens": [{"id": 0, "content": "</s>", "special": true}],
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false},
+    "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+    "model": {"type": "BPE", "byte_fallback": true, "fuse_unk": true, "unk_token": "<unk>", "merges": ["▁ a", "▁ ▁"],
+      "vocab": {"</s>": 0, "<unk>": 1, "▁": 2, "a": 3, "é": 4, "▁a": 5, "▁▁": 6, "<0xC3>": 7, "<0xA8>": 8}}})");
+  const auto ids_with = [&](std::string_view text) {
+    Ids ids;
+    load(tokenizer)->encode_special(text, Specials::tokens, ids);
+    return ids;
+  };
+  EXPECT_THAT(ids_with("a   aéè松林</s>a"), ElementsAre(5, 6, 5, 4, 7, 8, 1, 0, 3));
+  EXPECT_THAT(ids_with(" a"), ElementsAre(5));
+  EXPECT_EQ(load(tokenizer)->decode(Ids{5, 6, 4, 7, 8}), "a  éè");
+  tokenizer["pre_tokenizer"]["prepend_scheme"] = "always";
+  EXPECT_THAT(ids_with("a</s>a"), ElementsAre(5, 0, 5));
+  tokenizer["pre_tokenizer"] = nullptr;
+  tokenizer["normalizer"] = Json::parse(R"({"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"},
+    {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]})");
+  EXPECT_THAT(ids_with(" a</s>a"), ElementsAre(2, 5, 0, 5));
 }
 
 TEST_F(Bpe, DecodesAnyTextAndRepairsWhatIsCut) {
@@ -173,14 +246,15 @@ TEST_F(Bpe, RefusesByNameWhatWouldGiveOtherIds) {
   const std::vector<std::tuple<std::string, Json, std::string>> cases{
       {"/model/type", "Unigram", "model.type = \"Unigram\""},
       {"/model/dropout", 0.1, "model.dropout"},
-      {"/model/byte_fallback", true, "model.byte_fallback"},
+
       {"/model/end_of_word_suffix", "</w>", "model.end_of_word_suffix"},
-      {"/normalizer", {{"type", "NFC"}}, "normalizer = \"NFC\""},
+      {"/normalizer", {{"type", "Lowercase"}}, "normalizer = \"Lowercase\""},
       {"/pre_tokenizer/type", "Metaspace", "pre_tokenizer = \"Metaspace\""},
       {"/pre_tokenizer",
-       Json::parse(R"({"type": "Sequence", "pretokenizers": [{"type": "Split", "pattern": {"Regex": "."}}, {}]})"),
+       Json::parse(
+           R"({"type": "Sequence", "pretokenizers": [{"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "[a&&b]"}}, {}]})"),
        "pre_tokenizer.pattern"},
-      {"/added_tokens/0/lstrip", true, "added_tokens.lstrip"},
+      {"/added_tokens/0/single_word", true, "added_tokens.single_word"},
       {"/added_tokens/0/id", 300, "has the id 300"},
       {"/model/vocab/a", 1e12, "has the id"},
       {"/model/vocab/a", -1, "has the id -1"},

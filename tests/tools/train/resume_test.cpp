@@ -324,5 +324,27 @@ TEST_F(Resume, RunsOfEarlierDefaultsKeepThem) {
   EXPECT_EQ(succeed({"run", "piped.toml", "--set", "train.until=2 epochs"}).out, read("piped-rest.txt"));
 }
 
+/// Each of these fine-tunes would now read its origin's start token first, and its records as joined text or as chats.
+TEST_F(Resume, FineTunesOfEarlierDefaultsKeepTheirTokens) {
+  std::filesystem::copy(source_path("tests/fixtures/revision-2"), path(""), std::filesystem::copy_options::recursive);
+  for (const auto& [name, digest, loss] :
+       {std::tuple<std::string, std::string, double>("prompts", "a22dd14750303bbc", 3.40118),
+        {"dialogues", "fdb0de7145b5f081", 3.58420}}) {
+    for (const int steps : {10, 30}) succeed(with_settings({"run", name + ".toml"}, {until(steps)}));
+    EXPECT_EQ(report(name)["data_digest"], digest) << name;
+    EXPECT_NEAR(metrics("train", name)[3]["loss"], loss, 1e-4) << name;
+    succeed(with_settings({"run", name + ".toml", "--restart"}, {until(30)}));
+    EXPECT_NE(report(name)["data_digest"], digest) << name;
+  }
+}
+
+TEST_F(Resume, AStoredRunOfAdaptersOnChatsGoesOn) {
+  std::filesystem::copy(source_path("tests/fixtures/tokens-1"), path(""), std::filesystem::copy_options::recursive);
+  const Outcome outcome = succeed(with_settings({"run", "lora.toml"}, {until(30)}), {{"HF_HUB_CACHE", path("hub")}});
+  EXPECT_TRUE(mentions(outcome.err, {"resuming from step 3\n"}));
+  EXPECT_EQ(report("lora")["data_digest"], "4f48a57d6a45b16b");
+  EXPECT_NEAR(metrics("train", "lora")[3]["loss"], 2.99753, 1e-4);
+}
+
 }  // namespace
 }  // namespace flowtrain::test

@@ -190,7 +190,7 @@ TEST_F(Warnings, OnlyANearMissIsSuggested) {
   EXPECT_TRUE(fails_with(run({"check", "--set", "validation.every=1"}), 2, {"Did you mean validate?"}));
   succeed({"run"});
   for (const Words& command : {Words{"check", "--set", "optimizer.schedule=linear"},
-                               {"export", "runs/job", "--to", "gguf", "out"},
+                               {"export", "runs/job", "--to", "onnx", "out"},
                                {"quantize"}}) {
     const Outcome outcome = run(command);
     EXPECT_TRUE(fails_with(outcome, 2, {" are "}));

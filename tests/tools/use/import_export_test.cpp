@@ -31,7 +31,7 @@ std::string safetensors(const Json& index, const std::string& data) {
 }
 
 std::string safetensors(const Tensors& tensors) {
-  std::string content = pytorch_safetensors_header(tensors);
+  std::string content = safetensors_header(gpu::views_of(tensors), pytorch_metadata);
   for (const gpu::HostTensor& tensor : tensors) content += bytes_of(tensor.values);
   return content;
 }
@@ -41,6 +41,8 @@ auto by_name(const Tensors& tensors) {
   for (const gpu::HostTensor& tensor : tensors) named[tensor.name] = {tensor.shape, tensor.values};
   return named;
 }
+
+auto by_name(const std::vector<gpu::LazyTensor>& tensors) { return by_name(gpu::load_all(tensors)); }
 
 TEST(Safetensors, WidensBf16AndF16Exactly) {
   const auto values = [](const char* type, const std::array<uint16_t, 4>& bits) {
@@ -52,7 +54,7 @@ TEST(Safetensors, WidensBf16AndF16Exactly) {
 }
 
 TEST(Safetensors, AFileThatIsCutOrLiesIsRefused) {
-  const std::string whole = safetensors({{"a", {2}, {1, 2}}, {"b", {1}, {3}}});
+  const std::string whole = safetensors(Tensors{{"a", {2}, {1, 2}}, {"b", {1}, {3}}});
   for (size_t size = 0; size < whole.size(); ++size) {
     EXPECT_TRUE(mentions(error_of([&] { parse_safetensors(whole.substr(0, size)); }), {"is cut short"}));
   }
@@ -103,7 +105,7 @@ resources.threads = 2
 
   Outcome tune(const Words& settings) { return run(with_settings({"run", "tune.toml"}, settings)); }
   std::string load_error() {
-    return error_of([&] { load_saved_model(path("hf")); });
+    return error_of([&] { hash_of(load_saved_model(path("hf")).weights); });
   }
 };
 
@@ -214,7 +216,8 @@ TEST_F(ImportExport, ImportsShardsBareNamesMasksAndSpareRows) {
 
 TEST_F(ImportExport, AConfigThatLiesOrCannotBeExpressedIsRefusedByItsKey) {
   using Cases = std::vector<std::tuple<std::string, Json, std::string>>;
-  const Cases of_gpt2{{"model_type", "mistral", "model_type is \"mistral\""},
+  const Cases of_gpt2{{"model_type", "mamba", "model_type is \"mamba\""},
+                      {"unheard_of", 2, "does not know the key unheard_of"},
                       {"activation_function", "gelu", "activation_function is \"gelu\""},
                       {"scale_attn_by_inverse_layer_idx", true, "scale_attn_by_inverse_layer_idx"},
                       {"n_embd", nullptr, "n_embd is missing"},
@@ -224,7 +227,8 @@ TEST_F(ImportExport, AConfigThatLiesOrCannotBeExpressedIsRefusedByItsKey) {
                       {"n_positions", 1 << 24, "transformer.wpe.weight"},
                       {"vocab_size", 5, "vocab_size"}};
   const Cases of_llama{{"rope_scaling", {{"rope_type", "yarn"}}, "rope_scaling.rope_type is \"yarn\""},
-                       {"head_dim", 4, "head_dim is 4"},
+                       {"head_dim", 5, "head_dim is 5"},
+                       {"head_dim", 4, "q_proj.weight"},
                        {"mlp_bias", true, "mlp_bias"},
                        {"hidden_act", "gelu", "hidden_act"},
                        {"tie_word_embeddings", true, "lm_head.weight differs"},
@@ -298,7 +302,7 @@ TEST_F(ImportExport, ATranslationModelGoesToCTranslate2WithItsVocabularies) {
   EXPECT_EQ(json("out/config.json")["add_source_eos"], true);
   const std::string content = read("out/model.bin");
   EXPECT_EQ(content.substr(0, 26), std::string("\6\0\0\0\20\0TransformerSpec\0\7\0\0\0", 26));
-  for (const gpu::HostTensor& tensor : load_saved_model(path("base")).weights) {
+  for (const gpu::HostTensor& tensor : gpu::load_all(load_saved_model(path("base")).weights)) {
     EXPECT_NE(content.find(bytes_of(tensor.values)), std::string::npos) << tensor.name;
   }
 
@@ -313,8 +317,8 @@ class Faulty : public FileSystem {
  public:
   explicit Faulty(int left) : left_(left) {}
 
-  void write(const Path& path, std::span<const std::string_view> pieces) override {
-    FileSystem::write(path, pieces.first(left_ == 0 ? 0 : pieces.size()));
+  void write(const Path& path, const Content& content) override {
+    FileSystem::write(path, left_ == 0 ? [](const Emit& /*emit*/) {} : content);
     count();
   }
   void sync(const Path& /*path*/) override { count(); }

@@ -8,7 +8,11 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
+#include "nodes/corpus/parse/json_fields.h"
+#include "nodes/corpus/source/chunk.h"
 #include "nodes/store/report_json.h"
+#include "nodes/vocabulary/chat_format.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/use/input_lines.h"
 #include "tools/flowtrain/use/use.h"
@@ -16,7 +20,41 @@
 namespace flowtrain {
 namespace {
 
-using Format = std::function<std::string(std::string)>;
+/// How lines are read and written.
+struct Format {
+  std::function<std::string(std::string)> output;
+  const ChatFormat* chat = nullptr;  ///< Set if each line is a chat.
+};
+
+/// Returns the record of the chat that a line stands for: a user's turn, or in JSON a list of turns or an object with
+/// such a list under `messages`.
+std::string chat_of_line(const ChatFormat& format, const std::string& line, uint64_t number) {
+  std::string marks = line.substr(0, 64);
+  std::erase_if(marks, is_ascii_space);
+  std::string record = chat_record({{"user", line}});
+  if (marks.starts_with("[{\"") || marks.starts_with(R"({"messages":)")) {
+    const std::string json = marks[0] == '[' ? R"({"messages":)" + line + "}" : line;
+    const std::string padded = json + std::string(Bytes::spare, ' ');
+    const std::vector<std::string> keys{"messages"};
+    JsonFields reader(keys, {.mends = false, .reads_chats = true, .keeps_empty = true, .is_prompt = true});
+    std::vector<std::string_view> fields;
+    const std::optional<Drop> fault = reader.read({padded.data(), json.size()}, fields);
+    if (fault || !is_chat(fields[0]))
+      throw std::runtime_error(
+          fmt::format("line {} begins as JSON, and is no list of turns ({}).\n  Write it as [{{\"role\": \"user\", "
+                      "\"content\": \"Hello\"}}].",
+                      grouped(number), fault.value_or(Drop::missing_field).name));
+    record = fields[0];
+  }
+  try {
+    std::vector<int32_t> ids;
+    format.encode_prompt(record, ids);
+  } catch (const jinja::Rejected& error) {
+    throw std::runtime_error(fmt::format("line {}: the model's chat template rejects it: {}.\n  Change its turns.",
+                                         grouped(number), error.what()));
+  }
+  return record;
+}
 
 /// Of the lines so far.
 struct Counts {
@@ -31,6 +69,7 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
   uint64_t& done = counts.done;
   for (std::string& line : lines) {
     if (decoder.translates() && is_blank(line)) line.clear();
+    if (format.chat != nullptr) line = chat_of_line(*format.chat, line, done + 1 + (&line - lines.data()));
   }
   std::string text;
   const std::vector<std::string_view> inputs(lines.begin(), lines.end());
@@ -47,7 +86,7 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
                       "model has positions",
                       grouped(done), counted(output.limit, "token")));
     }
-    text += format(std::move(output.text)) + '\n';
+    text += format.output(std::move(output.text)) + '\n';
   }
   print_text(text);
 }
@@ -78,24 +117,25 @@ int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, 
 
 int translate_command(const UseArguments& given) {
   constexpr int usual_beam = 4;
-  const LoadedModel model(given.run, given.changes);
+  const LoadedModel model(given.run, given.changes, given.base);
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
   return answer_all(model.decoder(),
                     {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty},
                      given.max_tokens,
                      false,
                      given.allow_unknown},
-                    {}, on_one_line);
+                    {}, {on_one_line});
 }
 
 int generate_command(const UseArguments& given) {
-  const float temperature = given.temperature.value_or(given.top_p ? 1 : 0);
+  const float temperature = given.temperature.value_or(given.top_p || given.top_k > 0 ? 1 : 0);
   if (temperature > 0 && given.beam.value_or(1) > 1) {
     throw UsageError(
-        "--beam searches for the likeliest text, and --temperature and --top-p draw at random.\n  Choose one.");
+        "--beam searches for the likeliest text, and --temperature, --top-p and --top-k draw at random.\n  Choose "
+        "one.");
   }
   if (given.top_p == 0.0F) throw UsageError("--top-p must be above 0.\n  Leave it out to take the likeliest tokens.");
-  const LoadedModel model(given.run, given.changes);
+  const LoadedModel model(given.run, given.changes, given.base);
   if (model.decoder().translates())
     throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
   if (!model.config().traits().writes_text)
@@ -104,13 +144,14 @@ int generate_command(const UseArguments& given) {
                                   .temperature = temperature,
                                   .top_p = given.top_p.value_or(1),
                                   .random = Random(given.seed, "generate"),
-                                  .stop_at_end = !given.keep_going};
+                                  .stop_at_end = !given.keep_going,
+                                  .top_k = given.top_k};
+  const auto output = [&](std::string text) {
+    if (given.json) return ReportJson(text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
+    return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
+  };
   return answer_all(model.decoder(), {search, given.max_tokens, given.echo, given.allow_unknown}, given.prompts,
-                    [&](std::string text) {
-                      if (given.json)
-                        return ReportJson(text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
-                      return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
-                    });
+                    {output, given.chat ? &model.vocabularies().chat() : nullptr});
 }
 
 }  // namespace flowtrain

@@ -27,7 +27,7 @@ Evaluation::Options options_of(const UseArguments& given) {
   }
   if (!sets.empty() && !given.only.empty())
     throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
-  Evaluation::Options options{given.run, given.changes, sets.empty(), given.only};
+  Evaluation::Options options{given.run, given.changes, sets.empty(), given.only, given.base};
   options.changes.sets.insert(options.changes.sets.begin(), sets.begin(), sets.end());
   if (!given.tokenize.empty()) options.changes.sets.push_back("validate.tokenize=" + toml_string(given.tokenize));
   return options;

@@ -4,19 +4,46 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/formats/peft/merge.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {
 
-int export_command(const Path& run, const std::string& format, const Path& folder) {
-  const std::vector<std::string> formats{"ctranslate2", "huggingface", "elmo"};
+namespace {
+
+gpu::DType type_for(const std::string& format, const std::string& name) {
+  using gpu::DType;
+  std::vector<std::string> names{"fp32", "bf16", "f16", "int8"};
+  names.resize(format == "gguf" ? 4 : format == "huggingface" || format == "peft" ? 3 : 1);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    throw UsageError(
+        fmt::format("--dtype {}: the {} format cannot hold that.\n  It takes {}.", name, format, listed(names)));
+  return std::array{DType::f32, DType::bf16, DType::f16, DType::i8}.at(found - names.begin());
+}
+
+Export export_as(const std::string& format, SavedModel model, gpu::DType type) {
+  if (format == "peft") return export_peft(model, type);
+  if (format == "gguf") return export_gguf(std::move(model), type);
+  if (format == "huggingface") return export_hugging_face(std::move(model), type);
+  merge_adapters(model);
+  return format == "elmo" ? export_elmo(model) : export_ctranslate2(model);
+}
+
+}  // namespace
+
+int export_command(const ExportArguments& given) {
+  const std::string& format = given.format;
+  const Path folder = given.folder;
+  const std::vector<std::string> formats{"ctranslate2", "huggingface", "peft", "gguf", "elmo"};
   if (std::ranges::count(formats, format) == 0) {
     throw UsageError(fmt::format("--to {}: unknown format.{}\n  The formats are {}.", format,
                                  did_you_mean(format, formats), listed(formats)));
   }
   if (folder.empty()) throw UsageError("DIR is empty.\n  Name a new or empty folder.");
   check_free(folder);
-  SavedModel model = load_saved_model(run);
+  const gpu::DType type = type_for(format, given.dtype);
+  SavedModel model = load_saved_model(given.run, given.base);
   const Path source = model.folder;
   if (model.config.recurrent() && format != "elmo") {
     throw UsageError(fmt::format("model.kind: the {} format takes only Transformers.\n  {}.", format,
@@ -24,9 +51,7 @@ int export_command(const Path& run, const std::string& format, const Path& folde
                                      ? "Export ELMo with --to elmo"
                                      : "The checkpoint's model.safetensors has a recurrent model's weights"));
   }
-  const Export files = format == "elmo"          ? export_elmo(model)
-                       : format == "ctranslate2" ? export_ctranslate2(model)
-                                                 : export_hugging_face(std::move(model));
+  const Export files = export_as(format, std::move(model), type);
   FileSystem file_system;
   write_export(files, folder, file_system);
 

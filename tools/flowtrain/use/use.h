@@ -10,6 +10,7 @@ namespace flowtrain {
 
 struct UseArguments {
   std::string run;
+  std::string base;  ///< Where the frozen model of LoRA's adapters now lies.
   JobSource changes;
   bool json = false;
   std::optional<int> beam;
@@ -23,6 +24,8 @@ struct UseArguments {
   std::vector<std::string> prompts;
   std::optional<float> temperature;
   std::optional<float> top_p;
+  int64_t top_k = 0;
+  bool chat = false;
   uint64_t seed = 1;
   bool echo = false;
   bool keep_going = false;

@@ -1,0 +1,28 @@
+#include "nodes/corpus/parse/field_template.h"
+
+#include <stdexcept>
+
+namespace flowtrain {
+
+std::vector<std::string> parse_field_template(std::string_view field) {
+  if (field.find('}', field.find('{')) == std::string_view::npos) return {};
+  std::vector<std::string> parts(1);
+  while (!field.empty()) {
+    const bool doubled = field.starts_with("{{") || field.starts_with("}}");
+    if (doubled || (field[0] != '{' && field[0] != '}')) {
+      parts.back() += field[0];
+      field.remove_prefix(doubled ? 2 : 1);
+      continue;
+    }
+    const size_t close = field.find_first_of("{}", 1);
+    if (field[0] == '}' || close == std::string_view::npos || field[close] == '{')
+      throw std::invalid_argument("a brace has no partner");
+    if (close == 1) throw std::invalid_argument("a pair of braces names no key");
+    parts.emplace_back(field.substr(1, close - 1));
+    parts.emplace_back();
+    field.remove_prefix(close + 1);
+  }
+  return parts;
+}
+
+}  // namespace flowtrain
