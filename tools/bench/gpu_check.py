@@ -30,6 +30,12 @@ SECONDS = 460
 DEADLINE = time.monotonic() + SECONDS
 # For each job: the steps of a turn, and the least ratio to torch.compile.
 BENCHMARKS = {"gpt2-124m": (40, 1.0), "transformer-base": (100, 1.3)}
+# For each shape: the flags of fine_tuning_speed.py, and the best tokens a second that another trainer has on an H100.
+FINE_TUNING = {
+    "Qwen2.5-1.5B": (["--sequences", "8"], 59000),
+    "Qwen3-1.7B": (["--rank", "16"], 32800),
+    "Llama-3.1-8B": (["--rank", "16", "--sequences", "1", "--alone"], 0),
+}
 RECURRENT = {
     "GRU": '{kind="gru", dim=64}',
     "small ELMo": '{kind="elmo", dim=128, projection_dim=32, filters=[[1, 16], [3, 48]], negatives=256}',
@@ -175,6 +181,26 @@ class Parts:
             raise RuntimeError(f"the ratio is below {least}\n{summary}")
         return summary
 
+    def resume_lora(self) -> str:
+        call(sys.executable, BENCH / "shapes.py", "tiny", self.folder / "tiny")
+        job = self.folder / "bench" / "lora.toml"
+        shutil.copy(job.with_name("gpt2-124m.toml"), job)
+        model = f'model={{from="{self.folder / "tiny"}", weights="int8", lora={{rank=4, dropout=0.1}}}}'
+        settings = (model, "batch={length=256, sequences=4}", "optimizer.state=bf16", "train.recompute=true")
+        flags = [word for setting in settings for word in ("--set", setting)]
+        return self.resume(job, 600 if self.has_gpu else 50, "--unset", "vocab", *flags)
+
+    def time_fine_tuning(self, shape: str) -> str:
+        self.need_gpu()
+        flags, best = FINE_TUNING[shape]
+        with self.lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            options = ["--program", str(PROGRAM), "--device", self.device, "--rounds", "1", *flags]
+            summary = lines_with(call(sys.executable, BENCH / "fine_tuning_speed.py", shape, *options), '"flowtrain"')
+        if "--rank" in flags and not json.loads(summary)["fits 24 GB"]:
+            raise RuntimeError(f"the plan does not fit in 24 GB\n{summary}")
+        return summary + (f"\nthe best known on an H100 is {best:,} tokens/s" if best else "")
+
     def untimed(self, part: Callable[[], str]) -> str:
         """Keeps the benchmarks from starting their clocks."""
         with self.lock.open("a") as lock:
@@ -191,12 +217,14 @@ class Parts:
             "parity with PyTorch": self.parity,
             **{f"resume of a small {name}": partial(self.resume_small, name) for name in BENCHMARKS},
             **{f"resume of a {name}": partial(self.resume_recurrent, name) for name in RECURRENT},
+            "resume of LoRA": self.resume_lora,
             "job sample": self.sample,
         }
         for job, most in json.loads((BUNDLE / "jobs.json").read_text()).items():
             parts[f"job {Path(job).stem}"] = partial(self.job, BUNDLE / job, most)
         benchmarks = {f"benchmark {name}": partial(self.benchmark, name) for name in BENCHMARKS}
         benchmarks["benchmark elmo"] = partial(self.time_elmo)
+        benchmarks |= {f"fine-tuning {shape}": partial(self.time_fine_tuning, shape) for shape in FINE_TUNING}
         return {**{name: partial(self.untimed, part) for name, part in parts.items()}, **benchmarks}
 
 

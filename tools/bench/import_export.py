@@ -97,7 +97,7 @@ class Checks:
         """As cells, for the held-out lines and for random awkward text, which may have a tokenizer of its own."""
         cells = []
         for texts, encode in (self.valid, tokenizer), (awkward_texts(20000), for_awkward or tokenizer):
-            theirs = encode(texts, add_special_tokens=False).input_ids
+            theirs = encode(texts, add_special_tokens=False, split_special_tokens=True).input_ids
             same = sum(left == right for left, right in zip(self.ids(run, texts), theirs, strict=True))
             self.passed &= same >= least * len(texts)
             cells.append(f"{same:,} of {len(texts):,}")
@@ -112,8 +112,8 @@ class Checks:
 
     def their_loss(self, model: Any, tokenizer: Any) -> float:
         """As the blocks layout scores it."""
-        stream = [tokenizer.eos_token_id]
-        for ids in tokenizer(self.valid[: self.arguments.lines], add_special_tokens=False).input_ids:
+        stream = []
+        for ids in tokenizer(self.valid[: self.arguments.lines]).input_ids:
             stream += [*ids, tokenizer.eos_token_id]
         total = 0.0
         for start in range(0, len(stream) - 1, LENGTH):
@@ -162,6 +162,9 @@ class Checks:
             "sinusoids, relu, no bias, word": {"model.bias": False, "vocab.kind": "word"},
             "Llama, kv_heads, bpe": LLAMA | bpe | {"model.kv_heads": 2},
             "Llama, scaled rotary, untied, char": LLAMA | scaled | untied | {"vocab.kind": "char"},
+            "Mistral": LLAMA | bpe | {"model.sliding_window": LENGTH, "model.head_dim": 10},
+            "Qwen2": LLAMA | bpe | {"model.qkv_bias": True, "model.kv_heads": 1},
+            "Qwen3": LLAMA | bpe | {"model.qk_norm": True, "model.head_dim": 22},
             "Llama, bias, given BPE pieces": LLAMA | pairs | {"model.bias": True},
             "GPT-2, given unigram pieces with NFKC": GPT2 | self.learn_pieces("unigram", "--eos_id=-1"),
         }
