@@ -20,7 +20,7 @@ const Named& find_named(const std::vector<Named>& tensors, const std::string& na
 }
 
 template <class Pointer>
-LazyTensor reader_of(Pointer tensor) {
+LazyTensor reader_of(const Pointer& tensor) {
   return {tensor->name, tensor->shape, tensor->type, [tensor](int64_t first, std::span<float> values) {
             std::copy_n(tensor->values.begin() + first, values.size(), values.begin());
           }};

@@ -74,7 +74,7 @@ def checks_in(folder: Path) -> str:
 
 def compile_commands() -> dict[Path, dict[str, str]]:
     """Each source's entry. The sources of a folder that is compiled as one unit all have that unit's."""
-    entries = {}
+    entries: dict[Path, dict[str, str]] = {}
     for entry in json.loads(Path("build/compile_commands.json").read_text()):
         file = Path(entry["file"])
         included = re.findall(r'#include "(.*)"', file.read_text()) if file.parent.name == "Unity" else [file]

@@ -34,7 +34,18 @@ from shapes import SHAPES, write_model
 TOLERANCE = 1e-3
 NEW_TOKENS = 40
 RATE = 1e-4
-TOPICS = ["the moon", "a violin", "Python's lists", "rain", "the number 12", "érable syrup", "a cat", "松", "bread", "Rome"]
+TOPICS = [
+    "the moon",
+    "a violin",
+    "Python's lists",
+    "rain",
+    "the number 12",
+    "érable syrup",
+    "a cat",
+    "松",
+    "bread",
+    "Rome",
+]
 PROMPTS = [form.format(topic) for topic in TOPICS for form in ("Tell me about {}.", "Give one word for {}")]
 JOB = """
 data.chats = { files = "chats.jsonl", fields = ["messages"], shuffle = "none" }
@@ -82,11 +93,15 @@ class Checks:
 
     def count_same(self, what: str, ours: list[Any], theirs: list[Any]) -> None:
         different = [pair for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]]
-        self.report(f"{what}: {len(ours) - len(different)} of {len(ours)} are the same {different[:2] or ''}", not different)
+        self.report(
+            f"{what}: {len(ours) - len(different)} of {len(ours)} are the same {different[:2] or ''}", not different
+        )
 
     def our_answers(self, run: Path) -> list[str]:
         flags = "--chat", "--json", "--max-tokens", str(NEW_TOKENS)
-        return [json.loads(line) for line in self.flowtrain("generate", run, *flags, text="\n".join(PROMPTS)).splitlines()]
+        return [
+            json.loads(line) for line in self.flowtrain("generate", run, *flags, text="\n".join(PROMPTS)).splitlines()
+        ]
 
     def answers(self) -> None:
         model, tokenizer = load(self.origin), transformers.AutoTokenizer.from_pretrained(self.origin)
@@ -149,7 +164,9 @@ class Checks:
         self.follow("LoRA", run, model)
         self.flowtrain("export", run.folder, "--to", "peft", adapter := self.folder / "adapter")
         with torch.no_grad():
-            theirs = self.their_loss(peft.AutoPeftModelForCausalLM.from_pretrained(adapter, dtype=torch.float32), adapter)
+            theirs = self.their_loss(
+                peft.AutoPeftModelForCausalLM.from_pretrained(adapter, dtype=torch.float32), adapter
+            )
         self.compare("LoRA, the adapter in peft", run.report()["valid"]["chats"]["loss"], theirs.item())
 
     @contextmanager
@@ -191,14 +208,19 @@ class Checks:
             self.flowtrain("export", run.folder, "--to", "gguf", "--dtype", dtype, self.folder / dtype)
             with self.server(self.folder / dtype / "model.gguf") as post:
                 ask = {"temperature": 0, "max_tokens": NEW_TOKENS, "cache_prompt": False}
-                replies = [post("v1/chat/completions", ask | {"messages": [{"role": "user", "content": prompt}]}) for prompt in PROMPTS]
+                replies = [
+                    post("v1/chat/completions", ask | {"messages": [{"role": "user", "content": prompt}]})
+                    for prompt in PROMPTS
+                ]
                 theirs = [reply["choices"][0]["message"]["content"] for reply in replies]
                 if dtype != "fp32":
                     print(f"{dtype}: {sum(map(str.__eq__, ours, theirs))} of {len(ours)} answers are the same")
                     continue
                 self.count_same("answers of llama.cpp", ours, theirs)
                 their_ids = [post("tokenize", {"content": text, "add_special": True})["tokens"] for text in texts]
-                self.count_same("ids of llama.cpp", [list(map(int, line.split())) for line in ids.splitlines()], their_ids)
+                self.count_same(
+                    "ids of llama.cpp", [list(map(int, line.split())) for line in ids.splitlines()], their_ids
+                )
         if self.arguments.converter:
             self.flowtrain("export", run.folder, "--to", "huggingface", export := self.folder / "export")
             command = [sys.executable, self.arguments.converter, export, "--outfile", self.folder / "converted.gguf"]

@@ -33,7 +33,9 @@ def peer_rate(arguments: argparse.Namespace, folder: Path) -> float:
         lora = peft.LoraConfig(r=arguments.rank, lora_alpha=2 * arguments.rank, target_modules="all-linear")
         model = peft.get_peft_model(model, lora)
     optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 1e-5, fused=True)
-    ids = torch.randint(config_of(arguments.shape)["vocab_size"], (arguments.sequences, arguments.length), device=device)
+    ids = torch.randint(
+        config_of(arguments.shape)["vocab_size"], (arguments.sequences, arguments.length), device=device
+    )
 
     def step() -> None:
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):

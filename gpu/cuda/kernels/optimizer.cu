@@ -141,9 +141,9 @@ void gradient_norm(const Queue& queue, const GradientNormArgs& args) {
 void adam(const Queue& queue, const AdamArgs& args) {
   with_layout({args.update.weights, args.update.master, args.update.gradient, args.mean, args.variance},
               [&]<class L>(L) {
-  auto* kernel = args.mean.type == DType::bf16 ? adam_kernel<L, Bf16> : adam_kernel<L, float>;
-  launch(queue, kernel, flat_shape(queue, args.mean), args);
-});
+                auto* kernel = args.mean.type == DType::bf16 ? adam_kernel<L, Bf16> : adam_kernel<L, float>;
+                launch(queue, kernel, flat_shape(queue, args.mean), args);
+              });
 }
 
 void sgd(const Queue& queue, const UpdateArgs& args) {

@@ -7,7 +7,8 @@ namespace {
 std::optional<Drop> check_lengths(const Dataset::Filter& filter, std::string_view record) {
   const Texts texts(record);
   size_t first = is_chat(record) ? 0 : count_words(texts[0]);
-  for (const ChatTurn& turn : is_chat(record) ? turns_of(record) : std::vector<ChatTurn>()) first += count_words(turn.content);
+  for (const ChatTurn& turn : is_chat(record) ? turns_of(record) : std::vector<ChatTurn>())
+    first += count_words(turn.content);
   const size_t second = texts.size() > 1 ? count_words(texts[1]) : first;
   const auto [fewer, more] = std::minmax(first, second);
   if (fewer < filter.min_words) return Drop::too_few_words;

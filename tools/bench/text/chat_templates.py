@@ -19,6 +19,7 @@ from typing import Any
 
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from runs import DEFAULT_PROGRAM
 
 FIXED_NOW = datetime.fromisoformat("2024-07-26")

@@ -19,6 +19,7 @@ import transformers
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import normalizers, pre_tokenizers
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 from import_export import LLAMA3_PATTERN, awkward_texts, filled_lines
 from runs import DEFAULT_PROGRAM
 
@@ -42,11 +43,15 @@ def save_bytes(table: dict[str, Any], folder: Path, pattern: str, nfc: bool) -> 
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(words, merges, ignore_merges=not nfc))
     tokenizer.normalizer = normalizers.NFC() if nfc else None
     level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"), level])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"), level]
+    )
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.add_special_tokens([token for token, kind in typed if kind in (CONTROL, USER_DEFINED)])
     names = {f"{role}_token": table["tokens"][table[f"{role}_token_id"]] for role in ("bos", "eos")}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, add_bos_token=not nfc, **names).save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, add_bos_token=not nfc, **names).save_pretrained(
+        folder
+    )
 
 
 def save_pieces(table: dict[str, Any], folder: Path, legacy: bool) -> None:
@@ -60,7 +65,12 @@ def save_pieces(table: dict[str, Any], folder: Path, legacy: bool) -> None:
     (folder / "tokenizer.model").write_bytes(model.SerializeToString())
     added = {0: "<unk>", 1: "<s>", 2: "</s>", 32000: "<|im_start|>", 32001: "<tag>"}
     decoder = {i: {"content": text, "special": text != "<tag>", "normalized": False} for i, text in added.items()}
-    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "legacy": legacy, "added_tokens_decoder": decoder}
+    config = {
+        "tokenizer_class": "LlamaTokenizer",
+        "add_bos_token": True,
+        "legacy": legacy,
+        "added_tokens_decoder": decoder,
+    }
     (folder / "tokenizer_config.json").write_text(json.dumps(config | {"bos_token": "<s>", "eos_token": "</s>"}))
     # The published tokenizer.json has its merges in the order of the scores. Without one, `transformers` goes by ids.
     saved = json.loads(transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer.to_str())
@@ -70,7 +80,9 @@ def save_pieces(table: dict[str, Any], folder: Path, legacy: bool) -> None:
 
 
 def save_tokenizers(models: Path, folder: Path) -> dict[str, Path]:
-    llama2, llama3, qwen = (read_vocabulary(models / f"ggml-vocab-{name}.gguf") for name in ("llama-spm", "llama-bpe", "qwen2"))
+    llama2, llama3, qwen = (
+        read_vocabulary(models / f"ggml-vocab-{name}.gguf") for name in ("llama-spm", "llama-bpe", "qwen2")
+    )
     names = ["Llama 2, as published", "Llama 2, legacy", "Llama 2, saved again", "Llama 3", "Qwen", "Mistral's pattern"]
     folders = [folder / str(index) for index in range(len(names))]
     save_pieces(llama2, folders[0], legacy=False)
@@ -92,24 +104,53 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     lines = filled_lines(arguments.text)
     awkward = awkward_texts(20000)
-    texts = [*lines, *awkward, *(f"{text}</s>{text}<|eot_id|> <s>    {text}" for text in awkward[:2000]), " ".join(lines)]
+    texts = [
+        *lines,
+        *awkward,
+        *(f"{text}</s>{text}<|eot_id|> <s>    {text}" for text in awkward[:2000]),
+        " ".join(lines),
+    ]
     passed = True
     with tempfile.TemporaryDirectory() as temporary:
         for name, folder in save_tokenizers(arguments.folder, Path(temporary)).items():
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
             shape = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
-            config = transformers.LlamaConfig(vocab_size=len(tokenizer) + 3, eos_token_id=tokenizer.eos_token_id, **shape)
+            config = transformers.LlamaConfig(
+                vocab_size=len(tokenizer) + 3, eos_token_id=tokenizer.eos_token_id, **shape
+            )
             transformers.LlamaForCausalLM(config).save_pretrained(folder)
             command = [arguments.program.with_name("flowtrain-inspect"), folder, "specials"]
             output = subprocess.run(command, input="\0".join(texts).encode(), stdout=subprocess.PIPE, check=True).stdout
             ours = [[int(word) for word in line.split()] for line in output.splitlines()]
-            different = [text for text, left, right in zip(texts, ours, tokenizer(texts).input_ids, strict=True) if left != right]
+            different = [
+                text for text, left, right in zip(texts, ours, tokenizer(texts).input_ids, strict=True) if left != right
+            ]
             passed &= not different
-            print(f"{name}: {len(texts) - len(different):,} of {len(texts):,}", sorted(different, key=len)[:5] or "", flush=True)
+            print(
+                f"{name}: {len(texts) - len(different):,} of {len(texts):,}",
+                sorted(different, key=len)[:5] or "",
+                flush=True,
+            )
             if arguments.llama_tokenize:
-                subprocess.run([arguments.program, "export", folder, "--to", "gguf", folder / "gguf"], capture_output=True, check=True)
-                command = [arguments.llama_tokenize, "-m", folder / "gguf" / "model.gguf", "--stdin", "--ids", "--no-escape"]
-                same = json.loads(subprocess.run(command, input=texts[-1].encode(), capture_output=True, check=True).stdout) == ours[-1]
+                subprocess.run(
+                    [arguments.program, "export", folder, "--to", "gguf", folder / "gguf"],
+                    capture_output=True,
+                    check=True,
+                )
+                command = [
+                    arguments.llama_tokenize,
+                    "-m",
+                    folder / "gguf" / "model.gguf",
+                    "--stdin",
+                    "--ids",
+                    "--no-escape",
+                ]
+                same = (
+                    json.loads(
+                        subprocess.run(command, input=texts[-1].encode(), capture_output=True, check=True).stdout
+                    )
+                    == ours[-1]
+                )
                 passed &= same
                 print(f"  llama.cpp gives {'the same' if same else 'OTHER'} {len(ours[-1]):,} ids for the whole text")
     sys.exit(0 if passed else "flowtrain and the other tool differ")
