@@ -17,6 +17,11 @@ inline bool is_chat(std::string_view record) {
   return record.starts_with(chat_mark) && record.substr(chat_mark.size()).starts_with("[{");
 }
 
+/// Whether a key has one of the names that lists of turns usually go by.
+inline bool names_a_chat(std::string_view key) {
+  return key == "messages" || key == "conversations" || key == "conversation";
+}
+
 /// The reasons to drop a chat.
 struct ChatDrop {
   /// A longer chat is dropped, since finding its replies takes time by the square of its turns.

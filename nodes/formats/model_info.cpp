@@ -94,7 +94,10 @@ ModelInfo read_model_info(const Path& run, bool only_config) {
   for (const Path& folder : {linked, run}) {
     if (!folder.empty() && is_checkpoint(folder)) return info_of_checkpoint(std::filesystem::canonical(folder));
   }
-  if (!has(run, ".")) throw refuse(has({}, run) ? "is a file" : "does not exist", name_one);
+  if (!has({}, run))
+    throw refuse("does not exist",
+                 (std::string(name_one) + ". For a model in the local cache, write hf:OWNER/NAME").c_str());
+  if (!has(run, ".")) throw refuse("is a file", name_one);
   if (has(run, "config.json") && has(run, "model.bin")) {
     throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);
   }

@@ -4,6 +4,7 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/job/revision.h"
 #include "nodes/job/tables/tables.h"
 #include "nodes/store/saved_revision.h"
@@ -37,6 +38,18 @@ Setting held_out_part(const SavedModel& saved, const std::string& only) {
   if (only.empty() || std::ranges::count(sets, only) > 0) return job;
   throw UsageError(
       fmt::format("--only {}: the run has no such set.\n  It has {}.", only, sets.empty() ? "none" : listed(sets)));
+}
+
+/// Has the JSON files of the command line read as chats, under the key that the run's own had.
+void take_chat_key(const SavedModel& saved, Job& job) {
+  const auto given = std::ranges::find(job.held_out, "test.given", &Dataset::key);
+  if (given == job.held_out.end() || given->format != Dataset::Format::jsonl) return;
+  const Setting own = read_settings({saved.job_file});
+  const Setting* data = own.find("data");
+  const Setting* fields = data != nullptr && !data->items.empty() ? data->items[0].find("fields") : nullptr;
+  if (fields == nullptr || std::ranges::none_of(fields->items, names_a_chat, &Setting::text)) return;
+  given->keys.clear();
+  for (const Setting& field : fields->items) given->keys.push_back(field.text);
 }
 
 /// `pairs` says that some of the records to be read have two fields.
@@ -84,6 +97,9 @@ Job load_scoring_job(JobSource changes, const SavedModel& model, bool own_sets, 
   Job job{.file = model.job_file, .model = model.config, .vocabularies = model.vocabulary_options};
   Section top(read_settings(changes), "", use_tables, job.resolved);
   read_datasets(top, job);
+  const auto names_fields = [](const std::string& set) { return set.starts_with("test.given.fields"); };
+  if (model.knows_chats && !model.job_file.empty() && std::ranges::none_of(changes.sets, names_fields))
+    take_chat_key(model, job);
   prepare_for_chats(job, model.knows_chats || model.fingerprint.empty());
   if (!model.fingerprint.empty()) keep_earlier_tokens(revision_of(model.fingerprint), job);
   const auto has_pairs = [](const Dataset& set) { return set.field_count() != 1 && !set.split_off; };

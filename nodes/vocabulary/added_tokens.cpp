@@ -59,7 +59,8 @@ const AddedToken* AddedTokens::with_id(int32_t id) const {
 AddedTokens::Match AddedTokens::find(std::string_view text, Specials how) const {
   const bool hopeless = tokens_.empty() || (only_specials_ && how == Specials::text);
   for (size_t place = 0; !hopeless && place < text.size(); ++place) {
-    if (first_bytes_.size() == 1 && (place = text.find(first_bytes_[0], place)) == std::string_view::npos) break;
+    if (first_bytes_.size() == 1) place = text.find(first_bytes_[0], place);
+    if (place == std::string_view::npos) break;
     if (!begins_[static_cast<uint8_t>(text[place])]) continue;
     Match match;
     trie_.for_each_prefix(text.substr(place), [&](int32_t index, size_t length) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 
 namespace flowtrain {
@@ -45,6 +46,7 @@ void ChatFormat::find_closers() {
     } catch (const jinja::Rejected&) {
       continue;
     }
+    if (count == 2) warn_if_prompt_differs(chat);
     std::string_view tail = std::string_view(chat.text).substr(chat.replies[0].content_end);
     tail = tail.substr(0, tail.find("Second question"));
     for (AddedTokens::Match match; (match = tokens.find(tail, Specials::tokens)).token != nullptr;
@@ -66,12 +68,23 @@ void ChatFormat::find_closers() {
   }
 }
 
+void ChatFormat::warn_if_prompt_differs(const ChatTemplate::Rendered& chat) const {
+  const std::string_view prompt = std::string_view(chat.text).substr(0, chat.replies[0].begin);
+  const jinja::Value question = jinja::Value::dict({{"role", "user"}, {"content", "First question"}});
+  if (!prompt.ends_with(' ') || template_.text_of({&question, 1}, true) != prompt) return;
+  const std::vector<int32_t> alone = ids_of(prompt, Specials::tokens);
+  if (std::ranges::mismatch(alone, ids_of(chat.text, Specials::tokens)).in1 == alone.end()) return;
+  log::warning(
+      "the chat template's prompt for a reply ends in a space, which joins the reply's first token in training and "
+      "stands alone when the model is asked. Its replies will begin badly: leave that space out of the prompt.");
+}
+
 ChatFormat::Marked ChatFormat::mark(Turns turns) const {
   ChatTemplate::Rendered chat = template_.render(turns);
   if (chat.replies.empty()) throw jinja::Rejected("the chat has no assistant's turn");
   Marked marked{std::move(chat.text)};
   for (size_t index = 0; index < chat.replies.size(); ++index) {
-    const auto [begin, content_end] = chat.replies[index];
+    const auto [begin, content_end, scored] = chat.replies[index];
     const std::string_view before_next =
         std::string_view(marked.text)
             .substr(0, index + 1 < chat.replies.size() ? chat.replies[index + 1].begin : std::string::npos);
@@ -81,8 +94,9 @@ ChatFormat::Marked ChatFormat::mark(Turns turns) const {
       const size_t found = before_next.find(closer, content_end);
       if (found < first) end = (first = found) + closer.size();
     }
-    marked.bounds.insert(marked.bounds.end(), {begin, end});
+    if (scored) marked.bounds.insert(marked.bounds.end(), {begin, end});
   }
+  if (marked.bounds.empty()) throw jinja::Rejected("every reply has a weight of 0");
   marked.text.resize(marked.bounds.back());
   return marked;
 }
@@ -131,7 +145,9 @@ ChatFormat::Encoded ChatFormat::encode(std::string_view record, const Options& o
   Marked marked = mark(turns);
   Encoded encoded{ids_of(marked.text, how)};
   if (const int64_t whole = std::ssize(encoded.ids); whole > options.most_tokens) {
-    if (options.keep == Options::Keep::all || (turns = cut(turns, options, how)).empty()) return encoded;
+    if (options.keep == Options::Keep::all) return encoded;
+    turns = cut(turns, options, how);
+    if (turns.empty()) return encoded;
     marked = mark(turns);
     encoded.ids = ids_of(marked.text, how);
     encoded.lost = whole - std::ssize(encoded.ids);

@@ -48,6 +48,8 @@ class ChatFormat {
   };
 
   void find_closers();
+  /// Warns if a model would be asked with other tokens than it trains on. `chat` is one question and its answer.
+  void warn_if_prompt_differs(const ChatTemplate::Rendered& chat) const;
   Marked mark(Turns turns) const;
   /// The longest cut that fits, or no turns.
   std::vector<jinja::Value> cut(Turns turns, const Options& options, Specials how) const;

@@ -1,5 +1,7 @@
 #include "nodes/vocabulary/chat_template.h"
 
+#include "nodes/vocabulary/jinja/operators.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,6 +29,19 @@ std::string_view trimmed_content(const jinja::Value& turn) {
   std::string_view content = value != nullptr ? value->text() : "";
   content.remove_prefix(std::min(content.size(), content.find_first_not_of(" \t\r\n")));
   return content.substr(0, content.find_last_not_of(" \t\r\n") + 1);
+}
+
+/// The turns, with another value under one key of one of them.
+std::vector<jinja::Value> with_other_value(std::span<const jinja::Value> turns, size_t index, std::string_view key,
+                                           const jinja::Value& other) {
+  std::vector<jinja::Value> changed(turns.begin(), turns.end());
+  const jinja::Value& turn = turns[index];
+  std::vector<jinja::Value> values(turn.values().begin(), turn.values().end());
+  for (size_t place = 0; place < values.size(); ++place) {
+    if (turn.items()[place].text() == key) values[place] = other;
+  }
+  changed[index] = jinja::Value::mapping({turn.items().begin(), turn.items().end()}, std::move(values));
+  return changed;
 }
 
 }  // namespace
@@ -71,6 +86,13 @@ std::string ChatTemplate::text_of(Turns turns, bool for_reply) const try {
 ChatTemplate::Rendered ChatTemplate::render(Turns turns) const {
   Rendered rendered{text_of(turns, false)};
   const std::string& text = rendered.text;
+  const auto ignores = [&](size_t index, std::string_view key, const jinja::Value& other) {
+    try {
+      return text_of(with_other_value(turns, index, key, other), false) == text;
+    } catch (const jinja::Rejected&) {
+      return false;
+    }
+  };
   size_t passed = 0;  // The end of the last content that was found.
   for (size_t index = 0; index < turns.size(); ++index) {
     const std::string_view content = trimmed_content(turns[index]);
@@ -86,12 +108,17 @@ ChatTemplate::Rendered ChatTemplate::render(Turns turns) const {
     const size_t earliest = rendered.replies.empty() ? 0 : rendered.replies.back().begin;
     const bool continues = shared == prompt.size() && shared > earliest;
     const size_t found = text.find(content, continues ? shared : std::max(shared, passed));
-    if (!continues && found == std::string::npos) throw jinja::Rejected("the template leaves out an assistant's turn");
+    if (found == std::string::npos && (!continues || ignores(index, "content", "?")))
+      throw jinja::Rejected("the template leaves out an assistant's turn");
+    if (const jinja::Value* calls = turns[index].find("tool_calls");
+        calls != nullptr && jinja::is_true(*calls) && ignores(index, "tool_calls", jinja::Value::list({})))
+      throw jinja::Rejected("the template leaves out a turn's tool_calls");
+    const jinja::Value* weight = turns[index].find("weight");
     const size_t begin = continues ? shared : found;
     if (!rendered.replies.empty() && rendered.replies.back().content_end > begin)
       rendered.replies.back().content_end = earliest;
     passed = found == std::string::npos ? begin : found + content.size();
-    rendered.replies.push_back({begin, passed});
+    rendered.replies.push_back({begin, passed, weight == nullptr || jinja::is_true(*weight)});
   }
   return rendered;
 }

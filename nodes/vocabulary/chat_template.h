@@ -24,6 +24,7 @@ class ChatTemplate {
   struct Reply {
     size_t begin = 0;        ///< After the turn's heading.
     size_t content_end = 0;  ///< `begin` if the template has rewritten the content.
+    bool scored = true;      ///< False for a turn whose `weight` is 0.
   };
   struct Rendered {
     std::string text;

@@ -1,6 +1,7 @@
 #include "nodes/vocabulary/text_sample.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "gpu/random.h"
 #include "nodes/common/text/utf8.h"

@@ -56,7 +56,8 @@ void find_remedies(Job job, gpu::Replica::Options options, ModelMemory& memory) 
     if (helps(fmt::format(R"(model.weights = "{}")", name))) return;
   }
   for (constexpr int64_t least_length = 64; job.batch.length / 2 >= least_length; remedies.pop_back()) {
-    if (helps(fmt::format("batch.length = {}", job.batch.length /= 2))) return;
+    job.batch.length /= 2;
+    if (helps(fmt::format("batch.length = {}", job.batch.length))) return;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "nodes/commands/use/evaluation.h"
 
 #include "nodes/common/errors.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/wiring/batches.h"
 
 namespace flowtrain {
@@ -8,13 +9,16 @@ namespace flowtrain {
 Evaluation::Evaluation(const Options& options, SavedModel saved)
     : job_(load_scoring_job(options.changes, saved, options.own_sets, options.only)),
       model_(saved, {job_.devices, job_.batch}),
-      has_softmax_(saved.has_softmax) {}
+      has_softmax_(saved.has_softmax),
+      knows_chats_(saved.knows_chats) {}
 
 bool Evaluation::has_pairs() const {
   if (!job_.model->traits().writes_text) return false;
   return job_.model->has_source() || std::ranges::all_of(job_.held_out, [&](const Dataset& set) {
            const Dataset& origin = set.split_off ? *std::ranges::find(job_.data, set.name, &Dataset::name) : set;
-           return origin.field_count() == 2;
+           const bool chats =
+               knows_chats_ && (origin.episodes_are_chats || (origin.keys.size() == 1 && names_a_chat(origin.keys[0])));
+           return chats || origin.field_count() == 2;
          });
 }
 

@@ -33,6 +33,7 @@ class Evaluation {
   Job job_;
   LoadedModel model_;
   bool has_softmax_;
+  bool knows_chats_;
 };
 
 }  // namespace flowtrain

@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include "nodes/common/text/utf8.h"
+#include "nodes/corpus/chat.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/parse/json_turns.h"
 #include "nodes/corpus/source/chunk.h"
@@ -101,8 +102,18 @@ struct JsonFields::State {
     for (size_t index = 0; index < keys.size(); ++index) {
       simdjson::dom::element value;
       simdjson::dom::array turns;
-      if (!find(object, keys[index], fields[index].pointer, value) || value.get(turns) != simdjson::SUCCESS)
-        return Drop::missing_field;
+      const bool found = find(object, keys[index], fields[index].pointer, value);
+      std::string_view text;
+      const bool is_text = found && value.get(text) == simdjson::SUCCESS;
+      if (index == 0 && keys.size() > 1 && keys[0] == "system" && !(found && value.is_array())) {
+        chat.add_system(text);
+        continue;
+      }
+      // A table holds a list as its JSON.
+      const bool listed = is_text && names_a_chat(keys[index])
+                              ? inner.parse(text.data(), text.size()).get(turns) == simdjson::SUCCESS
+                              : found && value.get(turns) == simdjson::SUCCESS;
+      if (!listed) return Drop::missing_field;
       if (const std::optional<Drop> fault = chat.add(turns)) return fault;
     }
     out.resize(1);
@@ -114,6 +125,7 @@ struct JsonFields::State {
   ChatBuilder chat;
   std::vector<Field> fields;
   simdjson::dom::parser parser;
+  simdjson::dom::parser inner;  ///< This parses the JSON within a string.
   std::string mended;
 };
 
@@ -145,7 +157,12 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
 
   fields.resize(state.keys.size());
   for (size_t field = 0; field < fields.size(); ++field) {
-    if (object.at_key(state.keys[field]).get(fields[field]) == simdjson::SUCCESS) continue;
+    if (object.at_key(state.keys[field]).get(fields[field]) == simdjson::SUCCESS) {
+      const bool holds_turns =
+          state.options.reads_chats && fields[field].starts_with("[{") && names_a_chat(state.keys[field]);
+      if (holds_turns) return state.read_chat(object, fields);
+      continue;
+    }
     State::Field& own = state.fields[field];
     if (own.parts.empty() && object.at_pointer(own.pointer).get(fields[field]) == simdjson::SUCCESS) continue;
     if (!own.parts.empty() && State::fill(object, mended, own)) {

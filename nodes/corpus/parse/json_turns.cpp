@@ -61,6 +61,13 @@ std::optional<Drop> ChatBuilder::add(simdjson::dom::array turns) {
   return std::nullopt;
 }
 
+void ChatBuilder::add_system(std::string_view content) {
+  if (is_blank(content)) return;
+  record_.append(turns_++ == 0 ? "[" : ",")
+      .append(R"({"role":"system","content":)")
+      .append(nlohmann::json(content).dump()) += '}';
+}
+
 std::optional<Drop> ChatBuilder::add_turn(simdjson::dom::object turn) {
   std::string_view role;
   std::optional<std::string> content;

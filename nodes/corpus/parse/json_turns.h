@@ -25,6 +25,8 @@ class ChatBuilder {
   void clear();
   /// Adds the turns of a list, or says why they make no chat.
   std::optional<Drop> add(simdjson::dom::array turns);
+  /// Adds a system's turn, unless its content is blank.
+  void add_system(std::string_view content);
   /// Gives the chat's record, valid until `clear`, or says why there is none.
   std::optional<Drop> finish(std::string_view& record);
 

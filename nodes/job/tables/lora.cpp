@@ -18,6 +18,10 @@ Names read_lora_targets(Section& table, const gpu::ModelConfig& config) {
     Names given;
     for (const Setting* item : table.one_or_more("targets")) {
       std::string name = table.text_of("targets", *item);
+      if (name == "all" || name == "all-linear") {
+        given = parts;
+        continue;
+      }
       if (name.ends_with("_proj")) name = name == "o_proj" ? "out" : name.substr(0, name.size() - 5);
       given.push_back(parts[table.choice_of("targets", name, {parts})]);
     }

@@ -170,6 +170,7 @@ void read_model_from(const Setting& given, Section& model, Job& job) {
 void take_origin_vocabularies(Section& vocab, const Choices& side_keys, Job& job) {
   const ModelInfo& origin = job.origin.value();
   job.vocabularies = origin.vocabularies;
+  if (job.has_origin_shape) return;  // The vocabulary was not read.
   check_vocabulary_keys(vocab, "vocab", origin);
   for (VocabularyOptions& options : job.vocabularies) {
     const std::string name = options.key();

@@ -2,7 +2,7 @@
 
 // The evaluator walks the tree of a template and writes its text.
 
-#include "nodes/vocabulary/jinja/syntax.h"
+#include "nodes/vocabulary/jinja/syntax/syntax.h"
 
 namespace flowtrain::jinja {
 

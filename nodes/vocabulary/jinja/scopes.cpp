@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "nodes/vocabulary/jinja/lexer.h"
 #include "nodes/vocabulary/jinja/strings.h"
+#include "nodes/vocabulary/jinja/syntax/lexer.h"
 
 namespace flowtrain::jinja {
 namespace {

@@ -2,7 +2,7 @@
 
 // This pass decides, by Jinja's rules of scope, which variable each name in a template means.
 
-#include "nodes/vocabulary/jinja/syntax.h"
+#include "nodes/vocabulary/jinja/syntax/syntax.h"
 
 namespace flowtrain::jinja {
 

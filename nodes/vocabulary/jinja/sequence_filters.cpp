@@ -20,7 +20,7 @@ namespace {
 class AttributePath {
  public:
   explicit AttributePath(const Value* attribute) {
-    if (!is_given(attribute)) return;
+    if (attribute == nullptr || !is_given(attribute)) return;
     if (!attribute->is_string()) {
       keys_.push_back(*attribute);
       return;

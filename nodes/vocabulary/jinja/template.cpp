@@ -1,8 +1,8 @@
 #include "nodes/vocabulary/jinja/template.h"
 
 #include "nodes/vocabulary/jinja/evaluator.h"
-#include "nodes/vocabulary/jinja/parser.h"
 #include "nodes/vocabulary/jinja/scopes.h"
+#include "nodes/vocabulary/jinja/syntax/parser.h"
 
 namespace flowtrain::jinja {
 

@@ -27,22 +27,26 @@ struct Format {
 };
 
 /// Returns the record of the chat that a line stands for: a user's turn, or in JSON a list of turns or an object with
-/// such a list under `messages`.
+/// such a list under `messages` or `conversations`, or one turn.
 std::string chat_of_line(const ChatFormat& format, const std::string& line, uint64_t number) {
   std::string marks = line.substr(0, 64);
   std::erase_if(marks, is_ascii_space);
   std::string record = chat_record({{"user", line}});
-  if (marks.starts_with("[{\"") || marks.starts_with(R"({"messages":)")) {
-    const std::string json = marks[0] == '[' ? R"({"messages":)" + line + "}" : line;
+  const bool one_turn = marks.starts_with(R"({"role":)") || marks.starts_with(R"({"from":)");
+  const bool share_gpt = marks.starts_with(R"({"conversations":)");
+  if (one_turn || share_gpt || marks.starts_with("[{\"") || marks.starts_with(R"({"messages":)")) {
+    const std::string json = one_turn          ? R"({"messages":[)" + line + "]}"
+                             : marks[0] == '[' ? R"({"messages":)" + line + "}"
+                                               : line;
     const std::string padded = json + std::string(Bytes::spare, ' ');
-    const std::vector<std::string> keys{"messages"};
+    const std::vector<std::string> keys{share_gpt ? "conversations" : "messages"};
     JsonFields reader(keys, {.mends = false, .reads_chats = true, .keeps_empty = true, .is_prompt = true});
     std::vector<std::string_view> fields;
     const std::optional<Drop> fault = reader.read({padded.data(), json.size()}, fields);
     if (fault || !is_chat(fields[0]))
       throw std::runtime_error(
           fmt::format("line {} begins as JSON, and is no list of turns ({}).\n  Write it as [{{\"role\": \"user\", "
-                      "\"content\": \"Hello\"}}].",
+                      "\"content\": \"Hello\"}}]. The roles are system, user, assistant and tool.",
                       grouped(number), fault.value_or(Drop::missing_field).name));
     record = fields[0];
   }

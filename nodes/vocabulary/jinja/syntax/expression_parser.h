@@ -2,9 +2,9 @@
 
 // The expression parser reads what stands inside tags, with Jinja's rules of precedence.
 
-#include "nodes/vocabulary/jinja/lexer.h"
 #include "nodes/vocabulary/jinja/limits.h"
-#include "nodes/vocabulary/jinja/syntax.h"
+#include "nodes/vocabulary/jinja/syntax/lexer.h"
+#include "nodes/vocabulary/jinja/syntax/syntax.h"
 
 namespace flowtrain::jinja {
 

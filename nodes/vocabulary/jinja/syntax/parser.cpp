@@ -1,9 +1,9 @@
-#include "nodes/vocabulary/jinja/parser.h"
+#include "nodes/vocabulary/jinja/syntax/parser.h"
 
 #include <fmt/core.h>
 
-#include "nodes/vocabulary/jinja/expression_parser.h"
 #include "nodes/vocabulary/jinja/strings.h"
+#include "nodes/vocabulary/jinja/syntax/expression_parser.h"
 
 namespace flowtrain::jinja {
 namespace {

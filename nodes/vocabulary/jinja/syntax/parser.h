@@ -2,7 +2,7 @@
 
 // The parser reads the tags of a template into a tree.
 
-#include "nodes/vocabulary/jinja/syntax.h"
+#include "nodes/vocabulary/jinja/syntax/syntax.h"
 
 namespace flowtrain::jinja {
 

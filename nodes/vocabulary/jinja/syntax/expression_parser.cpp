@@ -1,4 +1,4 @@
-#include "nodes/vocabulary/jinja/expression_parser.h"
+#include "nodes/vocabulary/jinja/syntax/expression_parser.h"
 
 #include <fmt/core.h>
 

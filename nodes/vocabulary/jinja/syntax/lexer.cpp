@@ -1,4 +1,4 @@
-#include "nodes/vocabulary/jinja/lexer.h"
+#include "nodes/vocabulary/jinja/syntax/lexer.h"
 
 #include <fmt/core.h>
 
