@@ -5,6 +5,7 @@ BUILD_PACKAGES=(
   build-essential file cmake pkg-config ninja-build ccache
   libtbb-dev libdnnl-dev libhwy-dev libisal-dev libsentencepiece-dev libxxhash-dev libsimdjson-dev
   libarchive-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libicu-dev libhdf5-dev libopenmpi-dev libpcre2-dev
+  libexpat1-dev libcurl4-openssl-dev libcld2-dev libfasttext-dev
   libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev
 )

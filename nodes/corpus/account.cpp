@@ -1,5 +1,11 @@
 #include "nodes/corpus/account.h"
 
+#include <span>
+
+#include "nodes/corpus/chat.h"
+
+#include "nodes/corpus/blocks.h"
+
 #include <algorithm>
 #include <array>
 #include <mutex>
@@ -25,16 +31,44 @@ const Drop Drop::word_ratio{
 const Drop Drop::held_out{"held_out", "Lower hold_out."};
 const Drop Drop::overlap{"overlap", "Check that the held-out sets are not the training files."};
 const Drop Drop::duplicate{"duplicate", "Set dedup = false."};
+const Drop Drop::near_duplicate{"near_duplicate", "Raise near_dedup.rows, or set near_dedup = false."};
 const Drop Drop::own_node{"own_node", "Check what the program's own nodes keep."};
 
 namespace {
 
 std::pair<int64_t, std::string_view> place_in_accounts(const Drop& reason) {
-  static constexpr std::array first{&Drop::bad_utf8,       &Drop::bad_json,    &Drop::empty,
-                                    &Drop::missing_field,  &Drop::extra_field, &Drop::too_few_words,
-                                    &Drop::too_many_words, &Drop::word_ratio,  &Drop::held_out,
-                                    &Drop::overlap,        &Drop::duplicate,   &Drop::own_node};
+  static constexpr std::array first{
+      &Drop::bad_utf8,      &Drop::bad_json,       &Drop::empty,      &Drop::missing_field, &Drop::extra_field,
+      &Drop::too_few_words, &Drop::too_many_words, &Drop::word_ratio, &Drop::held_out,      &Drop::overlap,
+      &Drop::duplicate,     &Drop::near_duplicate, &Drop::own_node};
   return {std::ranges::find(first, reason.name, &Drop::name) - first.begin(), reason.name};
+}
+
+std::string start_of(std::string_view record) {
+  constexpr size_t most_bytes = 400;
+  record = own_fields(record);
+  if (is_chat(record)) record.remove_prefix(chat_mark.size());
+  const size_t share = record.find(field_separator) == std::string_view::npos ? most_bytes : most_bytes / 2;
+  std::string text;
+  int fields = 0;
+  for_each_part(record, field_separator, [&](std::string_view field) {
+    if (++fields > 2) return;
+    size_t end = std::min(field.size(), share);
+    while (end < field.size() && end > 0 && (field[end] & 0xc0) == 0x80) --end;
+    text.append(fields > 1 ? "\t" : "").append(field.substr(0, end)).append(end < field.size() ? "…" : "");
+  });
+  return text;
+}
+
+void add_examples(Account::Dropped& dropped, std::span<const Account::Example> more) {
+  auto all = dropped.examples ? *dropped.examples : std::vector<Account::Example>();
+  all.insert(all.end(), more.begin(), more.end());
+  all.resize(std::min(all.size(), Account::most_examples));
+  dropped.examples = std::make_shared<const std::vector<Account::Example>>(std::move(all));
+}
+
+bool wants_examples(const Account::Dropped& dropped) {
+  return !dropped.examples || dropped.examples->size() < Account::most_examples;
 }
 
 }  // namespace
@@ -52,8 +86,14 @@ void Account::drop(const Drop& reason, uint64_t records) {
   } else if (records > 0) {
     const auto later = std::ranges::find_if(
         dropped, [&](const Dropped& each) { return place_in_accounts(each.reason) > place_in_accounts(reason); });
-    dropped.insert(later, {reason, records});
+    dropped.insert(later, {reason.by(""), records});
   }
+}
+
+void Account::drop_with_example(const Drop& reason, std::string_view record) {
+  drop(reason);
+  Dropped& entry = *std::ranges::find(dropped, reason, &Dropped::reason);
+  if (wants_examples(entry)) add_examples(entry, {{{std::string(reason.rule), start_of(record)}}});
 }
 
 uint64_t Account::dropped_as(const Drop& reason) const {
@@ -69,7 +109,16 @@ uint64_t Account::kept() const {
 
 Account& Account::operator+=(const Account& other) {
   read += other.read;
-  for (const Dropped& each : other.dropped) drop(each.reason, each.records);
+  for (const Dropped& each : other.dropped) {
+    drop(each.reason, each.records);
+    if (!each.examples) continue;
+    Dropped& entry = *std::ranges::find(dropped, each.reason, &Dropped::reason);
+    if (!entry.examples) {
+      entry.examples = each.examples;
+    } else if (wants_examples(entry)) {
+      add_examples(entry, *each.examples);
+    }
+  }
   whole = whole || other.whole;
   share += other.share;
   digest += other.digest;

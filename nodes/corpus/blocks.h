@@ -29,6 +29,12 @@ inline size_t memory_for_record(size_t bytes) { return 5 * bytes; }
 /// Stands between a record's fields. UTF-8 never holds this byte, so a field may hold any text.
 inline constexpr char field_separator = '\xff';
 
+/// Stands between a record's fields and its riders, if it has any. UTF-8 never holds this byte either.
+inline constexpr char rider_separator = '\xfe';
+
+/// A record without its riders.
+inline std::string_view own_fields(std::string_view record) { return record.substr(0, record.find(rider_separator)); }
+
 /// How a dataset's records are to be tokenized. In a mix, each record has these bits in its number.
 struct RecordMarks {
   static constexpr uint64_t special_tokens = uint64_t{1} << 63;     ///< The spelling of a special token is that token.
@@ -43,6 +49,14 @@ struct RecordBlock {
   /// How many bad records of a dataset are named to the user.
   static constexpr size_t most_examples = 5;
 
+  /// A record that was dropped. Of a line that made no record, `text` is the place.
+  struct Reject {
+    uint64_t number = 0;
+    Drop reason;
+    std::string text;
+    bool is_place = false;
+  };
+
   std::string text;
   std::vector<uint32_t> ends;     ///< Where each record ends in `text`.
   std::vector<uint64_t> numbers;  ///< Each record's place in the files, from 0, counted before any drop.
@@ -56,6 +70,9 @@ struct RecordBlock {
   Account account;
   std::vector<std::string> examples;  ///< The first bad records, each with its file, line and fault.
   Permits permits;
+  bool keeps_rejects = false;
+  std::vector<Reject> rejects;  ///< With `keeps_rejects`, what was dropped, in no order.
+  size_t reject_bytes = 0;
 
   size_t size() const { return ends.size(); }
   std::string_view operator[](size_t record) const {
@@ -63,7 +80,8 @@ struct RecordBlock {
     return {text.data() + start, ends[record] - start};
   }
   size_t bytes() const {
-    return sizeof(*this) + text.size() + size() * sizeof(uint32_t) + (size() + withdrawn.size()) * sizeof(uint64_t);
+    return sizeof(*this) + text.size() + reject_bytes + size() * sizeof(uint32_t) +
+           (size() + withdrawn.size()) * sizeof(uint64_t);
   }
 
   /// Closes the record whose text was just appended.
@@ -75,6 +93,17 @@ struct RecordBlock {
   void add(std::string_view record, uint64_t number) {
     text += record;
     end_record(number);
+  }
+
+  /// Counts a record as dropped. The caller leaves it out of the block.
+  void drop(const Drop& reason, std::string_view record, uint64_t number) {
+    account.drop_with_example(reason, record);
+    if (keeps_rejects) add_reject({number, reason, std::string(record)});
+  }
+
+  void add_reject(Reject reject) {
+    reject_bytes += sizeof(reject) + reject.text.size();
+    rejects.push_back(std::move(reject));
   }
 
   /// Adds the other block's account and examples to this block's. It is for a block that stands for others, whose
@@ -95,8 +124,8 @@ struct RecordBlock {
     for (size_t record = 0; record < size(); ++record) {
       const std::string_view bytes(text.data() + start, ends[record] - start);
       start = ends[record];
-      if (const std::optional<Drop> drop = reason(record, bytes)) {
-        account.drop(*drop);
+      if (const std::optional<Drop> found = reason(record, bytes)) {
+        drop(*found, bytes, numbers[record]);
         continue;
       }
       if (kept != record) std::memmove(text.data() + kept_bytes, bytes.data(), bytes.size());
@@ -122,6 +151,7 @@ struct RecordBlock {
 class Texts {
  public:
   explicit Texts(std::string_view record) {
+    record = own_fields(record);
     const size_t split = record.find(field_separator);
     fields_[0] = record.substr(0, split);
     if (split == std::string_view::npos) return;

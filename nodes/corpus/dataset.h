@@ -16,7 +16,10 @@ namespace flowtrain {
 
 /// A `[data]`, `[valid]` or `[test]` table of the job.
 struct Dataset {
+  /// How a record's fields are picked. The rows of a table or an array are picked from by key, as `jsonl` is.
   enum class Format : std::uint8_t { text, tsv, jsonl, parlai };
+  /// How the files hold their rows.
+  enum class Container : std::uint8_t { lines, table, json_array, tmx, sgml, parquet, arrow };
   enum class Shuffle : std::uint8_t { global, none, window };
 
   /// Bounds on the words of each side.
@@ -26,14 +29,29 @@ struct Dataset {
     double max_ratio = INFINITY;  ///< Bounds the ratio of the longer side's words to the shorter's.
   };
 
+  /// The MinHash of `near_dedup`: records are near-duplicates if they agree in all the rows of some band.
+  struct MinHash {
+    int words = 5;  ///< The length of a shingle.
+    int bands = 14;
+    int rows = 8;
+  };
+
   std::string role = "data";  ///< One of "data", "valid" and "test".
   std::string name;
   std::vector<Side> sides;
   Format format = Format::text;
+  Container container = Container::lines;
   std::vector<size_t> columns;    ///< The TSV columns that make a record, from 0. Empty for all of them.
   size_t column_count = 0;        ///< With all columns, how many a line must have; 0 for any number.
   bool may_have_prompt = false;   ///< A line may have two columns, the first a prompt, in place of one.
   std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
+                                  /// Other keys or columns that ride along with each record. See riders.h. A column
+                                  /// without a name goes by its number.
+  std::vector<std::string> riders;
+  bool all_ride = false;  ///< Every key or column that is not one of the record's fields rides along.
+  /// Whether the riders go on past the cleaners, which only a `[write]` asks for.
+  bool keeps_riders = false;
+  bool keeps_rejects = false;  ///< Its blocks keep the records that are dropped.
   bool keep_empty = false;
   bool fail_on_bad_record = false;
   bool fail_on_bad_file = true;     ///< If false, a file that is certainly no corpus only gets a warning.
@@ -50,7 +68,11 @@ struct Dataset {
   std::optional<Filter> filter;
   uint64_t hold_out = 0;
   bool exclude_held_out = false;
+  /// With `exclude_held_out`, a record is also dropped for this many words in a row of a held-out one. 0 for never.
+  int overlap_words = 0;
   bool dedup = false;
+  bool dedup_all = false;  ///< Dedup is against the datasets before this one too.
+  std::optional<MinHash> near_dedup;
   Shuffle shuffle = Shuffle::none;
   uint64_t window = 0;
   /// Whether this is the validation set that `hold_out` makes of the training data of this name, whose sides it shows.
@@ -59,6 +81,8 @@ struct Dataset {
   /// The name of the dataset's table in the job file.
   std::string key() const { return role + "." + name; }
   bool held_out() const { return role != "data"; }
+  bool is_columnar() const { return container == Container::parquet || container == Container::arrow; }
+  bool has_riders() const { return all_ride || !riders.empty(); }
   /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
   size_t field_count() const {
     if (format == Format::text) return sides.size() - references;

@@ -35,6 +35,23 @@ struct PipeOptions {
   double grace = 0;  ///< In seconds.
 };
 
+/// The `[write]` table.
+struct WriteOptions {
+  enum class Format : std::uint8_t { text, tsv, jsonl, parquet };
+
+  /// A file, or a folder of shards, that records are written to.
+  struct Target {
+    Path path;
+    Format format = Format::text;
+    std::string compression;  ///< The suffix that names it, such as ".zst", or nothing.
+  };
+
+  Target kept;
+  std::optional<Target> dropped;
+  uint64_t shard_size = 0;          ///< A shard ends once it holds this many bytes before compression. 0 for one file.
+  std::vector<std::string> fields;  ///< Empty for all that the format holds.
+};
+
 /// What a command may use of the machine: `[resources]`, `[node.*]` and `[profile]`.
 struct Resources {
   DeviceOptions devices;
@@ -63,6 +80,7 @@ struct Job : Resources {
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
   std::optional<PipeOptions> pipe;
+  std::optional<WriteOptions> write;
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
   Path from;  ///< `model.from`, or empty.

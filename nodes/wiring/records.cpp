@@ -1,5 +1,7 @@
 #include "nodes/wiring/records.h"
 
+#include "nodes/wiring/columns.h"
+
 #include "nodes/corpus/clean/dedup.h"
 #include "nodes/corpus/clean/filter.h"
 #include "nodes/corpus/shuffle/shuffle.h"
@@ -40,7 +42,7 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
 
 Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                       const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
-  Records records = wire_files(pipeline, workspace, dataset, passes);
+  Records records = (dataset.is_columnar() ? wire_columns : wire_files)(pipeline, workspace, dataset, passes);
   std::map<std::string, int> uses;
   for (const Cleaner& cleaner : dataset.cleaners) {
     graph::NodeSpec spec = pipeline.parallel_spec(cleaner.kind, dataset);

@@ -36,6 +36,8 @@ flowtrain_need_package(Iconv libc6-dev libiconv)
 
 flowtrain_need_package(PkgConfig pkg-config pkg-config)
 flowtrain_need_module(archive libarchive libarchive-dev libarchive)
+flowtrain_need_module(curl libcurl libcurl4-openssl-dev libcurl)
+flowtrain_need_module(expat expat libexpat1-dev expat)
 flowtrain_need_module(zstd libzstd libzstd-dev zstd)
 flowtrain_need_module(lzma liblzma liblzma-dev liblzma-devel)
 flowtrain_need_module(lz4 liblz4 liblz4-dev lz4-c)

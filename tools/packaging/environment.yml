@@ -11,11 +11,13 @@ dependencies:
   - pkg-config
   - bzip2
   - cli11
+  - expat
   - fmt=9
   - hdf5
   - icu
   - isa-l
   - libarchive
+  - libcurl
   - libhwy
   - libiconv
   - liblzma-devel

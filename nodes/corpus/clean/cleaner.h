@@ -1,46 +1,28 @@
 #pragma once
 
-// A cleaner is a parallel node that drops or rewrites a dataset's records. Each kind is one file in this folder, and
-// one line in cleaner.cpp.
+// A cleaner is a node that drops or rewrites a dataset's records. Its kinds are in cleaner_kind.h.
 
 #include <functional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "nodes/corpus/blocks.h"
 
 namespace flowtrain {
 
-/// One cleaner of one dataset, with its settings.
+struct RecordPorts;
+
+/// One cleaner of one dataset, with its settings. It has either `clean` or `stream`.
 struct Cleaner {
   /// Several threads call it at once. What becomes of a record must depend on that record alone.
   using Function = std::function<void(RecordBlock&)>;
+  /// The body of a node with a thread of its own, which sees every block in order.
+  using Stream = std::function<void(const RecordPorts&)>;
 
   std::string kind;  ///< The cleaner's node is named KIND:DATASET.
   Function clean;
+  Stream stream;
+  /// Whether it may make several records of one. They all have its number, until the wiring numbers them anew.
+  bool splits = false;
 };
-
-/// The table that a job gives a cleaner. Each reader checks its key, and notes the value for the written job and the
-/// fingerprint. Whatever is wrong is a UsageError with its place.
-class CleanerTable {
- public:
-  virtual ~CleanerTable() = default;
-
-  virtual bool flag(const std::string& key, bool fallback) = 0;
-  virtual int64_t integer(const std::string& key, int64_t fallback, int64_t least, int64_t most) = 0;
-  virtual double real(const std::string& key, double fallback, double least, double most) = 0;
-  virtual std::string text(const std::string& key, const std::string& fallback) = 0;
-};
-
-/// All that is true of a kind of cleaner. Its `[node.KIND]` table, its row in the profile and its wiring follow.
-struct CleanerKind {
-  std::string name;
-  std::vector<std::string> keys;  ///< The keys that its table may have beside `kind`.
-  bool needs_pairs = false;       ///< A dataset whose records have one field is refused.
-  Cleaner::Function (*make)(CleanerTable& table);
-};
-
-std::span<const CleanerKind> cleaner_kinds();
 
 }  // namespace flowtrain

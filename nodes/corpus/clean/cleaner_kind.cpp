@@ -1,4 +1,4 @@
-#include "nodes/corpus/clean/cleaner.h"
+#include "nodes/corpus/clean/cleaner_kind.h"
 
 namespace flowtrain {
 

@@ -1,6 +1,6 @@
 // The cleaner `identical` drops a pair whose target is a copy of its source, and so was never translated.
 
-#include "nodes/corpus/clean/cleaner.h"
+#include "nodes/corpus/clean/cleaner_kind.h"
 #include "nodes/corpus/clean/filter.h"
 
 namespace flowtrain {

@@ -1,5 +1,7 @@
 #include "nodes/corpus/parse/parse.h"
 
+#include "nodes/corpus/riders.h"
+
 #include <fmt/core.h>
 
 #include <stdexcept>
@@ -38,6 +40,7 @@ class Parser {
 
   RecordBlock parse() && {
     block_ = {.epoch = lines_.epoch, .ends_epoch = lines_.ends_epoch, .permits = lines_.permits()};
+    block_.keeps_rejects = dataset_.keeps_rejects;
     block_.account = {.read = lines_.count, .whole = lines_.ends_epoch, .share = lines_.share};
     size_t bytes = 0;
     for (const Lines::Run& run : lines_.sides) bytes += run.text().size();
@@ -47,6 +50,7 @@ class Parser {
     for (size_t row = 0; row < lines_.count; ++row) {
       std::optional<Fault> fault = find_fields(row);
       if (!fault) fault = check_fields();
+      if (!fault && dataset_.has_riders()) fault = find_riders(row);
       if (fault) {
         drop_line(dataset_, lines_, row, *fault, block_);
       } else {
@@ -99,11 +103,48 @@ class Parser {
     return std::nullopt;
   }
 
+  std::optional<Fault> find_riders(size_t row) {
+    if (dataset_.format == Dataset::Format::text) return std::nullopt;
+    const std::string_view line = without_crs(lines_.sides[0].line(row));
+    riders_ = "{";
+    json_ ? add_members(line) : add_columns(line);
+    riders_ += '}';
+    return is_utf8(riders_) ? std::nullopt : std::optional(Fault{Drop::bad_utf8});
+  }
+
+  void add_members(std::string_view line) {
+    const auto add = [&](std::string_view key, std::string_view value) {
+      append_json_key(riders_, key);
+      riders_ += value;
+    };
+    if (dataset_.all_ride) {
+      for_each_member(line, [&](std::string_view key, std::string_view value) {
+        if (std::ranges::find(dataset_.keys, key) == dataset_.keys.end()) add(key, value);
+      });
+      return;
+    }
+    for (const std::string& key : dataset_.riders) {
+      if (const std::optional<std::string_view> value = find_member(line, key)) add(key, *value);
+    }
+  }
+
+  void add_columns(std::string_view line) {
+    size_t column = 0;
+    for_each_part(line, '\t', [&](std::string_view text) {
+      const bool own = dataset_.columns.empty() || std::ranges::count(dataset_.columns, column) > 0;
+      const std::string key = std::to_string(++column);
+      if (!(dataset_.all_ride && !own) && std::ranges::count(dataset_.riders, key) == 0) return;
+      append_json_key(riders_, key);
+      append_json_string(riders_, text);
+    });
+  }
+
   void keep(size_t row) {
     // The JSON parser has its own copy, and a huge line must not be there three times.
     if (json_ && row + 1 == lines_.count) lines_.sides.clear();
     block_.text += fields_[0];
     for (size_t field = 1; field < fields_.size(); ++field) (block_.text += field_separator) += fields_[field];
+    if (riders_.size() > 2) (block_.text += rider_separator) += riders_;
     block_.end_record(lines_.first_record + row);
   }
 
@@ -113,6 +154,7 @@ class Parser {
   bool all_utf8_ = false;
   std::vector<std::string_view> columns_;
   std::vector<std::string_view> fields_;
+  std::string riders_;
   RecordBlock block_;
 };
 
@@ -139,6 +181,8 @@ void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fau
         lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset.format), reason));
   }
   block.account.drop(fault.reason);
+  if (dataset.keeps_rejects)
+    block.add_reject({lines.first_record + row, fault.reason, lines.sides[fault.side].place_of(row), true});
   if (block.examples.size() == RecordBlock::most_examples) return;
   block.examples.push_back(fmt::format("{} ({})", lines.sides[fault.side].place_of(row), reason));
 }

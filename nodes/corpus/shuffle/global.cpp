@@ -32,7 +32,7 @@ struct Label {
     std::ostringstream text;
     text << format << ' ' << identity << ' ' << epoch << ' ' << account.read << ' ' << account.whole << ' '
          << account.share << ' ' << account.digest;
-    for (const auto& [reason, records] : account.dropped)
+    for (const auto& [reason, records, examples] : account.dropped)
       text << ' ' << records << std::quoted(reason.name) << std::quoted(reason.way_out);
     return text.str();
   }

@@ -76,6 +76,8 @@ bool is_hidden(std::string_view name) { return (name.starts_with('.') && name !=
 std::string_view format_by_name(std::string_view path) {
   const std::string suffix = inner_suffix(path);
   if (suffix == ".tsv") return "tsv";
+  if (suffix == ".parquet") return "parquet";
+  if (suffix == ".arrow" || suffix == ".feather") return "arrow";
   return suffix == ".jsonl" || suffix == ".json" || suffix == ".ndjson" ? "jsonl" : "text";
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "nodes/corpus/clean/cleaner_kind.h"
+
 #include "nodes/common/text/wording.h"
 #include "nodes/job/tables/tables.h"
 

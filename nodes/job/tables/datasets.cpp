@@ -7,8 +7,10 @@ namespace flowtrain {
 namespace {
 
 const Choices dataset_keys{
-    {"files", "source", "target", "alignment", "references", "format", "fields", "chat", "special_tokens", "keep_empty",
-     "on_bad_record", "on_bad_file", "clean", "filter", "hold_out", "exclude_held_out", "dedup", "shuffle", "window"},
+    {"files",       "source", "target", "alignment", "references",       "format",     "header",
+     "delimiter",   "quoted", "fields", "chat",      "special_tokens",   "keep_empty", "on_bad_record",
+     "on_bad_file", "clean",  "filter", "hold_out",  "exclude_held_out", "dedup",      "shuffle",
+     "window"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;

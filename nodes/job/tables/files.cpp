@@ -127,7 +127,9 @@ void read_format(Section& table, const Names& examples, Dataset& dataset) {
     }
     dataset.sides[0].named_format = by_name;
   }
-  dataset.format = static_cast<Dataset::Format>(table.choice("format", by_name, {{"text", "tsv", "jsonl", "parlai"}}));
+  const size_t chosen = table.choice("format", by_name, {{"text", "tsv", "jsonl", "parlai", "parquet", "arrow"}});
+  dataset.format = chosen > 3 ? Dataset::Format::jsonl : static_cast<Dataset::Format>(chosen);
+  if (chosen > 3) dataset.container = chosen == 4 ? Dataset::Container::parquet : Dataset::Container::arrow;
   read_fields(table, dataset);
 }
 
