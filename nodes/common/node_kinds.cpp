@@ -18,7 +18,9 @@ constexpr auto kinds = std::to_array<NodeKind>({
          "One thread decompresses each file. Split it into shards and raise node.decompress.workers, or use zstd."},
     {.name = "parse", .useful_workers = 4},
     {.name = "filter", .useful_workers = 4},
-    {.name = "dedup", .advice = "Remove the duplicates once with `flowtrain feed`, and set dedup = false."},
+    {.name = "dedup", .advice = "Remove the duplicates once, in a job with a [write], and set dedup = false."},
+    {.name = "minhash", .useful_workers = 8},
+    {.name = "near_dedup", .advice = "Raise resources.memory until it needs no scratch, or lower near_dedup.bands."},
     {.name = "shuffle",
      .advice = "Put resources.scratch on a faster disk, or raise resources.memory until none is needed."},
     {.name = "mix", .mixes = true, .advice = "Mix fewer datasets at once, by listing the files of several in one."},
@@ -34,6 +36,11 @@ constexpr auto kinds = std::to_array<NodeKind>({
      .role = Role::recipient,
      .advice = "Save less often with checkpoint.every and validate.every, or put the output on a faster disk."},
     {.name = "pipe", .role = Role::recipient, .advice = "What reads the output sets the pace, as it should."},
+    {.name = "format", .useful_workers = 4, .weight = 2, .one_input_at_a_time = true},
+    {.name = "compress", .useful_workers = 16},
+    {.name = "write",
+     .role = Role::recipient,
+     .advice = "The disk sets the pace. Compress the output, or write to a faster disk."},
 });
 
 constexpr NodeKind own_kind{.useful_workers = 4, .advice = "Its own code sets the pace."};

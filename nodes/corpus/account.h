@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include <span>
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -42,6 +44,7 @@ struct Account {
     /// The first few, or null. Checkpoints do not store them.
     std::shared_ptr<const std::vector<Example>> examples;
 
+    std::span<const Example> first_examples() const { return examples ? *examples : std::span<const Example>(); }
     bool operator==(const Dropped& other) const { return reason == other.reason && records == other.records; }
   };
   static constexpr size_t most_examples = 3;

@@ -1,5 +1,7 @@
 #include "nodes/corpus/riders.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -35,6 +37,14 @@ std::string_view take_value(std::string_view& text) {
 }
 
 }  // namespace
+
+void remove_riders(RecordBlock& block) {
+  if (block.text.find(rider_separator) == std::string::npos) return;
+  const RecordBlock input{std::exchange(block.text, {}), std::exchange(block.ends, {}),
+                          std::exchange(block.numbers, {})};
+  for (size_t record = 0; record < input.size(); ++record) block.add(own_fields(input[record]), input.numbers[record]);
+  block.trim();
+}
 
 std::string_view riders_of(std::string_view record) {
   return record.substr(std::min(record.size(), own_fields(record).size() + 1));

@@ -10,6 +10,10 @@
 
 namespace flowtrain {
 
+struct RecordBlock;
+
+void remove_riders(RecordBlock& block);
+
 /// The JSON object of a record's riders, or nothing.
 std::string_view riders_of(std::string_view record);
 

@@ -42,11 +42,16 @@ std::string files_of(const Dataset& dataset) {
 
 /// A loss that large is more often a wrong setting than dirty data.
 void warn_of_losses(const Dataset& dataset, const Account& account) {
-  const uint64_t total = account.read - account.kept() - account.dropped_as(Drop::duplicate);
+  // Cleaning a crawl drops much of it, so a cleaner's loss is suspect only where it is over half.
+  const auto suspect = [&](const Account::Dropped& each) -> uint64_t {
+    const bool cleans = std::ranges::count(dataset.cleaners, each.reason.name, &Cleaner::kind) > 0;
+    const bool is_copy = each.reason == Drop::duplicate || each.reason == Drop::near_duplicate;
+    return is_copy || (cleans && each.records * 2 <= account.read) ? 0 : each.records;
+  };
+  uint64_t total = 0;
+  for (const Account::Dropped& each : account.dropped) total += suspect(each);
   if (total * 5 <= account.read) return;
-  const auto commonest = std::ranges::max_element(account.dropped, {}, [](const Account::Dropped& each) {
-    return each.reason == Drop::duplicate ? 0 : each.records;
-  });
+  const auto commonest = std::ranges::max_element(account.dropped, {}, suspect);
   log::warning(fmt::format("{} loses {:.0f}% of its records, which is more than a fifth, most of them as {}. {}",
                            dataset.key(), 100 * static_cast<double>(total) / static_cast<double>(account.read),
                            commonest->reason.name, way_out(dataset, *commonest)));
@@ -57,6 +62,21 @@ void warn_of_losses(const Dataset& dataset, const Account& account) {
 std::string describe(const Account& account) {
   return fmt::format("read {}, kept {}{}", counted(account.read, "record"), grouped(account.kept()),
                      account.dropped.empty() ? "" : ", dropped " + list_drops(account));
+}
+
+std::vector<Account::Dropped> funnel_of(const Dataset& dataset, const Account& account) {
+  static constexpr std::array later{&Drop::too_few_words, &Drop::too_many_words, &Drop::word_ratio,    &Drop::held_out,
+                                    &Drop::overlap,       &Drop::duplicate,      &Drop::near_duplicate};
+  const auto place = [&](const Account::Dropped& each) -> std::pair<int, ptrdiff_t> {
+    if (const auto* found = std::ranges::find(later, each.reason.name, &Drop::name); found != later.end())
+      return {2, found - later.begin()};
+    const auto cleaner = std::ranges::find(dataset.cleaners, each.reason.name, &Cleaner::kind);
+    if (cleaner == dataset.cleaners.end() && each.reason != Drop::own_node) return {0, 0};
+    return {1, cleaner - dataset.cleaners.begin()};
+  };
+  std::vector<Account::Dropped> funnel = account.dropped;
+  std::ranges::stable_sort(funnel, {}, place);
+  return funnel;
 }
 
 void check_same_as_first_pass(const Dataset& dataset, const Account& pass) {

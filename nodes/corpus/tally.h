@@ -10,6 +10,9 @@ namespace flowtrain {
 /// Puts an account in words, such as "read 9 records, kept 7, dropped 2 empty".
 std::string describe(const Account& account);
 
+/// An account's drops in the order of the nodes that make them, as far as each reason is one node's.
+std::vector<Account::Dropped> funnel_of(const Dataset& dataset, const Account& account);
+
 /// Throws unless this whole pass over the dataset's files gave what the first one in this process did.
 void check_same_as_first_pass(const Dataset& dataset, const Account& pass);
 

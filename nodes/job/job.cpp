@@ -31,10 +31,11 @@ std::map<std::string, Account> accounts_by_name(const Job& job, const std::vecto
 
 static Job read_job(const JobSource& source, bool with_inputs, bool with_origin_shape = false) {
   Job job{.file = source.file, .has_inputs = with_inputs, .has_origin_shape = with_origin_shape};
-  Section top(read_settings(source), "",
-              {{"seed", "output", "data", "valid", "test", "vocab", "batch", "model", "optimizer", "train", "validate",
-                "checkpoint", "resources", "node", "profile", "stage", "modifier", "pipe"}},
-              job.resolved);
+  Section top(
+      read_settings(source), "",
+      {{"seed",     "output",     "data",      "valid", "test",    "vocab", "batch",    "model", "optimizer", "train",
+        "validate", "checkpoint", "resources", "node",  "profile", "stage", "modifier", "pipe",  "clean",     "write"}},
+      job.resolved);
   top.declare(Scope::model, {"vocab", "batch", "stage"});
   top.declare(Scope::nothing, {"output"});
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
@@ -53,10 +54,15 @@ static Job read_job(const JobSource& source, bool with_inputs, bool with_origin_
   read_datasets(top, job);
   if (job.data.empty())
     top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
-  read_pipe(top, job);
-  read_batching(top, job);
-  read_stages(top, job);
-  read_training(top, job);
+  if (top.has("write")) {
+    read_write(top, job);
+    prepare_for_chats(job, false);
+  } else {
+    read_pipe(top, job);
+    read_batching(top, job);
+    read_stages(top, job);
+    read_training(top, job);
+  }
   read_resources(top, job);
   return job;
 }

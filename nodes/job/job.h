@@ -3,7 +3,9 @@
 // A `Job` holds every setting that a command works from, and `load_job` makes one from a job file.
 
 #include <map>
+
 #include <optional>
+#include "nodes/corpus/write/options.h"
 
 #include "gpu/models/config.h"
 #include "gpu/optim/config.h"
@@ -35,23 +37,6 @@ struct PipeOptions {
   double grace = 0;  ///< In seconds.
 };
 
-/// The `[write]` table.
-struct WriteOptions {
-  enum class Format : std::uint8_t { text, tsv, jsonl, parquet };
-
-  /// A file, or a folder of shards, that records are written to.
-  struct Target {
-    Path path;
-    Format format = Format::text;
-    std::string compression;  ///< The suffix that names it, such as ".zst", or nothing.
-  };
-
-  Target kept;
-  std::optional<Target> dropped;
-  uint64_t shard_size = 0;          ///< A shard ends once it holds this many bytes before compression. 0 for one file.
-  std::vector<std::string> fields;  ///< Empty for all that the format holds.
-};
-
 /// What a command may use of the machine: `[resources]`, `[node.*]` and `[profile]`.
 struct Resources {
   DeviceOptions devices;
@@ -79,6 +64,8 @@ struct Job : Resources {
   std::vector<Dataset> data;      ///< The training datasets, in order of name.
   std::vector<Dataset> held_out;  ///< The validation sets, then the test sets, each by name.
 
+  /// By a dataset's name, the other datasets whose records its dedup drops too.
+  std::map<std::string, std::vector<std::string>> dedup_against;
   std::optional<PipeOptions> pipe;
   std::optional<WriteOptions> write;
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
@@ -106,7 +93,8 @@ struct Job : Resources {
   std::vector<std::string> additions;
 
   std::vector<ResolvedKey> resolved;
-  /// A line that identifies each of the modifiers' files, as Side::describe gives it, by the key that names the file.
+  /// A line that identifies each file of a modifier or a cleaner, as Side::describe gives it, by the key that names the
+  /// file.
   std::map<std::string, std::string> modifier_files;
 
   /// The first dataset of the training data that can be read only once. Null if there is none.

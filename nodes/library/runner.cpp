@@ -119,6 +119,7 @@ RunResult Runner::run(bool restart) {
   if (job.pipe)
     throw UsageError(job.file.string() +
                      ": the library starts no outside trainer.\n  Use `flowtrain run`, or take the batches.");
+  if (job.write) throw UsageError(job.file.string() + ": the library writes no corpus.\n  Use `flowtrain run`.");
   const std::shared_ptr<Interruption> interruption = state_->interruption(false);
   // Whichever way it ends, the program's later lines do not belong in the run's log.
   const auto tidy = [](State* state) {

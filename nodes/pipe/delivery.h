@@ -2,7 +2,7 @@
 
 // A delivery tracks how far an outside trainer has read its input.
 
-#include "nodes/pipe/child.h"
+#include "nodes/common/process/child.h"
 
 namespace flowtrain {
 

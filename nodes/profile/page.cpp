@@ -1,5 +1,7 @@
 #include "nodes/profile/page.h"
 
+#include "nodes/common/text/terminal.h"
+
 #include <fmt/core.h>
 
 #include "graph/drawing.h"
@@ -16,7 +18,8 @@ h1 { font-size: 1.5em } h2 { font-size: 1.15em; margin-top: 2em }
 .verdict { white-space: pre-line; border-left: 4px solid #d1452b; background: #fdf3f0; padding: .7em 1em }
 .note { color: #60666d } svg { max-width: 100%; height: auto; font-size: 12px }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25em 1em .25em 0; border-bottom: 1px solid #e3e5e8; text-align: left }
+th, td { padding: .25em 1em .25em 0; border-bottom: 1px solid #e3e5e8; text-align: left; vertical-align: top }
+.example { white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: plaintext; margin: 0 0 .5em; max-height: 9em; overflow: auto }
 )";
 
 using Row = std::vector<std::string>;
@@ -60,6 +63,38 @@ std::string accounts_table(const std::map<std::string, Account>& accounts) {
   return table(rows);
 }
 
+/// Shows what each of the account's reasons leaves, in the order in which it has them, with their examples.
+std::string funnel_table(const std::string& name, const Account& account) {
+  if (account.dropped.empty()) return "";
+  std::string html = fmt::format(
+      "<details open><summary>What {} "
+      "loses</summary>\n<table>\n<tr><th>Reason</th><th>Dropped</th><th>Left</th><th></th><th>Examples</th></tr>\n",
+      html_text(name));
+  uint64_t left = account.read;
+  for (const Account::Dropped& step : account.dropped) {
+    left -= step.records;
+    html += fmt::format(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td><meter value="{}" max="{}"></meter></td><td>)",
+                        html_text(step.reason.name), grouped(step.records), grouped(left), left, account.read);
+    for (const Account::Example& example : step.first_examples()) {
+      html += fmt::format(R"(<p class="example"><span class="note">{}{}</span>{}</p>)", html_text(example.rule),
+                          example.rule.empty() ? "" : ": ", html_text(escape_controls(example.text)));
+    }
+    html += "</td></tr>\n";
+  }
+  return html + "</table></details>\n";
+}
+
+/// Shows the funnels of the first datasets, since a mix may have thousands.
+std::string funnel_tables(const std::map<std::string, Account>& accounts) {
+  constexpr size_t most_bytes = 1 << 20;
+  std::string html;
+  for (const auto& [name, account] : accounts) {
+    if (html.size() > most_bytes) return html + "<p class=\"note\">flowtrain check shows the other datasets.</p>\n";
+    html += funnel_table(name, account);
+  }
+  return html;
+}
+
 std::string nodes_table(const graph::Profile& profile) {
   std::vector<Row> rows{{"Node", "Workers", "Items", "Bytes", "Busy", "Starved", "Blocked", "Busy after the start-up"}};
   for (const graph::NodeProfile& node : profile.nodes) {
@@ -97,7 +132,8 @@ std::string to_html(const std::string& title, const RunProfile& profile, const P
       format_duration(profile.graph.seconds), graph_picture(shown, verdict.conclusive ? verdict.bottleneck : ""));
   if (const std::string losses = loss_picture(metrics); !losses.empty()) html += "<h2>Loss</h2>\n" + losses;
   if (!profile.devices.empty()) html += "<h2>Devices</h2>\n" + devices_table(profile.devices);
-  return html + "<h2>Data</h2>\n" + accounts_table(accounts) + "<h2>Nodes</h2>\n" + nodes_table(shown) +
+  return html + "<h2>Data</h2>\n" + accounts_table(accounts) + funnel_tables(accounts) + "<h2>Nodes</h2>\n" +
+         nodes_table(shown) +
          (left_out == 0
               ? ""
               : fmt::format("<p class=\"note\">profile.json also has {} less busy nodes of these kinds.</p>\n",

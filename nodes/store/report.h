@@ -18,6 +18,8 @@ struct Report {
   std::map<std::string, uint64_t> dropped_later;  ///< How many records were dropped after the mix, by reason.
   const RunState* run = nullptr;                  ///< None where nothing was trained.
   std::optional<Progress> fed;                    ///< How much was fed to an outside trainer.
+                                /// The files that a `[write]` has made whole, by path, with their records.
+  std::vector<std::pair<std::string, uint64_t>> files;
   Scores test;
   std::map<std::string, std::string> bleu_tokenizers;  ///< The name of BLEU's tokenizer, by the held-out set's key.
 };

@@ -31,6 +31,8 @@ class RunFolder {
   Path checkpoints() const { return path_ / "checkpoints"; }
   /// All that a run with `[pipe]` has of checkpoints.
   Path pipe_state() const { return checkpoints() / "pipe.json"; }
+  /// All that a run with `[write]` has of checkpoints.
+  Path write_state() const { return checkpoints() / "write.json"; }
   Path log() const { return path_ / "train.log"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path tensorboard() const { return path_ / "tensorboard"; }

@@ -1,5 +1,7 @@
 #include "nodes/wiring/mix.h"
 
+#include "nodes/corpus/riders.h"
+
 #include "nodes/vocabulary/sentencepiece/vocabulary.h"
 #include "nodes/wiring/records.h"
 
@@ -17,14 +19,20 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
     const Bookmark::Lane& lane = options.start.lanes[index];
     const Epochs epochs{lane.epoch, epochs_needed(stages, options.start, index, end)};
     inputs.push_back(wire_ordered_records(pipeline, workspace, job.data[index], epochs, lane.record));
+    if (!job.data[index].keeps_riders) continue;
+    const graph::NodeSpec spec = pipeline.spec("filter", job.data[index].label() + ".riders");
+    inputs.back() = graph::parallel_map(pipeline.graph(), spec, inputs.back(), [](RecordBlock block) {
+      remove_riders(block);
+      return block;
+    });
   }
 
   const auto mixed =
       graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
   if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers)) return mixed;
-  if (!job.modifier_files.empty()) {
-    pipeline.reserve(job.modifier_files.size() * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
-  }
+  const size_t vocabularies =
+      std::ranges::count_if(job.modifier_files, [](const auto& file) { return !file.first.starts_with("data."); });
+  if (vocabularies > 0) pipeline.reserve(vocabularies * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
   graph::NodeSpec modifier = pipeline.spec("modify");
   modifier.workers = pipeline.parallel_spec("modify", job.data.front()).workers;
   return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {

@@ -44,6 +44,8 @@ class Pipeline {
   /// Reserves memory that a node needs beside its blocks. `way_out` is what the user can do other than raise the
   /// budget.
   void reserve(uint64_t bytes, const std::string& purpose, const std::string& way_out = "");
+  /// Reserves memory, for as long as the graph lasts, that all the nodes which name this purpose share.
+  void reserve_once(uint64_t bytes, const std::string& purpose) { lasting_.reservations[purpose].bytes = bytes; }
   /// Claims memory for a node that can use any amount: its `least`, and by weight a share of what nothing else needs.
   /// The returned function gives that amount once the wiring is done.
   std::function<size_t()> claim(const graph::NodeSpec& node, int weight, size_t least);

@@ -1,9 +1,9 @@
 #include "nodes/wiring/records.h"
 
+#include "nodes/wiring/cleaning.h"
+
 #include "nodes/wiring/columns.h"
 
-#include "nodes/corpus/clean/dedup.h"
-#include "nodes/corpus/clean/filter.h"
 #include "nodes/corpus/shuffle/shuffle.h"
 #include "nodes/wiring/files.h"
 
@@ -11,19 +11,6 @@ namespace flowtrain {
 namespace {
 
 using Records = graph::Stream<RecordBlock>;
-
-Records relay(Pipeline& pipeline, graph::NodeSpec spec, Records input, std::function<void(const RecordPorts&)> body) {
-  graph::Node& node = pipeline.graph().add(std::move(spec));
-  const RecordPorts ports{{node, input}, graph::Outlet<RecordBlock>(node), &pipeline.oversize()};
-  node.body = [ports, body = std::move(body)] {
-    try {
-      body(ports);
-    } catch (const RecordPorts::Enough&) {
-      return;
-    }
-  };
-  return ports.output.stream();
-}
 
 /// The records that `hold_out` took, which are in memory.
 Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset) {
@@ -40,31 +27,10 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
   return graph::source<RecordBlock>(pipeline.graph(), pipeline.spec("read", dataset.label()), give);
 }
 
-Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
-                      const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
-  Records records = (dataset.is_columnar() ? wire_columns : wire_files)(pipeline, workspace, dataset, passes);
-  std::map<std::string, int> uses;
-  for (const Cleaner& cleaner : dataset.cleaners) {
-    graph::NodeSpec spec = pipeline.parallel_spec(cleaner.kind, dataset);
-    if (const int use = ++uses[cleaner.kind]; use > 1) spec.label += "." + std::to_string(use);
-    records = graph::parallel_map(pipeline.graph(), spec, records, [&cleaner](RecordBlock block) {
-      cleaner.clean(block);
-      return block;
-    });
-  }
-  if (dataset.filter || dataset.hold_out > 0 || dataset.exclude_held_out) {
-    records = graph::parallel_map(pipeline.graph(), pipeline.parallel_spec("filter", dataset), records,
-                                  [&workspace, &dataset](RecordBlock block) {
-                                    return filter_records(dataset, workspace.held_out, std::move(block));
-                                  });
-  }
-  if (!dataset.dedup) return records;
-  const graph::NodeSpec spec = pipeline.spec("dedup", dataset.label());
-  const auto memory = pipeline.claim(spec, dataset.held_out() ? 1 : 8, DedupOptions::least_memory);
-  return relay(pipeline, spec, records,
-               [=, &workspace, &dataset, bytes = pipeline.block_bytes()](const RecordPorts& ports) {
-                 deduplicate({dataset, workspace.scratch, bytes, memory(), may_withdraw}, ports);
-               });
+Records wire_clean_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
+                           const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
+  const Records parsed = (dataset.is_columnar() ? wire_columns : wire_files)(pipeline, workspace, dataset, passes);
+  return wire_cleaning(pipeline, workspace, dataset, parsed, may_withdraw);
 }
 
 }  // namespace
@@ -72,7 +38,7 @@ Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Data
 Records wire_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs) {
   if (dataset.split_off) return wire_split(pipeline, workspace, dataset);
   if (!dataset.stream().empty()) epochs.end = std::min(epochs.end, epochs.first + 1);
-  return wire_cleaning(pipeline, workspace, dataset, std::make_shared<PassGate>(epochs), false);
+  return wire_clean_records(pipeline, workspace, dataset, std::make_shared<PassGate>(epochs), false);
 }
 
 Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs,
@@ -83,7 +49,7 @@ Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, con
   std::function<void()> end_turn = [] {};
   if (passes) {
     end_turn = pipeline.in_turn(Pipeline::Queue::shuffles, dataset,
-                                [&] { records = wire_cleaning(pipeline, workspace, dataset, passes, true); });
+                                [&] { records = wire_clean_records(pipeline, workspace, dataset, passes, true); });
   } else {
     records = wire_records(pipeline, workspace, dataset, epochs);
   }

@@ -1,5 +1,7 @@
 #include "nodes/wiring/wiring.h"
 
+#include "nodes/wiring/writing.h"
+
 #include "nodes/replicas/devices.h"
 #include "nodes/wiring/batches.h"
 #include "nodes/wiring/mix.h"
@@ -119,6 +121,7 @@ std::unique_ptr<Pipeline> wire_feed(const Job& job, const Workspace& workspace, 
 }
 
 std::unique_ptr<Pipeline> wire_for_drawing(const Job& job, const Workspace& workspace) {
+  if (job.write) return wire_writing(job, workspace, {}, nullptr);
   return job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
 }
 

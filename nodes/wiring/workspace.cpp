@@ -1,5 +1,9 @@
 #include "nodes/wiring/workspace.h"
 
+#include <set>
+
+#include "nodes/corpus/clean/dedup.h"
+
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -51,6 +55,8 @@ HeldOutSplit choose_split(const Job& job, const Workspace& workspace, const Data
   Dataset candidates = dataset;
   candidates.hold_out = 0;
   candidates.exclude_held_out = candidates.dedup = false;
+  candidates.overlap_words = 0;
+  candidates.near_dedup.reset();
   HeldOutSplit split(dataset.hold_out);
   Tally tally(dataset, false);
   read_records(job, workspace, candidates, "holding records out of " + dataset.key(), [&](const RecordBlock& block) {
@@ -62,6 +68,39 @@ HeldOutSplit choose_split(const Job& job, const Workspace& workspace, const Data
   throw std::runtime_error(fmt::format("{}.hold_out is {}, but the data has only {}, so none would train.\n  Lower it.",
                                        dataset.key(), grouped(dataset.hold_out),
                                        counted(split.size(), "distinct record")));
+}
+
+FieldSet read_held_out_fields(const Job& job, const Workspace& workspace) {
+  std::set<size_t> run_lengths;
+  for (const Dataset& dataset : job.data) run_lengths.insert(dataset.overlap_words);
+  run_lengths.erase(0);
+  FieldSet fields;
+  for (const Dataset& set : job.held_out) {
+    read_records(job, workspace, set, "knowing the held-out records", [&](const RecordBlock& block) {
+      for (size_t record = 0; record < block.size(); ++record) {
+        fields.add(block[record]);
+        for (const size_t words : run_lengths) fields.add_runs(block[record], words);
+      }
+      return fields.bytes();
+    });
+  }
+  fields.seal();
+  return fields;
+}
+
+/// A record that the dataset holds out, or drops as a duplicate, has its hash here too.
+Buckets read_record_hashes(const Job& job, const Workspace& workspace, Dataset dataset) {
+  constexpr size_t memory = 64 << 10;
+  log::info(dataset.key() + ": reading it for the dedup of other datasets");
+  dataset.hold_out = 0;
+  dataset.dedup = dataset.keeps_rejects = false;
+  dataset.near_dedup.reset();
+  BucketWriter writer(workspace.scratch.temporary(), 1, memory);
+  read_records(job, workspace, dataset, "the dedup of other datasets", [&](const RecordBlock& block) {
+    add_hashes(block, writer);
+    return memory;
+  });
+  return std::move(writer).finish();
 }
 
 }  // namespace
@@ -103,16 +142,14 @@ void find_held_out(const Job& job, Workspace& workspace) {
     }
     found.splits.emplace(dataset.name, std::move(*split));
   }
-  if (std::ranges::none_of(job.data, &Dataset::exclude_held_out)) return;
-  FieldSet fields;
-  for (const Dataset& set : job.held_out) {
-    read_records(job, workspace, set, "knowing the held-out records", [&](const RecordBlock& block) {
-      for (size_t record = 0; record < block.size(); ++record) fields.add(block[record]);
-      return fields.bytes();
-    });
+  if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) found.fields = read_held_out_fields(job, workspace);
+  for (const auto& [name, others] : job.dedup_against) {
+    for (const std::string& other : others) {
+      if (workspace.record_hashes.contains(other)) continue;
+      const Dataset& dataset = *std::ranges::find(job.data, other, &Dataset::name);
+      workspace.record_hashes[other] = std::make_shared<const Buckets>(read_record_hashes(job, workspace, dataset));
+    }
   }
-  fields.seal();
-  found.fields = std::move(fields);
 }
 
 }  // namespace flowtrain

@@ -3,6 +3,8 @@
 // A command's workspace holds its scratch, and what it knows of the held-out records.
 
 #include "nodes/corpus/clean/held_out.h"
+
+#include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/scratch/scratch.h"
 #include "nodes/job/job.h"
 
@@ -15,6 +17,8 @@ struct Workspace {
   std::optional<uint64_t> identity;
   HeldOutData held_out;
   bool knows_held_out = false;
+  /// By name, the hashes of the records of each dataset that another is deduplicated against.
+  std::map<std::string, std::shared_ptr<const Buckets>> record_hashes;
 };
 
 /// Makes the workspace of a command that keeps no state.
@@ -24,7 +28,7 @@ Path run_scratch_folder(const Job& job);
 Workspace run_workspace(const Job& job, const Fingerprint& fingerprint);
 
 /// Fills in `held_out`, once. That reads the held-out sets if they are to be excluded, and the training data for
-/// `hold_out` unless scratch has the result.
+/// `hold_out` unless scratch has the result. It also reads the datasets for `record_hashes`.
 void find_held_out(const Job& job, Workspace& workspace);
 
 }  // namespace flowtrain

@@ -1,5 +1,7 @@
 #include "nodes/commands/train/run.h"
 
+#include "nodes/commands/write/write_run.h"
+
 #include "nodes/commands/feed/pipe_run.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/signal_watcher.h"
@@ -8,14 +10,13 @@ namespace flowtrain {
 
 int run_command(const JobSource& source, bool restart) {
   Interruption interruption;
-  std::atomic<bool> piped = false;
-  const SignalWatcher watcher(interruption,
-                              [&] { log::info(piped ? stopping_the_trainer : "stopping after this step, to save"); });
+  std::atomic<const char*> stopping = "stopping after this step, to save";
+  const SignalWatcher watcher(interruption, [&] { log::info(stopping.load()); });
   FileSystem file_system;
   Job job = load_job(source);
-  piped = job.pipe.has_value();
+  if (job.pipe || job.write) stopping = job.pipe ? stopping_the_trainer : "stopping, to save the place";
   if (job.pipe) return run_pipe_job(job, restart, interruption, file_system);
-  const auto announce = [](const RunOutcome& outcome) {
+  const auto announce = [](const auto& outcome) {
     // The run is on disk, which a reader that has gone away does not undo.
     try {
       print(outcome.summary);
@@ -23,6 +24,11 @@ int run_command(const JobSource& source, bool restart) {
       log::warning(error.what());
     }
   };
+  if (job.write) {
+    const WriteOutcome outcome = run_write_job(job, restart, interruption, file_system);
+    announce(outcome);
+    return outcome.finished ? 0 : 128 + interruption.signal();
+  }
   return run_job_on_ranks(std::move(job), restart, interruption, announce).finished ? 0 : 128 + interruption.signal();
 }
 

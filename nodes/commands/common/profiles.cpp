@@ -1,5 +1,7 @@
 #include "nodes/commands/common/profiles.h"
 
+#include "nodes/corpus/tally.h"
+
 #include "graph/drawing.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/io/side_output.h"
@@ -19,10 +21,14 @@ std::string signature_of(const Job& job) {
 
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
                    const std::map<std::string, Account>& accounts) {
+  std::map<std::string, Account> funnels = accounts;
+  for (const Dataset& dataset : job.data) {
+    if (accounts.contains(dataset.name)) funnels[dataset.name].dropped = funnel_of(dataset, accounts.at(dataset.name));
+  }
   const SideOutput output("the profile");
   output.attempt([&] { file_system.replace(folder.profile(), to_json(profile)); });
   output.attempt([&] {
-    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), accounts));
+    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), funnels));
   });
 }
 

@@ -120,7 +120,7 @@ void Piping::prepare() {
 
 void Piping::start() {
   interruption_.begin_training();
-  child_.emplace(pipe_.command, options_.trial);
+  child_.emplace(pipe_.command, options_.trial ? Child::Output::our_errors : Child::Output::ours);
   delivery_.emplace(*child_);
   log::info(fmt::format("started the trainer {}", toml_string(pipe_.command[0])));
   attended_ = logged_ = progress_of(state_, job_);

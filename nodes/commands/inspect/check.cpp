@@ -1,5 +1,7 @@
 #include "nodes/commands/inspect/check.h"
 
+#include "nodes/corpus/riders.h"
+
 #include <fmt/core.h>
 
 #include <chrono>
@@ -62,6 +64,7 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
   options.marks = dataset.marks;
   Survey total;
   const auto survey = [&](RecordBlock block) {
+    remove_riders(block);
     Survey found = survey_block(options, block);
     return Surveyed{std::move(found), fields != nullptr ? std::move(block) : RecordBlock{}};
   };
@@ -273,6 +276,13 @@ void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Finding
   const bool global = dataset.shuffle == Dataset::Shuffle::global;
 
   if (dataset.dedup) needs[dedup] = memory_for_dedup(records);
+  if (const std::string near = "near_dedup:" + dataset.label(); dataset.near_dedup) {
+    const uint64_t compared = records + account.dropped_as(Drop::near_duplicate);
+    needs[near] = memory_for_dedup(compared * dataset.near_dedup->bands);
+    if (needs[near] > wired.memory_of(near))
+      room.needed +=
+          scratch_for_dedup(compared * dataset.near_dedup->bands) + scratch_for_shuffle(compared, bytes_of(compared));
+  }
   const bool undecided = dataset.dedup && needs[dedup] > wired.memory_of(dedup);
   if (undecided) room.needed += scratch_for_dedup(seen) + (global ? 0 : scratch_for_shuffle(seen, bytes_of(seen)));
   if (dataset.shuffle == Dataset::Shuffle::none) return;
@@ -287,17 +297,13 @@ void expect_room_of(const Job& job, const Pipeline& wired, size_t index, Finding
   room.needed += scratch_for_shuffle(together, bytes_of(together)) * (global && second_epoch ? 2 : 1);
 }
 
-std::unique_ptr<Pipeline> wire_job(const Job& job, const Workspace& workspace) {
-  return job.model ? wire_training(job, workspace, {}) : wire_feed(job, workspace, {}, nullptr);
-}
-
 /// Buffers and workers grow with the budget, so this tries larger and larger ones.
 uint64_t budget_for(Job job, const Workspace& workspace, const Needs& needs, uint64_t least) {
   job.memory = 0;
   for (const auto& need : needs) job.memory += need.second;
   for (job.memory = std::max(job.memory, least); !needs.empty(); job.memory += job.memory / 16) {
     try {
-      const auto wired = wire_job(job, workspace);
+      const auto wired = wire_for_drawing(job, workspace);
       if (std::ranges::all_of(needs, [&](const auto& need) { return need.second <= wired->memory_of(need.first); }))
         break;
     } catch (const UsageError&) {
@@ -308,8 +314,8 @@ uint64_t budget_for(Job job, const Workspace& workspace, const Needs& needs, uin
 }
 
 void expect_room(const Job& job, const Workspace& workspace, Findings& findings) {
-  const auto wired = wire_job(job, workspace);
-  const Scratch scratch = job.model ? Scratch(run_scratch_folder(job)) : workspace.scratch;
+  const auto wired = wire_for_drawing(job, workspace);
+  const Scratch scratch = job.model || job.write ? Scratch(run_scratch_folder(job)) : workspace.scratch;
   findings.scratch = {.folder = scratch.folder(), .free = scratch.free_bytes()};
   Needs needs;
   for (size_t index = 0; index < job.data.size(); ++index) expect_room_of(job, *wired, index, findings, needs);

@@ -17,6 +17,23 @@ const char* field_name(const Survey& survey, size_t field) {
   return survey.fields().size() == 1 ? "text" : field == 0 ? "source" : "target";
 }
 
+/// Shows what each reason leaves of a dataset, with its examples.
+std::string text_of_funnel(const Dataset& dataset, const Account& account) {
+  std::string text;
+  uint64_t left = account.read;
+  for (const Account::Dropped& step : funnel_of(dataset, account)) {
+    left -= step.records;
+    text += fmt::format("  {} drops {} ({:.1f}%), and leaves {}\n", step.reason.name, grouped(step.records),
+                        100 * static_cast<double>(step.records) / static_cast<double>(account.read), grouped(left));
+    for (const Account::Example& example : step.first_examples()) {
+      std::vector<std::string> fields;
+      for_each_part(example.text, '\t', [&](std::string_view field) { fields.push_back(toml_string(field)); });
+      text += fmt::format("    {}{}{}\n", example.rule, example.rule.empty() ? "" : ": ", listed(fields));
+    }
+  }
+  return text;
+}
+
 std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey) {
   std::string text = fmt::format("{}: {}; {} of text\n", dataset.key(), describe(survey.accounts.account),
                                  format_bytes(survey.text_bytes));
@@ -28,6 +45,7 @@ std::string text_of(const Job& job, const Dataset& dataset, const Survey& survey
                     grouped(lengths.percentile(0.5)), grouped(lengths.percentile(0.99)), grouped(lengths.longest()));
     text += job.model ? fmt::format("; {:.2f}% unknown\n", 100 * survey.fields()[index].coverage.unknown_rate()) : "\n";
   }
+  text += text_of_funnel(dataset, survey.accounts.account);
   if (!dataset.held_out() && survey.census.lost_tokens > 0) {
     text += fmt::format("  too_long for batch.length ({}) or batch.tokens: {}, which loses {}\n", job.batch.length,
                         counted(survey.census.dropped + survey.census.cut, "record"),
@@ -78,6 +96,15 @@ std::string text_of(const Findings::Training& training) {
   if (!training.seconds) return fmt::format("{}\nexpected time: not known here: {}\n", text, training.device);
   return fmt::format("{}\nexpected time: about {} of training on this machine's {}, at {} tokens/s\n", text,
                      format_duration(*training.seconds), training.device, grouped(std::llround(training.tokens_per_s)));
+}
+
+ReportJson json_of_examples(const Dataset& dataset, const Account& account) {
+  ReportJson json = ReportJson::object();
+  for (const Account::Dropped& step : funnel_of(dataset, account)) {
+    for (const Account::Example& example : step.first_examples())
+      json[std::string(step.reason.name)].push_back({{"rule", example.rule}, {"text", example.text}});
+  }
+  return json;
 }
 
 ReportJson json_of(const Job& job, const Dataset& dataset, const Survey& survey) {
@@ -143,6 +170,8 @@ std::string to_json(const Job& job, const Findings& findings) {
     const Dataset& dataset = job.held_out[set];
     json[dataset.role][dataset.name] = json_of(job, dataset, findings.held_out[set]);
   }
+  for (size_t index = 0; index < job.data.size(); ++index)
+    json["clean"][job.data[index].name] = json_of_examples(job.data[index], findings.data[index].accounts.account);
   json["memory"] = {{"budget_bytes", job.memory},
                     {"least_bytes", findings.memory.least},
                     {"without_scratch_bytes", findings.memory.without_scratch}};

@@ -3,6 +3,8 @@
 // A cleaner is a node that drops or rewrites a dataset's records. Its kinds are in cleaner_kind.h.
 
 #include <functional>
+
+#include <map>
 #include <string>
 
 #include "nodes/corpus/blocks.h"
@@ -23,6 +25,9 @@ struct Cleaner {
   Stream stream;
   /// Whether it may make several records of one. They all have its number, until the wiring numbers them anew.
   bool splits = false;
+  bool reads_riders = false;
+  /// The size of each model that it holds in memory, by the model's path.
+  std::map<std::string, uint64_t> models;
 };
 
 }  // namespace flowtrain

@@ -31,12 +31,16 @@ size_t count_words(std::string_view text) {
 
 RecordBlock filter_records(const Dataset& dataset, const HeldOutData& held_out, RecordBlock block) {
   const HeldOutSplit* split = held_out.split_of(dataset.name);
-  block.drop_if([&](size_t /*record*/, std::string_view text) -> std::optional<Drop> {
+  block.keeps_rejects = dataset.keeps_rejects;
+  block.drop_if([&](size_t /*record*/, std::string_view record) -> std::optional<Drop> {
+    const std::string_view text = own_fields(record);
     if (const std::optional<Drop> fault = dataset.filter ? check_lengths(*dataset.filter, text) : std::nullopt) {
       return fault;
     }
     if (split != nullptr && split->holds(text)) return Drop::held_out;
     if (dataset.exclude_held_out && held_out.fields.shares_a_field(text)) return Drop::overlap;
+    if (dataset.overlap_words > 0 && held_out.fields.shares_a_run(text, dataset.overlap_words))
+      return Drop::overlap.by("words");
     return std::nullopt;
   });
   return block;

@@ -1,5 +1,9 @@
 #include "nodes/corpus/clean/held_out.h"
 
+#include <bit>
+
+#include "nodes/corpus/clean/text/shingles.h"
+
 #include "nodes/common/text/utf8.h"
 
 namespace flowtrain {
@@ -34,7 +38,37 @@ void FieldSet::add(std::string_view record) {
   }
 }
 
-void FieldSet::seal() { std::ranges::sort(hashes_); }
+static std::vector<uint64_t> runs_of(std::string_view text, size_t words) {
+  std::vector<uint64_t> runs;
+  hash_words(text, runs);
+  join_into_shingles(runs, words);
+  return runs;
+}
+
+void FieldSet::add_runs(std::string_view record, size_t words) {
+  const Texts texts(record);
+  for (size_t field = 0; field < texts.size(); ++field)
+    std::ranges::copy(runs_of(texts[field], words), std::back_inserter(runs_));
+}
+
+void FieldSet::seal() {
+  std::ranges::sort(hashes_);
+  std::ranges::sort(runs_);
+  run_bits_.assign(runs_.empty() ? 0 : std::bit_ceil(runs_.size() / 4 + 1), 0);
+  for (const uint64_t run : runs_) run_bits_[run / 64 & (run_bits_.size() - 1)] |= uint64_t{1} << run % 64;
+}
+
+bool FieldSet::shares_a_run(std::string_view record, size_t words) const {
+  const auto is_known = [&](uint64_t run) {
+    return (run_bits_[run / 64 & (run_bits_.size() - 1)] >> run % 64 & 1) != 0 &&
+           std::ranges::binary_search(runs_, run);
+  };
+  const Texts texts(record);
+  for (size_t field = 0; field < texts.size() && !runs_.empty(); ++field) {
+    if (std::ranges::any_of(runs_of(texts[field], words), is_known)) return true;
+  }
+  return false;
+}
 
 bool FieldSet::shares_a_field(std::string_view record) const {
   const Texts texts(record);

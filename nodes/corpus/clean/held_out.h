@@ -45,15 +45,23 @@ class HeldOutSplit {
 class FieldSet {
  public:
   void add(std::string_view record);
+  /// Adds each run of so many words that the record's source or its target has.
+  void add_runs(std::string_view record, size_t words);
   /// Sorts the set for `shares_a_field`. Call it after the last `add`.
   void seal();
 
   /// Whether the record's source is one of the sources, or its target one of the targets.
   bool shares_a_field(std::string_view record) const;
-  size_t bytes() const { return hashes_.capacity() * sizeof(TextHash); }
+  /// Whether the record's source or its target has one of the runs of so many words.
+  bool shares_a_run(std::string_view record, size_t words) const;
+  size_t bytes() const {
+    return hashes_.capacity() * sizeof(TextHash) + (runs_.capacity() + run_bits_.capacity()) * sizeof(uint64_t);
+  }
 
  private:
   std::vector<TextHash> hashes_;
+  std::vector<uint64_t> runs_;
+  std::vector<uint64_t> run_bits_;  ///< A bit for each run's hash, which spares most searches of `runs_`.
 };
 
 /// All that the filter nodes of a job need to know of its held-out records.

@@ -1,5 +1,7 @@
 #include "nodes/corpus/clean/own_node.h"
 
+#include "nodes/corpus/clean/rules.h"
+
 #include <fmt/core.h>
 
 #include <stdexcept>
@@ -37,21 +39,19 @@ void join_fields(const std::vector<std::string>& fields, size_t count, const std
 
 Cleaner own_cleaner(const std::string& kind, std::function<bool(std::vector<std::string>&)> keep) {
   return {kind, [kind, keep = std::move(keep)](RecordBlock& block) {
-            const RecordBlock input{std::exchange(block.text, {}), std::exchange(block.ends, {}),
-                                    std::exchange(block.numbers, {})};
-            block.text.reserve(input.text.size());
+            const RecordBlock input = take_records(block);
             std::vector<std::string> fields;
             for (size_t record = 0; record < input.size(); ++record) {
-              split_fields(input[record], fields);
+              const std::string_view own = own_fields(input[record]);
+              split_fields(own, fields);
               const size_t count = fields.size();
               if (!keep(fields)) {
-                block.account.drop(Drop::own_node);
+                block.drop(Drop::own_node, input[record], input.numbers[record]);
                 continue;
               }
               join_fields(fields, count, kind, block.text);
-              if (block.text.size() > UINT32_MAX)
-                throw std::runtime_error("it makes over 4 GiB of one block.\n  Keep its records shorter.");
-              block.end_record(input.numbers[record]);
+              block.text += input[record].substr(own.size());
+              end_cleaned_record(block, input.numbers[record]);
             }
             block.trim();
           }};

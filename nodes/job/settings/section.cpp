@@ -63,6 +63,12 @@ void Section::declare(Scope scope, const Names& keys) {
   for (const std::string& key : keys) declared_[key] = scope;
 }
 
+void Section::replace(const std::string& key, Setting value) {
+  std::erase_if(table_.items, [&](const Setting& item) { return item.key == key; });
+  value.key = key;
+  table_.items.push_back(std::move(value));
+}
+
 Scope Section::scope_of(const std::string& key) const {
   const auto found = declared_.find(key);
   return found != declared_.end() ? found->second : inherited_;

@@ -62,6 +62,10 @@ class Section {
   /// Gives some keys a scope, before they are read. A table under one of them passes that on to all of its own keys.
   void declare(Scope scope, const Names& keys);
 
+  /// Gives a key another value, before it is read. It is for a shorthand, which is then read as what it stands for.
+  void replace(const std::string& key, Setting value);
+
+  const std::string& name() const { return name_; }
   const std::string& last_name() const { return table_.key; }
 
   bool has(const std::string& key) const { return table_.find(key) != nullptr; }

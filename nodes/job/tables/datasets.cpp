@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include "nodes/common/log.h"
+
 #include "nodes/job/refusals.h"
 #include "nodes/job/tables/tables.h"
 
@@ -9,8 +11,8 @@ namespace {
 const Choices dataset_keys{
     {"files",       "source", "target", "alignment", "references",       "format",     "header",
      "delimiter",   "quoted", "fields", "chat",      "special_tokens",   "keep_empty", "on_bad_record",
-     "on_bad_file", "clean",  "filter", "hold_out",  "exclude_held_out", "dedup",      "shuffle",
-     "window"},
+     "on_bad_file", "clean",  "filter", "hold_out",  "exclude_held_out", "dedup",      "near_dedup",
+     "shuffle",     "window"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -33,12 +35,23 @@ void read_filter(Section& parent, Dataset& dataset) {
   filter.max_ratio = table.real("max_ratio", 0, {.least = 1});
 }
 
-void read_training_keys(Section& table, Dataset& dataset) {
-  read_cleaners(table, dataset);
+/// What the top of the job says to every dataset.
+struct CommonKeys {
+  const Setting* clean = nullptr;
+  bool writes = false;
+  Names in_order;  ///< The training datasets, in the order of the job file.
+};
+
+void read_training_keys(Section& table, const CommonKeys& common, Job& job, Dataset& dataset) {
+  read_cleaners(table, common.clean, job, dataset);
   if (table.has("filter")) read_filter(table, dataset);
   if (table.has("hold_out")) dataset.hold_out = table.integer("hold_out", 0, 0);
-  dataset.exclude_held_out = table.flag("exclude_held_out", false);
-  dataset.shuffle = static_cast<Dataset::Shuffle>(table.choice("shuffle", "global", {{"global", "none", "window"}}));
+  if (dataset.hold_out > 0 && common.writes)
+    table.fail("hold_out", "a [write] would leave those records out, and nothing would score them.\n  Remove it.");
+  read_exclusion(table, dataset);
+  read_near_dedup(table, dataset);
+  dataset.shuffle = static_cast<Dataset::Shuffle>(
+      table.choice("shuffle", common.writes ? "none" : "global", {{"global", "none", "window"}}));
   if (dataset.shuffle == Dataset::Shuffle::window) {
     dataset.window = table.integer("window", 1000000, 1, most_records);
   } else if (table.has("window")) {
@@ -46,16 +59,16 @@ void read_training_keys(Section& table, Dataset& dataset) {
   }
 }
 
-Dataset read_dataset(Section& table, const std::string& role, const Job& job) {
+Dataset read_dataset(Section& table, const std::string& role, const CommonKeys& common, Job& job) {
   Dataset dataset{.role = role, .name = table.last_name()};
   table.declare(Scope::nothing, {"on_bad_record", "on_bad_file"});  // They only decide whether the job goes on.
   read_files_and_format(table, job, dataset);
-  dataset.dedup = table.flag("dedup", false);
+  read_dedup(table, common.in_order, job, dataset);
   if (!dataset.held_out()) {
-    read_training_keys(table, dataset);
+    read_training_keys(table, common, job, dataset);
   } else {
     if (table.has("shuffle")) table.choice("shuffle", "", {{"none"}});
-    for (const char* key : {"clean", "filter", "hold_out", "exclude_held_out", "window"}) {
+    for (const char* key : {"clean", "filter", "hold_out", "exclude_held_out", "near_dedup", "window"}) {
       if (table.has(key)) table.fail(key, "a held-out set is scored whole, and in order.\n  Remove it.");
     }
   }
@@ -83,9 +96,13 @@ void check_streams(const Section& table, const Dataset& dataset, const Job& job,
 
 void read_datasets(Section& top, Job& job) {
   std::vector<Section> data = top.tables("data", dataset_keys);
+  CommonKeys common{.clean = top.take("clean"), .writes = top.has("write")};
+  if (!data.empty()) common.in_order = names_in_file_order(*top.take("data"));
+  if (common.clean != nullptr && std::ranges::all_of(data, [](const Section& table) { return table.has("clean"); }))
+    log::warning("the job's `clean` applies to no dataset, since each has its own");
   std::set<std::string> streams;
   for (Section& table : data) {
-    const Dataset& dataset = job.data.emplace_back(read_dataset(table, "data", job));
+    const Dataset& dataset = job.data.emplace_back(read_dataset(table, "data", common, job));
     check_streams(table, dataset, job, streams);
     for (const Cleaner& cleaner : dataset.cleaners) job.nodes[cleaner.kind] = {};
     if (dataset.hold_out == 0) continue;
@@ -95,7 +112,7 @@ void read_datasets(Section& top, Job& job) {
   for (const Dataset& set : job.held_out) split_off.insert(set.key());
   for (const char* role : {"valid", "test"}) {
     for (Section& table : top.tables(role, dataset_keys)) {
-      const Dataset dataset = read_dataset(table, role, job);
+      const Dataset dataset = read_dataset(table, role, common, job);
       if (split_off.contains(dataset.key())) {
         table.fail("", fmt::format("data.{}.hold_out makes a set of this name.\n  Rename this one.", dataset.name));
       }
@@ -104,6 +121,7 @@ void read_datasets(Section& top, Job& job) {
     }
   }
   for (size_t index = 0; index < data.size(); ++index) {
+    refuse_dedup_against_streams(data[index], job, job.data[index]);
     if (!job.data[index].exclude_held_out || !job.held_out.empty()) continue;
     data[index].fail("exclude_held_out",
                      "the job has no [valid] or [test] table, and no hold_out.\n  Add one, or remove it.");

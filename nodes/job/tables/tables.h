@@ -14,6 +14,8 @@ void read_model(Section& top, Job& job);
 void read_datasets(Section& top, Job& job);
 /// Reads `[pipe]`.
 void read_pipe(Section& top, Job& job);
+/// Reads `[write]` and its `[checkpoint]`. A job that has it has none of the next three readers' tables.
+void read_write(Section& top, Job& job);
 /// Reads `[vocab]` and `[batch]`.
 void read_batching(Section& top, Job& job);
 /// Reads `[[modifier]]` and `[[stage]]`.
@@ -42,8 +44,17 @@ void prepare_for_chats(Job& job, bool knows_chats);
 void read_tokenize(Section& table, ScoringOptions& scoring);
 /// Reads `train.precision`.
 void read_precision(Section& table, DeviceOptions& devices);
-/// Reads a dataset's `clean`.
-void read_cleaners(Section& parent, Dataset& dataset);
+/// Reads a dataset's `clean`, or else `common`, which is the job's and may be null.
+void read_cleaners(Section& parent, const Setting* common, Job& job, Dataset& dataset);
+/// Has the key or the column that `item` names ride along with the dataset's records, and returns its name.
+std::string add_rider(const Section& table, const std::string& key, const Setting& item, Dataset& dataset);
+/// The names of some tables, in the order in which the job file has them.
+Names names_in_file_order(const Setting& tables);
+// These read a dataset's `dedup`, `near_dedup` and `exclude_held_out`.
+void read_dedup(Section& table, const Names& in_order, Job& job, Dataset& dataset);
+void read_near_dedup(Section& parent, Dataset& dataset);
+void read_exclusion(Section& parent, Dataset& dataset);
+void refuse_dedup_against_streams(const Section& table, const Job& job, const Dataset& dataset);
 /// Reads a `[model]` that has `from`. `given` is the table that `model` reads.
 void read_model_from(const Setting& given, Section& model, Job& job);
 /// Reads `[vocab]` in a job with `model.from`, and gives the job the vocabularies of `job.origin`, which must be set.

@@ -1,8 +1,5 @@
 #include "nodes/vocabulary/bpe/pattern.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <array>
 #include <optional>
 #include <stdexcept>
@@ -12,25 +9,11 @@
 namespace flowtrain::bpe {
 namespace {
 
-template <auto free>
-struct Freeing {
-  void operator()(auto* pointer) const { free(pointer); }
-};
-using CompiledPattern = std::unique_ptr<pcre2_code, Freeing<pcre2_code_free>>;
-
-PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
-
-std::string pcre2_message(int error) {
-  std::array<PCRE2_UCHAR, 256> text{};
-  pcre2_get_error_message(error, text.data(), text.size());
-  return reinterpret_cast<const char*>(text.data());
-}
-
-CompiledPattern compile_pattern(std::string_view pattern, bool literal, int& error) {
-  PCRE2_SIZE offset = 0;
-  const uint32_t flags = literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
-  return CompiledPattern(
-      pcre2_compile(code_units(pattern), pattern.size(), PCRE2_UTF | flags, &error, &offset, nullptr));
+bool compiles(std::string_view pattern) try {
+  const Regex regex(pattern);
+  return true;
+} catch (const std::invalid_argument&) {
+  return false;
 }
 
 /// Rewrites what the two libraries read differently. PCRE2's `\s` has U+180E, and its scripts have the characters that
@@ -50,9 +33,8 @@ std::string in_pcre2_syntax(std::string_view pattern) {
     if (const size_t close = pattern.find('}');
         (item == "\\p" || item == "\\P") && close != std::string_view::npos && close > 3) {
       const std::string script = item + "{sc=" + std::string(pattern.substr(3, close - 2));
-      int error = 0;
       length = close + 1;
-      item = compile_pattern(script, false, error) ? script : pattern.substr(0, length);
+      item = compiles(script) ? script : pattern.substr(0, length);
     }
     result += item;
     pattern.remove_prefix(std::min(length, pattern.size()));
@@ -60,31 +42,12 @@ std::string in_pcre2_syntax(std::string_view pattern) {
   return result;
 }
 
-/// A thread's room for matching.
-struct MatchRoom {
-  MatchRoom() { pcre2_jit_stack_assign(context.get(), nullptr, stack.get()); }
-
-  std::unique_ptr<pcre2_match_data, Freeing<pcre2_match_data_free>> data{pcre2_match_data_create(1, nullptr)};
-  std::unique_ptr<pcre2_match_context, Freeing<pcre2_match_context_free>> context{pcre2_match_context_create(nullptr)};
-  std::unique_ptr<pcre2_jit_stack, Freeing<pcre2_jit_stack_free>> stack{
-      pcre2_jit_stack_create(32 << 10, 64 << 20, nullptr)};
-};
-
 }  // namespace
 
-struct SplitPattern::Code {
-  CompiledPattern compiled;
-};
-
 SplitPattern::SplitPattern(std::string pattern, const Options& options)
-    : text_(std::move(pattern)), options_(options), code_(std::make_unique<Code>()) {
-  int error = 0;
-  code_->compiled = compile_pattern(options.literal ? text_ : in_pcre2_syntax(text_), options.literal, error);
-  if (!code_->compiled) throw std::invalid_argument(pcre2_message(error));
-  pcre2_jit_compile(code_->compiled.get(), PCRE2_JIT_COMPLETE);
-}
-
-SplitPattern::~SplitPattern() = default;
+    : text_(std::move(pattern)),
+      options_(options),
+      regex_(options.literal ? text_ : in_pcre2_syntax(text_), {.literal = options.literal, .multiline = true}) {}
 
 void SplitPattern::cut(std::string_view text, std::vector<std::string_view>& parts) const {
   std::optional<bool> last_matched;
@@ -102,21 +65,22 @@ void SplitPattern::cut(std::string_view text, std::vector<std::string_view>& par
       parts.push_back(part);
     }
   };
-  thread_local const MatchRoom room;
   size_t done = 0;
-  for (size_t from = 0; from < text.size();) {
-    const int result = pcre2_match(code_->compiled.get(), code_units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
-                                   room.data.get(), room.context.get());
-    if (result == PCRE2_ERROR_NOMATCH) break;
-    if (result < 0)
-      throw std::runtime_error("the tokenizer's split pattern fails on a text: " + pcre2_message(result) +
-                               ".\n  Leave out texts that are so long, with filter.max_words.");
-    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(room.data.get());
-    if (bounds[0] > done) add(text.substr(done, bounds[0] - done), false);
-    add(text.substr(bounds[0], bounds[1] - bounds[0]), true);
-    from = done = bounds[1];
-    if (bounds[0] < bounds[1]) continue;
-    for (++from; from < text.size() && continues_character(text[from]);) ++from;
+  bool searches = !text.empty();
+  try {
+    regex_.for_each(text, [&](const Regex::Match& match) {
+      if (!searches) return;
+      if (match.begin() > done) add(text.substr(done, match.begin() - done), false);
+      add(match[0], true);
+      done = match.end();
+      // No search begins at the text's end.
+      std::string_view rest = text.substr(done);
+      if (match[0].empty() && !rest.empty()) take_character(rest);
+      searches = !rest.empty();
+    });
+  } catch (const Regex::TooCostly& error) {
+    throw std::runtime_error(std::string("the tokenizer's split pattern fails on a text: ") + error.what() +
+                             ".\n  Leave out texts that are so long, with filter.max_words.");
   }
   if (done < text.size()) add(text.substr(done), false);
 }

@@ -3,10 +3,12 @@
 // A Split pre-tokenizer cuts text by a pattern that the tokenizer.json gives.
 
 #include <cstdint>
+
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
+#include "nodes/common/text/regex.h"
 
 namespace flowtrain::bpe {
 
@@ -23,7 +25,6 @@ class SplitPattern {
 
   /// `pattern` is in Oniguruma's syntax. Throws std::invalid_argument, with the cause, if it cannot be followed.
   SplitPattern(std::string pattern, const Options& options);
-  ~SplitPattern();
 
   /// Appends the parts of valid UTF-8. Throws if the pattern backtracks without end.
   void cut(std::string_view text, std::vector<std::string_view>& parts) const;
@@ -31,11 +32,9 @@ class SplitPattern {
   const Options& options() const { return options_; }
 
  private:
-  struct Code;
-
   std::string text_;
   Options options_;
-  std::unique_ptr<Code> code_;
+  Regex regex_;
 };
 
 }  // namespace flowtrain::bpe

@@ -1,6 +1,6 @@
 #pragma once
 
-// The keeper is the process between flowtrain and an outside trainer. It is there to outlive flowtrain by a moment: a
+// The keeper is the process between flowtrain and an outside program. It is there to outlive flowtrain by a moment: a
 // process that gets SIGKILL can end nothing itself, and the kernel's parent-death signal reaches only a direct child.
 
 #include <cstdint>
@@ -21,7 +21,7 @@ struct KeeperOrders {
   int input = -1;  ///< The child's standard input.
   /// A SOCK_SEQPACKET. Each int that comes is a signal for the child's group. At its end, everything is killed.
   int socket = -1;
-  bool divert_output = false;  ///< The child's standard output is our standard error.
+  int output = 1;  ///< The child's standard output.
 };
 
 /// Turns the calling process, fresh from fork and with every signal blocked, into the keeper. The keeper adopts every

@@ -1,4 +1,4 @@
-#include "nodes/pipe/child.h"
+#include "nodes/common/process/child.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -19,8 +19,8 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/text/terminal.h"
 #include "nodes/common/text/utf8.h"
-#include "nodes/corpus/blocks.h"
-#include "nodes/pipe/keeper.h"
+
+#include "nodes/common/process/keeper.h"
 
 namespace flowtrain {
 namespace {
@@ -41,18 +41,12 @@ std::string signal_name(int signal) {
   return found == names.end() ? "" : fmt::format(" (SIG{})", found->second);
 }
 
-int checked(int result, const char* action) {
-  if (result < 0)
-    throw std::system_error(errno, std::generic_category(), fmt::format("the trainer: cannot {}", action));
-  return result;
-}
-
 std::chrono::duration<double> duration_of(double seconds) {
   return std::chrono::duration<double>(std::min(seconds, 1e9));
 }
 
-[[noreturn]] void refuse(const std::string& name, const std::string& cause) {
-  throw UsageError(fmt::format("cannot start the trainer {}: {}", toml_string(name), cause));
+[[noreturn]] void refuse_to_start(const std::string& role, const std::string& name, const std::string& cause) {
+  throw UsageError(fmt::format("cannot start the {} {}: {}", role, toml_string(name), cause));
 }
 
 /// Why execv refused a file that is there, and that we may run.
@@ -78,13 +72,14 @@ std::optional<KeeperNews> receive(int socket) {
 
 }  // namespace
 
-Path find_program(const std::string& name) {
+Path find_program(const std::string& name, const std::string& role) {
   const bool searched = name.find('/') == std::string::npos;
   std::vector<Path> candidates;
   if (searched) {
     const char* folders = std::getenv("PATH");
-    for_each_part(folders != nullptr ? folders : "/usr/local/bin:/usr/bin:/bin", ':',
-                  [&](std::string_view folder) { candidates.push_back(Path(folder.empty() ? "." : folder) / name); });
+    std::istringstream list(std::string(folders != nullptr ? folders : "/usr/local/bin:/usr/bin:/bin") + ':');
+    for (std::string folder; std::getline(list, folder, ':');)
+      candidates.push_back(Path(folder.empty() ? "." : folder) / name);
   } else {
     candidates.emplace_back(name);
   }
@@ -96,8 +91,8 @@ Path find_program(const std::string& name) {
     if (!forbidden) forbidden = path;
   }
   if (forbidden)
-    refuse(name, fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", shell_word(forbidden->string())));
-  if (!searched && std::filesystem::is_directory(name, error)) refuse(name, "it is a folder.\n  Name the program.");
+    refuse_to_start(role, name, fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", shell_word(forbidden->string())));
+  if (!searched && std::filesystem::is_directory(name, error)) refuse_to_start(role, name, "it is a folder.\n  Name the program.");
   const std::string way_out =
       name.find(' ') != std::string::npos ? "No shell divides the command: give each argument as a word of its own."
       : !searched
@@ -105,7 +100,7 @@ Path find_program(const std::string& name) {
       : std::filesystem::is_regular_file(name, error)
           ? fmt::format("For the one in the working folder, write ./{}.", name)
           : "Install it, or give its path.";
-  refuse(name,
+  refuse_to_start(role, name,
          fmt::format("{}.\n  {}", searched ? "no such file is found in any folder of PATH" : error.message(), way_out));
 }
 
@@ -119,13 +114,20 @@ void Child::Descriptor::reset(int number) {
   number_ = number;
 }
 
-Child::Child(std::vector<std::string> command, bool divert_output) {
-  const Path program = find_program(command.at(0));
-  start_keeper(program, command, divert_output);
+int Child::checked(int result, const char* action) const {
+  if (result < 0)
+    throw std::system_error(errno, std::generic_category(), fmt::format("the {}: cannot {}", role_, action));
+  return result;
+}
+
+Child::Child(std::vector<std::string> command, Output output, std::string role) : role_(std::move(role)) {
+  const Path program = find_program(command.at(0), role_);
+  start_keeper(program, command, output);
   const std::optional<KeeperNews> news = receive(socket_.get());
   if (!news || news->kind == KeeperNews::Kind::not_started) {
     ::waitpid(keeper_, nullptr, 0);
-    refuse(command[0], news ? cause_of(news->value, program) : "the process that starts it was killed.");
+    refuse_to_start(role_, command[0],
+                    news ? cause_of(news->value, program) : "the process that starts it was killed.");
   }
   group_ = news->value;
   listener_ = std::thread([this] { listen(group_); });
@@ -133,7 +135,7 @@ Child::Child(std::vector<std::string> command, bool divert_output) {
 
 Child::~Child() { kill(); }
 
-void Child::start_keeper(const Path& program, std::vector<std::string>& command, bool divert_output) {
+void Child::start_keeper(const Path& program, std::vector<std::string>& command, Output output) {
   std::array<int, 2> ends{};
   Descriptor its_input;
   Descriptor its_socket;
@@ -149,6 +151,16 @@ void Child::start_keeper(const Path& program, std::vector<std::string>& command,
   its_socket.reset(ends[0]);
   socket_.reset(ends[1]);
 
+  Descriptor its_output;
+  int written_to = output == Output::ours ? STDOUT_FILENO : STDERR_FILENO;
+  if (output == Output::captured) {
+    checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+    output_.reset(ends[0]);
+    its_output.reset(ends[1]);
+    written_to = ends[1];
+    ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+  }
+
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   sigset_t all;
@@ -156,8 +168,7 @@ void Child::start_keeper(const Path& program, std::vector<std::string>& command,
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   keeper_ = ::fork();
-  if (keeper_ == 0)
-    become_keeper({program.c_str(), arguments.data(), its_input.get(), its_socket.get(), divert_output});
+  if (keeper_ == 0) become_keeper({program.c_str(), arguments.data(), its_input.get(), its_socket.get(), written_to});
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   checked(keeper_, "make a process");
 }
@@ -185,6 +196,21 @@ size_t Child::write(std::string_view bytes, double seconds) {
   ::poll(&room, 1, static_cast<int>(1000 * seconds));
   const ssize_t count = ::write(input_.get(), bytes.data(), std::min<size_t>(bytes.size(), pipe_bytes));
   return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : checked(static_cast<int>(count), "write to its pipe");
+}
+
+void Child::await_output(bool or_room, double seconds) const {
+  std::array<pollfd, 2> ends{{{output_.get(), POLLIN}, {input_.get(), POLLOUT}}};
+  ::poll(ends.data(), or_room ? 2 : 1, static_cast<int>(1000 * seconds));
+}
+
+bool Child::read(std::string& text) {
+  if (output_.get() < 0) return false;
+  std::array<char, 1 << 16> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init): the read fills it.
+  const ssize_t count = ::read(output_.get(), bytes.data(), bytes.size());
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return true;
+  text.append(bytes.data(), checked(static_cast<int>(count), "read its output"));
+  if (count == 0) output_.reset();
+  return count > 0;
 }
 
 size_t Child::unread() const {

@@ -1,7 +1,7 @@
 // This runs in a fork of a process with threads. glibc keeps malloc usable there, but nothing else that takes a lock
 // may be called: no log, and no streams.
 
-#include "nodes/pipe/keeper.h"
+#include "nodes/common/process/keeper.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -50,7 +50,7 @@ std::string content_of(const std::string& path) {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::dup2(orders.input, STDIN_FILENO);
   ::fcntl(STDIN_FILENO, F_SETFD, 0);
-  if (orders.divert_output) ::dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (orders.output != STDOUT_FILENO) ::dup2(orders.output, STDOUT_FILENO);
   ::execv(orders.program, orders.arguments);
   const int error = errno;
   ::_exit(::write(failure, &error, sizeof(error)) < 0 ? 126 : 127);

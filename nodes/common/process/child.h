@@ -1,6 +1,6 @@
 #pragma once
 
-// An outside trainer is found, started, written to and stopped here.
+// An outside program, such as a trainer or a filter, is found, started, written to and stopped here.
 
 #include <sys/types.h>
 
@@ -16,9 +16,10 @@
 namespace flowtrain {
 
 /// The program that a command's first word names, by PATH if it has no slash. Throws UsageError with why there is none.
-Path find_program(const std::string& name);
+/// `role` is what messages call the program.
+Path find_program(const std::string& name, const std::string& role = "trainer");
 
-/// An outside program that reads what we write, in a process group of its own, with our standard output and error.
+/// An outside program that reads what we write, in a process group of its own, with our standard error.
 /// Neither it nor any descendant outlives this object, or this process, however that ends. For one thread at a time.
 class Child {
  public:
@@ -33,10 +34,17 @@ class Child {
     std::string describe() const;
   };
 
+  /// Where the program's standard output goes.
+  enum class Output : std::uint8_t { ours, our_errors, captured };
+
   /// No shell sees `command`. Throws UsageError with the reason if it cannot be started.
-  /// With `divert_output`, its standard output goes to our standard error.
-  Child(std::vector<std::string> command, bool divert_output);
+  Child(std::vector<std::string> command, Output output, std::string role = "trainer");
   ~Child();
+
+  /// Waits for up to `seconds` until there is captured output or, with `or_room`, until there is room to write.
+  void await_output(bool or_room, double seconds) const;
+  /// Appends the captured output that has arrived. Returns false at its end.
+  bool read(std::string& text);
 
   /// Writes what the pipe has room for within `seconds`, and returns how much that was.
   size_t write(std::string_view bytes, double seconds);
@@ -76,10 +84,13 @@ class Child {
     int number_ = -1;
   };
 
-  void start_keeper(const Path& program, std::vector<std::string>& command, bool divert_output);
+  void start_keeper(const Path& program, std::vector<std::string>& command, Output output);
+  int checked(int result, const char* action) const;
   void listen(pid_t child);
 
+  std::string role_;
   Descriptor input_;
+  Descriptor output_;
   Descriptor unread_;  ///< Our own way into the pipe's far end.
   Descriptor socket_;
   pid_t keeper_ = 0;

@@ -1,0 +1,141 @@
+#include "nodes/commands/write/target_writer.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "nodes/common/errors.h"
+#include "nodes/corpus/columnar/parquet_writer.h"
+
+namespace flowtrain {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view draft_suffix = ".partial";
+
+bool is_there(const Path& path) { return fs::exists(fs::symlink_status(path)); }
+
+int64_t time_of(const Path& path) { return fs::last_write_time(path).time_since_epoch().count(); }
+
+Path hidden(const Path& path, std::string_view kind) {
+  return path.parent_path() / fmt::format(".{}{}{}", path.filename().string(), kind, draft_suffix);
+}
+
+void read_line_runs(const Path& path, const std::function<void(std::string_view)>& visit) {
+  File file(path, File::Mode::read);
+  std::string text;
+  for (std::string more = file.read(Frame::usual_bytes); !more.empty(); more = file.read(Frame::usual_bytes)) {
+    const size_t end = more.rfind('\n');
+    text += more;
+    if (end == std::string::npos) continue;
+    const size_t whole = text.size() - more.size() + end + 1;
+    visit(std::string_view(text).substr(0, whole));
+    text.erase(0, whole);
+  }
+}
+
+}  // namespace
+
+TargetWriter::TargetWriter(WriteOptions::Target target, bool sharded, WriteState::Target& state,
+                           FileSystem& file_system, std::function<void()> save)
+    : target_(std::move(target)), sharded_(sharded), state_(state), file_system_(file_system), save_(std::move(save)) {}
+
+Path TargetWriter::path_of(size_t shard) const {
+  return sharded_ ? target_.path / fmt::format("{:05}{}{}", shard, target_.suffix, target_.compression) : target_.path;
+}
+
+Path TargetWriter::draft_of(size_t shard) const {
+  return hidden(path_of(shard), target_.format == WriteOptions::Format::parquet ? ".rows" : "");
+}
+
+Path TargetWriter::whole_of(size_t shard) const { return hidden(path_of(shard), ""); }
+
+void TargetWriter::recover() const {
+  const auto refuse = [](const Path& path) {
+    throw UsageError(
+        fmt::format("{} is gone or has changed since this job wrote it.\n  Put it back, or begin anew with --restart.",
+                    path.string()));
+  };
+  const size_t count = state_.files.size();
+  if (count > 0 && !is_there(path_of(count - 1)) && is_there(whole_of(count - 1))) name_last();
+  if (count > 0) file_system_.remove(draft_of(count - 1));
+  std::error_code missing;
+  for (const WrittenFile& file : state_.files) {
+    if (fs::file_size(file.path, missing) != file.bytes) refuse(file.path);
+  }
+  if (state_.bytes > 0 && (fs::file_size(draft_of(count), missing) < state_.bytes || missing)) refuse(draft_of(count));
+}
+
+File& TargetWriter::open_draft() {
+  if (draft_) return *draft_;
+  const Path path = draft_of(state_.files.size());
+  file_system_.make_folder(path.parent_path());
+  File& draft = draft_.emplace(path, File::Mode::append);
+  if (!draft.try_lock())
+    throw std::runtime_error(
+        fmt::format("another job is writing {}.\n  Wait for it, or choose another path.", target_.path.string()));
+  draft.truncate(state_.bytes);
+  file_system_.sync(path.parent_path());
+  return draft;
+}
+
+void TargetWriter::add(const Frame& frame) {
+  open_draft().append_whole(frame.text, state_.bytes);
+  state_.records += frame.records;
+  state_.place = frame.place;
+  if (frame.ends_shard) end_shard();
+}
+
+void TargetWriter::sync() {
+  if (draft_) draft_->sync();
+}
+
+void TargetWriter::end_shard() {
+  const size_t shard = state_.files.size();
+  const Path whole = whole_of(shard);
+  if (target_.format == WriteOptions::Format::parquet) {
+    write_parquet([&](const auto& visit) { read_line_runs(draft_of(shard), visit); }, whole);
+    file_system_.sync(whole);
+  }
+  state_.files.push_back({path_of(shard), std::exchange(state_.records, 0), fs::file_size(whole), time_of(whole)});
+  state_.bytes = 0;
+  // The state comes first, so that a file with its name is always one that the state vouches for.
+  save_();
+  name_last();
+  file_system_.remove(draft_of(shard));
+  draft_.reset();
+}
+
+void TargetWriter::name_last() const {
+  const size_t shard = state_.files.size() - 1;
+  if (is_there(path_of(shard)))
+    throw std::runtime_error(fmt::format(
+        "{} has appeared while this job wrote it.\n  Move that away, and run the job again.", path_of(shard).string()));
+  file_system_.rename(whole_of(shard), path_of(shard));
+  file_system_.sync(path_of(shard).parent_path());
+}
+
+bool is_unchanged(const WrittenFile& file) {
+  return fs::is_regular_file(fs::symlink_status(file.path)) && fs::file_size(file.path) == file.bytes &&
+         time_of(file.path) == file.modified;
+}
+
+void refuse_foreign_files(const WriteOptions::Target& target, bool sharded, std::span<const WrittenFile> own) {
+  std::set<Path> replaceable;
+  for (const WrittenFile& file : own) {
+    if (is_unchanged(file)) replaceable.insert(file.path);
+  }
+  const auto check = [&](const Path& path) {
+    if (!is_there(path) || replaceable.contains(path)) return;
+    throw UsageError(fmt::format(
+        "{} exists, and a [write] replaces only what the same run has made.\n  Move it away, or choose another path.",
+        path.string()));
+  };
+  if (!sharded || !fs::is_directory(target.path)) return check(target.path);
+  for (const fs::directory_entry& entry : fs::directory_iterator(target.path)) {
+    if (!entry.path().filename().string().starts_with('.')) check(entry.path());
+  }
+}
+
+}  // namespace flowtrain

@@ -1,0 +1,34 @@
+#include "nodes/store/write_state.h"
+
+#include <fmt/core.h>
+
+#include "nodes/common/io/limits.h"
+#include "nodes/store/sealed_json.h"
+#include "nodes/store/state_json.h"
+
+namespace flowtrain {
+
+// These member names are the stored format. A field that is added later must have a default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FramePlace, first_fill, frames, hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WrittenFile, path, records, bytes, modified)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState::Target, place, files, bytes, records)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState, fingerprint, datasets_done, accounts, targets, flattened, found, seconds)
+
+constexpr int write_state_version = 1;
+
+std::string to_json(const WriteState& state) { return seal(nlohmann::json(state), write_state_version); }
+
+WriteState read_write_state(const Path& file, const std::string& way_out) {
+  std::string text = read_file(file, limits::state_bytes);
+  try {
+    return unseal(std::move(text), write_state_version).get<WriteState>();
+  } catch (const LaterFormat& error) {
+    throw std::runtime_error(fmt::format("{} {}", file.string(), error.what()));
+  } catch (const nlohmann::json::exception& error) {
+    throw std::runtime_error(fmt::format("{} is damaged: {}.\n  {}", file.string(), error.what(), way_out));
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("{} {}.\n  {}", file.string(), error.what(), way_out));
+  }
+}
+
+}  // namespace flowtrain
