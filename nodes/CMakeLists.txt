@@ -1,6 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/corpus/columnar/arrow/[^/]*$") # Those make a plugin.
 add_library(flowtrain_nodes STATIC ${sources})
-set_source_files_properties(common/version.cpp PROPERTIES COMPILE_DEFINITIONS FLOWTRAIN_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(common/version.cpp corpus/columnar/loader.cpp
+  PROPERTIES COMPILE_DEFINITIONS FLOWTRAIN_VERSION="${PROJECT_VERSION}")
 # Honours `omp simd` on a loop, and needs no OpenMP library.
 target_compile_options(flowtrain_nodes PRIVATE -fopenmp-simd)
 target_link_libraries(flowtrain_nodes

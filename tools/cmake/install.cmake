@@ -1,5 +1,5 @@
 # What `cmake --install` and `cpack` put where. The folders are fixed, since the program finds its plugins in
-# ../lib/flowtrain from its own place. The components are program, dev and cuda.
+# ../lib/flowtrain from its own place. The components are program, dev, arrow and cuda.
 
 set(programs flowtrain)
 install(TARGETS flowtrain DESTINATION bin COMPONENT program)
@@ -13,6 +13,15 @@ foreach(plugin flowtrain_mpi flowtrain_cuda flowtrain_cudnn flowtrain-probe)
     list(APPEND programs ${plugin})
   endif()
 endforeach()
+if(TARGET flowtrain_arrow)
+  install(TARGETS flowtrain_arrow DESTINATION lib/flowtrain COMPONENT arrow)
+  if(FLOWTRAIN_ARROW_LIBRARIES)
+    install(FILES ${FLOWTRAIN_ARROW_LIBRARIES} DESTINATION lib/flowtrain COMPONENT arrow)
+    install(DIRECTORY ${FLOWTRAIN_ARROW_FOLDER}/licenses/ DESTINATION share/doc/flowtrain-arrow COMPONENT arrow)
+  else()
+    list(APPEND programs flowtrain_arrow)
+  endif()
+endif()
 # Libraries outside the system's folders, as conda's and CUDA's are, stay findable.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 

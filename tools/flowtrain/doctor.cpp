@@ -6,6 +6,8 @@
 #include "gpu/devices/cuda_loader.h"
 #include "gpu/devices/open.h"
 #include "graph/drawing.h"
+#include "nodes/common/errors.h"
+#include "nodes/corpus/columnar/loader.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {
@@ -35,6 +37,11 @@ bool examine(int index, const gpu::GpuInfo& info) {
 int doctor_command() {
   print("flowtrain " FLOWTRAIN_VERSION "\n");
   print(fmt::format("cpu: {} cores, {}\n", std::thread::hardware_concurrency(), gpu::cpu_libraries()));
+  try {
+    print(fmt::format("Parquet and Arrow files: Apache Arrow {}\n", arrow_plugin("Reading Parquet").version()));
+  } catch (const UsageError& error) {
+    print(fmt::format("{}\n", error.what()));
+  }
   std::vector<gpu::GpuInfo> gpus;
   try {
     if (gpu::may_have_gpu()) {
