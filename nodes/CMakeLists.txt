@@ -9,5 +9,5 @@ target_link_libraries(flowtrain_nodes
   PUBLIC flowtrain_graph flowtrain_gpu fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson spdlog::spdlog TBB::tbb tomlplusplus::tomlplusplus BZip2::BZip2
           Iconv::Iconv PkgConfig::archive PkgConfig::hdf5 PkgConfig::icu PkgConfig::isal PkgConfig::lz4 PkgConfig::lzma
-          PkgConfig::curl PkgConfig::expat PkgConfig::pcre2 PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::yaml PkgConfig::zstd)
+          PkgConfig::curl PkgConfig::expat PkgConfig::pcre2 PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::yaml PkgConfig::zstd language_identifiers)
 flowtrain_compile_by_folder(flowtrain_nodes)
