@@ -24,6 +24,12 @@ short=("train.until=3 steps" resources.threads=1 'resources.devices=["cpu"]' voc
 
 flowtrain init >/dev/null 2>&1
 says "finished 3 steps" flowtrain run "${short[@]/#/--set=}"
+if [[ -f $build/lib/flowtrain/libflowtrain_arrow.so ]]; then
+  echo "data.table.files = '$source/tests/tools/columnar/fixtures/zstd.parquet'" >table.toml
+  says "row 11" flowtrain feed table.toml
+  says "libparquet" ldd "$prefix/lib/flowtrain/libflowtrain_arrow.so"
+  fails grep -F "$build/" out
+fi
 says 'flowtrain export RUN \-\-to FORMAT DIR' cat "$prefix/share/man/man1/flowtrain.1"
 completions() {
   # shellcheck source=/dev/null

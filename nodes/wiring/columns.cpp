@@ -40,20 +40,20 @@ graph::Stream<TableRows> wire_rows(Pipeline& pipeline, const Workspace& workspac
 
   // Only reading a file tells how large its pages are. Usual ones are reserved for, and larger ones are leased.
   const size_t block = pipeline.block_bytes();
-  const uint64_t worker_bytes = 16 * block;
+  const uint64_t readers = spec.workers * std::max<uint64_t>(job.data.size(), 1);
+  const uint64_t worker_bytes = std::clamp<uint64_t>(job.memory / (8 * readers), 4 * block, 32 * block);
   const uint64_t for_leases = job.memory / 4;
   const uint64_t blocks_ahead = std::min<uint64_t>((job.memory >> 20) / (uint64_t{16} * spec.workers), 64);
   const size_t ahead = spec.workers == 1 ? 0 : std::max(spec.buffer, dataset.held_out() ? 0 : blocks_ahead * block);
   pipeline.reserve((worker_bytes + ahead) * spec.workers, "row groups in parallel", "lower node.decompress.workers");
   pipeline.expect_leases(dataset.held_out() ? for_leases / 4 : for_leases);
 
-  const uint64_t readers = spec.workers * (job.data.size() + job.held_out.size());
   const TableReading reading{.dataset = dataset,
                              .plugin = plugin,
                              .block_bytes = block,
                              .budget = pipeline.budget(),
                              .worker_bytes = worker_bytes,
-                             .parallel_bytes = worker_bytes / 2 + for_leases / (2 * std::max<uint64_t>(readers, 1)),
+                             .parallel_bytes = worker_bytes / 2 + for_leases / (2 * readers),
                              .scratch = workspace.scratch.folder(),
                              .oversize = pipeline.oversize()};
   const graph::Stream<TableSlice> slices = wire_slices(pipeline, reading, passes);

@@ -22,23 +22,29 @@ bool is_table(const Input& input) {
   return format == "parquet" || format == "arrow";
 }
 
-/// The split that a name begins with, as "train" and "test-00000-of-00001.parquet" do. Empty if there is none.
+/// The first word of a name that is a split's, as in "train" and "wiki-test-00000.arrow". Empty if there is none.
 std::string_view split_of(std::string_view name) {
-  const std::string_view word = name.substr(0, name.find_first_of("-_."));
   constexpr std::array<std::string_view, 6> splits{"train", "validation", "valid", "val", "dev", "test"};
-  return std::ranges::count(splits, word) > 0 ? word : "";
+  while (!name.empty()) {
+    const std::string_view word = name.substr(0, name.find_first_of("-_.="));
+    if (std::ranges::count(splits, word) > 0) return word;
+    name.remove_prefix(std::min(name.size(), word.size() + 1));
+  }
+  return {};
 }
 
 void refuse_several_splits(const std::string& folder, const std::vector<Input>& inputs) {
   std::map<std::string, std::string> patterns;  // The pattern that names each split.
   for (const Input& input : inputs) {
-    if (!is_table(input) || !input.path.starts_with(folder + '/')) return;
+    if (!is_table(input) || !input.path.starts_with(folder + '/')) continue;
     for (size_t start = folder.size() + 1, end = 0; start < input.path.size(); start = end + 1) {
       end = std::min(input.path.find('/', start), input.path.size());
-      const std::string split(split_of(std::string_view(input.path).substr(start, end - start)));
+      const std::string_view name = std::string_view(input.path).substr(start, end - start);
+      const std::string_view split = split_of(name);
       if (split.empty()) continue;
+      const size_t split_end = start + static_cast<size_t>(split.end() - name.begin());
       patterns.emplace(split,
-                       end < input.path.size() ? input.path.substr(0, end) : input.path.substr(0, start) + split + '*');
+                       end < input.path.size() ? input.path.substr(0, end) : input.path.substr(0, split_end) + '*');
       break;
     }
   }
@@ -66,7 +72,7 @@ void keep_only_tables(const std::string& pattern, Found& found) {
   if (std::ranges::none_of(found.inputs, is_table)) return;
   std::set<std::string> saved;
   for (const Input& input : found.inputs) {
-    if (last_name(input.path).starts_with("data-") && is_table(input)) saved.insert(folder_of(input.path));
+    if (!last_name(input.path).starts_with("cache-") && is_table(input)) saved.insert(folder_of(input.path));
   }
   std::erase_if(found.inputs, [&](const Input& input) {
     const bool cached = last_name(input.path).starts_with("cache-") && input.path.ends_with(".arrow") &&

@@ -4,7 +4,7 @@
 // parse node.
 
 #include "nodes/corpus/blocks.h"
-#include "nodes/corpus/columnar/plugin.h"
+#include "nodes/corpus/columnar/page_memory.h"
 #include "nodes/corpus/source/side.h"
 
 namespace flowtrain {
@@ -12,13 +12,14 @@ namespace flowtrain {
 /// A Parquet or Arrow file whose footer has been read.
 struct TableFile {
   std::string name;
+  std::shared_ptr<const StoredFile> stored;  ///< All workers read this at once.
+  /// Null if `stored` is a temporary copy, since the file came compressed, in an archive or in a stream.
   const Input* input = nullptr;
-  Source::Status status;  ///< The input's status when the footer was read.
-  /// A temporary copy, if the file came compressed, in an archive or in a stream. Otherwise a worker opens `input`.
-  std::shared_ptr<const StoredFile> copy;
+  uint64_t size = 0;
   bool is_parquet = false;
   std::unique_ptr<const columnar::Table> table;
   columnar::Selection selection;
+  std::shared_ptr<PageShelf> shelf;  ///< All files of a pass share this, so it goes when the pass is over.
 };
 
 /// Some row groups or record batches for a worker to read. One with no file ends a pass.
@@ -27,7 +28,7 @@ struct TableSlice {
   columnar::Slice slice;
   double share = 0;  ///< About how much of the dataset the slice is.
   uint64_t epoch = 0;
-  size_t weight = 0;   ///< What the slice counts for in a buffer, which bounds the footers and copies that wait.
+  size_t weight = 0;   ///< What the slice counts for in a buffer: about its stored bytes.
   bool alone = false;  ///< The next slice goes to the same worker, since only one at a time fits in memory.
 
   bool ends_task() const { return !alone; }

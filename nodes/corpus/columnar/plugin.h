@@ -14,7 +14,7 @@
 
 namespace flowtrain::columnar {
 
-/// A fault in a file's content, as Arrow words it. Errors of the `StoredFile` and of `hold` keep their own types.
+/// A fault in a file's content, as Arrow words it. Errors of the `StoredFile` and `Allocator` keep their own types.
 class Damaged : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -61,10 +61,21 @@ struct Slice {
   uint64_t memory = 0;  ///< About how much memory its decoding takes.
 };
 
-struct ReadOptions {
-  size_t buffer_bytes = 0;  ///< How much of the file may be held as it is stored. Reads are as large as that allows.
-  /// Hears how much memory the reader is about to hold in all, and may throw if that has grown.
-  std::function<void(uint64_t)> hold;
+/// Gives a reader all of its memory.
+class Allocator {
+ public:
+  static constexpr size_t alignment = 64;
+
+  virtual ~Allocator() = default;
+
+  /// Throws if there is no room.
+  virtual char* allocate(size_t size) = 0;
+  virtual void release(char* memory) noexcept = 0;
+};
+
+struct Buffering {
+  size_t bytes = 0;  ///< How much of the file may be held as it is stored. Reads are as large as that allows.
+  Allocator& allocator;
 };
 
 class SliceReader {
@@ -95,9 +106,9 @@ class Table {
   virtual uint64_t bytes() const = 0;
   /// Divides the rows into slices of at least about `bytes`.
   virtual std::vector<Slice> slices(const Selection& selection, size_t bytes) const = 0;
-  /// The reader must not outlive this table or `file`.
+  /// The reader must not outlive this table, `file` or the allocator.
   virtual std::unique_ptr<SliceReader> read(const StoredFile& file, const Selection& selection, const Slice& slice,
-                                            const ReadOptions& options) const = 0;
+                                            const Buffering& buffering) const = 0;
 };
 
 /// A column to write: its type, and its values in one row group, laid out as Arrow does.

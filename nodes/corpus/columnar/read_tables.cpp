@@ -63,14 +63,14 @@ class Slicer {
     for (size_t index = 0; index < side_.files.size(); ++index) {
       const Input& input = side_.files[index];
       if (side_.files.size() > 1 && describes_tables(input.path)) continue;
-      const Source::Status status = input.stream ? Source::Status() : unchanged_status(index);
-      read_input(input, status, total == 0 ? 0 : static_cast<double>(status.size) / static_cast<double>(total));
+      const uint64_t size = input.stream ? 0 : unchanged_size(index);
+      read_input(input, size, total == 0 ? 0 : static_cast<double>(size) / static_cast<double>(total));
     }
     put({.epoch = epoch_});
   }
 
  private:
-  Source::Status unchanged_status(size_t index) const {
+  uint64_t unchanged_size(size_t index) const {
     const Input& input = side_.files[index];
     const Source::Status status = input.source->stat(input.path);
     const auto written = static_cast<int64_t>(status.version);
@@ -81,19 +81,20 @@ class Slicer {
            input.file_name() + " has been written to since it was first read. If its text has changed, the job stops " +
                "at the end of this pass");
     }
-    return status;
+    return status.size;
   }
 
-  void read_input(const Input& input, const Source::Status& status, double share) {
+  void read_input(const Input& input, uint64_t size, double share) {
     if (!input.stream && input.members.empty()) {
-      const std::unique_ptr<StoredFile> stored = input.source->open(input.path);
+      const std::shared_ptr<const StoredFile> stored = input.source->open(input.path);
       if (const std::optional<Layout> layout = layout_of(bytes_at(*stored, 0, 8))) {
-        slice({.name = input.file_name(), .input = &input, .status = status}, *stored, *layout, share);
+        slice({.name = input.file_name(), .stored = stored, .input = &input, .size = size}, *layout, share);
         return;
       }
     }
     const auto take = [&](const std::string& name, const std::shared_ptr<const StoredFile>& copy, double part) {
-      slice({.name = name, .copy = copy}, *copy, layout_of(bytes_at(*copy, 0, 8)).value(), share * part);
+      slice({.name = name, .stored = copy, .size = copy->size()}, layout_of(bytes_at(*copy, 0, 8)).value(),
+            share * part);
     };
     copy_tables(input, {*side_.cache, reading_.budget, reading_.scratch, outlet_.unwanted(),
                         [this](const std::string& name, std::string_view head) { check_head(name, head); }, take});
@@ -113,36 +114,37 @@ class Slicer {
     throw std::runtime_error(fmt::format("{}: {} is {}.\n  {}", dataset_.key(), name, fault.what, fault.way_out));
   }
 
-  std::runtime_error unreadable(const TableFile& file, const StoredFile& stored, Layout layout,
-                                const std::string& cause) const {
+  std::runtime_error unreadable(const TableFile& file, Layout layout, const std::string& cause) const {
     if (layout == Layout::arrow_stream) return damage(dataset_, file, "its schema", cause);
     const std::string_view mark = file.is_parquet ? "PAR1" : "ARROW1";
-    if (bytes_at(stored, stored.size() - mark.size(), mark.size()) == mark)
+    if (bytes_at(*file.stored, file.size - mark.size(), mark.size()) == mark)
       return damage(dataset_, file, "its footer", cause);
-    return std::runtime_error(fmt::format(
-        "{}: {} is cut short: it ends after {}, without the footer that ends {} file.\n  Download it "
-        "again, or let whatever writes it finish.",
-        dataset_.key(), file.name, counted(stored.size(), "byte"), file.is_parquet ? "a Parquet" : "an Arrow"));
+    return std::runtime_error(
+        fmt::format("{}: {} is cut short: it ends after {}, without the footer that ends {} file.\n  Download it "
+                    "again, or let whatever writes it finish.",
+                    dataset_.key(), file.name, counted(file.size, "byte"), file.is_parquet ? "a Parquet" : "an Arrow"));
   }
 
-  void slice(TableFile found, const StoredFile& stored, Layout layout, double share) {
+  void slice(TableFile found, Layout layout, double share) {
     const auto file = std::make_shared<TableFile>(std::move(found));
+    file->shelf = shelf_;
     file->is_parquet = layout == Layout::parquet;
     std::vector<columnar::Slice> slices;
     try {
-      file->table = reading_.plugin.open(stored, layout);
+      file->table = reading_.plugin.open(*file->stored, layout);
       if (!file->table->names().empty()) {
         file->selection = select_columns(dataset_, *file->table, file->name);
         slices = file->table->slices(file->selection, blocks_a_slice * reading_.block_bytes);
       }
     } catch (const columnar::Damaged& error) {
-      throw unreadable(*file, stored, layout, error.what());
+      throw unreadable(*file, layout, error.what());
     }
     if (slices.empty()) note(log::info, "empty", file->name + " is empty.");
+    // The first slice also weighs what the open file holds: its footer, its descriptor, and any copy on disk.
+    uint64_t held = file->table->bytes() + reading_.block_bytes / 2 + (file->input == nullptr ? file->size : 0);
     for (const columnar::Slice& each : slices) {
       alone_ = alone_ || each.memory > reading_.parallel_bytes;
-      const uint64_t weight = file->copy ? UINT64_MAX : each.stored + file->table->bytes();
-      put({file, each, share * each.share, epoch_, std::min<uint64_t>(weight, reading_.block_bytes), alone_});
+      put({file, each, share * each.share, epoch_, std::min(each.stored, file->size) + std::exchange(held, 0), alone_});
     }
   }
 
@@ -159,6 +161,7 @@ class Slicer {
   const Side& side_;
   uint64_t epoch_;
   const graph::Outlet<TableSlice>& outlet_;
+  std::shared_ptr<PageShelf> shelf_ = std::make_shared<PageShelf>();
   bool alone_ = false;
 };
 
@@ -169,22 +172,19 @@ class SliceDecoder {
         task_(task),
         slice_(slice),
         file_(*slice.file),
-        lease_(reading.budget,
-               fmt::format("{}: {} of {}", reading.dataset.key(), file_.is_parquet ? "a page" : "a record batch",
-                           file_.name),
-               file_.is_parquet ? "write the file again with fewer rows in a row group"
-                                : "write the file again with fewer rows in a batch") {}
+        memory_(*file_.shelf, reading.worker_bytes,
+                {reading.budget,
+                 fmt::format("{}: {} of {}", reading.dataset.key(), file_.is_parquet ? "a page" : "a record batch",
+                             file_.name),
+                 file_.is_parquet ? "write the file again with fewer rows in a row group"
+                                  : "write the file again with fewer rows in a batch"}) {}
 
   void run() {
-    const std::shared_ptr<const StoredFile> stored =
-        file_.copy ? file_.copy : file_.input->source->open(file_.input->path);
-    check_unchanged();
-    const auto hold = [this](uint64_t bytes) { lease_.resize(bytes - std::min(bytes, reading_.worker_bytes)); };
     const std::unique_ptr<columnar::SliceReader> reader =
-        file_.table->read(*stored, file_.selection, slice_.slice, {reading_.worker_bytes / 2, hold});
+        file_.table->read(*file_.stored, file_.selection, slice_.slice, {reading_.worker_bytes / 4, memory_});
     for (bool more = true; more;) {
       columnar::Cells cells;
-      cells.text.reserve(std::min<uint64_t>(reading_.block_bytes + reading_.block_bytes / 8, 4 * stored->size()));
+      cells.text.reserve(std::min<uint64_t>(reading_.block_bytes + reading_.block_bytes / 8, 4 * file_.size));
       try {
         more = reader->read(reading_.block_bytes, cells);
       } catch (const columnar::Damaged& error) {
@@ -201,9 +201,8 @@ class SliceDecoder {
  private:
   /// The footer's offsets hold only for the file that it came from.
   void check_unchanged() const {
-    if (file_.copy) return;
-    const Source::Status now = file_.input->source->stat(file_.input->path);
-    if (now.size != file_.status.size) throw_table_changed(file_.name);
+    if (file_.input == nullptr) return;
+    if (file_.input->source->stat(file_.input->path).size != file_.size) throw_table_changed(file_.name);
   }
 
   void send(columnar::Cells cells, double share, const std::string& place) {
@@ -233,7 +232,7 @@ class SliceDecoder {
   graph::Crew::Task& task_;
   const TableSlice& slice_;
   const TableFile& file_;
-  MemoryLease lease_;
+  PageMemory memory_;
   bool first_ = true;
   double done_ = 0;  ///< How much of the slice has been sent.
 };

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/corpus/columnar/companions.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/source/file_survey.h"
 #include "nodes/corpus/source/find.h"
@@ -20,6 +21,7 @@ std::string add_files(const Section& table, const std::string& key, const Settin
   if (survey == nullptr) return toml_string(pattern);
   try {
     Found found = find_inputs(pattern);
+    keep_only_tables(pattern, found);
     survey->look_into(found.inputs);
     std::ranges::move(found.inputs, std::back_inserter(side.files));
     std::ranges::move(found.hidden, std::back_inserter(side.hidden));

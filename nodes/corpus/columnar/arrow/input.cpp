@@ -3,19 +3,16 @@
 #include <arrow/buffer.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 namespace flowtrain::columnar {
 
 arrow::Status CountedPool::Allocate(int64_t size, int64_t alignment, uint8_t** out) {
   if (size < 0) return arrow::Status::Invalid("a size is negative");
-  if (hold_) ARROW_RETURN_NOT_OK(bridge_.call_back([&] { hold_(static_cast<uint64_t>(held_) + size); }));
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max<size_t>(alignment, sizeof(memory)), std::max<size_t>(size, 1)) != 0)
-    return arrow::Status::OutOfMemory("it asks for ", size, " bytes of memory");
+  ARROW_RETURN_NOT_OK(allocator_ == nullptr
+                          ? arrow::system_memory_pool()->Allocate(size, alignment, out)
+                          : bridge_.call_back([&] { *out = reinterpret_cast<uint8_t*>(allocator_->allocate(size)); }));
   held_ += size;
-  *out = static_cast<uint8_t*>(memory);
   return arrow::Status::OK();
 }
 
@@ -27,8 +24,12 @@ arrow::Status CountedPool::Reallocate(int64_t old_size, int64_t new_size, int64_
   return arrow::Status::OK();
 }
 
-void CountedPool::Free(uint8_t* memory, int64_t size, int64_t /*alignment*/) {
-  std::free(memory);
+void CountedPool::Free(uint8_t* memory, int64_t size, int64_t alignment) {
+  if (allocator_ == nullptr) {
+    arrow::system_memory_pool()->Free(memory, size, alignment);
+  } else {
+    allocator_->release(reinterpret_cast<char*>(memory));
+  }
   held_ -= size;
 }
 

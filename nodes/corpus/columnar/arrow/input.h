@@ -10,10 +10,10 @@
 
 namespace flowtrain::columnar {
 
-/// Takes memory from the program's allocator, after telling `hold` of the new total. Not thread-safe.
+/// Takes Arrow's memory from the program's allocator. Not thread-safe.
 class CountedPool final : public arrow::MemoryPool {
  public:
-  CountedPool(Bridge& bridge, std::function<void(uint64_t)> hold) : bridge_(bridge), hold_(std::move(hold)) {}
+  CountedPool(Bridge& bridge, Allocator* allocator) : bridge_(bridge), allocator_(allocator) {}
 
   arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t** out) override;
   arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment, uint8_t** memory) override;
@@ -25,7 +25,7 @@ class CountedPool final : public arrow::MemoryPool {
 
  private:
   Bridge& bridge_;
-  std::function<void(uint64_t)> hold_;
+  Allocator* allocator_;  ///< If this is null, the memory comes from the system.
   int64_t held_ = 0;
 };
 
@@ -84,8 +84,8 @@ class InputFile final : public arrow::io::RandomAccessFile {
 
 /// What Arrow's readers of one file work with. It must outlive them, and all that they have given.
 struct Access {
-  Access(const StoredFile& file, std::function<void(uint64_t)> hold, int64_t least_read)
-      : pool(bridge, std::move(hold)), input(std::make_shared<InputFile>(file, bridge, pool, least_read)) {}
+  Access(const StoredFile& file, Allocator* allocator, int64_t least_read)
+      : pool(bridge, allocator), input(std::make_shared<InputFile>(file, bridge, pool, least_read)) {}
 
   Bridge bridge;
   CountedPool pool;

@@ -23,9 +23,9 @@ arrow::ipc::IpcReadOptions ipc_options(Access& access, std::vector<int> columns)
 class IpcReader final : public SliceReader {
  public:
   IpcReader(const StoredFile& file, Layout layout, Selection selection, std::vector<int> columns, const Slice& slice,
-            const ReadOptions& options)
-      : access_(file, options.hold,
-                static_cast<int64_t>(options.buffer_bytes / (layout == Layout::arrow_file ? 16 : 4))),
+            const Buffering& buffering)
+      : access_(file, &buffering.allocator,
+                static_cast<int64_t>(buffering.bytes / (layout == Layout::arrow_file ? 16 : 4))),
         layout_(layout),
         selection_(std::move(selection)),
         columns_(std::move(columns)),
@@ -139,12 +139,12 @@ class IpcTable final : public TableWithSchema {
   }
 
   std::unique_ptr<SliceReader> read(const StoredFile& file, const Selection& selection, const Slice& slice,
-                                    const ReadOptions& options) const override {
+                                    const Buffering& buffering) const override {
     std::set<int> columns;
     for (const std::string& key : keys_in(selection))
       columns.insert(static_cast<int>(find_route(schema(), key).value().steps[0].index));
     return std::make_unique<IpcReader>(file, layout_, selection, std::vector(columns.begin(), columns.end()), slice,
-                                       options);
+                                       buffering);
   }
 
  private:

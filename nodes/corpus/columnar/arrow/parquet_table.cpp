@@ -84,13 +84,13 @@ class PageStrings {
 class ParquetReader final : public SliceReader {
  public:
   ParquetReader(const StoredFile& file, std::shared_ptr<parquet::FileMetaData> footer, Selection selection,
-                Leaves leaves, const Slice& slice, const ReadOptions& options)
-      : access_(file, options.hold, 0),
+                Leaves leaves, const Slice& slice, const Buffering& buffering)
+      : access_(file, &buffering.allocator, 0),
         footer_(std::move(footer)),
         selection_(std::move(selection)),
         leaves_(std::move(leaves)),
         slice_(slice),
-        buffer_bytes_(static_cast<int64_t>(options.buffer_bytes)),
+        buffer_bytes_(static_cast<int64_t>(buffering.bytes)),
         group_(slice.first - 1) {}
 
   bool read(size_t bytes, Cells& cells) override {
@@ -255,8 +255,8 @@ class ParquetTable final : public TableWithSchema {
   }
 
   std::unique_ptr<SliceReader> read(const StoredFile& file, const Selection& selection, const Slice& slice,
-                                    const ReadOptions& options) const override {
-    return std::make_unique<ParquetReader>(file, footer_, selection, leaves_of(selection), slice, options);
+                                    const Buffering& buffering) const override {
+    return std::make_unique<ParquetReader>(file, footer_, selection, leaves_of(selection), slice, buffering);
   }
 
  private:
