@@ -22,6 +22,13 @@ struct Dataset {
   enum class Container : std::uint8_t { lines, table, json_array, tmx, sgml, parquet, arrow };
   enum class Shuffle : std::uint8_t { global, none, window };
 
+  /// How a `table` is saved. A TSV with no header and no quoting is read as lines, which is faster.
+  struct Table {
+    bool header = false;
+    std::optional<char> delimiter;  ///< None for the one that each file's first rows show.
+    std::optional<bool> quoted;     ///< None if the job does not say. Quotes are then text, and may get a warning.
+  };
+
   /// Bounds on the words of each side.
   struct Filter {
     size_t min_words = 0;
@@ -41,17 +48,26 @@ struct Dataset {
   std::vector<Side> sides;
   Format format = Format::text;
   Container container = Container::lines;
-  std::vector<size_t> columns;    ///< The TSV columns that make a record, from 0. Empty for all of them.
-  size_t column_count = 0;        ///< With all columns, how many a line must have; 0 for any number.
-  bool may_have_prompt = false;   ///< A line may have two columns, the first a prompt, in place of one.
-  std::vector<std::string> keys;  ///< The dotted JSON keys that make a record.
-                                  /// Other keys or columns that ride along with each record. See riders.h. A column
-                                  /// without a name goes by its number.
+  Table table;
+  std::vector<size_t> columns;   ///< The TSV columns that make a record, from 0. Empty for all of them.
+  size_t column_count = 0;       ///< With all columns, how many a line must have; 0 for any number.
+  bool may_have_prompt = false;  ///< A line may have two columns, the first a prompt, in place of one.
+  /// The dotted JSON keys, the columns or the languages that make a record. Empty where each table or TMX file shows
+  /// them, as `column_count` and `may_have_prompt` allow. See `numbered_key` for a column's number.
+  std::vector<std::string> keys;
+  /// Other keys or columns that ride along with each record. See riders.h. A column without a name goes by its number.
   std::vector<std::string> riders;
   bool all_ride = false;  ///< Every key or column that is not one of the record's fields rides along.
   /// Whether the riders go on past the cleaners, which only a `[write]` asks for.
   bool keeps_riders = false;
   bool keeps_rejects = false;  ///< Its blocks keep the records that are dropped.
+  /// If false, a name shows only lines: a `.json` file is no array, and a side's `.sgm` file is plain text.
+  bool names_containers = true;
+  bool skips_windows_files = true;  ///< If false, the likes of `desktop.ini` in an archive are read.
+  /// The sides with the files that Windows left among them, which an earlier revision read. Empty if there are none.
+  std::vector<Side> sides_with_windows_files;
+  /// Why the files cannot be read, unless the job resumes a run that read them all as text. Usually empty.
+  std::string objection;
   bool keep_empty = false;
   bool fail_on_bad_record = false;
   bool fail_on_bad_file = true;     ///< If false, a file that is certainly no corpus only gets a warning.
@@ -86,7 +102,7 @@ struct Dataset {
   /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
   size_t field_count() const {
     if (format == Format::text) return sides.size() - references;
-    if (format == Format::jsonl) return keys.size() - references;
+    if (format == Format::jsonl && !keys.empty()) return keys.size() - references;
     if (format == Format::parlai) return episodes_are_chats ? 1 : 2;
     if (may_have_prompt) return 0;
     return columns.empty() ? column_count : columns.size() - references;

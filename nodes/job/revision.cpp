@@ -1,8 +1,11 @@
 #include "nodes/job/revision.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "nodes/common/version.h"
+#include "nodes/corpus/source/names.h"
 
 namespace flowtrain {
 namespace {
@@ -51,6 +54,54 @@ void go_back_to_2(Job& job) {
   std::erase_if(job.resolved, [](const ResolvedKey& key) { return key.dotted() == "vocab.symbols"; });
 }
 
+void set_noted(Job& job, const std::string& dotted, const std::string& value) {
+  for (ResolvedKey& key : job.resolved) {
+    if (key.dotted() == dotted) key.value = value;
+  }
+}
+
+/// Has a dataset read as plain text, if only its names made it CSV, TMX or SGML, and it was no error then.
+void read_as_text(Dataset& dataset, Job& job) {
+  Side& side = dataset.sides[0];
+  const auto is_given = [&](const char* key) { return gives(job, dataset.key(), key); };
+  if (!was_read_as_text(side.named_format) || (job.model && job.model->has_source()) ||
+      std::ranges::any_of(std::array{"fields", "header", "delimiter", "quoted"}, is_given))
+    return;
+  side.named_format = "text";
+  dataset.format = Dataset::Format::text;
+  dataset.container = Dataset::Container::lines;
+  dataset.column_count = 0;
+  dataset.may_have_prompt = false;
+  set_noted(job, dataset.key() + ".format", R"("text")");
+}
+
+void go_back_to_3(const Fingerprint& saved, Job& job) {
+  const auto is_text = [](const Dataset& dataset) { return dataset.format == Dataset::Format::text; };
+  const bool was_all_text = std::ranges::all_of(job.data, is_text);
+  for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
+    for (Dataset& dataset : *datasets) {
+      if (!dataset.sides_with_windows_files.empty())
+        dataset.sides = std::exchange(dataset.sides_with_windows_files, {});
+      for (Side& side : dataset.sides)
+        std::erase_if(side.hidden, [](const std::string& path) { return is_left_by_windows(path, ""); });
+      dataset.names_containers = dataset.skips_windows_files = false;
+      dataset.objection.clear();
+      if (!dataset.split_off) read_as_text(dataset, job);
+    }
+  }
+  // Plain text is cut into blocks by default, and rows are not.
+  const auto layout = saved.find("batch.layout");
+  if (was_all_text || !std::ranges::all_of(job.data, is_text) || layout == saved.end() ||
+      layout->second != R"("blocks")" || job.batch.layout != BatchOptions::Layout::sentences)
+    return;
+  job.batch.layout = BatchOptions::Layout::blocks;
+  set_noted(job, layout->first, layout->second);
+  std::erase_if(job.resolved, [](const ResolvedKey& key) {
+    return (key.dotted() == "batch.too_long" && key.value == R"("drop")") ||
+           (key.dotted() == "batch.sortagrad" && key.value == "0");
+  });
+}
+
 }  // namespace
 
 void keep_earlier_tokens(int revision, Job& job) {
@@ -69,6 +120,7 @@ void keep_earlier_defaults(const Fingerprint& saved, Job& job) {
     throw std::runtime_error(std::string("the run's set of defaults ") +
                              LaterFormat(std::to_string(job.revision), Job::newest_revision).what());
   }
+  if (job.revision < 4) go_back_to_3(saved, job);
   if (job.revision < 3) go_back_to_2(job);
   if (job.revision < 2) go_back_to_1(job);
 }

@@ -8,6 +8,8 @@
 #include "nodes/common/text/quantities.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/corpus/convert/converted_text.h"
+#include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/parse/parlai.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/curriculum/modifiers/words.h"
@@ -46,9 +48,9 @@ uint8_t take_byte(std::string_view& input) {
 }
 
 template <class Parser, class Finish>
-void parse_text(Parser parser, std::string text, const Finish& finish) {
+void parse_text(Parser parser, std::string text, const Finish& finish, Chunk::Rows rows = Chunk::Rows::lines) {
   if (!text.ends_with('\n')) text += '\n';
-  Chunk chunk{.memory = Bytes::copy_of(text), .parts = {{"file", text.size(), true}}, .ends_epoch = true};
+  Chunk chunk{.memory = Bytes::copy_of(text), .parts = {{"file", text.size(), true, false, rows}}, .ends_epoch = true};
   chunk.text = {chunk.memory.data.get(), text.size()};
   parser.push(0, std::move(chunk));
   Account account;
@@ -58,7 +60,7 @@ void parse_text(Parser parser, std::string text, const Finish& finish) {
     account += block.account;
     records += block.size();
     for (size_t record = 0; record < block.size(); ++record)
-      for_each_part(block[record], field_separator,
+      for_each_part(own_fields(block[record]), field_separator,
                     [](std::string_view field) { require(is_utf8(field), "fields are UTF-8"); });
   }
   require(account.whole && account.kept() == records, "each record is kept or counted");
@@ -85,6 +87,91 @@ void records(std::string_view input) {
                [&](const Lines& lines) { return parse_lines(dataset, lines); });
   }
 }
+
+/// Gives a text in pieces of one size.
+class Trickle final : public ByteSource {
+ public:
+  Trickle(std::string_view text, size_t piece) : text_(text), piece_(piece) {}
+
+  size_t read(std::span<char> out) override {
+    const size_t count = text_.copy(out.data(), std::min(out.size(), piece_));
+    text_.remove_prefix(count);
+    return count;
+  }
+
+ private:
+  std::string_view text_;
+  size_t piece_;
+};
+
+/// Converts a text that arrives whole and in small pieces, and parses the lines. Gives those, or none if it is refused.
+std::optional<std::string> converted(Dataset dataset, std::string_view input) {
+  dataset.sides = {{.files = {Path("file")}}};
+  auto rows = Chunk::Rows::lines;
+  const auto in_pieces = [&](size_t piece) {
+    return attempt([&] {
+      convert::DefaultFields defaults;
+      const convert::Shard shard{dataset, dataset.sides[0].files[0].path, defaults, [](auto&&...) {}};
+      Trickle bytes(input, piece);
+      convert::ConvertedText text(bytes, convert::converter_for(shard));
+      std::string lines;
+      std::array<char, 256> buffer{};
+      while (const size_t count = text.read(buffer)) lines.append(buffer.data(), count);
+      rows = text.rows();
+      return lines;
+    });
+  };
+  std::optional<std::string> lines = in_pieces(SIZE_MAX);
+  require(lines == in_pieces(1 + input.size() / 50), "the lines do not depend on how the text arrives");
+  if (!lines || lines->empty() || rows == Chunk::Rows::lines) return std::nullopt;
+  require(lines->ends_with('\n'), "every line is ended");
+  const auto parse = [&](const Lines& cut) {
+    RecordBlock block = parse_lines(dataset, cut);
+    require(rows != Chunk::Rows::tagged || block.account.dropped_as(Drop::bad_json) == 0, "a row becomes sound JSON");
+    return block;
+  };
+  parse_text(LineCutter(dataset, 256), *lines, parse, rows);
+  return lines;
+}
+
+/// Makes a dataset of rows with the options that the low bits of `choice` choose.
+Dataset dataset_of_rows(Dataset::Container container, uint8_t choice) {
+  Dataset dataset{.name = "d", .format = Dataset::Format::jsonl, .container = container, .all_ride = (choice & 2) != 0};
+  if ((choice & 1) != 0)
+    dataset.keys = {"en", container == Dataset::Container::table ? convert::numbered_key(1) : "{de}"};
+  if ((choice & 4) != 0) dataset.riders = {"2", "score"};
+  return dataset;
+}
+
+/// The first byte chooses the options, here and for the next two.
+void table(std::string_view input) {
+  const uint8_t choice = take_byte(input);
+  Dataset dataset = dataset_of_rows(Dataset::Container::table, choice);
+  dataset.table = {.header = (choice & 8) != 0};
+  if ((choice & 16) != 0) dataset.table.delimiter = '\t';
+  if ((choice & 32) != 0) dataset.table.quoted = true;
+  if (!dataset.table.header && !dataset.keys.empty()) dataset.keys[0] = "{2}";
+  dataset.column_count = std::min(choice >> 6, 2);
+  dataset.may_have_prompt = choice >> 6 == 1;
+  converted(dataset, input);
+}
+
+void json_array(std::string_view input) {
+  const Dataset dataset = dataset_of_rows(Dataset::Container::json_array, take_byte(input) | 1);
+  const std::optional<std::string> lines = converted(dataset, input);
+  if (!input.starts_with('[') || std::ranges::count(input, '[') + std::ranges::count(input, '{') > 100) return;
+  const nlohmann::json array = nlohmann::json::parse(input, nullptr, false);
+  // That parser takes a NUL for the end of the text.
+  if (!array.is_array() || input.find('\0') != std::string_view::npos) return;
+  require(static_cast<size_t>(std::ranges::count(lines.value_or(""), '\n')) == array.size(), "each element is a line");
+}
+
+void tmx(std::string_view input) {
+  const Dataset dataset = dataset_of_rows(Dataset::Container::tmx, take_byte(input));
+  converted(dataset, input);
+}
+
+void sgml(std::string_view input) { converted({.name = "d", .container = Dataset::Container::sgml}, input); }
 
 /// Compressions, archives and encodings.
 void framing(std::string_view input) {
@@ -272,6 +359,10 @@ void chat_template(std::string_view input) {
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{{"records", records},
+                                                 {"table", table},
+                                                 {"json", json_array},
+                                                 {"tmx", tmx},
+                                                 {"sgml", sgml},
                                                  {"framing", framing},
                                                  {"quantities", quantities},
                                                  {"alignments", alignments},

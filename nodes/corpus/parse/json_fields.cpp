@@ -4,6 +4,7 @@
 
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/parse/json_turns.h"
 #include "nodes/corpus/source/chunk.h"
@@ -62,6 +63,18 @@ void blank_flaws(std::string_view line, simdjson::dom::parser& parser, std::stri
       out += next != std::string_view::npos && line[next] == ':' ? "\"\"" : "null";
     }
   }
+}
+
+/// Gives the strings under the keys that `numbered_key` makes. Returns false if one of them was flawed.
+bool read_numbered(simdjson::dom::object object, std::vector<std::string_view>& fields) {
+  fields.clear();
+  for (const auto [key, value] : object) {
+    const size_t number = convert::number_in_key(key);
+    if (number == 0) continue;
+    fields.resize(std::max(fields.size(), number));
+    if (value.get(fields[number - 1]) != simdjson::SUCCESS) return false;
+  }
+  return !fields.empty();
 }
 
 }  // namespace
@@ -155,6 +168,7 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
   const auto flaw = [&] { return is_utf8(line) ? Drop::bad_json : Drop::bad_utf8; };
   if (error != simdjson::SUCCESS) return flaw();
 
+  if (state.keys.empty()) return read_numbered(object, fields) ? std::nullopt : std::optional(flaw());
   fields.resize(state.keys.size());
   for (size_t field = 0; field < fields.size(); ++field) {
     if (object.at_key(state.keys[field]).get(fields[field]) == simdjson::SUCCESS) {

@@ -20,7 +20,8 @@ class JsonFields {
   };
 
   /// A key's dots lead into objects, and its numbers into lists, from 0. A key that holds dots itself is found too. One
-  /// with braces is a field template. `keys` must outlive it.
+  /// with braces is a field template. `keys` must outlive it. With none, the fields are the strings
+  /// under the keys that `numbered_key` makes.
   JsonFields(const std::vector<std::string>& keys, const Options& options);
   ~JsonFields();
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/convert/row_tag.h"
 
 namespace flowtrain {
 namespace {
@@ -17,7 +18,8 @@ constexpr uint64_t more = UINT64_MAX;
 
 std::string_view shorter_lines(const Dataset& dataset) {
   if (dataset.format == Dataset::Format::jsonl)
-    return "Write one object on each line, as `jq -c '.[]'` does of an array, or split that document.";
+    return "If it is an array, set format = \"json\". Otherwise write one object on each line, as `jq -c '.[]'` does, "
+           "or split that document.";
   if (dataset.format == Dataset::Format::text && dataset.sides.size() == 1)
     return "Break the text into lines, as `fold -s` does.";
   return "Check the file's line ends, or remove that record.";
@@ -36,7 +38,14 @@ bool Lines::Run::begins_shard(size_t row) const {
 
 std::string Lines::Run::place_of(size_t row) const {
   const Origin& origin = origin_of(row);
-  return fmt::format("{}:{}", chunk->parts[origin.part].name, origin.line + (row - origin.row) + 1);
+  const Chunk::Part& part = chunk->parts[origin.part];
+  const uint64_t number = origin.line + (row - origin.row) + 1;
+  if (part.rows == Chunk::Rows::records || part.rows == Chunk::Rows::segments)
+    return fmt::format("{} {} of {}", part.rows == Chunk::Rows::records ? "record" : "segment", grouped(number),
+                       part.name);
+  std::string_view text = line(row);
+  return fmt::format("{}:{}", part.name,
+                     part.rows == Chunk::Rows::tagged ? convert::RowTag::take_from(text).line : number);
 }
 
 size_t Lines::bytes() const {
@@ -90,6 +99,12 @@ std::optional<Lines> LineCutter::pull() {
     match_shards();
     for (size_t side = 0; side < readers_.size(); ++side) {
       const Reader& reader = readers_[side];
+      if (reader.chunk && !reader.has_line() && reader.part().rows != Chunk::Rows::lines) {
+        throw std::runtime_error(fmt::format(
+            "{}: record {} of {} is longer than {} MiB.\n  Look there for a quote or a bracket that is not closed, or "
+            "split that record.",
+            dataset_.key(), grouped(reader.line + 1), reader.part().name, Chunk::longest_line >> 20));
+      }
       if (reader.chunk && !reader.has_line()) {
         throw std::runtime_error(fmt::format("{}: line {} of {} is longer than {} MiB.\n  Only LF ends a record. {}",
                                              dataset_.key(), grouped(reader.line + 1), reader.part().name,

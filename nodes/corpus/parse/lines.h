@@ -29,7 +29,9 @@ struct Lines {
     }
     const Origin& origin_of(size_t row) const;
     bool begins_shard(size_t row) const;
-    /// Names the row's shard and line, such as "a.txt:12".
+    /// What the row's line stands for.
+    Chunk::Rows rows_at(size_t row) const { return chunk->parts[origin_of(row).part].rows; }
+    /// Names the row's shard and line, such as "a.txt:12", or its number, such as "record 12 of a.json".
     std::string place_of(size_t row) const;
 
     std::shared_ptr<const Chunk> chunk;

@@ -1,20 +1,27 @@
 #include "nodes/corpus/parse/parse.h"
 
-#include "nodes/corpus/riders.h"
-
 #include <fmt/core.h>
 
 #include <stdexcept>
 
+#include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/corpus/convert/converter.h"
+#include "nodes/corpus/convert/row_tag.h"
+#include "nodes/corpus/convert/table_looks.h"
 #include "nodes/corpus/hash_set.h"
 #include "nodes/corpus/parse/json_fields.h"
+#include "nodes/corpus/riders.h"
 
 namespace flowtrain {
 namespace {
 
-std::string_view cause_of(Drop reason, Dataset::Format format) {
+const Drop repeated_header{"repeated_header", "Check that the first row is a header, or set header = false."};
+
+std::string_view cause_of(Drop reason, const Dataset& dataset) {
+  const Dataset::Format format = dataset.format;
+  if (reason == repeated_header) return "repeats the header";
   if (reason == Drop::bad_utf8) return "is not valid UTF-8";
   if (reason == Drop::bad_json) return "is not one JSON object";
   if (reason == Drop::empty) return "has a field with no text";
@@ -26,12 +33,64 @@ std::string_view cause_of(Drop reason, Dataset::Format format) {
     return reason == Drop::extra_field ? "has a column with no key, or a repeated one" : "lacks `text:` or `labels:`";
   }
   if (reason == Drop::extra_field) return "has too many columns";
-  return format == Dataset::Format::jsonl ? "has no string under a key of `fields`" : "has too few columns";
+  if (dataset.container == Dataset::Container::tmx) return "lacks one of the languages";
+  const bool has_columns = format != Dataset::Format::jsonl || dataset.container == Dataset::Container::table;
+  return has_columns ? "has too few columns" : "has no string under a key of `fields`";
+}
+
+/// Whether a JSON value could hold all of a file's rows: a list of objects or lists, or a column as pandas saves one.
+bool may_hold_rows(std::string_view value) {
+  const std::string_view inside = convert::without_margins(value.substr(std::min<size_t>(1, value.size())));
+  return value.starts_with('[') ? inside.starts_with('{') || inside.starts_with('[') : inside.starts_with("\"0\"");
+}
+
+/// Returns sentences that list the keys of a row of JSON which lacks a field. It has none for other rows.
+std::string describe_keys(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault) {
+  const Lines::Run& run = lines.sides[0];
+  if (fault.reason != Drop::missing_field || dataset.format != Dataset::Format::jsonl ||
+      run.rows_at(row) == Chunk::Rows::tagged)
+    return {};
+  constexpr size_t most_keys = 1000;
+  std::vector<std::string> keys;
+  bool holds_rows = false;
+  for_each_member(run.line(row), [&](std::string_view key, std::string_view value) {
+    if (keys.size() < most_keys) keys.emplace_back(key);
+    holds_rows = holds_rows || (keys.size() == 1 && key == "0") || (may_hold_rows(value) && !names_a_chat(key));
+  });
+  if (keys.empty()) return {};
+  return fmt::format(" Its keys are {}.{}", convert::list_names(keys),
+                     holds_rows && run.begins_shard(row)
+                         ? " If this one object holds all the rows, save them as an array, as `jq .KEY` or pandas' "
+                           "orient=\"records\" does."
+                         : "");
+}
+
+/// Warns of a header or of quoting in the lines of a plain TSV that begin a shard.
+void judge_first_rows(const Dataset& dataset, const Lines& lines) {
+  const Lines::Run& run = lines.sides[0];
+  const auto warn = [&](const std::string& kind, const std::string& message) {
+    if (dataset.sides[0].cache->is_news(kind, message)) log::warning(dataset.key() + ": " + message);
+  };
+  for (const Lines::Run::Origin& origin : run.origins) {
+    if (origin.line > 0 || origin.row >= lines.count || &run.origin_of(origin.row) != &origin) continue;
+    const Chunk::Part& part = run.chunk->parts[origin.part];
+    const size_t start = run.bounds[origin.row];
+    if (!dataset.table.quoted && convert::looks_quoted(run.chunk->text.substr(start, part.end - start)))
+      warn("quoted", convert::quoting_warning(dataset, part.name));
+    std::vector<std::string> cells;
+    for_each_part(without_crs(run.line(origin.row)).substr(0, convert::Converter::head_bytes), '\t',
+                  [&](std::string_view cell) { cells.emplace_back(cell); });
+    if (convert::looks_like_header(cells)) warn("header", convert::header_warning(dataset, part.name, cells));
+  }
 }
 
 class Parser {
  public:
-  Parser(const Dataset& dataset, Lines& lines) : dataset_(dataset), lines_(lines) {
+  Parser(const Dataset& dataset, Lines& lines)
+      : dataset_(dataset),
+        lines_(lines),
+        tagged_(dataset.container == Dataset::Container::table || dataset.container == Dataset::Container::tmx) {
+    if (dataset.format == Dataset::Format::tsv && lines.count > 0) judge_first_rows(dataset, lines);
     if (dataset.format == Dataset::Format::jsonl)
       json_.emplace(dataset.keys, JsonFields::Options{dataset.mends_json, dataset.reads_chats, dataset.keep_empty});
     // Checking it whole is many times faster than line by line. simdjson checks for itself.
@@ -50,7 +109,7 @@ class Parser {
     for (size_t row = 0; row < lines_.count; ++row) {
       std::optional<Fault> fault = find_fields(row);
       if (!fault) fault = check_fields();
-      if (!fault && dataset_.has_riders()) fault = find_riders(row);
+      if (!fault && dataset_.has_riders()) fault = find_riders();
       if (fault) {
         drop_line(dataset_, lines_, row, *fault, block_);
       } else {
@@ -68,11 +127,22 @@ class Parser {
       for (const Lines::Run& run : lines_.sides) fields_.push_back(without_crs(run.line(row)));
       return std::nullopt;
     }
-    const std::string_view line = without_crs(lines_.sides[0].line(row));
+    std::string_view line = without_crs(lines_.sides[0].line(row));
+    if (const std::optional<Fault> fault = tagged_ ? fault_of(convert::RowTag::take_from(line)) : std::nullopt)
+      return fault;
+    line_ = line;
     if ((json_ || !dataset_.keep_empty) && std::ranges::all_of(line, is_ascii_space)) return Fault{Drop::empty};
     if (!json_) return split_columns(line);
     const std::optional<Drop> reason = json_->read(line, fields_);
     return reason ? std::optional(Fault{*reason}) : std::nullopt;
+  }
+
+  static std::optional<Fault> fault_of(const convert::RowTag& tag) {
+    using Flaw = convert::RowTag::Flaw;
+    if (tag.flaw == Flaw::none) return std::nullopt;
+    if (tag.flaw == Flaw::blank) return Fault{.reason = Drop::empty, .is_harmless = true};
+    if (tag.flaw == Flaw::header) return Fault{.reason = repeated_header, .is_harmless = true};
+    return Fault{tag.flaw == Flaw::too_few ? Drop::missing_field : Drop::extra_field};
   }
 
   std::optional<Fault> split_columns(std::string_view line) {
@@ -103,11 +173,10 @@ class Parser {
     return std::nullopt;
   }
 
-  std::optional<Fault> find_riders(size_t row) {
+  std::optional<Fault> find_riders() {
     if (dataset_.format == Dataset::Format::text) return std::nullopt;
-    const std::string_view line = without_crs(lines_.sides[0].line(row));
     riders_ = "{";
-    json_ ? add_members(line) : add_columns(line);
+    json_ ? add_members(line_) : add_columns(line_);
     riders_ += '}';
     return is_utf8(riders_) ? std::nullopt : std::optional(Fault{Drop::bad_utf8});
   }
@@ -119,6 +188,7 @@ class Parser {
     };
     if (dataset_.all_ride) {
       for_each_member(line, [&](std::string_view key, std::string_view value) {
+        if (tagged_ && convert::number_in_key(key) > 0) return;
         if (std::ranges::find(dataset_.keys, key) == dataset_.keys.end()) add(key, value);
       });
       return;
@@ -150,6 +220,8 @@ class Parser {
 
   const Dataset& dataset_;
   Lines& lines_;
+  bool tagged_;            ///< Each line ends with a RowTag.
+  std::string_view line_;  ///< The line of the fields that were found last, without its end and its tag.
   std::optional<JsonFields> json_;
   bool all_utf8_ = false;
   std::vector<std::string_view> columns_;
@@ -175,16 +247,19 @@ bool has_no_text(std::string_view text) {
 void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {
   const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
   const std::string_view reason = fault.reason.name;
-  if (dataset.fail_on_bad_record && !std::ranges::all_of(lines.sides, blank)) {
-    throw std::runtime_error(fmt::format(
-        "{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.", dataset.key(),
-        lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset.format), reason));
+  if (dataset.fail_on_bad_record && !fault.is_harmless && !std::ranges::all_of(lines.sides, blank)) {
+    throw std::runtime_error(
+        fmt::format("{}: {} {} ({}).{}\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
+                    dataset.key(), lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset), reason,
+                    describe_keys(dataset, lines, row, fault)));
   }
   block.account.drop(fault.reason);
   if (dataset.keeps_rejects)
     block.add_reject({lines.first_record + row, fault.reason, lines.sides[fault.side].place_of(row), true});
   if (block.examples.size() == RecordBlock::most_examples) return;
-  block.examples.push_back(fmt::format("{} ({})", lines.sides[fault.side].place_of(row), reason));
+  const std::string keys = describe_keys(dataset, lines, row, fault);
+  block.examples.push_back(
+      fmt::format("{} ({}){}{}", lines.sides[fault.side].place_of(row), reason, keys.empty() ? "" : ".", keys));
 }
 
 RecordBlock parse_lines(const Dataset& dataset, Lines lines) { return Parser(dataset, lines).parse(); }

@@ -15,6 +15,7 @@ RecordBlock parse_lines(const Dataset& dataset, Lines lines);
 struct Fault {
   Drop reason;
   size_t side = 0;
+  bool is_harmless = false;  ///< The row was never meant as a record, so it stops no job.
 };
 
 /// Counts a bad row in `block`, and names the first few. With `fail_on_bad_record` it throws, unless the row is blank.

@@ -66,11 +66,20 @@ struct StoredChunk {
 /// Whole lines of a side's shards, each ended by LF. A shard is a file, or a member of an archive. Every shard gives at
 /// least one part.
 struct Chunk {
+  /// What a shard's lines stand for.
+  enum class Rows : std::uint8_t {
+    lines,     ///< They are the file's own.
+    records,   ///< Each is an element of a JSON array.
+    segments,  ///< Each is a segment of SGML.
+    tagged,    ///< Each is a row of a table or a TMX file, and ends with a RowTag.
+  };
+
   struct Part {
     std::string name;
     size_t end = 0;  ///< Where the part ends in `text`, and the next begins.
     bool ends_shard = false;
     bool overlong = false;  ///< The next line passes `longest_line`, and nothing follows.
+    Rows rows = Rows::lines;
   };
 
   static constexpr size_t longest_line = size_t{64} << 20;

@@ -94,7 +94,8 @@ class FileSurvey::Probe final : public ReadContext {
   uint64_t untouched_ = 0;
 };
 
-void FileSurvey::look_into(std::vector<Input>& inputs) {
+void FileSurvey::look_into(std::vector<Input>& inputs, const std::string& pattern) {
+  pattern_ = pattern;
   std::string first_cause;
   size_t kept = 0;
   for (Input& input : inputs) {
@@ -133,6 +134,7 @@ std::string FileSurvey::look_into(Input& input) {
 }
 
 void FileSurvey::note_name(const std::string& name) {
+  if (is_left_by_windows(name, pattern_)) return;
   if (std::ranges::count(examples_, format_by_name(name), format_by_name) == 0) examples_.push_back(name);
 }
 

@@ -11,8 +11,8 @@ namespace flowtrain {
 class FileSurvey {
  public:
   /// Fills in what the inputs hold, and takes out each archive in which its pattern selects nothing. Throws UsageError,
-  /// with what the first one holds, if that leaves none.
-  void look_into(std::vector<Input>& inputs);
+  /// with what the first one holds, if that leaves none. `pattern` is what found the inputs.
+  void look_into(std::vector<Input>& inputs, const std::string& pattern = "");
 
   /// A name for each format that the names seen so far stand for, in the order in which they came.
   const std::vector<std::string>& examples() const { return examples_; }
@@ -24,6 +24,7 @@ class FileSurvey {
   std::string look_into(Input& input);
   void note_name(const std::string& name);
 
+  std::string pattern_;
   uint64_t work_ = 0;
   size_t opened_ = 0;
   std::vector<std::string> examples_;

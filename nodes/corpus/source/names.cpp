@@ -22,14 +22,10 @@ std::string_view take_number(std::string_view& text) {
   return digits;
 }
 
-/// Returns the suffix before any compression suffixes, in lower case, such as ".tsv" for "A.TSV.gz".
-std::string inner_suffix(std::string_view path) {
-  for (size_t dot = 0; (dot = path.find_last_of("./")) != std::string_view::npos; path = path.substr(0, dot)) {
-    std::string suffix(path.substr(dot));
-    for (char& letter : suffix) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
-    if (suffix != ".zstd" && std::ranges::count(compressions, suffix, &Compression::suffix) == 0) return suffix;
-  }
-  return {};
+std::string with_small_letters(std::string_view name) {
+  std::string result(name);
+  for (char& letter : result) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
+  return result;
 }
 
 Names split_path(std::string_view path) {
@@ -53,7 +49,10 @@ void expand_braces(const std::string& pattern, std::vector<Names>& choices) {
   });
 }
 
-std::optional<MemberPattern::Match> match_names(const Names& pattern, const Names& names) {
+std::optional<MemberPattern::Match> match_names(const Names& pattern, const Names& names, bool hides_windows_files) {
+  const auto hides = [&](std::string_view name) {
+    return is_hidden(name) || (hides_windows_files && is_left_by_windows(name));
+  };
   MemberPattern::Match match;
   for (size_t level = 0; level < std::max(pattern.size(), names.size()); ++level) {
     if (level >= names.size()) {
@@ -64,7 +63,7 @@ std::optional<MemberPattern::Match> match_names(const Names& pattern, const Name
     if (given && pattern[level] != names[level] && fnmatch(pattern[level].c_str(), names[level].c_str(), 0) != 0) {
       return std::nullopt;
     }
-    match.hidden = match.hidden || (is_hidden(names[level]) && !(given && is_hidden(pattern[level])));
+    match.hidden = match.hidden || (hides(names[level]) && !(given && hides(pattern[level])));
   }
   return match;
 }
@@ -73,9 +72,37 @@ std::optional<MemberPattern::Match> match_names(const Names& pattern, const Name
 
 bool is_hidden(std::string_view name) { return (name.starts_with('.') && name != "..") || name == "__MACOSX"; }
 
+bool is_left_by_windows(std::string_view name) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"desktop.ini", "thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "$recycle.bin", "system volume information"});
+  const std::string small = with_small_letters(name);
+  // Office's lock files begin with "~$". The mark of a download becomes a file where a disk has no place for it.
+  return std::ranges::count(names, small) > 0 || small.starts_with("~$") || small.ends_with("zone.identifier") ||
+         small.starts_with("thumbs.db:");
+}
+
+bool is_left_by_windows(std::string_view path, std::string_view pattern) {
+  bool found = false;
+  for_each_part(path, '/', [&](std::string_view name) {
+    found = found || (is_left_by_windows(name) && pattern.find(name) == std::string_view::npos);
+  });
+  return found;
+}
+
+std::string inner_suffix(std::string_view path) {
+  for (size_t dot = 0; (dot = path.find_last_of("./")) != std::string_view::npos; path = path.substr(0, dot)) {
+    std::string suffix = with_small_letters(path.substr(dot));
+    if (suffix != ".zstd" && std::ranges::count(compressions, suffix, &Compression::suffix) == 0) return suffix;
+  }
+  return {};
+}
+
 std::string_view format_by_name(std::string_view path) {
   const std::string suffix = inner_suffix(path);
   if (suffix == ".tsv") return "tsv";
+  if (suffix == ".csv") return "csv";
+  if (suffix == ".tmx") return "tmx";
+  if (suffix == ".sgm" || suffix == ".sgml") return "sgml";
   if (suffix == ".parquet") return "parquet";
   if (suffix == ".arrow" || suffix == ".feather") return "arrow";
   return suffix == ".jsonl" || suffix == ".json" || suffix == ".ndjson" ? "jsonl" : "text";
@@ -103,7 +130,8 @@ bool naturally_before(std::string_view a, std::string_view b) {
   return a.empty() && b.empty() ? by_bytes : a.empty();
 }
 
-MemberPattern::MemberPattern(const std::string& pattern) : choices_{split_path(pattern)} {
+MemberPattern::MemberPattern(const std::string& pattern, bool hides_windows_files)
+    : choices_{split_path(pattern)}, hides_windows_files_(hides_windows_files) {
   if (pattern.find('{') != std::string::npos) expand_braces(pattern, choices_);
 }
 
@@ -111,7 +139,7 @@ std::optional<MemberPattern::Match> MemberPattern::match(const std::string& memb
   const Names names = split_path(member);
   std::optional<Match> hidden;
   for (const Names& choice : choices_) {
-    std::optional<Match> match = match_names(choice, names);
+    std::optional<Match> match = match_names(choice, names, hides_windows_files_);
     if (match && !match->hidden) return match;
     if (match) hidden = std::move(match);
   }

@@ -32,6 +32,12 @@ class Utf8Locale {
   locale_t before_;
 };
 
+/// Some of Windows' tools divide a zip's folders with backslashes. libarchive mends only some of those names.
+std::string with_forward_slashes(std::string name) {
+  if (name.find('/') == std::string::npos) std::ranges::replace(name, '\\', '/');
+  return name;
+}
+
 Archive::Member member_of(archive_entry* entry, std::string_view name) {
   using Type = Archive::Member::Type;
   while (name.starts_with('/') || name.starts_with("./")) name.remove_prefix(name.find('/') + 1);
@@ -123,7 +129,7 @@ const Archive::Member* Archive::next() {
   if (status != ARCHIVE_OK && (status != ARCHIVE_WARN || !tar)) fail();
   const char* name = archive_entry_pathname(entry);
   if (name == nullptr) fail();
-  member_ = member_of(entry, name);
+  member_ = member_of(entry, tar ? name : with_forward_slashes(name));
   in_member_ = true;
   gave_data_ = false;
   return &member_;

@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "nodes/corpus/blocks.h"
+#include "nodes/corpus/convert/converted_text.h"
 #include "nodes/corpus/unpack/encoding.h"
 
 namespace flowtrain {
 
-Chunker::Shape Chunker::add(Layers& shard) {
-  Utf8Text text(shard);
+Chunker::Shape Chunker::add(Layers& shard, std::unique_ptr<convert::Converter> converter) {
+  Utf8Text utf8(shard);
+  convert::ConvertedText text(utf8, std::move(converter));
   EncodingCheck check(shard.name());
   Shape shape{.empty = true};
   bool has_lf = false;
@@ -19,13 +21,16 @@ Chunker::Shape Chunker::add(Layers& shard) {
     whole_ = end;
   };
 
-  open_part(shard.name());
+  open_part(shard.name(), Chunk::Rows::lines);
   for (;;) {
     if (memory_.size - filled_ < Utf8Text::least_room || whole_ >= pool_.size()) make_room();
     char* start = memory_.data.get() + filled_;
     size_t count = text.read({start, std::min(memory_.size - filled_, pool_.size())});
     if (count == 0) break;
-    shape.empty = false;
+    if (std::exchange(shape.empty, false) && text.rows() != Chunk::Rows::lines) {
+      chunk_.parts.back().rows = text.rows();
+      check.give_no_offsets();
+    }
     filled_ += count;
     if (filled_ - whole_ > Chunk::longest_line) {
       const size_t unseen = Chunk::longest_line + 1 - (filled_ - count - whole_);
@@ -82,8 +87,8 @@ void Chunker::make_room() {
   filled_ = tail;
 }
 
-void Chunker::open_part(const std::string& name) {
-  chunk_.parts.push_back({name});
+void Chunker::open_part(const std::string& name, Chunk::Rows rows) {
+  chunk_.parts.push_back({.name = name, .rows = rows});
   chunk_.part_bytes += sizeof(Chunk::Part) + name.size();
 }
 
@@ -101,7 +106,7 @@ void Chunker::send(bool in_use) {
   }
   Chunk::Part& last = chunk.parts.back();
   last.end = chunk.text.size();
-  if (!last.ends_shard) open_part(last.name);
+  if (!last.ends_shard) open_part(last.name, last.rows);
   send_(std::move(chunk));
 }
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "nodes/corpus/convert/converter.h"
 #include "nodes/corpus/source/chunk.h"
 #include "nodes/corpus/unpack/layers.h"
 
@@ -29,8 +30,8 @@ class Chunker {
       : pool_(pool), send_(std::move(send)), admit_(std::move(admit)) {}
 
   /// Reads a shard into chunks, and sends those that fill. Throws if the content is not text, or not in an encoding
-  /// that we read.
-  Shape add(Layers& shard);
+  /// that we read. A `converter` makes lines of a shard that holds its rows in another way.
+  Shape add(Layers& shard, std::unique_ptr<convert::Converter> converter = nullptr);
   /// Sends the whole lines so far. The shard's source may call it while `add` waits for it.
   void flush() { send(true); }
   /// Sends the remaining lines, or an empty chunk if there are none.
@@ -38,7 +39,7 @@ class Chunker {
 
  private:
   void make_room();
-  void open_part(const std::string& name);
+  void open_part(const std::string& name, Chunk::Rows rows);
   void send(bool in_use);
 
   const BytesPool& pool_;

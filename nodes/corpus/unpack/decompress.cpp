@@ -8,6 +8,7 @@
 #include "graph/drawing.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/convert/converted_text.h"
 #include "nodes/corpus/unpack/chunker.h"
 #include "nodes/corpus/unpack/strays.h"
 #include "nodes/corpus/unpack/unpack.h"
@@ -25,7 +26,7 @@ struct Overlong : std::exception {};
 class Worker final : Unpacker, ByteSource {
  public:
   Worker(const Decompression& node, graph::Crew::Task& task)
-      : Unpacker(*node.side.cache, node.scratch),
+      : Unpacker(*node.side.cache, node.scratch, node.dataset.skips_windows_files),
         node_(node),
         task_(task),
         chunker_(
@@ -102,12 +103,20 @@ class Worker final : Unpacker, ByteSource {
     judge_stray({name, layers.head(), layers.head().size() < Layers::head_bytes && !live(), layers.compressed(),
                  in_archive ? node_.side.shards() != 1 : node_.side.files.size() > 1});
     const std::string& format = node_.side.named_format;
-    if (in_archive && !format.empty() && format_by_name(name) != format) {
+    const bool as_before =
+        !node_.dataset.names_containers && format == "text" && was_read_as_text(format_by_name(name));
+    if (in_archive && !format.empty() && format_by_name(name) != format && !as_before) {
       throw LateUsageError(
           fmt::format("{}: by its name, {} is {}, but the files are read as {}.\n  Narrow `files`, or set `format`.",
                       node_.dataset.key(), name, format_by_name(name), format));
     }
-    const Chunker::Shape shape = chunker_.add(layers);
+    const auto tell = [this](log::Level level, const std::string& kind, const std::string& message) {
+      note(level == log::Level::info ? log::info : log::warning, kind, message);
+    };
+    const convert::Shard shard{node_.dataset, name, *node_.default_fields, tell};
+    std::unique_ptr<convert::Converter> converter = convert::converter_for(shard);
+    if (!converter && node_.dataset.format == Dataset::Format::text) warn_of_markup(layers);
+    const Chunker::Shape shape = chunker_.add(layers, std::move(converter));
     if (shape.overlong) throw Overlong();
     if (shape.empty) note(log::info, "empty", name + " is empty.");
     if (shape.ends_with_zeros) {
@@ -117,6 +126,24 @@ class Worker final : Unpacker, ByteSource {
     if (!shape.ends_lines_with_cr) return;
     note(log::warning, "cr",
          name + " has CRs but no LF, so it is one record. If they end its lines, convert it with `tr '\\r' '\\n'`.");
+  }
+
+  void warn_of_markup(const Layers& layers) const {
+    const auto has = [head = layers.head()](std::string_view tag) {
+      return head.find('<') < 4 && head.find(tag) != std::string_view::npos;
+    };
+    const std::string_view format = has("<tmx ")                                         ? "tmx"
+                                    : has("<srcset") || has("<refset") || has("<tstset") ? "sgml"
+                                                                                         : "";
+    if (!format.empty()) {
+      note(log::warning, "markup",
+           fmt::format("{} has markup, which is read as text. To read its segments, {}set format = \"{}\".",
+                       layers.name(),
+                       format == "tmx" && node_.dataset.sides.size() > 1 ? "name it in `files` and " : "", format));
+    } else if (node_.dataset.sides.size() > 1 && format_by_name(layers.name()) == "csv") {
+      note(log::warning, "markup",
+           layers.name() + " is read as plain lines, with any header and quotes. Only `files` reads a table.");
+    }
   }
 
   void judge_stray(const FileHead& file) const {
@@ -141,7 +168,8 @@ class Worker final : Unpacker, ByteSource {
   void empty_archive(const std::string& name) override { note(log::info, "empty", name + " is empty."); }
 
   void note_hidden(uint64_t count, const std::string& names) const {
-    note(log::info, "hidden", fmt::format("skipped {} (hidden, or macOS's own): {}", counted(count, "file"), names));
+    note(log::info, "hidden",
+         fmt::format("skipped {} (hidden, or left by macOS or Windows): {}", counted(count, "file"), names));
   }
 
   void note(void (*write)(std::string_view), const std::string& kind, const std::string& message) const {

@@ -4,6 +4,7 @@
 
 #include "graph/crew.h"
 #include "nodes/common/memory_budget.h"
+#include "nodes/corpus/convert/converter.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/corpus/source/chunk.h"
 #include "nodes/corpus/source/side.h"
@@ -19,6 +20,7 @@ struct Decompression {
   uint64_t window_bytes = 0;  ///< What is set aside for each worker's decoders. More is leased from the budget.
   Path scratch;               ///< The folder for members of archives that must wait for their turn.
   graph::Oversize& oversize;
+  std::shared_ptr<convert::DefaultFields> default_fields = std::make_shared<convert::DefaultFields>();
 };
 
 /// Turns a task's StoredChunks into Chunks of their text, in UTF-8. A damaged file throws before its last part is

@@ -32,6 +32,8 @@ struct Signature {
 constexpr std::string_view recompress = "Decompress it, or compress it with gzip, zstd, xz, bzip2 or lz4";
 constexpr std::string_view unpack = "Unpack it, and name the text files inside";
 constexpr std::string_view export_text = "Export its text as lines or as JSONL, in UTF-8";
+constexpr std::string_view as_arrow =
+    R"(Set format = "arrow". The file may not be compressed again, or lie in an archive or a stream)";
 constexpr std::string_view narrow = "Leave it out with a narrower pattern, or download it again if it is damaged";
 
 constexpr std::array signatures{
@@ -42,8 +44,10 @@ constexpr std::array signatures{
     Signature{"7z\xbc\xaf\x27\x1c", "a 7z archive", unpack},
     Signature{"Rar!\x1a\x07", "a rar archive", unpack},
     Signature{"PK\x07\x08", "part of a split zip archive", unpack},
-    Signature{"PAR1\x15", "a Parquet file", export_text},
-    Signature{"ARROW1\0"sv, "an Arrow file", export_text},
+    Signature{"PAR1\x15", "a Parquet file",
+              R"(Set format = "parquet". The file may not be compressed again, or lie in an archive or a stream)"},
+    Signature{"ARROW1\0"sv, "an Arrow file", as_arrow},
+    Signature{"\xff\xff\xff\xff", "binary data, or a stream of Arrow's", as_arrow},
     Signature{"SQLite format 3\0"sv, "an SQLite database", export_text},
     Signature{"\xd0\xcf\x11\xe0", "an Office document", export_text},
     Signature{"%PDF-1.", "a PDF file", export_text},
@@ -182,13 +186,13 @@ void EncodingCheck::finish() {
   const bool many = bad_ >= 20 && bad_bytes_ * 200 >= bytes_;
   const bool most = bad_ >= 3 && bad_bytes_ * 2 > bytes_;
   if (!many && !most) return;
-  if (controls_ * 16 > bad_bytes_)
-    refuse(name_, fmt::format("binary data from byte {} on", grouped(first_bad_)), narrow);
+  const std::string start = gives_offsets_ ? fmt::format(" from byte {} on", grouped(first_bad_)) : "";
+  if (controls_ * 16 > bad_bytes_) refuse(name_, "binary data" + start, narrow);
   throw std::runtime_error(
-      fmt::format("{} is in another encoding than UTF-8: {} of its first {} lines that are not ASCII are not valid, "
-                  "from byte {} on.\n  Convert it: `iconv -f WINDOWS-1252 -t UTF-8` does Latin-1, and `file` or "
+      fmt::format("{} is in another encoding than UTF-8: {} of its first {} lines that are not ASCII are not "
+                  "valid{}{}.\n  Convert it: `iconv -f WINDOWS-1252 -t UTF-8` does Latin-1, and `file` or "
                   "`uchardet` guesses what it is.",
-                  name_, grouped(bad_), grouped(good_ + bad_), grouped(first_bad_)));
+                  name_, grouped(bad_), grouped(good_ + bad_), gives_offsets_ ? "," : "", start));
 }
 
 }  // namespace flowtrain

@@ -38,6 +38,8 @@ class EncodingCheck {
   /// Checks the file's next whole lines.
   void add(std::string_view lines);
   void finish();
+  /// Keeps offsets out of the errors, for lines that a converter has made.
+  void give_no_offsets() { gives_offsets_ = false; }
 
  private:
   void note(std::string_view line);
@@ -50,6 +52,7 @@ class EncodingCheck {
   uint64_t controls_ = 0;  ///< How many control characters the bad lines hold.
   uint64_t first_bad_ = 0;
   bool decided_ = false;
+  bool gives_offsets_ = true;
 };
 
 }  // namespace flowtrain

@@ -88,6 +88,8 @@ std::optional<Stray> by_content(const FileHead& file, const std::string& name) {
 std::optional<Stray> find_stray(const FileHead& file) {
   const std::string name = lower(file.name.substr(file.name.rfind('/') + 1));
   if (std::optional<Stray> stray = by_content(file, name)) return stray;
+  if (name == "[content_types].xml")
+    return Stray{"part of an Office document", "Save the sheet as CSV in UTF-8, or the text as plain text.", true};
   if (ends_with_any(name, {".part", ".partial", ".crdownload", ".download", ".opdownload", ".filepart", ".incomplete",
                            ".tmp", ".gstmp", ".!qb", ".!ut", ".aria2"})) {
     return Stray{"by its name an unfinished download", "Finish the download, or remove it."};

@@ -43,7 +43,7 @@ class Unpacker::Walk {
         stored_(stored),
         name_(layers.name()),
         members_(members),
-        pattern_(members),
+        pattern_(members, owner.skips_windows_files_),
         depth_(layers.depth()),
         compressed_(layers.compressed()) {
     open(layers);

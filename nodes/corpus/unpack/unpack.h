@@ -20,7 +20,8 @@ class Unpacker : public ReadContext {
 
  protected:
   /// `cache` and `scratch` must outlive the unpacker.
-  Unpacker(FileCache& cache, const Path& scratch) : cache_(cache), scratch_(scratch) {}
+  Unpacker(FileCache& cache, const Path& scratch, bool skips_windows_files = true)
+      : cache_(cache), scratch_(scratch), skips_windows_files_(skips_windows_files) {}
 
   /// Receives each text that is found, and must read all of its content.
   virtual void text(Layers& layers, bool in_archive) = 0;
@@ -46,6 +47,7 @@ class Unpacker : public ReadContext {
 
   FileCache& cache_;
   const Path& scratch_;
+  bool skips_windows_files_;
   std::string no_match_;  ///< The error of the innermost archive that gave no text, since this file began.
 };
 

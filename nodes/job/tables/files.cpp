@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/source/file_survey.h"
 #include "nodes/corpus/source/find.h"
@@ -20,7 +21,14 @@ std::string add_files(const Section& table, const std::string& key, const Settin
   if (survey == nullptr) return toml_string(pattern);
   try {
     Found found = find_inputs(pattern);
-    survey->look_into(found.inputs);
+    survey->look_into(found.inputs, pattern);
+    const size_t hidden = found.hidden.size();
+    for (const Input& input : found.inputs) {
+      if (is_left_by_windows(input.path, pattern)) found.hidden.push_back(input.path);
+    }
+    if (found.hidden.size() - hidden == found.inputs.size())
+      throw UsageError(
+          fmt::format("no file matches {}\n  There is only what Windows leaves, as {}.", pattern, found.hidden.back()));
     std::ranges::move(found.inputs, std::back_inserter(side.files));
     std::ranges::move(found.hidden, std::back_inserter(side.hidden));
   } catch (const UsageError& error) {
@@ -37,8 +45,53 @@ Side read_side(Section& table, const std::string& key, FileSurvey* survey) {
   return side;
 }
 
+/// Takes the files that `add_files` has also listed as hidden out of the sides.
+void skip_windows_files(Dataset& dataset) {
+  for (Side& side : dataset.sides) {
+    const std::set<std::string> hidden(side.hidden.begin(), side.hidden.end());
+    const auto is_skipped = [&](const Input& input) {
+      return is_left_by_windows(input.path, "") && hidden.contains(input.path);
+    };
+    if (std::ranges::none_of(side.files, is_skipped)) continue;
+    if (dataset.sides_with_windows_files.empty()) dataset.sides_with_windows_files = dataset.sides;
+    std::erase_if(side.files, is_skipped);
+  }
+}
+
+/// Takes out the files that `datasets` and Spark save beside Parquet or Arrow files, if the side has those.
+void skip_companions_of_columns(Side& side, Names& examples) {
+  const auto is_columnar = [](const std::string& name) {
+    return format_by_name(name) == "parquet" || format_by_name(name) == "arrow";
+  };
+  const auto is_companion = [](const Input& input) {
+    static const Names names{"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json",
+                             "README.md",         "_SUCCESS",           "_metadata",         "_common_metadata"};
+    return std::ranges::count(names, Path(input.name()).filename().native()) > 0;
+  };
+  if (std::ranges::none_of(side.files, is_columnar, &Input::path) || std::erase_if(side.files, is_companion) == 0)
+    return;
+  examples.clear();
+  for (const Input& input : side.files) {
+    const bool is_new = std::ranges::count(examples, format_by_name(input.name()), format_by_name) == 0;
+    if (is_new && std::ranges::count(side.hidden, input.path) == 0) examples.push_back(input.name());
+  }
+}
+
 /// Adds the column or the key that one of the key's items names, and gives the item as the job runs with it.
 std::string add_field(const Section& table, const std::string& key, const Setting& item, Dataset& dataset) {
+  const bool is_table = dataset.container == Dataset::Container::table;
+  const bool is_name = item.type == Setting::Type::text;
+  if (is_table && !is_name) {
+    const int64_t number = table.integer_of(key, item, 1, 1 << 20);
+    dataset.keys.push_back(convert::numbered_key(number));
+    return std::to_string(number);
+  }
+  if (is_name && (is_table || dataset.format == Dataset::Format::tsv) && !dataset.table.header &&
+      !(is_table && item.text.find('{') != std::string::npos)) {
+    table.fail(key, fmt::format("without a header, columns go by their numbers from 1, and this is {}.\n  If the first "
+                                "row names them, set header = true.",
+                                toml_string(item.text)));
+  }
   if (dataset.format == Dataset::Format::jsonl) {
     try {
       parse_field_template(dataset.keys.emplace_back(table.text_of(key, item)));
@@ -58,7 +111,8 @@ void read_references(Section& table, const Job& job, Dataset& dataset) {
     dataset.columns = {0, 1};
     dataset.may_have_prompt = false;
   }
-  if (dataset.field_count() < 2 || dataset.format == Dataset::Format::parlai)
+  const bool unnamed = dataset.format == Dataset::Format::jsonl && dataset.keys.empty();
+  if (dataset.field_count() < 2 || unnamed || dataset.format == Dataset::Format::parlai)
     table.fail("references",
                "they go with a source and a target, from two files, columns or keys.\n  Name those, or remove it.");
   Names noted;
@@ -90,10 +144,15 @@ void refuse_repeated_streams(const Section& table, const Dataset& dataset) {
   }
 }
 
+/// Whether the dataset needs no `fields`, since each file's columns or languages show them.
+bool shows_own_fields(const Dataset& dataset) {
+  return dataset.container == Dataset::Container::table || dataset.container == Dataset::Container::tmx;
+}
+
 void read_fields(Section& table, Dataset& dataset) {
   const bool json = dataset.format == Dataset::Format::jsonl;
   if (!table.has("fields")) {
-    if (!json) return;
+    if (!json || shows_own_fields(dataset)) return;
     dataset.keys = {"text"};
     table.note_list("fields", {toml_string("text")});
     return;
@@ -102,11 +161,39 @@ void read_fields(Section& table, Dataset& dataset) {
     table.fail("fields", "a dialogue always gives two: its history and the reply.\n  Remove it.");
   }
   if (dataset.format == Dataset::Format::text) {
-    table.fail("fields", "it does not apply to plain text.\n  Set format = \"tsv\" or \"jsonl\", or remove it.");
+    table.fail("fields",
+               "it does not apply to plain text.\n  Set format = \"tsv\", \"csv\" or \"jsonl\", or remove it.");
   }
   Names fields;
   for (const Setting* item : table.one_or_more("fields")) fields.push_back(add_field(table, "fields", *item, dataset));
   table.note_list("fields", fields);
+}
+
+const Names table_keys{"header", "delimiter", "quoted"};
+
+bool has_table_key(const Section& table) {
+  return std::ranges::any_of(table_keys, [&](const std::string& key) { return table.has(key); });
+}
+
+char read_delimiter(Section& table) {
+  const std::string text = table.text("delimiter", "");
+  if (text == "\\t") return '\t';
+  if (text.size() != 1 || !is_ascii(text[0]) || std::string_view("\"\r\n").find(text[0]) != std::string_view::npos)
+    table.fail("delimiter",
+               R"(it must be one ASCII character other than a quote or a line's end, such as ";" or "\t".)");
+  return text[0];
+}
+
+/// Reads how a CSV or a TSV is saved. The keys are noted only where the job gives them.
+void read_table_keys(Section& table, bool is_csv, Dataset& dataset) {
+  Dataset::Table& options = dataset.table;
+  options = is_csv ? Dataset::Table{.header = true, .quoted = true} : Dataset::Table{.delimiter = '\t'};
+  if (table.has("header")) options.header = table.flag("header", false);
+  if (table.has("delimiter")) options.delimiter = read_delimiter(table);
+  if (table.has("quoted")) options.quoted = table.flag("quoted", false);
+  if (!is_csv && !options.header && options.delimiter == '\t' && !options.quoted.value_or(false)) return;
+  dataset.format = Dataset::Format::jsonl;
+  dataset.container = Dataset::Container::table;
 }
 
 /// Stands in for the names of files that were not looked for. A folder or an archive may hold any format, so it gives
@@ -114,30 +201,75 @@ void read_fields(Section& table, Dataset& dataset) {
 std::string likely_name(Section& table) {
   const std::string& name = table.one_or_more("files").front()->text;
   if (format_by_name(name) != "text") return name;
+  if (has_table_key(table)) return "a.csv";
   return table.has("fields") && table.one_or_more("fields").front()->type == Setting::Type::text ? "a.jsonl" : "a.tsv";
 }
 
-/// `examples` has a name for each format that the files' names stand for.
-void read_format(Section& table, const Names& examples, Dataset& dataset) {
-  const std::string by_name(format_by_name(examples.empty() ? "" : examples[0]));
-  if (!table.has("format")) {
-    if (examples.size() > 1) {
-      table.fail("files", fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, or set `format`.",
-                                      examples[0], by_name, examples[1], format_by_name(examples[1])));
-    }
-    dataset.sides[0].named_format = by_name;
+struct NamedFormat {
+  std::string_view name;
+  Dataset::Format format;
+  Dataset::Container container;
+};
+
+constexpr auto named_formats = std::to_array<NamedFormat>({
+    {"text", Dataset::Format::text, Dataset::Container::lines},
+    {"tsv", Dataset::Format::tsv, Dataset::Container::lines},
+    {"csv", Dataset::Format::jsonl, Dataset::Container::table},
+    {"jsonl", Dataset::Format::jsonl, Dataset::Container::lines},
+    {"json", Dataset::Format::jsonl, Dataset::Container::json_array},
+    {"parlai", Dataset::Format::parlai, Dataset::Container::lines},
+    {"parquet", Dataset::Format::jsonl, Dataset::Container::parquet},
+    {"arrow", Dataset::Format::jsonl, Dataset::Container::arrow},
+    {"tmx", Dataset::Format::jsonl, Dataset::Container::tmx},
+    {"sgml", Dataset::Format::text, Dataset::Container::sgml},
+});
+
+/// Returns the format that the files' names agree on. `examples` has a name for each format that they stand for.
+std::string format_of_names(const Section& table, const Job& job, const Names& examples, Dataset& dataset) {
+  if (examples.size() < 2) return std::string(format_by_name(examples.empty() ? "" : examples[0]));
+  try {
+    table.fail("files",
+               fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, or set `format`.", examples[0],
+                           format_by_name(examples[0]), examples[1], format_by_name(examples[1])));
+  } catch (const UsageError& error) {
+    // Only a resume will show whether the job began when all of these were text.
+    if (!std::ranges::all_of(examples, was_read_as_text, format_by_name) || table.has("fields") ||
+        has_table_key(table) || (job.model && job.model->has_source()))
+      throw;
+    dataset.objection = error.what();
   }
-  const size_t chosen = table.choice("format", by_name, {{"text", "tsv", "jsonl", "parlai", "parquet", "arrow"}});
-  dataset.format = chosen > 3 ? Dataset::Format::jsonl : static_cast<Dataset::Format>(chosen);
-  if (chosen > 3) dataset.container = chosen == 4 ? Dataset::Container::parquet : Dataset::Container::arrow;
+  return "text";
+}
+
+void read_format(Section& table, const Job& job, Names examples, Dataset& dataset) {
+  Side& side = dataset.sides[0];
+  skip_companions_of_columns(side, examples);
+  if (!table.has("format")) side.named_format = format_of_names(table, job, examples, dataset);
+  Choices choices;
+  for (const NamedFormat& each : named_formats) choices.known.emplace_back(each.name);
+  const NamedFormat& chosen = named_formats.at(table.choice("format", side.named_format, choices));
+  dataset.format = chosen.format;
+  dataset.container = chosen.container;
+  if (chosen.name == "csv" || chosen.name == "tsv") {
+    read_table_keys(table, chosen.name == "csv", dataset);
+  } else {
+    for (const std::string& key : table_keys) {
+      if (!table.has(key)) continue;
+      table.fail(key, fmt::format("it applies to a table, and these files are read as {}.\n  Set format = \"csv\" or "
+                                  "\"tsv\", or remove it.",
+                                  chosen.name));
+    }
+  }
   read_fields(table, dataset);
+  if (dataset.container == Dataset::Container::tmx && dataset.keys.empty()) dataset.column_count = 2;
 }
 
 /// A record must have as many fields as the model takes, and a pair may have its alignment too. A TSV's third column
 /// counts only if `fields` names it: otherwise a stray tab before a score such as 3-1 would make one.
 void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig& model) {
   const size_t wanted = model.has_source() ? 2 : 1;
-  if (dataset.format == Dataset::Format::tsv && dataset.columns.empty()) {
+  if ((dataset.format == Dataset::Format::tsv && dataset.columns.empty()) ||
+      (shows_own_fields(dataset) && dataset.keys.empty())) {
     dataset.column_count = wanted;
     dataset.may_have_prompt = !model.has_source();
     return;
@@ -170,19 +302,23 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
     }
     FileSurvey survey;
     dataset.sides.push_back(read_side(table, "files", job.has_inputs ? &survey : nullptr));
-    read_format(table, job.has_inputs ? survey.examples() : Names{likely_name(table)}, dataset);
+    read_format(table, job, job.has_inputs ? survey.examples() : Names{likely_name(table)}, dataset);
   } else if (table.has("source") || table.has("target")) {
     for (const std::string key : {"source", "target", "alignment"}) {
       if (key == "alignment" && !table.has(key)) continue;
       FileSurvey survey;
       dataset.sides.push_back(read_side(table, key, job.has_inputs ? &survey : nullptr));
     }
-    if (table.has("format")) table.choice("format", "", {{"text"}});
+    if (table.has("format")) {
+      if (table.choice("format", "", {{"text", "sgml"}}) == 1) dataset.container = Dataset::Container::sgml;
+      dataset.names_containers = false;
+    }
   } else {
     table.fail("", "it names no files.\n  Give `files`, or `source` and `target`.");
   }
   if (job.model) fit_to_model(table, dataset, *job.model);
   if (table.has("references")) read_references(table, job, dataset);
+  skip_windows_files(dataset);
   refuse_repeated_streams(table, dataset);
 
   if (table.has("chat")) {
