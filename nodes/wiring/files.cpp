@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "nodes/common/errors.h"
 #include "nodes/corpus/parse/parlai.h"
 #include "nodes/corpus/parse/parse.h"
 #include "nodes/corpus/source/read.h"
@@ -80,7 +79,6 @@ graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Workspace& workspace, c
 
 graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                                       const std::shared_ptr<PassGate>& passes) {
-  if (!dataset.objection.empty()) throw UsageError(dataset.objection);
   std::vector<graph::Stream<Chunk>> sides;
   sides.reserve(dataset.sides.size());
   const std::function<void()> hurry = pipeline.await_turn(passes);

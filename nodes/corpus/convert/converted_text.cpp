@@ -45,6 +45,11 @@ std::unique_ptr<Converter> converter_for(const Shard& shard) {
 
 std::string place_of_record(const Dataset& dataset, const Side& side, uint64_t record) {
   const auto holds_lines = [&](const Input& input) {
+    // A set that `hold_out` makes knows only its files.
+    if (dataset.split_off) {
+      const std::string suffix = inner_suffix(input.name());
+      return format_by_name(suffix) == "text" || suffix == ".tsv" || suffix == ".jsonl";
+    }
     return container_of(dataset, input.name()) == Dataset::Container::lines;
   };
   if (std::ranges::all_of(side.files, holds_lines)) return side.place_of(record);

@@ -6,6 +6,7 @@
 
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/convert/plain_run.h"
 
 namespace flowtrain::convert {
 namespace {
@@ -34,6 +35,24 @@ bool is_json_word(std::string_view word) {
   return take_digits() && word.empty();
 }
 
+bool is_hex_digit(char byte) { return (byte >= '0' && byte <= '9') || ((byte | 32) >= 'a' && (byte | 32) <= 'f'); }
+
+/// Returns how many bytes at the front of a string's text are plain, or are whole escapes of the commonest kinds.
+size_t sound_run(std::string_view text) {
+  constexpr size_t longest_escape = 6;
+  for (size_t at = 0;;) {
+    at += plain_run(text.substr(at));
+    if (at + longest_escape > text.size() || text[at] != '\\') return at;
+    if (text[at + 1] == 'n' || text[at + 1] == '"') {
+      at += 2;
+    } else if (text[at + 1] == 'u' && std::ranges::all_of(text.substr(at + 2, 4), is_hex_digit)) {
+      at += longest_escape;
+    } else {
+      return at;
+    }
+  }
+}
+
 /// Follows JSON's grammar, and copies each element without the white space between its tokens.
 class JsonArrayConverter final : public Converter {
  public:
@@ -56,10 +75,7 @@ class JsonArrayConverter final : public Converter {
     while (!text.empty() && out.size() < output_bytes) {
       size_t run = 0;
       if (in_string_ && escape_ == Escape::none) {
-        const auto is_special = [](char byte) {
-          return static_cast<uint8_t>(byte) < ' ' || byte == '"' || byte == '\\';
-        };
-        run = std::ranges::find_if(text, is_special) - text.begin();
+        run = sound_run(text);
         out.append(text.substr(0, run));
         offset_ += run;
       }
@@ -87,8 +103,7 @@ class JsonArrayConverter final : public Converter {
       if (std::string_view("\"\\/bfnrtu").find(byte) == std::string_view::npos) fail("a string has an unknown escape");
       escape_ = byte == 'u' ? Escape::four_digits : Escape::none;
     } else if (escape_ != Escape::none) {
-      if (std::string_view("0123456789abcdefABCDEF").find(byte) == std::string_view::npos)
-        fail("a string has a `\\u` without four digits");
+      if (!is_hex_digit(byte)) fail("a string has a `\\u` without four digits");
       escape_ = static_cast<Escape>(static_cast<int>(escape_) - 1);
     } else if (byte == '\\') {
       escape_ = Escape::letter;

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <utility>
 
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/convert/plain_run.h"
 #include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/convert/table_columns.h"
 #include "nodes/corpus/convert/table_looks.h"
@@ -34,10 +34,6 @@ class TableConverter final : public Converter {
     if (!found) return Verdict::wait;
     dialect_ = *found;
     line_ += std::ranges::count(head.substr(0, dialect_.preamble_bytes), dialect_.row_end);
-    for (size_t byte = 0; byte < ' '; ++byte) special_.at(byte) = true;
-    special_['"'] = special_['\\'] = true;
-    special_or_delimiter_ = special_;
-    special_or_delimiter_.at(static_cast<unsigned char>(dialect_.delimiter)) = true;
     if (!has_header_) columns_.emplace(shard_, dialect_.delimiter);
     if (!shard_.dataset.table.quoted && looks_quoted(head))
       shard_.note(log::Level::warning, "quoted", quoting_warning(shard_.dataset, shard_.name));
@@ -53,9 +49,7 @@ class TableConverter final : public Converter {
       step(text[0]);
       text.remove_prefix(1);
       if (state_ != State::quoted && (state_ != State::plain || crs_ > 0)) continue;
-      const auto& stops = state_ == State::quoted ? special_ : special_or_delimiter_;
-      size_t run = 0;
-      while (run < text.size() && !stops[static_cast<unsigned char>(text[run])]) ++run;
+      const size_t run = plain_run(text, state_ == State::quoted ? '"' : dialect_.delimiter);
       add(text.substr(0, run), text.substr(0, run));
       text.remove_prefix(run);
     }
@@ -156,10 +150,9 @@ class TableConverter final : public Converter {
 
   void add(char byte) {
     const std::string_view text(&byte, 1);
-    const size_t known = std::string_view("\"\\\n\r\t").find(byte);
-    if (!special_[static_cast<unsigned char>(byte)]) {
+    if (!needs_escape(byte)) {
       add(text, text);
-    } else if (known != std::string_view::npos) {
+    } else if (const size_t known = std::string_view("\"\\\n\r\t").find(byte); known != std::string_view::npos) {
       add(text, std::string_view(R"(\"\\\n\r\t)").substr(2 * known, 2));
     } else {
       add(text, fmt::format("\\u{:04x}", static_cast<int>(byte)));
@@ -206,6 +199,8 @@ class TableConverter final : public Converter {
     const bool is_written = columns_.has_value();
     if (in_first_row_) end_first_row();
     if (is_written) {
+      if (has_extra_) columns_->judge_wide_row(rows_, row_line_);
+      ++rows_;
       *out_ += '}';
       RowTag{row_line_, flaw()}.end_line(*out_);
     }
@@ -237,14 +232,13 @@ class TableConverter final : public Converter {
   bool has_header_;
   bool quoted_;
   Dialect dialect_;
-  std::array<bool, 256> special_{};  ///< The bytes that JSON escapes.
-  std::array<bool, 256> special_or_delimiter_{};
   std::optional<TableColumns> columns_;  ///< None until the header has been read.
   std::vector<std::string> first_row_;
   size_t header_bytes_ = 0;
   bool in_first_row_ = true;
   std::string* out_ = nullptr;
 
+  uint64_t rows_ = 0;
   uint64_t line_ = 1;
   uint64_t row_line_ = 1;
   uint64_t quote_line_ = 1;

@@ -75,6 +75,15 @@ void TableColumns::fit_to(const std::vector<std::string>& first_row) {
   openings_.clear();
 }
 
+void TableColumns::judge_wide_row(uint64_t row, uint64_t line) const {
+  constexpr uint64_t most_title_rows = 10;
+  if (names_.empty() || usual_ != 1 || row >= most_title_rows || !shard_.dataset.keys.empty() || find("text")) return;
+  shard_.refuse(
+      fmt::format("has one column in its first row, {}, but several on line {}.\n  Remove any title above the header. "
+                  "If each line is one text, set format = \"text\".",
+                  list_names({names_[0]}), line));
+}
+
 const std::vector<std::string>& TableColumns::openings(size_t column) {
   while (openings_.size() <= column) {
     const size_t index = openings_.size();

@@ -19,6 +19,10 @@ class TableColumns {
   /// Fixes the width of a table with no header by its first row. Throws UsageError if that does not suit the dataset.
   void fit_to(const std::vector<std::string>& first_row);
 
+  /// Hears of a row that has too many cells, by its index and its line. Throws UsageError if that shows that what
+  /// passed for the name of the only column is a title.
+  void judge_wide_row(uint64_t row, uint64_t line) const;
+
   /// Returns `"key":"` for each key of the column with this index. A column that nothing reads has none.
   const std::vector<std::string>& openings(size_t column);
 

@@ -111,6 +111,27 @@ bool has_doubled_quotes(std::string_view cell) {
   return true;
 }
 
+/// Whether a row goes on over several lines within quotes, and so has as many cells as the first line.
+bool has_quoted_line_end(std::string_view lines) {
+  const auto tabs = std::ranges::count(lines.substr(0, lines.find('\n')), '\t');
+  bool found = false;
+  bool is_open = false;
+  ptrdiff_t open_tabs = 0;  // The tabs so far of the row whose quotes are open.
+  for_each_part(lines, '\n', [&](std::string_view line) {
+    const auto own = std::ranges::count(line, '\t');
+    const bool is_odd = std::ranges::count(line, '"') % 2 == 1;
+    if (is_open) {
+      open_tabs += own;
+      found = found || (is_odd && open_tabs == tabs);
+      is_open = !is_odd && open_tabs <= tabs;
+    } else if (is_odd && (line.starts_with('"') || line.find("\t\"") != std::string_view::npos)) {
+      is_open = true;
+      open_tabs = own;
+    }
+  });
+  return found && tabs > 0;
+}
+
 }  // namespace
 
 std::optional<Dialect> find_dialect(const Dataset::Table& table, std::string_view head, bool is_all) {
@@ -180,7 +201,7 @@ bool looks_quoted(std::string_view lines) {
     });
     if (row++ < rows_in_a_row && all) ++quoted_rows;
   });
-  return found || quoted_rows == rows_in_a_row;
+  return found || quoted_rows == rows_in_a_row || has_quoted_line_end(lines);
 }
 
 std::string header_warning(const Dataset& dataset, const std::string& shard, const std::vector<std::string>& cells) {

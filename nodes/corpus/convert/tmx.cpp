@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <span>
 #include <stdexcept>
 #include <utility>
 
@@ -19,10 +20,13 @@ constexpr size_t longest_unit = 4 << 20;
 constexpr int64_t longest_markup = 1 << 20;
 constexpr size_t longest_entity = 64;
 
-/// Returns the value of an attribute, in Expat's list of names and values, or nothing.
-std::string_view attribute(const XML_Char** attributes, std::string_view name) {
-  for (; *attributes != nullptr; attributes += 2) {
-    if (name == attributes[0]) return attributes[1];
+/// Names and values in turn.
+using Attributes = std::span<const XML_Char*>;
+
+/// Returns the value of an attribute, or nothing.
+std::string_view attribute(Attributes attributes, std::string_view name) {
+  for (size_t index = 0; index < attributes.size(); index += 2) {
+    if (name == attributes[index]) return attributes[index + 1];
   }
   return {};
 }
@@ -104,8 +108,10 @@ class TmxConverter final : public Converter {
                      XML_GetCurrentColumnNumber(parser_.get()) + 1));
   }
 
-  void open(const XML_Char* element, const XML_Char** attributes) {
+  void open(const XML_Char* element, const XML_Char** given) {
     const std::string_view name = element;
+    // A DTD's defaults are left out, since they could make each short tag stand for much text.
+    const Attributes attributes(given, XML_GetSpecifiedAttributeCount(parser_.get()));
     if (++depth_ > limits::depth) fail(fmt::format("it is nested more than {} levels deep", limits::depth));
     if (!std::exchange(has_root_, true) && name != "tmx")
       shard_.refuse(
@@ -128,14 +134,14 @@ class TmxConverter final : public Converter {
     }
   }
 
-  void open_unit(const XML_Char** attributes) {
+  void open_unit(Attributes attributes) {
     if (std::exchange(in_unit_, true)) fail("a <tu> opens inside another");
     unit_.line = XML_GetCurrentLineNumber(parser_.get());
     unit_.segments.clear();
     unit_.properties.clear();
     unit_bytes_ = 0;
-    for (; shard_.dataset.has_riders() && *attributes != nullptr; attributes += 2)
-      unit_.properties.push_back({attributes[0], attributes[1]});
+    for (size_t index = 0; shard_.dataset.has_riders() && index < attributes.size(); index += 2)
+      unit_.properties.push_back({attributes[index], attributes[index + 1]});
   }
 
   void open_text(std::vector<TranslationUnit::Entry>& entries, const std::string& name) {

@@ -34,6 +34,7 @@ class Worker final : Unpacker, ByteSource {
             [this](size_t bytes) { return task_.permit(node_.oversize, bytes); }) {}
 
   void run() {
+    if (!node_.dataset.objection.empty()) throw LateUsageError(node_.dataset.objection);
     try {
       while (next_piece()) read_file();
     } catch (const Overlong&) {

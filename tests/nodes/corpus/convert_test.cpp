@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/gzip.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/riders.h"
 #include "tests/nodes/corpus/corpus_fixture.h"
@@ -126,6 +127,8 @@ TEST_F(Formats, WithoutFieldsTheColumnsNamesAndTheModelChoose) {
       mentions(fault("a.csv", "review,stars\na,1\n", language_model), {R"("review", "stars")", "data.d.fields"}));
   EXPECT_TRUE(mentions(fault("a.csv", "en,de,fr\na,b,c\n", translator), {R"("en", "de", "fr")", "two columns"}));
   EXPECT_TRUE(mentions(fault("a.csv", "a,b,c\n", "header = false\n" + translator), {"has 3 columns", "reads 2"}));
+
+  EXPECT_TRUE(mentions(fault("a.csv", "Report\nof May\nen,de\na,b\n", language_model), {"line 3", "title"}));
 
   write("parts/1.csv", "en,de\na,b\n");
   write("parts/2.csv", "de,en\nd,c\n");

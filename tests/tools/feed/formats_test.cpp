@@ -1,5 +1,6 @@
 // Each format of text through the commands, with the warnings about files that are read in a doubtful way.
 
+#include "nodes/common/io/gzip.h"
 #include "tests/support/corpora.h"
 #include "tests/support/packing.h"
 
@@ -91,6 +92,7 @@ TEST_F(TextFormats, ADoubtfulFirstRowOrQuotingGetsAWarningThatNamesTheKey) {
   EXPECT_TRUE(mentions(log_of_feeding("a.csv", pair + pair + "a\tb\n"), {"warning", "data.d.header = false"}));
   EXPECT_TRUE(mentions(log_of_feeding("a.tsv", pair + quoted), {"warning", "data.d.quoted = true"}));
   EXPECT_TRUE(mentions(log_of_feeding("a.tsv", "en\tde\n" + quoted, "header = true"), {"data.d.quoted = true"}));
+  EXPECT_TRUE(mentions(log_of_feeding("a.tsv", pair + "\"two\nlines\"\tb\n"), {"data.d.quoted = true"}));
   EXPECT_TRUE(mentions(log_of_feeding("a.xml", "<tmx version='1.4'>\n"), {"warning", "format = \"tmx\""}));
   for (const auto& [content, keys] : Members{{pair + "en\tde\n", ""},
                                              {"cat\tKatze\n", ""},
