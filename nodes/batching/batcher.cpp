@@ -7,6 +7,7 @@
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/convert/converted_text.h"
 
 namespace flowtrain {
 namespace {
@@ -145,8 +146,9 @@ void Batcher::refuse_record(size_t record) const {
                 "the model learns only {} positions.\n  Raise batch.length, set batch.too_long = \"keep_start\"",
                 options_.batch.length);
   throw std::runtime_error(fmt::format("{}: {} has {} tokens, but {}, or remove that record.", dataset_.key(),
-                                       dataset_.episodes_are_chats ? "episode " + grouped(block_.numbers[record] + 1)
-                                                                   : side.place_of(block_.numbers[record]),
+                                       dataset_.episodes_are_chats
+                                           ? "episode " + grouped(block_.numbers[record] + 1)
+                                           : convert::place_of_record(dataset_, side, block_.numbers[record]),
                                        std::max(source, target), limit));
 }
 

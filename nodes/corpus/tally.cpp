@@ -14,6 +14,12 @@ namespace {
 std::string way_out(const Dataset& dataset, const Account::Dropped& dropped) {
   using Format = Dataset::Format;
   const bool of_fields = dropped.reason == Drop::missing_field || dropped.reason == Drop::extra_field;
+  if (of_fields && dataset.container == Dataset::Container::table) {
+    return "Each row needs the columns of the first, and a cell that holds the delimiter needs quotes. Check `header`, "
+           "`delimiter` and `quoted`, and remove any title above the header.";
+  }
+  if (of_fields && dataset.container == Dataset::Container::tmx)
+    return "Set `fields` to languages that the units have. A code such as \"en\" also stands for \"en-GB\".";
   if (of_fields && dataset.format == Format::jsonl) {
     return fmt::format(
         "Set `fields` to keys that hold strings, or to one that holds a chat, such as [\"messages\"]; it is now {}. "

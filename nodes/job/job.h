@@ -66,7 +66,7 @@ struct Resources {
 
 /// A job file, checked, with its defaults filled in.
 struct Job : Resources {
-  static constexpr int newest_revision = 3;
+  static constexpr int newest_revision = 4;
 
   Path file;
   /// Whether the files that the job names were looked at. If not, its datasets have no files, and it cannot be run.

@@ -17,7 +17,7 @@ constexpr int64_t most_records = int64_t{1} << 50;
 
 /// As far as the job says.
 bool has_one_field(const Dataset& dataset) {
-  if (dataset.format == Dataset::Format::jsonl) return dataset.keys.size() == 1;
+  if (dataset.format == Dataset::Format::jsonl && !dataset.keys.empty()) return dataset.keys.size() == 1;
   if (dataset.format == Dataset::Format::text) return dataset.sides.size() == 1;
   return dataset.columns.size() == 1 || dataset.column_count == 1;
 }

@@ -48,7 +48,7 @@ profile = { stall = "9 s", trace = "trace.json" }
 node.parse = { workers = 2, buffer = "1 MiB" }
 )",
                  R"(
-data.a = { files = "a.tsv", fields = [1], hold_out = 1, exclude_held_out = true }
+data.a = { files = "a.tsv", header = false, delimiter = ",", quoted = true, fields = [1], hold_out = 1, exclude_held_out = true }
 vocab = { min_count = 2 }
 model = { kind = "elmo", negatives = 2 }
 optimizer = { kind = "adagrad", initial_accumulator = 1, schedule = "step", decay_after = "2 epochs" }
