@@ -29,7 +29,9 @@ target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp tools/*/*.cpp)
 add_executable(tools_tests ${sources})
 flowtrain_compile_by_folder(tools_tests)
-target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support)
+# The loopback servers of tools/addresses/ speak TLS, and check S3's signatures.
+find_package(OpenSSL 3 REQUIRED)
+target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support OpenSSL::SSL)
 add_library(bare_disk MODULE support/bare_disk.cpp)
 target_compile_definitions(tools_tests PRIVATE FLOWTRAIN_BARE_DISK="$<TARGET_FILE:bare_disk>")
 add_dependencies(tools_tests bare_disk)

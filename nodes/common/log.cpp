@@ -12,6 +12,7 @@
 #include <optional>
 #include <utility>
 
+#include "nodes/common/io/address.h"
 #include "nodes/common/text/terminal.h"
 
 namespace flowtrain::log {
@@ -120,7 +121,9 @@ Log& the_log() {
 
 void info(std::string_view message) { the_log().write(Level::info, as_one_message(message), true, true); }
 void warning(std::string_view message) { the_log().write(Level::warning, as_one_message(message), true, true); }
-void error(std::string_view message) { the_log().write(Level::error, as_one_message(message), false, true); }
+void error(std::string_view message) {
+  the_log().write(Level::error, as_one_message(hide_credentials(message)), false, true);
+}
 void routine(std::string_view message) {
   the_log().write(Level::info, as_one_message(message), true, !shows_progress());
 }

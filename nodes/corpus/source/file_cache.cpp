@@ -23,6 +23,16 @@ bool FileCache::is_news(const std::string& kind, const std::string& message) {
   return logged.size() < 10 && logged.insert(message).second;
 }
 
+std::string FileCache::description() {
+  const std::lock_guard lock(mutex_);
+  return description_;
+}
+
+void FileCache::keep_description(std::string description) {
+  const std::lock_guard lock(mutex_);
+  description_ = std::move(description);
+}
+
 std::shared_ptr<const Listing> FileCache::listing(const std::string& key) {
   const std::lock_guard lock(mutex_);
   const auto found = listings_.find(key);

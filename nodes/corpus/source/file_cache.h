@@ -39,6 +39,10 @@ class FileCache {
   /// Whether to log this message: not if it was logged before, nor after several of its kind.
   bool is_news(const std::string& kind, const std::string& message);
 
+  /// Returns what `keep_description` was given, or an empty string.
+  std::string description();
+  void keep_description(std::string description);
+
   std::shared_ptr<const Listing> listing(const std::string& key);
   /// Keeps an archive's listing under `key`, unless that would bring the cache to too many names.
   void keep(const std::string& key, std::shared_ptr<const Listing> listing);
@@ -47,6 +51,7 @@ class FileCache {
   std::mutex mutex_;
   std::vector<Stamp> stamps_;
   std::optional<Pass> first_pass_;
+  std::string description_;
   std::map<std::string, std::set<std::string>> messages_;
   std::map<std::string, std::shared_ptr<const Listing>> listings_;
   size_t names_ = 0;

@@ -7,8 +7,11 @@
 #include <system_error>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/address.h"
 #include "nodes/common/io/limits.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/remote/s3.h"
+#include "nodes/corpus/remote/web.h"
 #include "nodes/corpus/source/names.h"
 
 namespace flowtrain {
@@ -84,7 +87,7 @@ std::vector<Input> archives_on_the_way(const Source& source, const std::string& 
 }
 
 /// Describes the deepest part of the pattern that exists.
-std::string what_is_there(const Source& source, const Path& pattern) {
+std::string what_is_there(const Source& source, const Path& pattern) try {
   Path place = pattern;
   Path missing;
   while (!source.find(place) && place.has_relative_path()) {
@@ -99,6 +102,8 @@ std::string what_is_there(const Source& source, const Path& pattern) {
   if (const std::string name = nearest(missing.string(), names); !name.empty())
     text += fmt::format(" The nearest name is {}.", name);
   return text;
+} catch (const UsageError& refusal) {
+  return fmt::format("What is there cannot be shown: {}", refusal.what());
 }
 
 /// Throws if the pattern has too many braces or choices, since each pair of braces multiplies the patterns to try.
@@ -142,6 +147,7 @@ Path anchor_path(const Path& base, const std::string& path) {
 }
 
 std::string anchor_pattern(const Path& base, const std::string& pattern) {
+  if (is_address(pattern)) return pattern;
   const Path literal = anchor_path(base, pattern);
   if (pattern.find_first_of(glob_characters) == std::string::npos || local_files().find(literal)) return literal;
   std::string escaped;
@@ -168,9 +174,21 @@ Found find_inputs(const std::string& pattern, const Source& source) try {
   throw UsageError(std::string(error.what()) + ".");
 }
 
+Found find_inputs(const std::string& pattern) {
+  if (!is_address(pattern)) return find_inputs(pattern, local_files());
+  const Address address = Address::parse(pattern);
+  if (address.query == hidden_query) {
+    throw UsageError(fmt::format(
+        "{} had a query, which a written job leaves out as it may be a credential.\n  Use the job that the run began "
+        "with, or give the whole address with --set.",
+        address.name()));
+  }
+  return address.scheme == "s3" ? remote::find_in_s3(address) : remote::find_on_web(address);
+}
+
 std::vector<Path> find_files(const std::string& pattern) {
   std::vector<Path> files;
-  for (const Input& input : find_inputs(pattern).inputs) {
+  for (const Input& input : find_inputs(pattern, local_files()).inputs) {
     if (!input.members.empty()) throw_no_match(local_files(), pattern);
     if (input.stream) throw UsageError(input.name() + " is not a regular file.\n  Save its content to a file.");
     files.emplace_back(input.path);

@@ -13,7 +13,7 @@ namespace flowtrain {
 Path anchor_path(const Path& base, const std::string& path);
 
 /// Makes absolute, as `anchor_path` does, a path that may be a glob. If it is one, the characters of `base` are escaped
-/// so that they stand for themselves.
+/// so that they stand for themselves. An address comes back as it is.
 std::string anchor_pattern(const Path& base, const std::string& pattern);
 
 struct Found {
@@ -24,7 +24,9 @@ struct Found {
 /// Finds the inputs that a file's name, a folder, a glob or "-" means, in natural order. Folders are searched to any
 /// depth. Where the path goes on past a file, the rest is for that file's members. It opens no file. If there is
 /// nothing, throws UsageError with what is there instead.
-Found find_inputs(const std::string& pattern, const Source& source = local_files());
+Found find_inputs(const std::string& pattern, const Source& source);
+/// Finds the inputs on this machine, or else at the address that the pattern is.
+Found find_inputs(const std::string& pattern);
 
 /// Finds files on this machine as `find_inputs` does, but throws UsageError at a stream or at an archive's members,
 /// since only whole regular files will do.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <deque>
 #include <stdexcept>
 #include <utility>
 
@@ -14,11 +16,18 @@ using Clock = std::chrono::steady_clock;
 
 /// How long a stream's bytes may wait for more to join them.
 constexpr std::chrono::milliseconds patience{20};
+/// About what the buffers of one connection to a server take.
+constexpr uint64_t connection_bytes = 128 << 10;
 
 class Reader {
  public:
   Reader(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet)
-      : side_(side), epoch_(epoch), pool_(pool), outlet_(outlet), memory_(pool.take()) {
+      : side_(side),
+        epoch_(epoch),
+        pool_(pool),
+        outlet_(outlet),
+        options_{outlet.unwanted(), read_ahead_bytes(pool.size())},
+        memory_(pool.take()) {
     for (const Input& input : side.files) total_bytes_ += input.size;
     if (total_bytes_ == 0) total_bytes_ = side.stored_bytes();
     if (!side.stream().empty()) total_bytes_ = 0;
@@ -42,9 +51,41 @@ class Reader {
   /// About what a file's name weighs downstream.
   static constexpr size_t name_bytes = 128;
 
+  /// A file at an address that is being fetched before its turn.
+  struct Upcoming {
+    std::unique_ptr<StoredFile> file;
+    uint64_t bytes = 0;  ///< About what it holds, with its connection.
+  };
+
+  std::unique_ptr<StoredFile> open_whole(const Input& input) const {
+    std::unique_ptr<StoredFile> file = input.open(options_);
+    if (!input.archive) file->expect_whole_read();
+    return file;
+  }
+
+  /// Opens the file, and begins to fetch those after it, so that each does not wait for a round trip of its own.
+  std::unique_ptr<StoredFile> open_file(size_t index) {
+    constexpr size_t most_upcoming = 16;
+    std::unique_ptr<StoredFile> file =
+        upcoming_.empty() ? open_whole(side_.files[index]) : std::move(upcoming_[0].file);
+    if (!upcoming_.empty()) {
+      upcoming_bytes_ -= upcoming_[0].bytes;
+      upcoming_.pop_front();
+    }
+    const uint64_t allowed = options_.memory / 4;
+    for (size_t next = index + 1 + upcoming_.size(); next < side_.files.size(); ++next) {
+      const Input& input = side_.files[next];
+      const uint64_t bytes = std::min(input.size + connection_bytes, allowed);
+      if (!input.remote || upcoming_.size() == most_upcoming || upcoming_bytes_ + bytes > allowed) break;
+      upcoming_.push_back({open_whole(input), bytes});
+      upcoming_bytes_ += bytes;
+    }
+    return file;
+  }
+
   void read_file(size_t index) {
     const Input& input = side_.files[index];
-    const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+    const std::unique_ptr<StoredFile> file = open_file(index);
     const uint64_t size = file->size();
     check_unchanged(index, size);
     alone_ = input.archive || size >= pool_.size() / 4;
@@ -116,6 +157,9 @@ class Reader {
   uint64_t epoch_;
   const BytesPool& pool_;
   const graph::Outlet<StoredChunk>& outlet_;
+  ReadOptions options_;
+  std::deque<Upcoming> upcoming_;  ///< These are the files right after the current one, in order.
+  uint64_t upcoming_bytes_ = 0;
   uint64_t total_bytes_ = 0;
   Bytes memory_;
   size_t filled_ = 0;
@@ -126,8 +170,26 @@ class Reader {
 
 }  // namespace
 
-bool read_side(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet) {
+size_t read_ahead_bytes(size_t block_bytes) { return std::max(32 * block_bytes, ReadOptions::least_memory); }
+
+uint64_t memory_to_fetch(const Side& side, size_t block_bytes, int workers) {
+  uint64_t plain = 0;
+  uint64_t archive = 0;
+  const uint64_t ahead = read_ahead_bytes(block_bytes);
+  for (const Input& input : side.files) {
+    if (!input.remote) continue;
+    const uint64_t bytes = std::min(input.size, ahead) + (input.size > ahead / 4 ? 4 : 1) * connection_bytes;
+    uint64_t& most = input.archive ? archive : plain;
+    most = std::max(most, bytes);
+  }
+  return plain + (plain > 0 && side.files.size() > 1 ? ahead / 4 : 0) + archive * workers;
+}
+
+bool read_side(const Side& side, uint64_t epoch, const BytesPool& pool, const graph::Outlet<StoredChunk>& outlet) try {
   return Reader(side, epoch, pool, outlet).run();
+} catch (const graph::Stopped&) {
+  if (!outlet.unwanted().stop_requested()) throw;
+  return false;
 }
 
 }  // namespace flowtrain

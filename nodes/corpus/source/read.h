@@ -8,6 +8,13 @@
 
 namespace flowtrain {
 
+/// The ReadOptions::memory for a file at an address, in a graph whose blocks have this size.
+size_t read_ahead_bytes(size_t block_bytes);
+
+/// What to reserve for fetching the side's files, where `workers` may each have an archive open. It is 0 for files on
+/// this machine.
+uint64_t memory_to_fetch(const Side& side, size_t block_bytes, int workers);
+
 /// Makes one pass over the side's files, in chunks of up to the pool's size. It blocks, so it needs a thread of its
 /// own. Returns false once the outlet wants no more, even from a wait for a silent stream.
 ///

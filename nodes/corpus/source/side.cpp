@@ -8,6 +8,7 @@
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/source/concurrently.h"
 
 namespace flowtrain {
 namespace {
@@ -19,14 +20,15 @@ struct Ends {
 
 Ends ends_of(const Input& input) {
   constexpr uint64_t end_bytes = 64 << 10;
-  const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+  const std::unique_ptr<StoredFile> file = input.open();
   const uint64_t size = file->size();
   const auto part_at = [&](uint64_t offset) {
     std::string part(std::min(size, end_bytes), '\0');
     part.resize(file->read_at(offset, part));
     return part;
   };
-  return {size, checksum(part_at(0) + (size > end_bytes ? part_at(size - end_bytes) : ""))};
+  const std::string start = part_at(0);
+  return {size, checksum(start + (size > end_bytes ? part_at(size - end_bytes) : ""))};
 }
 
 }  // namespace
@@ -38,6 +40,12 @@ Input Input::standard_input() {
 }
 
 std::string Input::file_name() const { return path == "/dev/fd/0" ? std::string(Side::standard_input) : path; }
+
+std::unique_ptr<StoredFile> Input::open(const ReadOptions& options) const {
+  std::unique_ptr<StoredFile> file = source->open(path);
+  file->set_options(options);
+  return file;
+}
 
 std::vector<std::string> Side::file_names() const {
   std::vector<std::string> names;
@@ -56,17 +64,33 @@ std::string Side::stream() const {
   return found == files.end() ? "" : found->file_name();
 }
 
+bool Side::is_remote() const {
+  return std::ranges::any_of(files, [](const Input& input) { return input.remote != nullptr; });
+}
+
 std::string Side::describe() const {
+  if (std::string kept = cache->description(); !kept.empty()) return kept;
+  std::vector<Ends> all_ends(files.size());
+  const auto read_ends = [&](size_t index) {
+    if (!files[index].stream) all_ends[index] = ends_of(files[index]);
+  };
+  if (is_remote()) {
+    ask_concurrently(files.size(), read_ends);
+  } else {
+    for (size_t index = 0; index < files.size(); ++index) read_ends(index);
+  }
   std::vector<std::string> names;
   uint64_t total = 0;
   uint64_t hash = 0;
   for (const Input& input : files) {
-    const Ends ends = input.stream ? Ends{} : ends_of(input);
+    const Ends ends = all_ends[names.size()];
     names.push_back(toml_string(input.name().substr(input.file_name().rfind('/') + 1)));
     hash = checksum(bytes_of(std::array{hash, ends.size, checksum(names.back()), ends.hash}));
     total += ends.size;
   }
-  return fmt::format("{} ({} bytes, hash {})", listed(names, 3), total, to_hex(hash));
+  std::string description = fmt::format("{} ({} bytes, hash {})", listed(names, 3), total, to_hex(hash));
+  if (is_remote()) cache->keep_description(description);
+  return description;
 }
 
 std::string describe_file(const Path& path) { return Side{.files = {path}}.describe(); }

@@ -21,8 +21,12 @@ struct Input {
   /// The file's name as messages show it, without `members`. `name` adds those.
   std::string file_name() const;
   std::string name() const { return members.empty() ? file_name() : file_name() + '/' + members; }
+  /// Opens the file, which must be no stream. A node passes the token that says when its output is no longer wanted.
+  std::unique_ptr<StoredFile> open(const ReadOptions& options = {}) const;
 
   const Source* source = &local_files();
+  /// Owns `source` if the file lies at an address, and is null otherwise. Only the source knows the credentials.
+  std::shared_ptr<const Source> remote;
   std::string path;           ///< The file's path within `source`.
   std::string members;        ///< The pattern for an archive's inside. Empty for all of it, and for other files.
   uint64_t size = 0;          ///< The file's size when it was found.
@@ -47,6 +51,8 @@ struct Side {
   std::string place_of(uint64_t record) const;
   /// The name of the first file that can be read only once: a FIFO, or `standard_input`. Empty if there is none.
   std::string stream() const;
+  /// Whether any of the files lies at an address.
+  bool is_remote() const;
   /// One line that tells these files from others, by names, sizes and a hash of their ends. Checkpoints store it.
   /// A stream goes by its name, and is not read.
   std::string describe() const;

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/address.h"
 #include "nodes/common/io/limits.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
@@ -187,6 +188,15 @@ void set(Setting& root, const std::string& assignment, const std::string& place)
   *setting = std::move(value);
 }
 
+/// What a message calls the assignment. It leaves out a value that may have an address with credentials.
+std::string place_of_set(const std::string& assignment) {
+  const size_t scheme = assignment.find("://");
+  if (scheme == std::string::npos || assignment.find_first_of("@?", scheme) == std::string::npos)
+    return "--set " + assignment;
+  const size_t equals = assignment.find('=');
+  return "--set " + (equals < scheme ? assignment.substr(0, equals) : hide_credentials(assignment));
+}
+
 void unset(Setting& root, const std::string& key) {
   const std::string place = "--unset " + key;
   const std::vector<std::string> names = split_key(key, place);
@@ -214,7 +224,7 @@ const Setting* Setting::find(std::string_view name) const {
 Setting read_settings(const JobSource& source) {
   Setting root = source.content ? *source.content : read_job_file(source.file);
   for (const std::string& key : source.unsets) unset(root, key);
-  for (const std::string& assignment : source.sets) set(root, assignment, "--set " + assignment);
+  for (const std::string& assignment : source.sets) set(root, assignment, place_of_set(assignment));
   return root;
 }
 
