@@ -40,6 +40,8 @@ class Crew {
     Permit permit(Oversize& oversize, size_t bytes);
     /// Throws Stopped if the crew's output is no longer wanted. Call it during long work that neither takes nor puts.
     void throw_if_unwanted() const;
+    /// Returns a token that is triggered once the crew's output is no longer wanted, for a wait of the worker's own.
+    std::stop_token unwanted() const { return crew_.over_.get_token(); }
 
    private:
     friend class Crew;

@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   libarchive-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libicu-dev libhdf5-dev libopenmpi-dev libpcre2-dev
   libexpat1-dev libcurl4-openssl-dev libcld2-dev libfasttext-dev
   libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev
-  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev
+  libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libssl-dev
 )
 TEST_PACKAGES=(graphviz openmpi-bin)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19)

@@ -56,6 +56,8 @@ graph::Stream<Chunk> wire_side(Pipeline& pipeline, const Workspace& workspace, c
   }
   const size_t ahead = bytes_ahead(pipeline, dataset, spec);
   if (ahead > 0) pipeline.reserve(2 * ahead * spec.workers, "shards in parallel", "lower node.decompress.workers");
+  if (side.is_remote())
+    pipeline.reserve(memory_to_fetch(side, pipeline.block_bytes(), spec.workers), "reading from addresses");
   if (window > 0) {
     pipeline.reserve(window * spec.workers, "decompressing " + widest.name(),
                      widest.window_bytes == 0 ? ""

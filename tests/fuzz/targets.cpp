@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/address.h"
 #include "nodes/common/io/file_system.h"
 #include "nodes/common/json.h"
 #include "nodes/common/text/quantities.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/parse/parlai.h"
+#include "nodes/corpus/remote/braces.h"
+#include "nodes/corpus/remote/s3_listing.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/curriculum/modifiers/words.h"
 #include "nodes/formats/saved_model.h"
@@ -256,6 +259,20 @@ void model(std::string_view input) {
           "each token has an embedding");
 }
 
+/// An address, which is only taken apart.
+void address(std::string_view input) {
+  hide_credentials(input);
+  const auto written = attempt<UsageError>([&] { return Address::parse(without_credentials(std::string(input))); });
+  if (!written) return;
+  require(written->user.empty() && written->password.empty(), "a written address has no credentials");
+  attempt<UsageError>([&] { return remote::brace_choices(written->path); });
+}
+
+/// A page of a bucket's listing.
+void listing(std::string_view input) {
+  attempt<std::invalid_argument>([&] { return remote::ListingPage::parse(input); });
+}
+
 /// A chat template, which then renders a chat.
 void chat_template(std::string_view input) {
   static const auto vocabulary = parse_listed(VocabularyOptions::Kind::character, "a\n");
@@ -280,6 +297,8 @@ const std::map<std::string, Target>& targets() {
                                                  {"scratch", scratch},
                                                  {"job", job},
                                                  {"yaml", yaml},
+                                                 {"address", address},
+                                                 {"listing", listing},
                                                  {"model", model},
                                                  {"template", chat_template}};
   return all;

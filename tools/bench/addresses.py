@@ -81,7 +81,8 @@ def check(s3: Any, sts: Any) -> bool:
     failures = 0
     for pattern, address, variables in cases:
         near, far = feed(f"disk/{pattern}", {}), feed(address, variables)
-        if (near.returncode, near.stdout) != (far.returncode, far.stdout) or (not near.stdout and "empty" not in pattern):
+        same = (near.returncode, near.stdout) == (far.returncode, far.stdout)
+        if not same or not (near.stdout or "empty" in pattern):
             failures += 1
             print(f"{pattern} differs, with {sorted(variables)}:\n{near.stderr.decode()}{far.stderr.decode()}")
     refused = b"SignatureDoesNotMatch" in feed("s3://corpus/odd", {"AWS_SECRET_ACCESS_KEY": "wrong"}).stderr

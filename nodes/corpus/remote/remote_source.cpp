@@ -44,8 +44,9 @@ const Object& RemoteSource::object_at(const std::string& path) const {
 
 const Object& RemoteSource::remember(Object object) const {
   const std::lock_guard lock(mutex_);
-  const std::string name = object.name;
-  return objects_.try_emplace(name, std::move(object)).first->second;
+  const auto [place, is_new] = objects_.try_emplace(object.name);
+  if (is_new) place->second = std::move(object);
+  return place->second;
 }
 
 }  // namespace flowtrain::remote

@@ -8,6 +8,7 @@
 #include "graph/drawing.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/source/read.h"
 #include "nodes/corpus/unpack/chunker.h"
 #include "nodes/corpus/unpack/strays.h"
 #include "nodes/corpus/unpack/unpack.h"
@@ -93,7 +94,7 @@ class Worker final : Unpacker, ByteSource {
     }
     while (!take(SIZE_MAX).empty()) {
     }
-    if (reopened_) unpack_file(input());
+    if (reopened_) unpack_file(input(), {task_.unwanted(), read_ahead_bytes(node_.pool.size())});
     advanced(1);
   }
 

@@ -170,9 +170,9 @@ class Unpacker::Walk {
   bool found_ = false;
 };
 
-void Unpacker::unpack_file(const Input& input) {
+void Unpacker::unpack_file(const Input& input, const ReadOptions& options) {
   no_match_.clear();
-  const std::unique_ptr<StoredFile> file = input.source->open(input.path);
+  const std::unique_ptr<StoredFile> file = input.open(options);
   if (!read_stored({*file, input.path}, input.members)) refuse_no_match(input.path, input.members);
 }
 

@@ -14,7 +14,7 @@ namespace flowtrain {
 class Unpacker : public ReadContext {
  public:
   /// Reads an input that is no stream. Throws LateUsageError if its pattern for members selects no text.
-  void unpack_file(const Input& input);
+  void unpack_file(const Input& input, const ReadOptions& options = {});
   /// Reads a file that can be read only once. Throws LateUsageError if the pattern `members` selects no text.
   void unpack_stream(Layers& layers, const std::string& members);
 

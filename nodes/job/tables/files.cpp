@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/address.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/source/file_survey.h"
 #include "nodes/corpus/source/find.h"
@@ -17,16 +18,17 @@ std::string add_files(const Section& table, const std::string& key, const Settin
                       Side& side) {
   const std::string text = table.text_of(key, item);
   const std::string pattern = text == "-" ? text : anchor_pattern(item.folder, text);
-  if (survey == nullptr) return toml_string(pattern);
   try {
+    std::string noted = toml_string(without_credentials(pattern));
+    if (survey == nullptr) return noted;
     Found found = find_inputs(pattern);
     survey->look_into(found.inputs);
     std::ranges::move(found.inputs, std::back_inserter(side.files));
     std::ranges::move(found.hidden, std::back_inserter(side.hidden));
+    return noted;
   } catch (const UsageError& error) {
     table.fail(key, error.what());
   }
-  return toml_string(pattern);
 }
 
 Side read_side(Section& table, const std::string& key, FileSurvey* survey) {
@@ -112,7 +114,7 @@ void read_fields(Section& table, Dataset& dataset) {
 /// Stands in for the names of files that were not looked for. A folder or an archive may hold any format, so it gives
 /// the one that the table's `fields` suit.
 std::string likely_name(Section& table) {
-  const std::string& name = table.one_or_more("files").front()->text;
+  std::string name = name_of_file(table.one_or_more("files").front()->text);
   if (format_by_name(name) != "text") return name;
   return table.has("fields") && table.one_or_more("fields").front()->type == Setting::Type::text ? "a.jsonl" : "a.tsv";
 }

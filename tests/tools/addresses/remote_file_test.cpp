@@ -28,9 +28,9 @@ TEST_F(RemoteFile, ThreadsReadAnywhereAtOnce) {
     server.between_requests([&] { site.ranges = ranges; });
     const Input input = find();
     const std::unique_ptr<StoredFile> file = input.open({.memory = 512 << 10});
-    std::vector<std::jthread> threads(4);
-    for (size_t index = 0; index < threads.size(); ++index) {
-      threads[index] = std::jthread([&, random = Random(index, "reads")] {
+    std::vector<std::jthread> threads;
+    while (threads.size() < 4) {
+      threads.emplace_back([&, random = Random(threads.size(), "reads")] {
         for (uint64_t read = 0; read < 60; ++read) {
           const Random own = random.fork(read);
           expect_read(*file, own.below(0, content.size() + 1000), own.below(1, uint64_t{2} << own.below(2, 20)));

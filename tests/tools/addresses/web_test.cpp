@@ -248,8 +248,9 @@ TEST_F(Web, AMixOfManyDatasetsReadsAsOnDisk) {
   for (int index = 0; index < 80; ++index) {
     const std::string name = "d" + std::to_string(index);
     write(name, site.files[name] = packed(index % 2 == 0 ? "txt" : "zip", numbered_text(2000, name)));
-    near += "[data." + name + "]\nshuffle = 'none'\nfiles = '" + name + "'\n";
-    far += "[data." + name + "]\nshuffle = 'none'\nfiles = '" + at(name) + "'\n";
+    const std::string table = "[data." + name + "]\nshuffle = 'none'\nfiles = '";
+    near += table + name + "'\n";
+    far += table + at(name) + "'\n";
     stage += name + " = 1\n";
   }
   write("near.toml", near + stage);
