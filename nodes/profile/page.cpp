@@ -70,11 +70,12 @@ std::string funnel_table(const std::string& name, const Account& account) {
       "<details open><summary>What {} "
       "loses</summary>\n<table>\n<tr><th>Reason</th><th>Dropped</th><th>Left</th><th></th><th>Examples</th></tr>\n",
       html_text(name));
-  uint64_t left = account.read;
+  uint64_t remaining = account.read;
   for (const Account::Dropped& step : account.dropped) {
-    left -= step.records;
-    html += fmt::format(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td><meter value="{}" max="{}"></meter></td><td>)",
-                        html_text(step.reason.name), grouped(step.records), grouped(left), left, account.read);
+    remaining -= step.records;
+    html +=
+        fmt::format(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td><meter value="{}" max="{}"></meter></td><td>)",
+                    html_text(step.reason.name), grouped(step.records), grouped(remaining), remaining, account.read);
     for (const Account::Example& example : step.first_examples()) {
       html += fmt::format(R"(<p class="example"><span class="note">{}{}</span>{}</p>)", html_text(example.rule),
                           example.rule.empty() ? "" : ": ", html_text(escape_controls(example.text)));

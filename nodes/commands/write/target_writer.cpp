@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <utility>
 
 #include "nodes/common/errors.h"
 #include "nodes/corpus/columnar/parquet_writer.h"

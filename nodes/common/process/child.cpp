@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -91,8 +92,10 @@ Path find_program(const std::string& name, const std::string& role) {
     if (!forbidden) forbidden = path;
   }
   if (forbidden)
-    refuse_to_start(role, name, fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", shell_word(forbidden->string())));
-  if (!searched && std::filesystem::is_directory(name, error)) refuse_to_start(role, name, "it is a folder.\n  Name the program.");
+    refuse_to_start(role, name,
+                    fmt::format("permission denied.\n  Allow it with `chmod +x {}`.", shell_word(forbidden->string())));
+  if (!searched && std::filesystem::is_directory(name, error))
+    refuse_to_start(role, name, "it is a folder.\n  Name the program.");
   const std::string way_out =
       name.find(' ') != std::string::npos ? "No shell divides the command: give each argument as a word of its own."
       : !searched
@@ -100,8 +103,9 @@ Path find_program(const std::string& name, const std::string& role) {
       : std::filesystem::is_regular_file(name, error)
           ? fmt::format("For the one in the working folder, write ./{}.", name)
           : "Install it, or give its path.";
-  refuse_to_start(role, name,
-         fmt::format("{}.\n  {}", searched ? "no such file is found in any folder of PATH" : error.message(), way_out));
+  refuse_to_start(
+      role, name,
+      fmt::format("{}.\n  {}", searched ? "no such file is found in any folder of PATH" : error.message(), way_out));
 }
 
 std::string Child::Exit::describe() const {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "nodes/common/json.h"
@@ -150,11 +151,14 @@ Regex read_pattern(CleanerTable& table) {
   if (pattern.empty()) table.fail("pattern", "it is empty.");
   const Regex::Options options{.literal = table.flag("literal", false),
                                .ignore_case = table.flag("ignore_case", false)};
+  std::string cause;
   try {
     return {pattern, options};
   } catch (const std::invalid_argument& error) {
-    table.fail("pattern", fmt::format("{}.\n  Mend the pattern, or set literal = true for plain text.", error.what()));
+    cause = error.what();
   }
+  table.fail("pattern", cause + ".\n  Mend the pattern, or set literal = true for plain text.");
+  std::abort();  // GCC does not take a virtual function's word that it never returns.
 }
 
 Cleaner::Function naming_costly_pattern(const CleanerTable& table, Cleaner::Function clean) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "nodes/corpus/dataset.h"
 #include "nodes/corpus/tally.h"

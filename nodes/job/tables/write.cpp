@@ -19,7 +19,7 @@ WriteOptions::Target read_target(Section& table, const std::string& key) {
   WriteOptions::Target target{.path = table.path(key, {})};
   if (!target.path.has_filename()) target.path = target.path.parent_path();
   Path name = target.path.filename();
-  if (is_compression(name.extension())) {
+  if (is_compression(name.extension().string())) {
     target.compression = name.extension();
     name = name.stem();
   }
