@@ -21,17 +21,18 @@ target_compile_options(graph_tests PRIVATE ${sanitizers} -g1)
 target_link_options(graph_tests PRIVATE ${sanitizers})
 target_link_libraries(graph_tests PRIVATE GTest::gmock GTest::gtest_main TBB::tbb fmt::fmt Threads::Threads)
 
+# GoogleTest's main must be linked first, since Debian's fastText library exports a main of its own.
 file(GLOB sources CONFIGURE_DEPENDS nodes/*/*.cpp fuzz/replay_test.cpp fuzz/targets.cpp gpu/host_memory_test.cpp)
 add_executable(nodes_tests ${sources})
 flowtrain_compile_by_folder(nodes_tests)
-target_link_libraries(nodes_tests PRIVATE flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
+target_link_libraries(nodes_tests PRIVATE GTest::gtest_main flowtrain_nodes flowtrain_test_support rapidcheck PkgConfig::sentencepiece)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp tools/*/*.cpp)
 add_executable(tools_tests ${sources})
 flowtrain_compile_by_folder(tools_tests)
 # The loopback servers of tools/addresses/ speak TLS, and check S3's signatures.
 find_package(OpenSSL 3 REQUIRED)
-target_link_libraries(tools_tests PRIVATE flowtrain_nodes flowtrain_test_support OpenSSL::SSL)
+target_link_libraries(tools_tests PRIVATE GTest::gtest_main flowtrain_nodes flowtrain_test_support OpenSSL::SSL)
 add_library(bare_disk MODULE support/bare_disk.cpp)
 target_compile_definitions(tools_tests PRIVATE FLOWTRAIN_BARE_DISK="$<TARGET_FILE:bare_disk>")
 add_dependencies(tools_tests bare_disk)

@@ -87,7 +87,6 @@ struct Dataset {
   /// With `exclude_held_out`, a record is also dropped for this many words in a row of a held-out one. 0 for never.
   int overlap_words = 0;
   bool dedup = false;
-  bool dedup_all = false;  ///< Dedup is against the datasets before this one too.
   std::optional<MinHash> near_dedup;
   Shuffle shuffle = Shuffle::none;
   uint64_t window = 0;

@@ -6,6 +6,7 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/io/checksum.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/job/revision.h"
 
@@ -101,6 +102,11 @@ Fingerprint fingerprint_of(const Job& job) {
       fingerprint[name] = job.origin->vocabulary_keys.at(name);
   }
   if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
+  if (job.write) {
+    // What has been written may move with its job.
+    fingerprint["write.path"] = toml_string(job.write->kept.path.filename().string());
+    if (job.write->dropped) fingerprint["write.dropped"] = toml_string(job.write->dropped->path.filename().string());
+  }
   for (const Dataset& dataset : job.data) add_dataset(keys, dataset, fingerprint);
 
   if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) {

@@ -9,10 +9,10 @@ namespace flowtrain {
 
 /// A file that a `[write]` has made whole. It may replace only a file that still has this size and time.
 struct WrittenFile {
-  std::string path;
+  std::string path;  ///< It starts at the folder that holds its target, so that the two may move.
   uint64_t records = 0;
   uint64_t bytes = 0;
-  int64_t modified = 0;
+  int64_t modified = 0;  ///< In nanoseconds since 1970.
 };
 
 /// All that a `[write]` keeps between starts.

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "nodes/common/io/file.h"
+#include "nodes/corpus/clean/cleaner_kind.h"
 #include "tests/support/packing.h"
 #include "tests/support/sandbox.h"
 
@@ -47,9 +48,9 @@ class Manual : public testing::Test, public Sandbox {
   /// As the program lists them when it meets one that it does not know.
   std::set<std::string> keys_of(const std::string& table) {
     write("a.tsv", "a\tb\n");
-    const std::string rest = table.starts_with("[model") ? ""
-                             : table == "[pipe]"         ? ""
-                                                         : "[model]\nkind = 'transformer'\n";
+    const std::string rest = table.starts_with("[model")               ? ""
+                             : table == "[pipe]" || table == "[write]" ? ""
+                                                                       : "[model]\nkind = 'transformer'\n";
     write("job.toml",
           table + "\nunheard_of = 1\n" + rest + (table.starts_with("[data") ? "" : "[data.a]\nfiles = 'a.tsv'\n"));
     const Outcome outcome = run({"graph"});
@@ -70,6 +71,7 @@ TEST_F(Manual, TheJobReferenceHasTheParsersKeysAndNoOthers) {
     for (std::string table : between(heading, "`", "`")) {
       tables.insert(*words_in(table.substr(0, table.find('.'))).begin());
       if (table == "[node.KIND]") table = "[node.parse]";
+      if (table == "[[clean]]") continue;  // Each kind has its own keys, which the next test compares.
       if (table == "[[modifier]]") section += page("docs/modifiers.md");
       const std::set<std::string> known = keys_of(table);
       std::set<std::string> mentioned;
@@ -83,6 +85,17 @@ TEST_F(Manual, TheJobReferenceHasTheParsersKeysAndNoOthers) {
   }
   top.merge(tables);
   EXPECT_EQ(top, keys_of(""));
+}
+
+TEST_F(Manual, EveryCleanerHasARowWithItsKeys) {
+  const std::string text = page("docs/cleaners.md");
+  for (const CleanerKind& kind : cleaner_kinds()) {
+    Words parts = between(text, "\n### `" + kind.name + "`", "\n#");
+    if (parts.empty()) parts = between(text, "\n| `" + kind.name + "` |", "\n");
+    ASSERT_EQ(parts.size(), 1) << kind.name;
+    for (const std::string& key : kind.keys)
+      EXPECT_TRUE(key == "side" || words_in(parts[0]).contains(key)) << kind.name << " " << key;
+  }
 }
 
 TEST_F(Manual, EveryJobInItLoads) {
@@ -100,8 +113,8 @@ TEST_F(Manual, EveryJobInItLoads) {
       const bool plain = job.find("\nfrom = ") != std::string::npos;
       if (job.find("[data.") == std::string::npos)
         job += plain ? "[data.d]\nfiles = \"d.txt\"\n" : "[data.d]\nfiles = \"d.tsv\"\n";
-      if (job.find("[model]") == std::string::npos && job.find("[pipe]") == std::string::npos && !aligned)
-        job += "[model]\nkind = 'transformer'\n";
+      const auto has = [&](const char* table) { return job.find(table) != std::string::npos; };
+      if (!has("[model]") && !has("[pipe]") && !has("[write]") && !aligned) job += "[model]\nkind = 'transformer'\n";
       for (const char* key : {"\nfiles = \"", "\nsource = \"", "\ntarget = \""}) {
         for (std::string name : between(job, key, "\"")) {
           std::ranges::replace(name, '*', '1');

@@ -17,6 +17,16 @@ const char* field_name(const Survey& survey, size_t field) {
   return survey.fields().size() == 1 ? "text" : field == 0 ? "source" : "target";
 }
 
+/// Puts a text in quotes, with its line ends as \n.
+std::string quoted_example(std::string_view text) {
+  std::string result;
+  for_each_part(text, '\n', [&](std::string_view line) {
+    const std::string spelled = toml_string(line);
+    result += (result.empty() ? "\"" : "\\n") + spelled.substr(1, spelled.size() - 2);
+  });
+  return result + '"';
+}
+
 /// Shows what each reason leaves of a dataset, with its examples.
 std::string text_of_funnel(const Dataset& dataset, const Account& account) {
   std::string text;
@@ -27,7 +37,7 @@ std::string text_of_funnel(const Dataset& dataset, const Account& account) {
                         100 * static_cast<double>(step.records) / static_cast<double>(account.read), grouped(left));
     for (const Account::Example& example : step.first_examples()) {
       std::vector<std::string> fields;
-      for_each_part(example.text, '\t', [&](std::string_view field) { fields.push_back(toml_string(field)); });
+      for_each_part(example.text, '\t', [&](std::string_view field) { fields.push_back(quoted_example(field)); });
       text += fmt::format("    {}{}{}\n", example.rule, example.rule.empty() ? "" : ": ", listed(fields));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <set>
 #include <utility>
 
@@ -17,7 +18,10 @@ constexpr std::string_view draft_suffix = ".partial";
 
 bool is_there(const Path& path) { return fs::exists(fs::symlink_status(path)); }
 
-int64_t time_of(const Path& path) { return fs::last_write_time(path).time_since_epoch().count(); }
+int64_t time_of(const Path& path) {
+  return std::chrono::nanoseconds(std::chrono::file_clock::to_sys(fs::last_write_time(path)).time_since_epoch())
+      .count();
+}
 
 Path hidden(const Path& path, std::string_view kind) {
   return path.parent_path() / fmt::format(".{}{}{}", path.filename().string(), kind, draft_suffix);
@@ -63,7 +67,8 @@ void TargetWriter::recover() const {
   if (count > 0) file_system_.remove(draft_of(count - 1));
   std::error_code missing;
   for (const WrittenFile& file : state_.files) {
-    if (fs::file_size(file.path, missing) != file.bytes) refuse(file.path);
+    const Path path = target_.path.parent_path() / file.path;
+    if (fs::file_size(path, missing) != file.bytes) refuse(path);
   }
   if (state_.bytes > 0 && (fs::file_size(draft_of(count), missing) < state_.bytes || missing)) refuse(draft_of(count));
 }
@@ -99,7 +104,8 @@ void TargetWriter::end_shard() {
     write_parquet([&](const auto& visit) { read_line_runs(draft_of(shard), visit); }, whole);
     file_system_.sync(whole);
   }
-  state_.files.push_back({path_of(shard), std::exchange(state_.records, 0), fs::file_size(whole), time_of(whole)});
+  state_.files.push_back({path_of(shard).lexically_relative(target_.path.parent_path()),
+                          std::exchange(state_.records, 0), fs::file_size(whole), time_of(whole)});
   state_.bytes = 0;
   // The state comes first, so that a file with its name is always one that the state vouches for.
   save_();
@@ -117,16 +123,12 @@ void TargetWriter::name_last() const {
   file_system_.sync(path_of(shard).parent_path());
 }
 
-bool is_unchanged(const WrittenFile& file) {
-  return fs::is_regular_file(fs::symlink_status(file.path)) && fs::file_size(file.path) == file.bytes &&
-         time_of(file.path) == file.modified;
+bool is_unchanged(const Path& path, const WrittenFile& file) {
+  return fs::is_regular_file(fs::symlink_status(path)) && fs::file_size(path) == file.bytes &&
+         time_of(path) == file.modified;
 }
 
-void refuse_foreign_files(const WriteOptions::Target& target, bool sharded, std::span<const WrittenFile> own) {
-  std::set<Path> replaceable;
-  for (const WrittenFile& file : own) {
-    if (is_unchanged(file)) replaceable.insert(file.path);
-  }
+void refuse_foreign_files(const WriteOptions::Target& target, bool sharded, const std::set<Path>& replaceable) {
   const auto check = [&](const Path& path) {
     if (!is_there(path) || replaceable.contains(path)) return;
     throw UsageError(fmt::format(

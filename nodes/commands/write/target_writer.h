@@ -3,6 +3,7 @@
 // The files of one of a `[write]`'s targets are made here.
 
 #include <functional>
+#include <set>
 
 #include "nodes/common/io/file_system.h"
 #include "nodes/store/write_state.h"
@@ -40,10 +41,10 @@ class TargetWriter {
   std::optional<File> draft_;
 };
 
-/// Whether a file is still as a `[write]` left it.
-bool is_unchanged(const WrittenFile& file);
+/// Whether the file at `path` is still as a `[write]` left it.
+bool is_unchanged(const Path& path, const WrittenFile& file);
 
-/// Throws UsageError if the target's path holds anything but `own`, which are files that may be replaced.
-void refuse_foreign_files(const WriteOptions::Target& target, bool sharded, std::span<const WrittenFile> own);
+/// Throws UsageError if the target's path holds anything but the `replaceable` files.
+void refuse_foreign_files(const WriteOptions::Target& target, bool sharded, const std::set<Path>& replaceable);
 
 }  // namespace flowtrain

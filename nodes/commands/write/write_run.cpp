@@ -33,10 +33,10 @@ class WriteSink final : public Sink {
 
   /// Removes the files that the folder's earlier run made and that are in this one's way, for a restart.
   void clear_way(const Job& job, const RunFolder& folder) const {
-    const std::vector<WrittenFile> earlier = files_in_way(job, folder);
+    const std::set<Path> earlier = files_in_way(job, folder);
     for (const WriteOptions::Target& target : options_.targets())
       refuse_foreign_files(target, options_.shard_size > 0, earlier);
-    for (const WrittenFile& file : earlier) file_system_.remove(file.path);
+    for (const Path& file : earlier) file_system_.remove(file);
   }
 
   void restore(JobStart& start) override {
@@ -110,8 +110,10 @@ class WriteSink final : public Sink {
       accounts[options_.order[state_.datasets_done]] = current_;
     report.data = accounts_by_name(start.job, accounts);
     report.fed = {.records = static_cast<int64_t>(records()), .seconds = state_.seconds};
-    for (const WriteState::Target& target : state_.targets) {
-      for (const WrittenFile& file : target.files) report.files.emplace_back(file.path, file.records);
+    for (size_t index = 0; index < state_.targets.size(); ++index) {
+      const Path folder = options_.targets()[index].path.parent_path();
+      for (const WrittenFile& file : state_.targets[index].files)
+        report.files.emplace_back(folder / file.path, file.records);
     }
   }
 
@@ -127,22 +129,23 @@ class WriteSink final : public Sink {
     return sum;
   }
 
-  std::vector<WrittenFile> files_in_way(const Job& job, const RunFolder& folder) const {
-    std::vector<WrittenFile> files;
+  std::set<Path> files_in_way(const Job& job, const RunFolder& folder) const {
+    std::set<Path> files;
     WriteState earlier;
     try {
       earlier = read_write_state(folder.write_state(), "");
     } catch (const std::runtime_error&) {
       return files;  // Without a sound state, no file is known to be the run's.
     }
-    const auto is_in_way = [&](const WrittenFile& file) {
-      const auto holds = [&](const WriteOptions::Target& target) {
-        return target.path == file.path || target.path == Path(file.path).parent_path();
-      };
-      return std::ranges::any_of(options_.targets(), holds) && is_unchanged(file) && !is_input(job, file.path);
-    };
-    for (const WriteState::Target& target : earlier.targets)
-      std::ranges::copy_if(target.files, std::back_inserter(files), is_in_way);
+    for (const WriteOptions::Target& target : options_.targets()) {
+      for (const WriteState::Target& written : earlier.targets) {
+        for (const WrittenFile& file : written.files) {
+          const Path path = target.path.parent_path() / file.path;
+          const bool is_in_way = target.path == path || target.path == path.parent_path();
+          if (is_in_way && is_unchanged(path, file) && !is_input(job, path)) files.insert(path);
+        }
+      }
+    }
     return files;
   }
 

@@ -27,7 +27,8 @@ const std::set<std::string> free_keys{"output",
                                       "pipe"};
 
 /// Their paths may change. The fingerprint has what the files hold.
-const std::set<std::string> file_keys{"files", "source", "target", "alignment", "file", "from", "chat_template"};
+const std::set<std::string> file_keys{"files", "source",        "target", "alignment", "file",
+                                      "from",  "chat_template", "path",   "dropped"};
 
 /// Between them, these give every key.
 const Words jobs{R"(
@@ -35,7 +36,7 @@ seed = 2
 output = "out"
 modifier = [{ kind = "upper_case", probability = 0.1 }]
 stage = [{ name = "s", mix = { a = 1 }, until = "1 epochs of a", batch_tokens = 900, dropout = 0.2, rate = 0.1, modifiers = [{ kind = "title_case", probability = 0.1 }] }]
-data.a = { source = "a.txt", target = "a.txt", alignment = "a.txt", keep_empty = true, on_bad_record = "fail", on_bad_file = "read", clean = [{ kind = "identical", min_words = 2 }], filter = { min_words = 1, max_words = 9, max_ratio = 2 }, hold_out = 1, dedup = true, shuffle = "window", window = 5 }
+data.a = { source = "a.txt", target = "a.txt", alignment = "a.txt", keep_empty = true, on_bad_record = "fail", on_bad_file = "read", clean = [{ kind = "identical", min_words = 2 }], filter = { min_words = 1, max_words = 9, max_ratio = 2 }, hold_out = 1, dedup = true, near_dedup = { rows = 2 }, shuffle = "window", window = 5 }
 valid.v = { source = "a.txt", target = "a.txt", references = ["a.txt"] }
 vocab = { size = 300, sample = "1 MiB", normalize = "nfkc", byte_fallback = false, split_digits = true, symbols = ["<a>"], max_unknown = 0.9 }
 batch = { sequences = 4, micro_tokens = 512, sortagrad = 1 }
@@ -48,7 +49,7 @@ profile = { stall = "9 s", trace = "trace.json" }
 node.parse = { workers = 2, buffer = "1 MiB" }
 )",
                  R"(
-data.a = { files = "a.tsv", header = false, delimiter = ",", quoted = true, fields = [1], hold_out = 1, exclude_held_out = true }
+data.a = { files = "a.tsv", header = false, delimiter = ",", quoted = true, fields = [1], hold_out = 1, exclude_held_out = { words = 3 } }
 vocab = { min_count = 2 }
 model = { kind = "elmo", negatives = 2 }
 optimizer = { kind = "adagrad", initial_accumulator = 1, schedule = "step", decay_after = "2 epochs" }
@@ -71,6 +72,9 @@ train.recompute = true
 )", R"(
 data.a.files = "a.txt"
 model = { from = "llama", weights = "int8", lora = { rank = 2, alpha = 3, dropout = 0.1, targets = ["q_proj"] } }
+)", R"(
+data.a = { files = "a.tsv", clean = "pairs" }
+write = { path = "b.tsv", shard_size = "1 MiB", fields = ["source"], dropped = "c.tsv" }
 )"};
 
 /// Such as "data" for `data.news.filter`.
@@ -90,7 +94,8 @@ class KeyScopes : public testing::Test, public Sandbox {
 
   /// As the parser lists them when it meets a key that it does not know.
   Words known_keys(const std::string& table) const {
-    std::string text = error_of([&] { load(jobs[table == "pipe" ? 3 : 0], {table + ".unheard_of=1"}); });
+    std::string text = error_of(
+        [&] { load(table == "write" ? jobs.back() : jobs[table == "pipe" ? 3 : 0], {table + ".unheard_of=1"}); });
     text = text.substr(text.rfind(" are ") + 5);
     std::ranges::replace_if(text, [](char letter) { return letter == ',' || letter == '.'; }, '\n');
     std::erase(text, ' ');
@@ -99,8 +104,9 @@ class KeyScopes : public testing::Test, public Sandbox {
 };
 
 TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
-  std::set<std::string> walked{"model.lora",   "data.filter",  "data.clean", "data.references",
-                               "vocab.source", "vocab.target", "stage.mix",  "stage.modifiers"};
+  std::set<std::string> walked{"model.lora", "data.filter",     "data.near_dedup", "data.exclude_held_out",
+                               "data.clean", "data.references", "vocab.source",    "vocab.target",
+                               "stage.mix",  "stage.modifiers"};
   for (const std::string& text : jobs) {
     const Job job = load(text);
     for (size_t index = 0; index < job.resolved.size(); ++index) {
@@ -117,7 +123,7 @@ TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
     }
   }
   for (const std::string table : {"data.a", "stage.s", "vocab", "batch", "model", "optimizer", "train", "validate",
-                                  "checkpoint", "resources", "profile", "node.parse", "pipe"}) {
+                                  "checkpoint", "resources", "profile", "node.parse", "pipe", "write"}) {
     const Words keys = known_keys(table);
     EXPECT_GE(keys.size(), 2) << table;
     for (const std::string& key : keys)

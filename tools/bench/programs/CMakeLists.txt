@@ -5,7 +5,7 @@ target_link_libraries(flowtrain-gemm-peak PRIVATE onednn fmt::fmt)
 add_custom_target(bench)
 add_dependencies(bench flowtrain flowtrain-gemm-peak)
 
-foreach(name inspect overlap render tokenize)
+foreach(name inspect overlap render tokenize words)
   add_executable(flowtrain-${name} ${name}.cpp)
   target_link_libraries(flowtrain-${name} PRIVATE flowtrain_nodes)
   add_dependencies(bench flowtrain-${name})
