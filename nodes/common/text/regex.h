@@ -1,7 +1,8 @@
 #pragma once
 
-// Regular expressions are compiled and matched here, by PCRE2, with a limit on backtracking.
+// Regular expressions are compiled and matched here, by PCRE2, with limits on backtracking and on time.
 
+#include <chrono>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -17,8 +18,9 @@ class Regex {
     bool literal = false;  ///< The pattern is a plain string.
     bool ignore_case = false;
     bool multiline = false;  ///< `^` and `$` match at each line's ends.
+    bool timed = false;  ///< A search through one text may take 5 s of the processor, and 1 s more for each megabyte.
   };
-  /// Thrown where a match passes the limit on backtracking.
+  /// Thrown where a search passes the limit on backtracking or on time.
   struct TooCostly : std::runtime_error {
     using std::runtime_error::runtime_error;
   };
@@ -45,12 +47,16 @@ class Regex {
 
   size_t groups() const;
   /// The first match that begins at `from` or later.
-  Match find(std::string_view text, size_t from = 0) const;
+  Match find(std::string_view text, size_t from = 0) const {
+    Stopwatch stopwatch;
+    return find(text, from, stopwatch);
+  }
   /// Calls `visit` with each match, from left to right.
   template <class Visit>
   void for_each(std::string_view text, const Visit& visit) const {
+    Stopwatch stopwatch;
     for (size_t from = 0; from <= text.size();) {
-      const Match match = find(text, from);
+      const Match match = find(text, from, stopwatch);
       if (!match) return;
       from = match.begin() < match.end() ? match.end() : after_character(text, match.end());
       visit(match);
@@ -60,9 +66,25 @@ class Regex {
   std::string replace(std::string_view text, std::string_view replacement) const;
 
  private:
+  /// Times the search through one text.
+  class Stopwatch {
+   public:
+    /// Throws TooCostly once the time for so many bytes has passed since the first call.
+    void check(size_t bytes);
+
+   private:
+    std::chrono::steady_clock::time_point began_;
+    double first_processor_seconds_ = -1;
+  };
+
+  Match find(std::string_view text, size_t from, Stopwatch& stopwatch) const;
+  /// The first match that begins from `from` to `last`.
+  Match find_within(std::string_view text, size_t from, size_t last) const;
   static size_t after_character(std::string_view text, size_t place);
 
   std::shared_ptr<void> code_;
+  bool timed_ = false;
+  bool starts_lines_ = false;  ///< PCRE2 tries the pattern only where a search or a line begins.
 };
 
 }  // namespace flowtrain

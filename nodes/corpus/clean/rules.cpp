@@ -149,8 +149,8 @@ Regex read_pattern(CleanerTable& table) {
   if (!table.has("pattern")) table.fail("pattern", "this key is missing.\n  Give a regular expression.");
   const std::string pattern = table.text("pattern", "");
   if (pattern.empty()) table.fail("pattern", "it is empty.");
-  const Regex::Options options{.literal = table.flag("literal", false),
-                               .ignore_case = table.flag("ignore_case", false)};
+  const Regex::Options options{
+      .literal = table.flag("literal", false), .ignore_case = table.flag("ignore_case", false), .timed = true};
   std::string cause;
   try {
     return {pattern, options};

@@ -82,7 +82,23 @@ TEST_F(Cleaners, APatternKeepsOrDropsAndCannotTakeForEver) {
   expect_fates("[{ kind = 'regex', pattern = 'b', keep = true, side = 'source' }]", {{"b\ta", ""}, {"a\tb", "!regex"}});
   write("d.tsv", repeated("a", 80) + "!\tb\n");
   EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'regex', pattern = '^(a|aa)+$' }]"}), 1, {"data.d.clean.1"}));
+  // No single attempt passes the limit on backtracking here.
+  write("d.tsv", repeated(repeated("a", 27) + "!", 40000) + "\tb\n");
+  EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'regex', pattern = '(a|aa)+$' }]"}), 1, {"time limit"}));
   EXPECT_TRUE(fails_with(attempt({"data.d.clean=[{ kind = 'regex', pattern = '(' }]"}), 2, {"literal = true"}));
+}
+
+TEST_F(Cleaners, APatternIsFoundAtEveryPlaceOfALongText) {
+  std::vector<std::pair<std::string, std::string>> words;
+  std::vector<std::pair<std::string, std::string>> lines;
+  for (int place = 0; place < 540; ++place) {
+    const std::string before = repeated("é", place / 2) + repeated("a", place % 2);
+    const std::string after = repeated("你", 100);
+    words.emplace_back(fmt::format("{}xy{}xy", before, after), fmt::format("{}-{}-", before, after));
+    lines.emplace_back(fmt::format("{}\n{}xy\n{}", before, after, after), fmt::format("{}\n-\n{}", before, after));
+  }
+  expect_fates("[{ kind = 'replace', pattern = 'xy', with = '-' }]", words);
+  expect_fates("[{ kind = 'replace', pattern = '.*xy', with = '-' }]", lines);
 }
 
 TEST_F(Cleaners, AThresholdReadsAColumnOrAKeyThatIsNoField) {
@@ -208,13 +224,13 @@ TEST_F(Cleaners, AnyTextComesOutAsValidTextWhateverTheThreads) {
   write("d.jsonl", text);
   for (const std::string kind : {"whitespace", "unescape", "markup", "sentences", "letters", "ratio", "numbers", "urls",
                                  "gopher_repetition", "gopher_quality", "c4", "fineweb"}) {
-    const std::string lenient = kind == "c4"               ? ", min_sentences = 1"
-                                : kind == "gopher_quality" ? ", min_words = 1, min_stop_words = 0"
-                                                           : "";
-    const Words settings{"data.d.files=d.jsonl",
-                         kind == "sentences" ? "data.d.fields=['a']" : "data.d.fields=['a', 'b']",
-                         "data.d.keep_empty=true", fmt::format("data.d.clean=[{{ kind = '{}'{} }}]", kind, lenient),
-                         "write.dropped=no.jsonl"};
+    std::map<std::string, std::string> lenient{{"c4", ", min_sentences = 1"},
+                                               {"gopher_quality", ", min_words = 1, min_stop_words = 0"},
+                                               {"fineweb", ", max_short_lines = 1"}};
+    const Words settings{
+        "data.d.files=d.jsonl", kind == "sentences" ? "data.d.fields=['a']" : "data.d.fields=['a', 'b']",
+        "data.d.keep_empty=true", fmt::format("data.d.clean=[{{ kind = '{}'{} }}]", kind, lenient[kind]),
+        "write.dropped=no.jsonl"};
     Words narrow = settings;
     narrow.insert(narrow.end(), {"resources.threads=1", "resources.memory=16 MiB"});
     finish(settings);
@@ -234,7 +250,7 @@ TEST_F(Cleaners, CheckAndThePageShowAFunnelWhoseExamplesStayText) {
   EXPECT_EQ(Json::parse(succeed(with_settings({"check", "--json"}, settings)).out)["clean"]["d"]["ratio"][0]["text"],
             "a\tb c d");
   finish(settings);
-  EXPECT_TRUE(mentions(read("runs/job/profile.html"), {"What d loses", "&lt;script&gt;"}));
+  EXPECT_TRUE(mentions(read("runs/job/profile.html"), {"What d loses", "&#60;script&#62;"}));
   EXPECT_EQ(read("runs/job/profile.html").find("<script>\x1b"), std::string::npos);
 }
 

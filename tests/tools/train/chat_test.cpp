@@ -83,6 +83,35 @@ TEST_F(Chat, AChatThatCannotTrainIsACountedDrop) {
           R"({"no_assistant_turn": 1, "empty": 1, "too_many_turns": 1, "unknown_role": 1, "template_rejected": 1, "missing_field": 1})"));
 }
 
+TEST_F(Chat, ASystemPromptMayHaveItsOwnKeyAndTurnsMayBeInAString) {
+  const Json turns{{{"from", "human"}, {"value", "Hi"}}, {{"from", "gpt"}, {"value", "Yo"}}};
+  write("d.jsonl", Json{{"system", "Be brief"}, {"conversations", turns}}.dump() + "\n" +
+                       Json{{"conversations", turns.dump()}}.dump() + "\n");
+  const std::string rest = R"({"role":"user","content":"Hi"},{"role":"assistant","content":"Yo"}])";
+  EXPECT_THAT(lines_of(succeed({"feed", "--set", "data.d.fields=['system', 'conversations']"}).out),
+              ElementsAre(R"([{"role":"system","content":"Be brief"},)" + rest, "[" + rest));
+}
+
+TEST_F(Chat, AReplyOfWeightZeroIsReadAndNotScored) {
+  Json chat = Json::parse(line_of({"1", "2", "3", "4"}));
+  chat["messages"][1]["weight"] = 0;
+  write("d.jsonl", chat.dump() + "\n");
+  EXPECT_THAT(batches(), ElementsAre(ElementsAre("u:.........4$")));
+}
+
+TEST_F(Chat, ATemplateThatLeavesOutACallOrAsksWithOtherTokensIsNotPassedInSilence) {
+  Json chat = Json::parse(line_of({"1", "2"}));
+  chat["messages"][1]["tool_calls"] = Json::array({Json{{"name", "f"}}});
+  write("d.jsonl", line_of({"1", "2"}) + chat.dump() + "\n");
+  EXPECT_TRUE(mentions(succeed({"feed"}).err, {"leaves out a turn's tool_calls", "d.jsonl:2 (template_rejected)"}));
+
+  write("tokenizer.json", byte_level_tokenizer({{" ", "F"}}, {"</s>", "<s>"}).dump());
+  write("template.jinja",
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}{{ 'assistant: ' if add_generation_prompt "
+        "}}");
+  EXPECT_TRUE(mentions(succeed({"check"}).err, {"ends in a space"}));
+}
+
 TEST_F(Chat, AFieldTemplateJoinsKeys) {
   write("d.jsonl", R"({"i": "Add", "in": {"x": 12}, "o": "3"}
 {"i": "Go", "in": {"x": ""}, "o": "4"}

@@ -37,7 +37,7 @@ std::vector<Markup> read_markups(CleanerTable& table) {
   add("footnotes", {"[", Regex(R"(\[[0-9]+\])")});
   add("urls",
       {"://", Regex(R"(https?://[-A-Za-z0-9@:%._+~#=]{1,256}\.[A-Za-z0-9()]{1,6}\b[-A-Za-z0-9()@:%_+.~#?&/=]*)")});
-  add("links", {"[[", Regex(R"(\[\[(?:.{1,500}?\|)?(.{1,500}?)\]\])"), R"(\1)", true});
+  add("links", {"[[", Regex(R"(\[\[(?:.{1,500}?\|)?(.{1,500}?)\]\])", {.timed = true}), R"(\1)", true});
   add("headings", {"==", Regex(R"((={2,9}).{1,500}?\1)"), "", true});
   return all;
 }

@@ -11,7 +11,7 @@ Regex address_pattern(const std::string& edge) {
   const std::string scheme = "(?:[A-Za-z][-A-Za-z0-9+.]{0,30}://)?";
   const std::string user = "(?:[" + plain + "]{1,128}@)?";
   const std::string host = R"(((?:[-A-Za-z0-9]{1,63}\.){1,30}[A-Za-z]{2,63}|\d{1,3}(?:\.\d{1,3}){3}))";
-  return Regex(edge + scheme + user + host + R"((?::\d{2,5})?(?:[/?#][)" + plain + "@/?#]*)?" + edge);
+  return Regex(edge + scheme + user + host + R"((?::\d{2,5})?(?:[/?#][)" + plain + "@/?#]*)?" + edge, {.timed = true});
 }
 
 std::vector<std::string_view> addresses_in(std::string_view text, const Regex& pattern) {
