@@ -73,6 +73,7 @@ struct Dataset {
   bool fail_on_bad_file = true;     ///< If false, a file that is certainly no corpus only gets a warning.
   bool mends_json = true;           ///< If false, a flaw anywhere in a line of JSON drops it.
   bool reads_chats = true;          ///< If false, a list of turns is no field.
+  bool keeps_whole_chats = false;   ///< A chat keeps the turns after its last reply, which train nothing.
   bool episodes_are_chats = false;  ///< Each of ParlAI's episodes is one chat, and not a pair for each line.
   /// Whether the model's template takes a chat. Empty if it takes any. Thread-safe.
   std::function<bool(std::string_view)> accepts_chat;

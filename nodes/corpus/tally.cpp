@@ -108,7 +108,8 @@ void Tally::add(const RecordBlock& block) {
     }
   }
   if (!account_.whole) return;
-  if (account_.kept() == 0) throw_nothing_left(dataset_, account_);
+  if (account_.kept() == 0 && !(may_be_copies_ && account_.dropped_as(Drop::duplicate) > 0))
+    throw_nothing_left(dataset_, account_);
   if (!announce_) return;
   log::info(fmt::format("{}: {}", dataset_.key(), describe(account_)));
   warn_of_losses(dataset_, account_);

@@ -20,7 +20,9 @@ void check_same_as_first_pass(const Dataset& dataset, const Account& pass);
 class Tally {
  public:
   /// With `announce`, it logs the first bad records, the totals and any great loss, once. `dataset` must outlive it.
-  Tally(const Dataset& dataset, bool announce) : dataset_(dataset), announce_(announce) {}
+  /// With `may_be_copies`, a pass need keep nothing if other datasets have its records.
+  Tally(const Dataset& dataset, bool announce, bool may_be_copies = false)
+      : dataset_(dataset), announce_(announce), may_be_copies_(may_be_copies) {}
 
   /// Throws at the end of a pass that kept no record, or that differs from the first.
   void add(const RecordBlock& block);
@@ -31,6 +33,7 @@ class Tally {
  private:
   const Dataset& dataset_;
   bool announce_;
+  bool may_be_copies_;
   Account account_;
   Account pass_;  ///< The account of the pass that is under way.
   size_t examples_ = 0;

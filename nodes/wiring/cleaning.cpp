@@ -98,6 +98,13 @@ Records relay(Pipeline& pipeline, graph::NodeSpec spec, Records input, std::func
 
 Records wire_cleaning(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Records records,
                       bool may_withdraw) {
+  if (dataset.exclude_held_out && !dataset.cleaners.empty()) {
+    graph::NodeSpec spec = pipeline.parallel_spec("filter", dataset);
+    spec.label += ".raw";
+    records = graph::parallel_map(pipeline.graph(), spec, records, [&workspace, &dataset](RecordBlock block) {
+      return drop_raw_overlaps(dataset, workspace.held_out, std::move(block));
+    });
+  }
   records = wire_cleaners(pipeline, dataset, records);
   if (dataset.filter || dataset.hold_out > 0 || dataset.exclude_held_out) {
     records = graph::parallel_map(pipeline.graph(), pipeline.parallel_spec("filter", dataset), records,

@@ -1,16 +1,14 @@
 #include "nodes/wiring/workspace.h"
 
-#include <set>
-
-#include "nodes/corpus/clean/dedup.h"
-
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/clean/dedup.h"
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/scratch/stored_record.h"
 #include "nodes/corpus/tally.h"
@@ -76,13 +74,27 @@ FieldSet read_held_out_fields(const Job& job, const Workspace& workspace) {
   run_lengths.erase(0);
   FieldSet fields;
   for (const Dataset& set : job.held_out) {
+    Tally tally(set, false);
+    uint64_t too_short = 0;
     read_records(job, workspace, set, "knowing the held-out records", [&](const RecordBlock& block) {
+      tally.add(block);
       for (size_t record = 0; record < block.size(); ++record) {
         fields.add(block[record]);
-        for (const size_t words : run_lengths) fields.add_runs(block[record], words);
+        bool has_runs = true;
+        for (const size_t words : run_lengths) has_runs = fields.add_runs(block[record], words);
+        too_short += has_runs ? 0 : 1;
       }
       return fields.bytes();
     });
+    const Account& account = tally.account();
+    if (account.kept() + account.dropped_as(Drop::duplicate) + account.dropped_as(Drop::empty) < account.read)
+      log::warning(
+          fmt::format("{}: {}. exclude_held_out does not know those that were dropped.", set.key(), describe(account)));
+    if (too_short > 0)
+      log::warning(
+          fmt::format("{}: {} of {} have under {} words, so exclude_held_out finds only their exact copies. A lower "
+                      "`words` would find them within a text.",
+                      set.key(), grouped(too_short), counted(account.kept(), "record"), *run_lengths.rbegin()));
   }
   fields.seal();
   return fields;

@@ -176,6 +176,8 @@ class Checks:
             export = run.folder / "export"
             self.flowtrain("export", run.folder, "--to", "huggingface", export)
             model, tokenizer = load(export)
+            if name == "Qwen2":  # The export's warning tells users to do this.
+                tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(export)
             apart, _ = self.logits_apart(run.folder, model, tokenizer.eos_token_id)
             self.passed &= apart <= TOLERANCE and tokenizer("the").input_ids[0] == model.config.eos_token_id
             self.passed &= tokenizer.decode(tokenizer("of the").input_ids, skip_special_tokens=True) == "of the"

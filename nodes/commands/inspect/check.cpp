@@ -69,7 +69,7 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
     return Surveyed{std::move(found), fields != nullptr ? std::move(block) : RecordBlock{}};
   };
   const auto add_up = [&](const graph::Inlet<Surveyed>& parts) {
-    Tally tally(dataset, announce);
+    Tally tally(dataset, announce, job.write.has_value());
     while (const std::optional<Surveyed> part = parts.next()) {
       tally.add(part->survey.accounts);
       total += part->survey;

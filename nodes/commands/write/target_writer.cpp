@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/log.h"
 #include "nodes/corpus/columnar/parquet_writer.h"
 
 namespace flowtrain {
@@ -101,7 +102,12 @@ void TargetWriter::end_shard() {
   const size_t shard = state_.files.size();
   const Path whole = whole_of(shard);
   if (target_.format == WriteOptions::Format::parquet) {
-    write_parquet([&](const auto& visit) { read_line_runs(draft_of(shard), visit); }, whole);
+    const std::string schema = write_parquet([&](const auto& visit) { read_line_runs(draft_of(shard), visit); }, whole);
+    if (schemas_.insert(schema).second && schemas_.size() == 2)
+      log::warning(
+          fmt::format("{} has other columns or types than the shards before it, so some tools will not load them "
+                      "together. Choose write.fields that every record has, or write JSONL.",
+                      path_of(shard).string()));
     file_system_.sync(whole);
   }
   state_.files.push_back({path_of(shard).lexically_relative(target_.path.parent_path()),

@@ -39,6 +39,7 @@ class TargetWriter {
   FileSystem& file_system_;
   std::function<void()> save_;
   std::optional<File> draft_;
+  std::set<std::string> schemas_;  ///< Those of the Parquet shards that this start has written.
 };
 
 /// Whether the file at `path` is still as a `[write]` left it.

@@ -37,6 +37,8 @@ class WriteSink final : public Sink {
     for (const WriteOptions::Target& target : options_.targets())
       refuse_foreign_files(target, options_.shard_size > 0, earlier);
     for (const Path& file : earlier) file_system_.remove(file);
+    if (!earlier.empty())
+      log::info(fmt::format("removed {} that the earlier run wrote", counted(earlier.size(), "file")));
   }
 
   void restore(JobStart& start) override {
@@ -80,8 +82,14 @@ class WriteSink final : public Sink {
   Report consume(JobStart& start) override {
     WriteStart from{state_.datasets_done};
     for (const WriteState::Target& target : state_.targets) from.places.push_back(target.place);
-    const auto pipeline = wire_writing(start.job, start.workspace, from,
-                                       [&](const graph::Inlet<Frame>& frames) { write(start.job, frames); });
+    const auto pipeline = wire_writing(start.job, start.workspace, from, [&](const graph::Inlet<Frame>& frames) {
+      try {
+        write(start.job, frames);
+      } catch (const std::system_error& error) {
+        throw std::runtime_error(fmt::format(
+            "{}.\n  Give the job room and the right to write there. The same command then goes on.", error.what()));
+      }
+    });
     const auto keep_profile = [&] {
       start.profile = {.graph = pipeline->graph().profile(), .job = signature_of(start.job)};
     };
@@ -170,7 +178,7 @@ class WriteSink final : public Sink {
     state_ = read_write_state(state_file_, fmt::format("Begin {}", write_anew));
     keep_earlier_defaults(state_.fingerprint, job);
     check_unchanged(state_.fingerprint, fingerprint_of(job), {}, job.output);
-    if (const Dataset* streamed = job.streamed(); streamed != nullptr && !is_done())
+    if (const Dataset* streamed = job.streamed(); streamed != nullptr)
       throw UsageError(fmt::format("{} can be read only once, so this job cannot resume.\n  Begin {}",
                                    streamed->stream(), write_anew));
     return true;

@@ -18,6 +18,13 @@ std::optional<Drop> check_lengths(const Dataset::Filter& filter, std::string_vie
   return std::nullopt;
 }
 
+std::optional<Drop> check_overlap(const Dataset& dataset, const HeldOutData& held_out, std::string_view record) {
+  if (dataset.exclude_held_out && held_out.fields.shares_a_field(record)) return Drop::overlap;
+  if (dataset.overlap_words > 0 && held_out.fields.shares_a_run(record, dataset.overlap_words))
+    return Drop::overlap.by("words");
+  return std::nullopt;
+}
+
 }  // namespace
 
 size_t count_words(std::string_view text) {
@@ -38,10 +45,18 @@ RecordBlock filter_records(const Dataset& dataset, const HeldOutData& held_out, 
       return fault;
     }
     if (split != nullptr && split->holds(text)) return Drop::held_out;
-    if (dataset.exclude_held_out && held_out.fields.shares_a_field(text)) return Drop::overlap;
-    if (dataset.overlap_words > 0 && held_out.fields.shares_a_run(text, dataset.overlap_words))
-      return Drop::overlap.by("words");
-    return std::nullopt;
+    return check_overlap(dataset, held_out, text);
+  });
+  return block;
+}
+
+RecordBlock drop_raw_overlaps(const Dataset& dataset, const HeldOutData& held_out, RecordBlock block) {
+  const HeldOutSplit* split = held_out.split_of(dataset.name);
+  block.keeps_rejects = dataset.keeps_rejects;
+  block.drop_if([&](size_t /*record*/, std::string_view record) {
+    const std::string_view text = own_fields(record);
+    // The filter counts the dataset's own held-out records under their own reason.
+    return split != nullptr && split->holds(text) ? std::nullopt : check_overlap(dataset, held_out, text);
   });
   return block;
 }

@@ -14,4 +14,7 @@ size_t count_words(std::string_view text);
 /// Only a record's first two fields count.
 RecordBlock filter_records(const Dataset& dataset, const HeldOutData& held_out, RecordBlock block);
 
+/// Drops the records that overlap a held-out set as they stand in the files, which a cleaner's edit could hide.
+RecordBlock drop_raw_overlaps(const Dataset& dataset, const HeldOutData& held_out, RecordBlock block);
+
 }  // namespace flowtrain

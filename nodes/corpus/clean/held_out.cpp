@@ -45,10 +45,12 @@ static std::vector<uint64_t> runs_of(std::string_view text, size_t words) {
   return runs;
 }
 
-void FieldSet::add_runs(std::string_view record, size_t words) {
+bool FieldSet::add_runs(std::string_view record, size_t words) {
   const Texts texts(record);
+  const size_t before = runs_.size();
   for (size_t field = 0; field < texts.size(); ++field)
     std::ranges::copy(runs_of(texts[field], words), std::back_inserter(runs_));
+  return runs_.size() > before;
 }
 
 void FieldSet::seal() {

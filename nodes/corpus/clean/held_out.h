@@ -45,8 +45,8 @@ class HeldOutSplit {
 class FieldSet {
  public:
   void add(std::string_view record);
-  /// Adds each run of so many words that the record's source or its target has.
-  void add_runs(std::string_view record, size_t words);
+  /// Adds each run of so many words that the record's source or its target has. Returns whether there was one.
+  bool add_runs(std::string_view record, size_t words);
   /// Sorts the set for `shares_a_field`. Call it after the last `add`.
   void seal();
 

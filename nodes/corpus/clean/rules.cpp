@@ -149,6 +149,9 @@ Regex read_pattern(CleanerTable& table) {
   if (!table.has("pattern")) table.fail("pattern", "this key is missing.\n  Give a regular expression.");
   const std::string pattern = table.text("pattern", "");
   if (pattern.empty()) table.fail("pattern", "it is empty.");
+  if (pattern.find('\b') != std::string::npos)
+    table.fail("pattern",
+               "it has a backspace, which is what \\b means in double quotes.\n  Write it in single quotes.");
   const Regex::Options options{
       .literal = table.flag("literal", false), .ignore_case = table.flag("ignore_case", false), .timed = true};
   std::string cause;

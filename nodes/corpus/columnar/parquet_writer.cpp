@@ -1,5 +1,6 @@
 #include "nodes/corpus/columnar/parquet_writer.h"
 
+#include <set>
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/columnar/json_columns.h"
 #include "nodes/corpus/columnar/loader.h"
@@ -20,11 +21,19 @@ void for_each_line_of(const LineRuns& lines, const std::function<void(std::strin
   });
 }
 
+std::string signature_of(const columnar::Values& values) {
+  std::set<std::string> children;
+  for (const columnar::Values& child : values.children) children.insert(signature_of(child));
+  std::string text = values.name + ':' + std::to_string(static_cast<int>(values.type)) + '(';
+  for (const std::string& child : children) text += child;
+  return text + ')';
+}
+
 }  // namespace
 
 void require_parquet() { writing_plugin(); }
 
-void write_parquet(const LineRuns& lines, const Path& path) {
+std::string write_parquet(const LineRuns& lines, const Path& path) {
   const columnar::Plugin& plugin = writing_plugin();
   JsonColumns columns;
   for_each_line_of(lines, [&](std::string_view line) { columns.learn(line); });
@@ -40,6 +49,7 @@ void write_parquet(const LineRuns& lines, const Path& path) {
   });
   if (columns.bytes() > 0) writer->write(columns.rows());
   writer->finish();
+  return signature_of(columns.rows());
 }
 
 }  // namespace flowtrain

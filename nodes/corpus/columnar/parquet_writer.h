@@ -3,6 +3,7 @@
 // A `[write]` makes its Parquet files here, from the JSON lines that it has staged.
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "nodes/common/io/file.h"
@@ -16,7 +17,8 @@ using LineRuns = std::function<void(const std::function<void(std::string_view)>&
 void require_parquet();
 
 /// Writes a row for each line, which is one JSON object, and a column for each key that any line has, in the order of
-/// their first use. The same lines give the same bytes. The caller syncs and renames the file.
-void write_parquet(const LineRuns& lines, const Path& path);
+/// their first use. The same lines give the same bytes. The caller syncs and renames the file. Returns a text that
+/// is the same for files whose columns have the same names and types.
+std::string write_parquet(const LineRuns& lines, const Path& path);
 
 }  // namespace flowtrain

@@ -31,7 +31,7 @@ class RowParser {
         width_(std::max<size_t>(rows.texts, 1) + (rows.has_riders ? 1 : 0)),
         all_utf8_(is_utf8(text_)) {
     if (rows.texts > 0) return;
-    json_.emplace(dataset.keys, JsonFields::Options{dataset.mends_json, dataset.reads_chats, dataset.keep_empty});
+    json_.emplace(dataset.keys, JsonFields::Options::of(dataset));
     block_.text.reserve(text_.size());
     text_.reserve(text_.size() + Bytes::spare);
   }

@@ -62,7 +62,7 @@ class Slicer {
     }
     for (size_t index = 0; index < side_.files.size(); ++index) {
       const Input& input = side_.files[index];
-      if (side_.files.size() > 1 && describes_tables(input.path)) continue;
+      if (side_.files.size() > 1 && accompanies_tables(input.path, input.path)) continue;
       const uint64_t size = input.stream ? 0 : unchanged_size(index);
       read_input(input, size, total == 0 ? 0 : static_cast<double>(size) / static_cast<double>(total));
     }

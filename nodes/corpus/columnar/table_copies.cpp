@@ -24,6 +24,7 @@ class TableCopier final : Unpacker, ByteSource {
       : Unpacker(copying.cache, copying.scratch),
         input_(input),
         copying_(copying),
+        folder_(input.name()),
         lease_(copying.budget, "the window of " + input.name(), "decompress the file") {}
 
   void run() {
@@ -46,7 +47,9 @@ class TableCopier final : Unpacker, ByteSource {
 
   void text(Layers& layers, bool in_archive) override {
     std::shared_ptr<TemporaryTable> copy;
-    if (!in_archive || !describes_tables(layers.name())) {
+    if (!in_archive || !accompanies_tables(layers.name(), input_.name())) {
+      folder_.add(layers.name());
+      if (const std::string objection = folder_.objection(); !objection.empty()) throw LateUsageError(objection);
       copying_.check(layers.name(), layers.head());
       copy = std::make_shared<TemporaryTable>(copying_.scratch);
     }
@@ -86,6 +89,7 @@ class TableCopier final : Unpacker, ByteSource {
 
   const Input& input_;
   const TableCopying& copying_;
+  TableFolder folder_;
   std::unique_ptr<StreamedFile> stream_;
   MemoryLease lease_;
   uint64_t held_ = 0;

@@ -196,7 +196,7 @@ void TableColumns::add_riders() {
     const std::string& name = names_[column];
     in_index = in_index && names_an_index(name);
     const bool has_own_name = !name.empty() && seen.insert(name).second;
-    if (in_index || fields_.contains(column)) continue;
+    if (in_index || fields_.contains(column) || riders_.contains(column)) continue;
     riders_.emplace(column, has_own_name ? name : std::to_string(column + 1));
   }
 }

@@ -1,10 +1,13 @@
 #include "nodes/corpus/parse/json_fields.h"
 
 #include <simdjson.h>
+#include <utility>
 
+#include "nodes/common/text/regex.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/convert/row_tag.h"
+#include "nodes/corpus/dataset.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/parse/json_turns.h"
 #include "nodes/corpus/source/chunk.h"
@@ -88,7 +91,7 @@ struct JsonFields::State {
   };
 
   State(const std::vector<std::string>& wanted, const Options& given)
-      : keys(wanted), options(given), chat({given.keeps_empty, given.is_prompt}) {}
+      : keys(wanted), options(given), chat({given.keeps_empty, given.is_prompt, given.keeps_whole_chats}) {}
 
   static bool find(simdjson::dom::object object, const std::string& key, const std::string& pointer,
                    simdjson::dom::element& value) {
@@ -140,7 +143,15 @@ struct JsonFields::State {
   simdjson::dom::parser parser;
   simdjson::dom::parser inner;  ///< This parses the JSON within a string.
   std::string mended;
+  bool is_standard = true;  ///< The last line needed no mending.
 };
+
+JsonFields::Options JsonFields::Options::of(const Dataset& dataset) {
+  return {.mends = dataset.mends_json,
+          .reads_chats = dataset.reads_chats,
+          .keeps_empty = dataset.keep_empty,
+          .keeps_whole_chats = dataset.keeps_whole_chats};
+}
 
 JsonFields::JsonFields(const std::vector<std::string>& keys, const Options& options)
     : state_(std::make_unique<State>(keys, options)) {
@@ -163,6 +174,7 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
     return true;
   };
   const bool mended = parse_mended([&] { zero_odd_numbers(line, state.mended); });
+  state.is_standard = !mended;
   const bool flawed = state.options.mends && parse_mended([&] { blank_flaws(line, state.parser, state.mended); });
   if (error == simdjson::MEMALLOC) throw std::bad_alloc();
   const auto flaw = [&] { return is_utf8(line) ? Drop::bad_json : Drop::bad_utf8; };
@@ -187,6 +199,24 @@ std::optional<Drop> JsonFields::read(std::string_view line, std::vector<std::str
     return fault && flawed ? flaw() : fault;
   }
   return std::nullopt;
+}
+
+bool JsonFields::make_standard(std::string& part) const {
+  if (state_->is_standard) return true;
+  if (!is_utf8(part)) return false;
+  static const Regex sound(
+      R"re(\A(?:[][{},: \t\r]|true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|)re"
+      R"re("(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\z)re");
+  const std::string given = std::exchange(part, {});
+  bool is_sound = true;
+  for (std::string_view rest = given; !rest.empty();) {
+    std::string_view token = first_token(rest);
+    rest.remove_prefix(token.size());
+    if (token == "NaN" || token == "Infinity" || token == "-Infinity") token = "null";
+    is_sound = is_sound && sound.find(token);
+    part += token;
+  }
+  return is_sound;
 }
 
 }  // namespace flowtrain

@@ -99,7 +99,7 @@ std::optional<Drop> ChatBuilder::add_turn(simdjson::dom::object turn) {
 
 std::optional<Drop> ChatBuilder::finish(std::string_view& record) {
   if (useful_bytes_ == 0) return options_.is_prompt ? Drop::empty : ChatDrop::no_assistant_turn;
-  record_.resize(useful_bytes_);
+  if (!options_.keeps_whole) record_.resize(useful_bytes_);
   record = record_ += ']';
   return std::nullopt;
 }

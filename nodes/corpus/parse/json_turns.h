@@ -18,6 +18,7 @@ class ChatBuilder {
   struct Options {
     bool keeps_empty = false;  ///< An assistant's turn may be blank.
     bool is_prompt = false;    ///< The chat need have no assistant's turn, and keeps the turns after the last.
+    bool keeps_whole = false;  ///< The chat keeps the turns after the last reply.
   };
 
   explicit ChatBuilder(const Options& options) : options_(options) {}

@@ -84,6 +84,21 @@ void judge_first_rows(const Dataset& dataset, const Lines& lines) {
   }
 }
 
+/// Warns of a shard that begins like JSON, where only its name has made it plain text.
+void judge_first_texts(const Dataset& dataset, const Lines& lines) {
+  const Lines::Run& run = lines.sides[0];
+  for (const Lines::Run::Origin& origin : run.origins) {
+    if (origin.line > 0 || origin.row >= lines.count || &run.origin_of(origin.row) != &origin) continue;
+    const std::string_view line = without_crs(run.line(origin.row));
+    const bool is_object = line.starts_with("{\"") && line.ends_with('}');
+    if (!(is_object || line == "[" || line.starts_with("[{\"")) || !dataset.sides[0].cache->is_news("json", ""))
+      continue;
+    log::warning(fmt::format(
+        R"({}: {} begins like JSON, but is read as plain text. Set format = "{}", or "text" if that is meant.)",
+        dataset.key(), run.chunk->parts[origin.part].name, is_object ? "jsonl" : "json"));
+  }
+}
+
 class Parser {
  public:
   Parser(const Dataset& dataset, Lines& lines)
@@ -91,8 +106,8 @@ class Parser {
         lines_(lines),
         tagged_(dataset.container == Dataset::Container::table || dataset.container == Dataset::Container::tmx) {
     if (dataset.format == Dataset::Format::tsv && lines.count > 0) judge_first_rows(dataset, lines);
-    if (dataset.format == Dataset::Format::jsonl)
-      json_.emplace(dataset.keys, JsonFields::Options{dataset.mends_json, dataset.reads_chats, dataset.keep_empty});
+    if (dataset.sides[0].named_format == "text" && lines.count > 0) judge_first_texts(dataset, lines);
+    if (dataset.format == Dataset::Format::jsonl) json_.emplace(dataset.keys, JsonFields::Options::of(dataset));
     // Checking it whole is many times faster than line by line. simdjson checks for itself.
     all_utf8_ = json_ || std::ranges::all_of(lines.sides, [](const Lines::Run& run) { return is_utf8(run.text()); });
   }
@@ -178,7 +193,9 @@ class Parser {
     riders_ = "{";
     json_ ? add_members(line_) : add_columns(line_);
     riders_ += '}';
-    return is_utf8(riders_) ? std::nullopt : std::optional(Fault{Drop::bad_utf8});
+    if (!is_utf8(riders_)) return Fault{Drop::bad_utf8};
+    if (json_ && !json_->make_standard(riders_) && dataset_.keeps_riders) return Fault{Drop::bad_json};
+    return std::nullopt;
   }
 
   void add_members(std::string_view line) {

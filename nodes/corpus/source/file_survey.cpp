@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "nodes/corpus/columnar/companions.h"
 #include "nodes/corpus/unpack/listing.h"
 
 namespace flowtrain {
@@ -124,8 +125,10 @@ std::string FileSurvey::look_into(Input& input) {
         return fmt::format("no file matches {}\n  {} is not a tar or zip archive.", input.name(), input.path);
       }
     }
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
     input.archive = input.archive || expected;
+    if (input.archive && !failure_ && dynamic_cast<const Enough*>(&error) == nullptr)
+      failure_ = std::current_exception();
   }
   if (input.archive || expected) input.shards = 0;
   if (input.members.empty() ? input.shards > 0 : format_by_name(input.members) != "text") note_name(input.name());
@@ -135,7 +138,16 @@ std::string FileSurvey::look_into(Input& input) {
 
 void FileSurvey::note_name(const std::string& name) {
   if (is_left_by_windows(name, pattern_)) return;
-  if (std::ranges::count(examples_, format_by_name(name), format_by_name) == 0) examples_.push_back(name);
+  const auto add_to = [&](std::vector<std::string>& examples) {
+    if (std::ranges::count(examples, format_by_name(name), format_by_name) == 0) examples.push_back(name);
+  };
+  add_to(examples_);
+  if (!accompanies_tables(name, pattern_)) add_to(meant_examples_);
+}
+
+std::vector<std::string> FileSurvey::examples() const {
+  if (examples_.empty() && failure_) std::rethrow_exception(failure_);
+  return std::ranges::any_of(meant_examples_, is_named_as_table) ? meant_examples_ : examples_;
 }
 
 }  // namespace flowtrain

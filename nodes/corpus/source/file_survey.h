@@ -2,6 +2,7 @@
 
 // A survey finds out early what a job's files hold, such as an archive's members.
 
+#include <exception>
 #include "nodes/corpus/source/side.h"
 
 namespace flowtrain {
@@ -15,7 +16,9 @@ class FileSurvey {
   void look_into(std::vector<Input>& inputs, const std::string& pattern = "");
 
   /// A name for each format that the names seen so far stand for, in the order in which they came.
-  const std::vector<std::string>& examples() const { return examples_; }
+  /// It leaves out what only accompanies Parquet or Arrow files. Where there is no name because an archive could not
+  /// be read, it throws that error.
+  std::vector<std::string> examples() const;
 
  private:
   class Probe;
@@ -28,6 +31,8 @@ class FileSurvey {
   uint64_t work_ = 0;
   size_t opened_ = 0;
   std::vector<std::string> examples_;
+  std::vector<std::string> meant_examples_;  ///< The same of the names that do not accompany tables.
+  std::exception_ptr failure_;
 };
 
 }  // namespace flowtrain

@@ -32,8 +32,7 @@ struct Signature {
 constexpr std::string_view recompress = "Decompress it, or compress it with gzip, zstd, xz, bzip2 or lz4";
 constexpr std::string_view unpack = "Unpack it, and name the text files inside";
 constexpr std::string_view export_text = "Export its text as lines or as JSONL, in UTF-8";
-constexpr std::string_view as_arrow =
-    R"(Set format = "arrow". The file may not be compressed again, or lie in an archive or a stream)";
+constexpr std::string_view as_arrow = R"(Name it under `files`, with format = "arrow" and its columns as `fields`)";
 constexpr std::string_view narrow = "Leave it out with a narrower pattern, or download it again if it is damaged";
 
 constexpr std::array signatures{
@@ -45,7 +44,7 @@ constexpr std::array signatures{
     Signature{"Rar!\x1a\x07", "a rar archive", unpack},
     Signature{"PK\x07\x08", "part of a split zip archive", unpack},
     Signature{"PAR1\x15", "a Parquet file",
-              R"(Set format = "parquet". The file may not be compressed again, or lie in an archive or a stream)"},
+              R"(Name it under `files`, with format = "parquet" and its columns as `fields`)"},
     Signature{"ARROW1\0"sv, "an Arrow file", as_arrow},
     Signature{"\xff\xff\xff\xff", "binary data, or a stream of Arrow's", as_arrow},
     Signature{"SQLite format 3\0"sv, "an SQLite database", export_text},

@@ -3,7 +3,7 @@
 namespace flowtrain {
 
 void Concatenation::push(size_t input, RecordBlock block) {
-  if (!tally_) tally_.emplace(*inputs_[input].dataset, true);
+  if (!tally_) tally_.emplace(*inputs_[input].dataset, true, true);
   tally_->add(block);
   next_ = {std::move(block), inputs_[input].index};
 }
@@ -17,7 +17,8 @@ void Concatenation::finish(size_t input) {
 FormattedBlock format_block(const WriteOptions& options, std::span<const Dataset> datasets, DatasetBlock input) {
   RecordBlock& block = input.block;
   FormattedBlock formatted{.permits = block.permits};
-  LineFormat kept(options.kept.style(), options.choices[input.dataset]);
+  const LineFormat::Origin origin = LineFormat::Origin::of(datasets[input.dataset]);
+  LineFormat kept(options.kept.style(), options.choices[input.dataset], origin);
   formatted.lines[0].reserve(block.text.size() + block.text.size() / 8);
   for (size_t index = 0; index < block.size(); ++index) {
     const std::string_view record = block[index];
@@ -26,7 +27,7 @@ FormattedBlock format_block(const WriteOptions& options, std::span<const Dataset
   formatted.news = {input.dataset, std::move(block.account), kept.flattened(), kept.found(), block.ends_epoch};
   if (!options.dropped) return formatted;
 
-  LineFormat dropped(options.dropped->style(), {});
+  LineFormat dropped(options.dropped->style(), {}, origin);
   std::ranges::stable_sort(block.rejects, {}, &RecordBlock::Reject::number);
   for (const RecordBlock::Reject& reject : block.rejects) {
     const std::string_view record = reject.text;

@@ -4,14 +4,26 @@
 
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/corpus/dataset.h"
+#include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/riders.h"
 
 namespace flowtrain {
 
-std::string name_of_field(size_t index, std::span<const std::string_view> fields) {
+std::string name_of_field(size_t index, std::span<const std::string_view> fields, bool aligned) {
   static constexpr std::array names{"source", "target", "alignment"};
   if (fields.size() == 1) return is_chat(fields[0]) ? "messages" : "text";
-  return index < names.size() ? names[index] : std::to_string(index + 1);
+  return index < (aligned ? 3 : 2) ? names[index] : std::to_string(index + 1);
+}
+
+LineFormat::Origin LineFormat::Origin::of(const Dataset& dataset) {
+  Origin origin{.aligned = dataset.field_count() >= 3};
+  for (const std::string& key : dataset.keys) {
+    const std::vector<std::string> parts = parse_field_template(key);
+    if (parts.empty()) origin.keys.push_back(key);
+    for (size_t part = 1; part < parts.size(); part += 2) origin.keys.push_back(parts[part]);
+  }
+  return origin;
 }
 
 void LineFormat::append(std::string& out, const std::string_view* record, std::span<const Label> labels) {
@@ -69,24 +81,44 @@ void LineFormat::add_chosen(std::string& out, std::string_view riders) {
     const Choice& choice = choices_[index];
     size_t own = choice.own;
     for (size_t field = 0; own >= fields_.size() && field < fields_.size(); ++field) {
-      if (name_of_field(field, fields_) == choice.name) own = field;
+      if (name_of_field(field, fields_, true) == choice.name) own = field;
     }
-    const std::optional<std::string_view> rider =
-        own < fields_.size() ? std::nullopt : find_member(riders, choice.name);
+    const std::optional<std::string_view> rider = own < fields_.size() ? std::nullopt : find_member(riders, choice.key);
     if (index < 64 && (own < fields_.size() || rider)) found_ |= uint64_t{1} << index;
     own < fields_.size() ? add_field(out, choice.name, fields_[own])
                          : add_value(out, choice.name, rider.value_or("null"));
   }
 }
 
+/// Returns the value at a dotted path without the members that went into the fields, or none if that leaves nothing.
+std::optional<std::string> LineFormat::without_used(const std::string& path, std::string_view value) const {
+  if (std::ranges::count(origin_.keys, path) > 0) return std::nullopt;
+  const auto lies_within = [&](const std::string& key) { return key.starts_with(path) && key[path.size()] == '.'; };
+  if (!value.starts_with('{') || std::ranges::none_of(origin_.keys, lies_within)) return std::string(value);
+  std::string rest = "{";
+  for_each_member(value, [&](std::string_view key, std::string_view member) {
+    const std::optional<std::string> left = without_used(path + '.' + std::string(key), member);
+    if (!left) return;
+    append_json_key(rest, key);
+    rest += *left;
+  });
+  return rest.size() > 1 ? std::optional(rest + '}') : std::nullopt;
+}
+
 void LineFormat::add_all(std::string& out, std::string_view riders, std::span<const Label> labels) {
   for (size_t field = 0; field < fields_.size(); ++field)
-    add_field(out, json_ ? name_of_field(field, fields_) : std::string(), fields_[field]);
+    add_field(out, json_ ? name_of_field(field, fields_, origin_.aligned) : std::string(), fields_[field]);
   if (!json_) return;
   for_each_member(riders, [&](std::string_view key, std::string_view value) {
-    bool taken = std::ranges::count(labels, key, &Label::first) > 0;
-    for (size_t field = 0; field < fields_.size(); ++field) taken = taken || name_of_field(field, fields_) == key;
-    add_value(out, taken ? "original_" + std::string(key) : std::string(key), value);
+    std::string name(key);
+    const std::optional<std::string> left = without_used(name, value);
+    if (!left) return;
+    // Another line of the same file may have a label `place`.
+    bool taken = std::ranges::count(labels, key, &Label::first) > 0 || (!labels.empty() && key == "place");
+    for (size_t field = 0; field < fields_.size(); ++field)
+      taken = taken || name_of_field(field, fields_, origin_.aligned) == key;
+    for (; taken; taken = find_member(riders, name).has_value()) name.insert(0, renamed_prefix);
+    add_value(out, name, *left);
   });
 }
 

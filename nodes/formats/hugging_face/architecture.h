@@ -22,7 +22,8 @@ struct Architecture {
   /// Whether a language model of this shape can be exported as this architecture.
   bool (*expresses)(const gpu::ModelConfig& config);
   TensorMap (*map_tensors)(const gpu::ModelConfig& config);
-  std::string_view gguf_name;  ///< Its name in llama.cpp, or empty if that lacks it.
+  std::string_view gguf_name;     ///< Its name in llama.cpp, or empty if that lacks it.
+  bool forces_tokenizer = false;  ///< `AutoTokenizer` splits text as this family does, whatever tokenizer.json says.
 };
 
 /// An export takes the first of these that expresses its model.

@@ -5,6 +5,7 @@
 #include "gpu/sinusoids.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
+#include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/formats/hugging_face/architecture.h"
 #include "nodes/formats/hugging_face/export.h"
@@ -154,6 +155,11 @@ std::map<std::string, std::string> files_for_tokens(const SavedModel& model) {
 
 Export export_hugging_face(SavedModel model, gpu::DType type) {
   const hugging_face::Architecture& architecture = hugging_face::architecture_for(model, "huggingface");
+  if (architecture.forces_tokenizer && model.vocabularies.conventions().origin_files.empty())
+    log::warning(
+        fmt::format("AutoTokenizer splits the text of every {0} model as {0} does, which may give other ids than this "
+                    "vocabulary. Load it with PreTrainedTokenizerFast.from_pretrained instead.",
+                    architecture.title));
   hugging_face::make_plain(model);
   Export files{{"config.json", hugging_face::config_json(model, architecture, type).dump(2) + "\n"}};
   for (auto& [name, content] : hugging_face::files_for_tokens(model)) files.push_back({name, std::move(content)});

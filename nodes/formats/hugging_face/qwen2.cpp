@@ -24,7 +24,7 @@ bool is_qwen2(const gpu::ModelConfig& config) { return has_llama_block(config) &
 }  // namespace
 
 Architecture qwen2() {
-  return {"qwen2", "Qwen2", "model.", read_qwen2, write_qwen2, is_qwen2, map_llama_block, "qwen2"};
+  return {"qwen2", "Qwen2", "model.", read_qwen2, write_qwen2, is_qwen2, map_llama_block, "qwen2", true};
 }
 
 }  // namespace flowtrain::hugging_face

@@ -88,6 +88,11 @@ class CleanerSection final : public CleanerTable {
     } catch (const UsageError& error) {
       fail(key, error.what());
     }
+    if (job_.has_inputs && words[0].find('/') != std::string::npos) {
+      // A program that is named by its path may move with the job, but must not change at a resume.
+      std::string& known = job_.modifier_files[table_.name() + "." + key] = describe_file(words[0]);
+      for (const std::string& argument : std::span(words).subspan(1)) known += " " + toml_string(argument);
+    }
     return words;
   }
 

@@ -2,9 +2,9 @@
 #include <sys/stat.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/io/address.h"
 #include "nodes/corpus/columnar/companions.h"
 #include "nodes/corpus/convert/row_tag.h"
-#include "nodes/common/io/address.h"
 #include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/source/file_survey.h"
 #include "nodes/corpus/source/find.h"
@@ -59,25 +59,6 @@ void skip_windows_files(Dataset& dataset) {
     if (std::ranges::none_of(side.files, is_skipped)) continue;
     if (dataset.sides_with_windows_files.empty()) dataset.sides_with_windows_files = dataset.sides;
     std::erase_if(side.files, is_skipped);
-  }
-}
-
-/// Takes out the files that `datasets` and Spark save beside Parquet or Arrow files, if the side has those.
-void skip_companions_of_columns(Side& side, Names& examples) {
-  const auto is_columnar = [](const std::string& name) {
-    return format_by_name(name) == "parquet" || format_by_name(name) == "arrow";
-  };
-  const auto is_companion = [](const Input& input) {
-    static const Names names{"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json",
-                             "README.md",         "_SUCCESS",           "_metadata",         "_common_metadata"};
-    return std::ranges::count(names, Path(input.name()).filename().native()) > 0;
-  };
-  if (std::ranges::none_of(side.files, is_columnar, &Input::path) || std::erase_if(side.files, is_companion) == 0)
-    return;
-  examples.clear();
-  for (const Input& input : side.files) {
-    const bool is_new = std::ranges::count(examples, format_by_name(input.name()), format_by_name) == 0;
-    if (is_new && std::ranges::count(side.hidden, input.path) == 0) examples.push_back(input.name());
   }
 }
 
@@ -233,8 +214,10 @@ std::string format_of_names(const Section& table, const Job& job, const Names& e
   if (examples.size() < 2) return std::string(format_by_name(examples.empty() ? "" : examples[0]));
   try {
     table.fail("files",
-               fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, or set `format`.", examples[0],
-                           format_by_name(examples[0]), examples[1], format_by_name(examples[1])));
+               fmt::format("by their names, {} is {} but {} is {}.\n  Narrow `files`, as with a pattern that ends in "
+                           "*{}, or set `format`.",
+                           examples[0], format_by_name(examples[0]), examples[1], format_by_name(examples[1]),
+                           Path(examples[format_by_name(examples[0]) == "text" ? 1 : 0]).extension().string()));
   } catch (const UsageError& error) {
     // Only a resume will show whether the job began when all of these were text.
     if (!std::ranges::all_of(examples, was_read_as_text, format_by_name) || table.has("fields") ||
@@ -245,9 +228,8 @@ std::string format_of_names(const Section& table, const Job& job, const Names& e
   return "text";
 }
 
-void read_format(Section& table, const Job& job, Names examples, Dataset& dataset) {
+void read_format(Section& table, const Job& job, const Names& examples, Dataset& dataset) {
   Side& side = dataset.sides[0];
-  skip_companions_of_columns(side, examples);
   if (!table.has("format")) side.named_format = format_of_names(table, job, examples, dataset);
   Choices choices;
   for (const NamedFormat& each : named_formats) choices.known.emplace_back(each.name);
@@ -287,7 +269,8 @@ void fit_to_model(const Section& table, Dataset& dataset, const gpu::ModelConfig
                                  : "files",
       model.has_source()
           ? fmt::format("a translation model takes two fields, and this gives {}.\n  Name `source` and `target`, "
-                        "or two `fields` of a file with format = \"tsv\" or \"jsonl\". A third is their alignment.",
+                        "or two `fields` of a file that has columns or keys, such as TSV, JSONL or Parquet. A third is "
+                        "their alignment.",
                         given)
           : fmt::format("a language model takes a text, or a prompt and its completion, and this gives {} fields.\n  "
                         "Name fewer, or set model.kind = \"transformer\" to translate.",
@@ -306,7 +289,8 @@ void read_files_and_format(Section& table, const Job& job, Dataset& dataset) {
     }
     FileSurvey survey;
     dataset.sides.push_back(read_side(table, "files", job.has_inputs ? &survey : nullptr));
-    read_format(table, job, job.has_inputs ? survey.examples() : Names{likely_name(table)}, dataset);
+    const bool asks_survey = job.has_inputs && !table.has("format");
+    read_format(table, job, asks_survey ? survey.examples() : Names{likely_name(table)}, dataset);
   } else if (table.has("source") || table.has("target")) {
     for (const std::string key : {"source", "target", "alignment"}) {
       if (key == "alignment" && !table.has(key)) continue;

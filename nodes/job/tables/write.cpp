@@ -96,7 +96,13 @@ void read_written_fields(Section& table, Job& job, WriteOptions& write) {
       const size_t own = is_own_name(dataset, name) ? SIZE_MAX : own_field_named(dataset, *item);
       write.choices[index].push_back({name, own});
       if (own != SIZE_MAX || is_own_name(dataset, name)) continue;
-      add_rider(table, "fields", *item, dataset);
+      Setting rider = *item;
+      if (name.starts_with(LineFormat::renamed_prefix)) {
+        // Where the plain name is a field's key, no rider was renamed, and the input itself has this one.
+        const std::string plain = name.substr(LineFormat::renamed_prefix.size());
+        if (is_own_name(dataset, plain) && std::ranges::count(dataset.keys, plain) == 0) rider.text = plain;
+      }
+      write.choices[index].back().key = add_rider(table, "fields", rider, dataset);
       dataset.keeps_riders = true;
     }
   }
@@ -163,6 +169,10 @@ void read_write(Section& top, Job& job) {
   refuse_own_input(table, "path", write.kept.path, top);
   if (table.has("shard_size")) write.shard_size = table.size("shard_size", 0);
   if (table.has("shard_size") && write.shard_size < 1024) table.fail("shard_size", "it must be at least 1 KiB.");
+  if (write.shard_size > 0 && write.kept.suffix.empty())
+    table.fail("path",
+               "the folder's name gives its shards their format, and this has none.\n  End it with such as .jsonl.zst "
+               "or .txt.");
   write.choices.resize(job.data.size());
   if (table.has("fields")) read_written_fields(table, job, write);
   if (table.has("dropped")) read_dropped(table, job, write);
@@ -170,6 +180,7 @@ void read_write(Section& top, Job& job) {
   read_order(table, names_in_file_order(*top.take("data")), job, write);
   const bool names_columns = write.kept.style() == LineFormat::Style::json;
   for (Dataset& dataset : job.data) {
+    dataset.keeps_whole_chats = true;
     const bool has_others = dataset.format == Dataset::Format::jsonl || !dataset.columns.empty();
     if (names_columns && has_others && !table.has("fields")) dataset.all_ride = dataset.keeps_riders = true;
   }

@@ -30,7 +30,11 @@ TEST_F(Cleaners, EditsChangeOnlyWhatTheyShould) {
                                          {"a [[Rome|city]]\teine Stadt", "a city\teine Stadt"},
                                          {"a .mw-parser-output\tb", "!markup.code"}});
   expect_fates("[{ kind = 'sentences' }]",
-               {{"Mr. Lee left. Why?\nNo idea", "Mr. Lee left.|Why?|No idea"}, {"你好。再见。", "你好。|再见。"}});
+               {{"Mr. Lee left. Why?\nNo idea", "Mr. Lee left.|Why?|No idea"},
+                {"你好。再见。", "你好。|再见。"},
+                {"Dr. J. Lee was 30. So was I. Fine.", "Dr. J. Lee was 30.|So was I.|Fine."}});
+  expect_fates("[{ kind = 'sentences', language = 'de' }]",
+               {{"Am 3. Mai kam Prof. Weber. Gut.", "Am 3. Mai kam Prof. Weber.|Gut."}});
 }
 
 TEST_F(Cleaners, LengthsAndRatiosCountWordsInAnyScriptOrCharacters) {
@@ -103,8 +107,10 @@ TEST_F(Cleaners, APatternIsFoundAtEveryPlaceOfALongText) {
 
 TEST_F(Cleaners, AThresholdReadsAColumnOrAKeyThatIsNoField) {
   write("d.tsv", "a\tb\t0.5\nc\td\t0.49\ne\tf\tnone\ng\th\t1e1\n");
-  finish({"data.d.fields=[1, 2]", "data.d.clean=[{ kind = 'threshold', field = 3, min = 0.5, max = 9 }]",
-          "write.path=out.tsv"});
+  const Outcome outcome =
+      finish({"data.d.fields=[1, 2]", "data.d.clean=[{ kind = 'threshold', field = 3, min = 0.5, max = 9 }]",
+              "write.path=out.tsv"});
+  EXPECT_TRUE(mentions(outcome.err, {"no number", "but \"none\""}));
   EXPECT_EQ(read("out.tsv"), "a\tb\n");
   write("d.jsonl", R"({"text":"a","m":{"score":3}})"
                    "\n"
@@ -272,6 +278,14 @@ TEST_F(FilterPrograms, DropAndEditRecords) {
   finish({"data.d.files=d.jsonl", script("tr b c", ", format = \"jsonl\"")});
   EXPECT_THAT(rows(), ElementsAre(Json{{"text", "a\nc"}, {"id", 7}}));
   EXPECT_TRUE(fails_with(attempt({"data.d.files=d.jsonl", script("cat")}), 1, {"format = \"jsonl\""}));
+}
+
+TEST_F(FilterPrograms, AScriptThatHasChangedIsRefusedAtAResume) {
+  std::filesystem::permissions(write("filter.sh", "#!/bin/sh\ngrep -v spam\n"), std::filesystem::perms::owner_all);
+  const Words settings{"data.d.clean=[{ kind = 'command', command = ['./filter.sh'] }]"};
+  finish(settings);
+  write("filter.sh", "#!/bin/sh\ngrep -v eggs\n");
+  EXPECT_TRUE(fails_with(run(with_settings({"run"}, settings)), 2, {"data.d.clean.1.command was", "filter.sh"}));
 }
 
 TEST_F(FilterPrograms, OneThatDiesHangsOrChangesTheColumnsStopsTheJobWithItsName) {

@@ -75,6 +75,28 @@ TEST_F(Duplicates, PlantedCopiesAreFoundAtTheRateThatTheBandsPredictInAnyBudget)
   EXPECT_TRUE(read("no.txt") == dropped);
 }
 
+TEST_F(Duplicates, AWriteMayLoseAWholeDatasetToAnEarlierOne) {
+  write("d.txt", "a\nb\n");
+  const Words settings{"data.e={ files = 'd.txt', dedup = 'all' }"};
+  succeed(with_settings({"check"}, settings));
+  finish(settings);
+  EXPECT_EQ(read("out.txt"), "a\nb\n");
+}
+
+TEST_F(Duplicates, NeitherAnEditNorAnUnreadTestSetLetsATestRecordThroughInSilence) {
+  write("test.txt", "Tom &amp;  Jerry\n");
+  write("d.txt", "Tom &amp;  Jerry\nother\n");
+  const Outcome outcome = finish(
+      {"test.t.files=test.txt", "data.d.exclude_held_out={ words = 12 }", "data.d.clean=[{ kind = 'unescape' }]"});
+  EXPECT_EQ(read("out.txt"), "other\n");
+  EXPECT_TRUE(mentions(outcome.err, {"1 of 1 record have under 12 words"}));
+  write("test.jsonl", "{\"question\":\"other\"}\n");
+  const Words unread{"test.t.files=test.jsonl", "data.d.exclude_held_out=true"};
+  EXPECT_TRUE(fails_with(attempt(unread), 1, {"test.t: no record is left"}));
+  write("test.jsonl", read("test.jsonl") + "{\"text\":\"a\"}\n");
+  EXPECT_TRUE(mentions(finish(unread).err, {"1 missing_field. exclude_held_out does not know"}));
+}
+
 TEST_F(Duplicates, ARunOfWordsFromAHeldOutSetDropsARecord) {
   write("test.txt", word_run(100, 30) + "\n");
   const Words lines{"so " + word_run(105, 11) + " yes", "So: " + word_run(105, 12) + ", yes"};

@@ -104,6 +104,57 @@ TEST_F(Writing, OtherKeysRideAlongAndOnlyLinesOfTextAreFlattened) {
   EXPECT_THAT(rows("table.jsonl"), ElementsAre(Json{{"text", "a, b"}, {"id", "1"}, {"score", "0.5"}}));
 }
 
+TEST_F(Writing, RidersHoldNoUncleanedCopyAndNoKeyTwice) {
+  write("d.jsonl", R"({"t":{"en":"a  b","de":"c","fr":"d"},"p":{"x":"e"},"source":"web","original_source":"wiki"})"
+                   "\n");
+  const Words settings{"data.d.files=d.jsonl", "data.d.fields=['t.en', '{t.de}{p.x}']",
+                       "data.d.clean=[{ kind = 'whitespace' }]"};
+  finish(settings);
+  EXPECT_EQ(read("out.jsonl"),
+            R"({"source":"a b","target":"ce","t":{"fr":"d"},"original_original_source":"web","original_source":"wiki"})"
+            "\n");
+  write("d.jsonl", R"({"en":"a","de":"b","source":"web"})"
+                   "\n");
+  finish({settings[0], "data.d.fields=['en', 'de']", "write.fields=['source', 'original_source']"});
+  EXPECT_THAT(rows(), ElementsAre(Json{{"source", "a"}, {"original_source", "web"}}));
+  write("d.tsv", "a\tb\t0.5\n");
+  finish({});
+  EXPECT_THAT(rows(), ElementsAre(Json{{"source", "a"}, {"target", "b"}, {"3", "0.5"}}));
+}
+
+TEST_F(Writing, EveryLineThatItWritesIsJson) {
+  write("d.jsonl", text_of_lines({R"({"text":"a","f":[NaN,-Infinity,"NaN"],"n":123456789012345678901234,"s":"\ud800"})",
+                                  R"({"text":"b","n":007})", R"({"text":"c","n":tru})", "{\"text\":\"d\",\"s\":\"\t\"}",
+                                  R"({"text":"e","s":"\x"})"}));
+  finish({"data.d.files=d.jsonl"});
+  EXPECT_EQ(read("out.jsonl"), R"({"text":"a","f":[null,null,"NaN"],"n":123456789012345678901234,"s":"\ud800"})"
+                               "\n");
+  EXPECT_EQ(report()["data"]["d"]["dropped"], (Json{{"bad_json", 4}}));
+  finish({"data.d.files=d.jsonl", "write.fields=['text']"});
+  EXPECT_EQ(rows().size(), 5);
+}
+
+TEST_F(Writing, AChatKeepsTheTurnsAfterItsLastReply) {
+  const std::string line =
+      R"({"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"b"},{"role":"user","content":"c"}]})"
+      "\n";
+  write("d.jsonl", line);
+  finish({"data.d.files=d.jsonl", "data.d.fields=['messages']"});
+  EXPECT_EQ(read("out.jsonl"), line);
+}
+
+TEST_F(Writing, ParquetShardsOfUnlikeColumnsGetAWarning) {
+  write("d.jsonl", repeated("{\"text\":\"a\"}\n", 200) + "{\"text\":\"a\",\"id\":1}\n");
+  const Outcome outcome = finish({"data.d.files=d.jsonl", "write.path=out.parquet", "write.shard_size=1 KiB"});
+  EXPECT_TRUE(mentions(outcome.err, {"00002.parquet has other columns"}));
+}
+
+TEST_F(Writing, NewStandardInputIsNotTakenForFinishedWork) {
+  const std::string command = R"(echo '{"text":"a"}' | $FLOWTRAIN run --set data.d.files=-)";
+  EXPECT_TRUE(fails_with(shell(command), 0, {"begins like JSON"}));
+  EXPECT_TRUE(fails_with(shell(command), 2, {"can be read only once", "--restart"}));
+}
+
 TEST_F(Writing, ShardsHoldAtMostTheirSizeAndAShuffleIsThatOfFeed) {
   write("d.txt", random_lines(2000, 1));
   finish({"data.d.files=d.txt", "data.d.shuffle=global", "write.path=out.txt", "write.shard_size=8 KiB"});

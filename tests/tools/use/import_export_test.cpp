@@ -150,6 +150,11 @@ TEST_F(ImportExport, ExportThenImportGivesTheSameModel) {
   }
 }
 
+TEST_F(ImportExport, AnOwnVocabularyInQwen2sShapeGetsAWarning) {
+  train_and_export(llama + Words{"model.qkv_bias=true"});
+  EXPECT_TRUE(mentions(succeed({"export", "base", "--to", "huggingface", "out"}).err, {"PreTrainedTokenizerFast"}));
+}
+
 TEST_F(ImportExport, TensorsAreLaidOutAsTransformersHasThem) {
   train_and_export(gpt2);
   const auto up = by_name(load_saved_model(path("base")).weights).at("decoder.layers.1.feed_forward.up.weight");

@@ -12,6 +12,7 @@ CleanerKind command_cleaner() {
                                 .json = table.choice("format", {"tsv", "jsonl"}) == 1,
                                 .timeout = table.patience("timeout", "10 min"),
                                 .keeps_empty = table.keeps_empty(),
+                                .aligned = table.field_count() >= 3,
                                 .reason = table.reason()};
     return [program](const RecordPorts& ports) { filter_through(program, ports); };
   };

@@ -70,7 +70,8 @@ class FilterPass {
 
   std::string lines_of(const RecordBlock& block) {
     static constexpr std::string_view use_json = "Set format = \"jsonl\", if the program can take that.";
-    LineFormat format(program_.json ? LineFormat::Style::json : LineFormat::Style::tsv, {});
+    LineFormat format(program_.json ? LineFormat::Style::json : LineFormat::Style::tsv, {},
+                      {.aligned = program_.aligned});
     std::string lines;
     std::vector<std::string_view> fields;
     for (size_t index = 0; index < block.size(); ++index) {
@@ -78,7 +79,7 @@ class FilterPass {
       fields.clear();
       for_each_part(own_fields(record), field_separator, [&](std::string_view field) { fields.push_back(field); });
       for (size_t field = 0; sent_ == 0 && field < fields.size(); ++field)
-        names_.push_back(name_of_field(field, fields));
+        names_.push_back(name_of_field(field, fields, program_.aligned));
       ++sent_;
       if (fields.size() != names_.size())
         fail(fmt::format("would get records of {} and of {}", names_.size(), counted(fields.size(), "field")),

@@ -15,6 +15,7 @@ struct FilterProgram {
   bool json = false;   ///< A line is a JSON object, and not a record's fields between tabs.
   double timeout = 0;  ///< How many seconds it may go without reading or writing.
   bool keeps_empty = false;
+  bool aligned = false;  ///< A record's third field is its alignment.
   Drop reason;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "nodes/common/log.h"
 #include "nodes/corpus/clean/rules.h"
 
 namespace flowtrain {
@@ -19,6 +20,8 @@ CleanerKind replace_cleaner() {
           fmt::format("{} names no group of the pattern.\n  Write \\1 for the first group, and \\\\ for a backslash.",
                       escape[0]));
     });
+    if (pattern.groups() > 0 && replacement.find("$1") != std::string::npos)
+      log::warning(table.name() + ".with: $1 is plain text. The first group is \\1.");
     return naming_costly_pattern(table, edit_texts(table, [=](std::string& text) -> Broken {
                                    if (pattern.find(text)) text = pattern.replace(text, replacement);
                                    return nullptr;

@@ -1,8 +1,12 @@
 // The cleaner `threshold` keeps a record by a score that its row has under another key or in another column.
 
+#include <atomic>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
+#include "nodes/common/log.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/clean/rules.h"
 #include "nodes/corpus/riders.h"
 
@@ -27,9 +31,15 @@ CleanerKind threshold_cleaner() {
     if (!table.has("min") && !table.has("max")) table.fail("", "it sets no bound.\n  Give `min` or `max`.");
     const double lowest = table.has("min") ? table.real("min", 0, -most, most) : -HUGE_VAL;
     const double highest = table.has("max") ? table.real("max", 0, lowest, most) : HUGE_VAL;
-    return [=, reason = table.reason()](RecordBlock& block) {
+    const auto warned = std::make_shared<std::atomic<bool>>();
+    return [=, name = table.name(), reason = table.reason()](RecordBlock& block) {
       block.drop_if([&](size_t /*record*/, std::string_view record) -> std::optional<Drop> {
         const double score = number_under(riders_of(record), key);
+        if (std::isnan(score) && !warned->exchange(true)) {
+          const std::string value = text_of_value(find_member(riders_of(record), key).value_or("null"));
+          log::warning(name + ": a record is dropped for having no number such as 0.5 under " + toml_string(key) +
+                       (value.empty() ? "" : ", but " + toml_string(value.substr(0, 40))));
+        }
         if (std::isnan(score)) return reason.by("no number");
         if (score < lowest) return reason.by("min");
         return score > highest ? std::optional(reason.by("max")) : std::nullopt;

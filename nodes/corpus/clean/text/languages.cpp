@@ -46,7 +46,9 @@ LanguageTest cld2_test(const std::vector<std::string>& languages) {
     bool known = false;
     for (int index = CLD2::NUM_LANGUAGES - 1; index >= 0; --index) {
       const auto language = static_cast<CLD2::Language>(index);
-      if (code.empty() || language == CLD2::UNKNOWN_LANGUAGE || language_code(CLD2::LanguageCode(language)) != code)
+      // CLD2's code for the unknown languages of a script is xx.
+      if (code.empty() || code == "xx" || language == CLD2::UNKNOWN_LANGUAGE ||
+          language_code(CLD2::LanguageCode(language)) != code)
         continue;
       known = wanted[index] = true;
       hint = language;

@@ -7,7 +7,9 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/column_reader.h>
 
+#include <parquet/page_index.h>
 #include <array>
+#include <cstring>
 #include <set>
 
 #include "nodes/corpus/columnar/arrow/rows.h"
@@ -210,6 +212,35 @@ class ParquetReader final : public SliceReader {
   int64_t batch_bytes_ = 0;
 };
 
+/// Refuses files that were joined end to end. The footer is then the last one's, but its offsets lead into the first.
+void refuse_joined_files(const StoredFile& file, const parquet::FileMetaData& footer) {
+  if (footer.num_row_groups() == 0) return;
+  const auto group = footer.RowGroup(footer.num_row_groups() - 1);
+  uint64_t end = 0;
+  for (int column = 0; column < group->num_columns(); ++column) {
+    const auto chunk = group->ColumnChunk(column);
+    const uint64_t start = chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0
+                               ? chunk->dictionary_page_offset()
+                               : chunk->data_page_offset();
+    end = std::max(end, start + chunk->total_compressed_size());
+    if (const auto index = chunk->GetOffsetIndexLocation())
+      end = std::max(end, static_cast<uint64_t>(index->offset) + index->length);
+  }
+  // What the footer does not account for is about as long as the files before the last.
+  constexpr std::string_view seam = "PAR1PAR1";
+  const uint64_t unused = file.size() - std::min(file.size(), end + footer.size() + seam.size());
+  if (unused == 0) return;
+  const uint64_t from = unused - std::min<uint64_t>(unused, 64 << 10);
+  std::string bytes(unused + seam.size() - from, '\0');
+  bytes.resize(file.read_at(from, bytes));
+  uint32_t earlier_footer = 0;
+  const size_t place = bytes.rfind(seam);
+  if (place == std::string::npos || place < sizeof(earlier_footer)) return;
+  std::memcpy(&earlier_footer, &bytes[place - sizeof(earlier_footer)], sizeof(earlier_footer));
+  if (earlier_footer < from + place)
+    throw Damaged("it is several files joined end to end, which must be named one by one");
+}
+
 class ParquetTable final : public TableWithSchema {
  public:
   explicit ParquetTable(const StoredFile& file) {
@@ -230,6 +261,7 @@ class ParquetTable final : public TableWithSchema {
       if (rows != static_cast<uint64_t>(footer_->num_rows()))
         throw Damaged(fmt::format("its footer counts {} rows, but its row groups {}", footer_->num_rows(), rows));
     });
+    refuse_joined_files(file, *footer_);
   }
 
   uint64_t bytes() const override {

@@ -18,10 +18,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import boto3  # type: ignore[import-not-found]
-from botocore.config import Config  # type: ignore[import-not-found]
+import boto3
+from botocore.config import Config
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build/bin/flowtrain"
+PROGRAM = Path(__file__).resolve().parents[3] / "build/bin/flowtrain"
 KEY_ID, SECRET, REGION = "bench-key", "bench/secret+1", "eu-north-1"
 ODD_NAMES = ["a b", "a+b", "a%20b", "a&b=c", "a#b", "é松", "a~(b)!", "a'b,c;d", "a@b$c:d", "a[1]"]
 
