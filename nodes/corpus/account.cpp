@@ -16,8 +16,9 @@
 namespace flowtrain {
 
 const Drop Drop::bad_utf8{"bad_utf8", "Convert the files to UTF-8, as `iconv -t UTF-8` does."};
-const Drop Drop::bad_json{
-    "bad_json", "Each line must be one JSON object, as `jq -c` writes them. For an array, set format = \"json\", and for plain text \"text\"."};
+const Drop Drop::bad_json{"bad_json",
+                          "Each line must be one JSON object, as `jq -c` writes them. For an array, set format = "
+                          "\"json\", and for plain text \"text\"."};
 const Drop Drop::empty{"empty", "Check that these are the right files, or set keep_empty = true."};
 const Drop Drop::missing_field{"missing_field",
                                "Check that tabs separate the columns, and that `fields` names columns that exist."};

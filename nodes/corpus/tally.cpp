@@ -108,7 +108,7 @@ void Tally::add(const RecordBlock& block) {
     }
   }
   if (!account_.whole) return;
-  if (account_.kept() == 0 && !(may_be_copies_ && account_.dropped_as(Drop::duplicate) > 0))
+  if (account_.kept() == 0 && (!may_be_copies_ || account_.dropped_as(Drop::duplicate) == 0))
     throw_nothing_left(dataset_, account_);
   if (!announce_) return;
   log::info(fmt::format("{}: {}", dataset_.key(), describe(account_)));

@@ -11,7 +11,7 @@ namespace flowtrain {
 // These member names are the stored format. A field that is added later must have a default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FramePlace, first_fill, frames, hash)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WrittenFile, path, records, bytes, modified)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState::Target, place, files, bytes, records)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState::Target, place, files, bytes, records, crc)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState, fingerprint, datasets_done, accounts, targets, flattened, found, seconds)
 
 constexpr int write_state_version = 1;

@@ -24,6 +24,7 @@ struct WriteState {
     /// What the file after those holds so far, under its hidden name.
     uint64_t bytes = 0;
     uint64_t records = 0;
+    uint64_t crc = 0;  ///< The CRC-64 of those bytes.
   };
 
   Fingerprint fingerprint;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <isa-l/crc64.h>
 #include <chrono>
 #include <set>
 #include <utility>
@@ -22,6 +23,24 @@ bool is_there(const Path& path) { return fs::exists(fs::symlink_status(path)); }
 int64_t time_of(const Path& path) {
   return std::chrono::nanoseconds(std::chrono::file_clock::to_sys(fs::last_write_time(path)).time_since_epoch())
       .count();
+}
+
+uint64_t crc_with(uint64_t crc, std::string_view bytes) {
+  return crc64_ecma_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+/// Whether a draft still begins with what was written to it. Another run with the same path may have used it since.
+bool is_intact(const Path& path, const WriteState::Target& state) {
+  if (!is_there(path)) return false;
+  File file(path, File::Mode::read);
+  uint64_t crc = 0;
+  for (uint64_t left = state.bytes; left > 0;) {
+    const std::string bytes = file.read(std::min<uint64_t>(left, Frame::usual_bytes));
+    if (bytes.empty()) return false;
+    crc = crc_with(crc, bytes);
+    left -= bytes.size();
+  }
+  return crc == state.crc;
 }
 
 Path hidden(const Path& path, std::string_view kind) {
@@ -64,14 +83,14 @@ void TargetWriter::recover() const {
                     path.string()));
   };
   const size_t count = state_.files.size();
-  if (count > 0 && !is_there(path_of(count - 1)) && is_there(whole_of(count - 1))) name_last();
-  if (count > 0) file_system_.remove(draft_of(count - 1));
   std::error_code missing;
+  if (count > 0 && fs::file_size(whole_of(count - 1), missing) == state_.files.back().bytes) name_last();
   for (const WrittenFile& file : state_.files) {
     const Path path = target_.path.parent_path() / file.path;
     if (fs::file_size(path, missing) != file.bytes) refuse(path);
   }
-  if (state_.bytes > 0 && (fs::file_size(draft_of(count), missing) < state_.bytes || missing)) refuse(draft_of(count));
+  if (state_.bytes > 0 && !is_intact(draft_of(count), state_)) refuse(draft_of(count));
+  if (count > 0 && target_.format == WriteOptions::Format::parquet) file_system_.remove(draft_of(count - 1));
 }
 
 File& TargetWriter::open_draft() {
@@ -84,11 +103,13 @@ File& TargetWriter::open_draft() {
         fmt::format("another job is writing {}.\n  Wait for it, or choose another path.", target_.path.string()));
   draft.truncate(state_.bytes);
   file_system_.sync(path.parent_path());
+  if (sharded_) file_system_.sync(target_.path.parent_path());
   return draft;
 }
 
 void TargetWriter::add(const Frame& frame) {
   open_draft().append_whole(frame.text, state_.bytes);
+  state_.crc = crc_with(state_.crc, frame.text);
   state_.records += frame.records;
   state_.place = frame.place;
   if (frame.ends_shard) end_shard();
@@ -109,10 +130,11 @@ void TargetWriter::end_shard() {
                       "together. Choose write.fields that every record has, or write JSONL.",
                       path_of(shard).string()));
     file_system_.sync(whole);
+    file_system_.sync(whole.parent_path());
   }
   state_.files.push_back({path_of(shard).lexically_relative(target_.path.parent_path()),
                           std::exchange(state_.records, 0), fs::file_size(whole), time_of(whole)});
-  state_.bytes = 0;
+  state_.bytes = state_.crc = 0;
   // The state comes first, so that a file with its name is always one that the state vouches for.
   save_();
   name_last();

@@ -63,12 +63,10 @@ class WriteSink final : public Sink {
   bool has_work(JobStart& start) override {
     for (const TargetWriter& writer : writers_) writer.recover();
     if (!is_done()) return true;
-    // A kill may have come between the state and the report.
-    if (!std::filesystem::exists(start.folder.value().report())) {
-      Report report{.status = "finished", .reason = "until"};
-      count(start, report);
-      start.folder.value().write_report(to_json(report));
-    }
+    // A kill or a failure may have come between the state and the report.
+    Report report{.status = "finished", .reason = "until"};
+    count(start, report);
+    start.folder.value().write_report(to_json(report));
     outcome_ = {true, fmt::format("already finished: {}--restart begins anew.\n", summary())};
     return false;
   }

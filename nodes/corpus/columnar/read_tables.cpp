@@ -17,6 +17,8 @@ using columnar::Layout;
 
 /// How many blocks a slice has at least, so that a read is worth its delay.
 constexpr size_t blocks_a_slice = 4;
+/// How much of a table at an address may be fetched before its use.
+constexpr size_t bytes_ahead = 4 << 20;
 
 std::optional<Layout> layout_of(std::string_view head) {
   if (head.starts_with("PAR1")) return Layout::parquet;
@@ -86,7 +88,7 @@ class Slicer {
 
   void read_input(const Input& input, uint64_t size, double share) {
     if (!input.stream && input.members.empty()) {
-      const std::shared_ptr<const StoredFile> stored = input.source->open(input.path);
+      const std::shared_ptr<const StoredFile> stored = input.open({outlet_.unwanted(), bytes_ahead});
       if (const std::optional<Layout> layout = layout_of(bytes_at(*stored, 0, 8))) {
         slice({.name = input.file_name(), .stored = stored, .input = &input, .size = size}, *layout, share);
         return;

@@ -220,7 +220,7 @@ class Parser {
     for_each_part(line, '\t', [&](std::string_view text) {
       const bool own = dataset_.columns.empty() || std::ranges::count(dataset_.columns, column) > 0;
       const std::string key = std::to_string(++column);
-      if (!(dataset_.all_ride && !own) && std::ranges::count(dataset_.riders, key) == 0) return;
+      if ((!dataset_.all_ride || own) && std::ranges::count(dataset_.riders, key) == 0) return;
       append_json_key(riders_, key);
       append_json_string(riders_, text);
     });

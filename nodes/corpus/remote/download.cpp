@@ -26,15 +26,15 @@ class Probe final : public Receiver {
 
   Flow begin(const Response& response) override {
     const Extent extent = Extent::of(response, object_.name);
-    // The first byte is beyond the end only of an empty file.
-    size_ = response.status == 416 ? 0 : extent.file_size;
+    size_ = extent.file_size;
     object_.tag = bare_tag(response.header("etag"));
     object_.modified = response.header("last-modified");
     object_.has_ranges = response.status != 200;
     object_.head.clear();
     count_ = 0;
-    // A part that does not give the file's size is of no use.
-    useless_ = response.status == 206 && (!size_ || extent.start != 0);
+    // A part that does not give the file's size is of no use. Some servers refuse a range that passes a short file's
+    // end.
+    useless_ = (response.status == 206 && (!size_ || extent.start != 0)) || (response.status == 416 && size_ != 0);
     if (useless_) asks_range_ = false;
     return useless_ ? Flow::enough : Flow::more;
   }

@@ -77,7 +77,8 @@ class Exchange {
     if (!request.range.empty()) set(CURLOPT_RANGE, request.range.c_str());
     if (!request.ca_bundle.empty()) set(CURLOPT_CAINFO, request.ca_bundle.c_str());
     set_credentials(request);
-    headers_ = curl_slist_append(nullptr, "Accept-Encoding: identity");
+    // libcurl would sign this header, and the proxies before some S3 services rewrite it.
+    if (request.aws_region.empty()) headers_ = curl_slist_append(nullptr, "Accept-Encoding: identity");
     for (const std::string& header : request.headers) headers_ = curl_slist_append(headers_, header.c_str());
     set(CURLOPT_HTTPHEADER, headers_);
     set(CURLOPT_ERRORBUFFER, error_);
@@ -109,7 +110,7 @@ class Exchange {
   const Response& outcome() {
     const char* redirect = nullptr;
     curl_easy_getinfo(easy_, CURLINFO_REDIRECT_URL, &redirect);
-    if (redirect != nullptr) response_.redirect = redirect;
+    response_.redirect = redirect != nullptr ? redirect : location();
     if (*result_ != CURLE_OK && !had_enough_) {
       response_.failure = hide_credentials(without_margins(error_[0] != 0 ? error_ : curl_easy_strerror(*result_)));
       response_.lasting = !may_pass(*result_);
@@ -123,6 +124,21 @@ class Exchange {
   template <class Value>
   void set(CURLoption option, Value value) {
     if (const CURLcode code = curl_easy_setopt(easy_, option, value); code != CURLE_OK) end(code);
+  }
+
+  /// Resolves the Location header, which libcurl does only once it has read the whole body.
+  std::string location() const {
+    const std::string header = response_.header("location");
+    const char* base = nullptr;
+    curl_easy_getinfo(easy_, CURLINFO_EFFECTIVE_URL, &base);
+    const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
+    char* text = nullptr;
+    if (header.empty() || curl_url_set(url.get(), CURLUPART_URL, base, 0) != CURLUE_OK ||
+        curl_url_set(url.get(), CURLUPART_URL, header.c_str(), 0) != CURLUE_OK ||
+        curl_url_get(url.get(), CURLUPART_URL, &text, 0) != CURLUE_OK)
+      return {};
+    const std::unique_ptr<char, void (*)(void*)> owned(text, curl_free);
+    return text;
   }
 
   void set_credentials(const Request& request) {

@@ -55,8 +55,7 @@ void LineFormat::add_text(std::string& out, std::string_view key, std::string_vi
   out.append(text) += '\t';
   uint8_t has_control = 0;
 #pragma omp simd reduction(| : has_control)
-  for (size_t place = 0; place < text.size(); ++place)
-    has_control |= static_cast<uint8_t>(static_cast<uint8_t>(text[place]) <= '\r');
+  for (const char byte : text) has_control |= static_cast<uint8_t>(static_cast<uint8_t>(byte) <= '\r');
   if (has_control == 0) return;
   for (char& byte : std::span(out).subspan(begin, text.size())) {
     // A line of plain text can hold a tab.

@@ -72,7 +72,7 @@ std::string add_field(const Section& table, const std::string& key, const Settin
     return std::to_string(number);
   }
   if (is_name && (is_table || dataset.format == Dataset::Format::tsv) && !dataset.table.header &&
-      !(is_table && item.text.find('{') != std::string::npos)) {
+      (!is_table || item.text.find('{') == std::string::npos)) {
     table.fail(key, fmt::format("without a header, columns go by their numbers from 1, and this is {}.\n  If the first "
                                 "row names them, set header = true.",
                                 toml_string(item.text)));

@@ -123,6 +123,17 @@ TEST_F(RemoteRun, ASignalEndsTheWaitForASilentServerWithinAnArchive) {
   EXPECT_GT(newest_step(), 0);
 }
 
+TEST_F(RemoteRun, ASignalEndsTheWaitForATable) {
+  site.files["a.parquet"] = read(source_path("tests/tools/columnar/fixtures/none.parquet"));
+  const auto failed = fail_in_second_epoch("a.parquet", {.cut_in_headers = true, .hangs = true});
+  const std::string dataset =
+      "data.pairs={ files = '" + server.url() + "/a.parquet', fields = ['text', 'text'], shuffle = 'none' }";
+  Process process = start(with_settings({"run"}, {dataset, "vocab.max_unknown=1", forever}), endless_patience);
+  process.await(failed);
+  process.signal(SIGTERM);
+  EXPECT_EQ(process.wait().status, 128 + SIGTERM);
+}
+
 TEST_F(RemoteRun, AFailureElsewhereEndsTheWaitForAServer) {
   serve([&](const HttpRequest& request) {
     return request.header("range") == "bytes=0-1023" ? site.answer(request) : HttpReply{.status = 503};

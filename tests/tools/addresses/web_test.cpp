@@ -63,6 +63,29 @@ TEST_F(Web, AnAddressThatOnlyLooksLikeAMemberIsAFile) {
   EXPECT_TRUE(feeds(at("b.zip/content"), "two\n"));
 }
 
+TEST_F(Web, AShortFileIsNotTakenForEmptyWhereItsRangeIsRefused) {
+  site.files = {{"a.txt", "one\n"}, {"b.txt", ""}};
+  site.ranges = false;
+  serve([&](const HttpRequest& request) {
+    const std::string size = std::to_string(site.files[request.path.substr(1)].size());
+    return request.header("range").empty() ? site.answer(request)
+                                           : HttpReply{416, {{"Content-Range", "bytes */" + size}}};
+  });
+  EXPECT_TRUE(feeds(at("{a,b}.txt"), "one\n"));
+}
+
+TEST_F(Web, ARedirectIsFollowedWhateverItsBody) {
+  site.files["a.txt"] = "one\n";
+  serve([&](const HttpRequest& request) {
+    if (request.path == "/a.txt") return site.answer(request);
+    return HttpReply{.status = 302,
+                     .headers = {{"Location", "a.txt"}},
+                     .body = text,
+                     .cut_after = request.path == "/cut" ? 9 : std::string::npos};
+  });
+  for (const char* name : {"cut", "long"}) EXPECT_TRUE(feeds(at(name), "one\n"));
+}
+
 TEST_F(Web, ABrokenConnectionGoesOnAtItsOffset) {
   site.files["a.txt"] = text;
   serve([&](const HttpRequest& request) {

@@ -192,6 +192,36 @@ TEST_F(Writing, AFailureLeavesNoFileUnderTheFinalName) {
   EXPECT_EQ(report()["status"], "failed");
 }
 
+TEST_F(Writing, AResumeRefusesADraftThatHasChanged) {
+  write("d.tsv", "a\tb\n");
+  const Words command =
+      with_settings({"run"}, {"checkpoint.every=1 records", "data.e.files=d.tsv",
+                              "data.e.clean=[{ kind = 'command', command = ['sh', '-c', 'cat; sleep 600'] }]"});
+  {
+    const Process process = start(command);
+    process.await([&] {
+      return exists("runs/job/checkpoints/write.json") &&
+             json("runs/job/checkpoints/write.json")["targets"][0]["bytes"] > 0;
+    });
+  }
+  std::string draft = read(".out.jsonl.partial");
+  draft[11] = 'x';
+  write(".out.jsonl.partial", draft);
+  EXPECT_TRUE(fails_with(run(command), 2, {".out.jsonl.partial is gone or has changed"}));
+}
+
+TEST_F(Writing, AFileThatAppearsMeanwhileCostsNoWork) {
+  write("d.tsv", "a\tb\n");
+  const Words command{
+      "run", "--set",
+      "data.d.clean=[{ kind = 'command', command = ['sh', '-c', 'ls mine >&2 || echo mine >out.jsonl; cat'] }]"};
+  for (int start = 0; start < 2; ++start) EXPECT_TRUE(fails_with(run(command), 1, {"out.jsonl has appeared"}));
+  std::filesystem::rename(path("out.jsonl"), path("mine"));
+  succeed(command);
+  EXPECT_THAT(rows(), ElementsAre(Json{{"source", "a"}, {"target", "b"}}));
+  EXPECT_EQ(report()["status"], "finished");
+}
+
 TEST_F(Writing, KillsDoNotChangeOneCompressedFile) { survive_kills(".jsonl.zst", {}); }
 TEST_F(Writing, KillsDoNotChangeShards) { survive_kills(".tsv.gz", {"write.shard_size=1500 KiB"}); }
 TEST_F(Writing, KillsDoNotChangeParquet) { survive_kills(".parquet", {"write.shard_size=3 MiB"}); }

@@ -21,7 +21,16 @@ from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.writers import JsonlWriter
 from datatrove.utils.logging import logger
 from datatrove.utils.word_tokenizers import WordTokenizer
-from write_jobs import PROGRAM, by_turns, keep_to_one_core, megabytes, read_rows, seconds_of, write_corpus, write_documents
+from write_jobs import (
+    PROGRAM,
+    by_turns,
+    keep_to_one_core,
+    megabytes,
+    read_rows,
+    seconds_of,
+    write_corpus,
+    write_documents,
+)
 
 
 class OurSplitter(WordTokenizer):
@@ -81,7 +90,10 @@ def near_thresholds(documents: list[str], each: int) -> Iterator[str]:
         return damage
 
     damages: list[Callable[[str, float], str]] = [
-        *(repeat_run(2 + index, share) for index, share in enumerate([0.2, 0.18, 0.16, 0.18, 0.17, 0.16, 0.14, 0.13, 0.12])),
+        *(
+            repeat_run(2 + index, share)
+            for index, share in enumerate([0.2, 0.18, 0.16, 0.18, 0.17, 0.16, 0.14, 0.13, 0.12])
+        ),
         lambda text, scale: text + "\nRead more." * round(10 * scale),
         lambda text, scale: text + "\n" + "\n".join(text.split("\n")[: round(5 * scale)]),
         lambda text, scale: (text + "\nRead more." * round(10 * scale)).replace("\n", "\n\n"),
@@ -96,7 +108,9 @@ def near_thresholds(documents: list[str], each: int) -> Iterator[str]:
         lambda text, scale: scatter(text, "2024", 0.12 * scale * len(text.split())),
         lambda text, scale: scatter(scatter(text.upper(), "the", 1), "of", scale - 0.5),
         lambda text, scale: "\n".join(text.split("\n")[: round(4 * scale)]),
-        lambda text, scale: scatter(text, draw.choice(["{", "Lorem ipsum", "JavaScript", "[1]", "Terms of Use"]), scale),
+        lambda text, scale: scatter(
+            text, draw.choice(["{", "Lorem ipsum", "JavaScript", "[1]", "Terms of Use"]), scale
+        ),
         lambda text, scale: scatter(text, "x" * round(1000 * scale), 1),
         lambda text, scale: on_lines(text, 1 - 0.12 * scale, lambda line: line[:-1]),
         lambda text, scale: text + "".join(f"\nSee part {part}." for part in range(round(40 * scale))),

@@ -65,7 +65,10 @@ def noisy(pairs: list[tuple[str, str]], count: int) -> Iterator[str]:
         insert("[1]", "[23]", "[[Rome]]", "[[Rome|city]]", "== Life ==", ".mw-parser-output"),
         insert("12", "012", "1,000", "1.000", "3.5", "-4", "10:30", "2nd", "B52", "(1999)", "5%", "1-2"),
         insert("https://example.org/a?b=1", "www.example.com", "me@example.org", "example.net/x.", "10.0.0.1", "e.g."),
-        insert("Привет, как у тебя дела сегодня", "Это очень длинное предложение на совсем другом языке и ничего больше"),
+        insert(
+            "Привет, как у тебя дела сегодня",
+            "Это очень длинное предложение на совсем другом языке и ничего больше",
+        ),
     ]
     for number in range(count):
         sides = list(pairs[number % len(pairs)])
@@ -119,7 +122,9 @@ def main() -> None:
                 arguments.rounds,
                 flowtrain=lambda: megabytes(large) / write_corpus({"files": str(large), "clean": str(chain)}, ours)[0],
                 opuscleaner=peer,
-                opuscleaner_parallel=lambda: peer("--parallel", str(cores), "--batch-size", str(len(lines) // cores + 1)),
+                opuscleaner_parallel=lambda: peer(
+                    "--parallel", str(cores), "--batch-size", str(len(lines) // cores + 1)
+                ),
             )
 
 

@@ -90,7 +90,9 @@ def main() -> None:
         ]:
             path = Path(folder, "corpus.parquet")
             save(texts, path, arguments.megabytes, codec, group)
-            print(f"{name}, {codec}, groups of {group}: {compare(arguments.program, path, arguments.rounds)}", flush=True)
+            print(
+                f"{name}, {codec}, groups of {group}: {compare(arguments.program, path, arguments.rounds)}", flush=True
+            )
 
 
 if __name__ == "__main__":

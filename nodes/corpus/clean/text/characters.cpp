@@ -44,8 +44,7 @@ uint16_t CharClasses::look_up(char32_t code) {
 size_t count_characters(std::string_view text) {
   uint32_t count = 0;
 #pragma omp simd reduction(+ : count)
-  for (size_t place = 0; place < text.size(); ++place)
-    count += static_cast<uint32_t>(!continues_character(text[place]));
+  for (const char byte : text) count += static_cast<uint32_t>(!continues_character(byte));
   return count;
 }
 

@@ -3,6 +3,7 @@
 #include <arrow/extension_type.h>
 #include <arrow/util/key_value_metadata.h>
 
+#include <arrow/type_traits.h>
 #include <algorithm>
 #include <charconv>
 
@@ -88,12 +89,15 @@ std::optional<Route> find_route(const arrow::Schema& schema, std::string_view ke
 }
 
 const arrow::DataType& plain_type(const arrow::DataType& type) {
-  switch (type.id()) {
-    case arrow::Type::DICTIONARY: return plain_type(*static_cast<const arrow::DictionaryType&>(type).value_type());
-    case arrow::Type::RUN_END_ENCODED:
-      return plain_type(*static_cast<const arrow::RunEndEncodedType&>(type).value_type());
-    case arrow::Type::EXTENSION: return plain_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
-    default: return type;
+  for (const arrow::DataType* inner = &type;;) {
+    switch (inner->id()) {
+      case arrow::Type::DICTIONARY: inner = static_cast<const arrow::DictionaryType*>(inner)->value_type().get(); break;
+      case arrow::Type::RUN_END_ENCODED:
+        inner = static_cast<const arrow::RunEndEncodedType*>(inner)->value_type().get();
+        break;
+      case arrow::Type::EXTENSION: inner = static_cast<const arrow::ExtensionType*>(inner)->storage_type().get(); break;
+      default: return *inner;
+    }
   }
 }
 
