@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "nodes/common/io/limits.h"
+#include "nodes/common/json.h"
+#include "nodes/common/version.h"
 #include "nodes/store/sealed_json.h"
 #include "nodes/store/state_json.h"
 

@@ -2,6 +2,7 @@
 
 #include <arrow/array.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/memory_pool.h>
 #include <arrow/table.h>
 #include <arrow/util/bitmap_builders.h>
 #include <arrow/util/key_value_metadata.h>
