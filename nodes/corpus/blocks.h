@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "nodes/common/text/utf8.h"
@@ -146,6 +147,15 @@ struct RecordBlock {
     numbers.shrink_to_fit();
   }
 };
+
+/// Takes the block's records out, so that a node can put in what they become.
+inline RecordBlock take_records(RecordBlock& block) {
+  RecordBlock taken{std::exchange(block.text, {}), std::exchange(block.ends, {}), std::exchange(block.numbers, {})};
+  block.text.reserve(taken.text.size());
+  block.ends.reserve(taken.size());
+  block.numbers.reserve(taken.size());
+  return taken;
+}
 
 /// The fields of a record that hold its text: the only one, or the source and the target.
 class Texts {

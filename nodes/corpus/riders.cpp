@@ -1,12 +1,9 @@
 #include "nodes/corpus/riders.h"
 
-#include <utility>
-
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "nodes/common/json.h"
+#include "nodes/common/text/json_string.h"
 #include "nodes/corpus/blocks.h"
 
 namespace flowtrain {
@@ -40,8 +37,7 @@ std::string_view take_value(std::string_view& text) {
 
 void remove_riders(RecordBlock& block) {
   if (block.text.find(rider_separator) == std::string::npos) return;
-  const RecordBlock input{std::exchange(block.text, {}), std::exchange(block.ends, {}),
-                          std::exchange(block.numbers, {})};
+  const RecordBlock input = take_records(block);
   for (size_t record = 0; record < input.size(); ++record) block.add(own_fields(input[record]), input.numbers[record]);
   block.trim();
 }
@@ -84,26 +80,6 @@ std::string text_of_value(std::string_view value) {
   // Half of a surrogate pair is no text, and keeps its spelling.
   const nlohmann::json parsed = nlohmann::json::parse(value, nullptr, false);
   return parsed.is_string() ? parsed.get<std::string>() : std::string(inner);
-}
-
-void append_json_string(std::string& out, std::string_view text) {
-  const auto is_special = [](char byte) {
-    return static_cast<unsigned char>(byte) < ' ' || byte == '"' || byte == '\\';
-  };
-  out += '"';
-  while (!text.empty()) {
-    const auto plain = static_cast<size_t>(std::ranges::find_if(text, is_special) - text.begin());
-    out.append(text.substr(0, plain));
-    if (plain == text.size()) break;
-    const size_t known = std::string_view("\"\\\n\r\t").find(text[plain]);
-    if (known != std::string_view::npos) {
-      (out += '\\') += "\"\\nrt"[known];
-    } else {
-      out += fmt::format("\\u{:04x}", static_cast<int>(text[plain]));
-    }
-    text.remove_prefix(plain + 1);
-  }
-  out += '"';
 }
 
 void append_json_key(std::string& object, std::string_view key) {

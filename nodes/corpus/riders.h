@@ -24,8 +24,6 @@ std::optional<std::string_view> find_member(std::string_view object, std::string
 /// The text of a JSON string, or the spelling of any other value. A null has no text.
 std::string text_of_value(std::string_view value);
 
-/// Appends valid UTF-8 as a JSON string.
-void append_json_string(std::string& out, std::string_view text);
 /// Appends `"key":` to a JSON object that is still open, after a comma if it has members.
 void append_json_key(std::string& object, std::string_view key);
 

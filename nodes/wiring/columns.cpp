@@ -6,6 +6,7 @@
 #include "nodes/corpus/columnar/parse_rows.h"
 #include "nodes/corpus/columnar/read_tables.h"
 #include "nodes/corpus/parse/parse.h"
+#include "nodes/wiring/files.h"
 
 namespace flowtrain {
 namespace {
@@ -65,11 +66,7 @@ graph::Stream<TableRows> wire_rows(Pipeline& pipeline, const Workspace& workspac
 
 graph::Stream<RecordBlock> wire_columns(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                                         const std::shared_ptr<PassGate>& passes) {
-  // Only what may be read twice is hashed, to compare the passes.
-  const Job& job = pipeline.job();
-  const bool hashed =
-      workspace.identity || job.model || passes->repeats() ||
-      std::ranges::any_of(job.held_out, [&](const Dataset& set) { return set.split_off && set.name == dataset.name; });
+  const bool hashed = may_be_read_twice(pipeline.job(), workspace, dataset, *passes);
   const graph::Stream<TableRows> rows = wire_rows(pipeline, workspace, dataset, passes);
   return graph::stateful(pipeline.graph(), pipeline.parallel_spec("parse", dataset), rows, RowCounter(),
                          [&dataset, hashed](TableRows some) {

@@ -85,11 +85,7 @@ graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& works
   sides.reserve(dataset.sides.size());
   const std::function<void()> hurry = pipeline.await_turn(passes);
   for (const Side& side : dataset.sides) sides.push_back(wire_side(pipeline, workspace, dataset, side, passes, hurry));
-  // Only what may be read twice is hashed, to compare the passes.
-  const Job& job = pipeline.job();
-  const bool wanted =
-      workspace.identity || job.model || passes->repeats() ||
-      std::ranges::any_of(job.held_out, [&](const Dataset& set) { return set.split_off && set.name == dataset.name; });
+  const bool wanted = may_be_read_twice(pipeline.job(), workspace, dataset, *passes);
   const auto with_digest = [wanted](RecordBlock block) {
     if (wanted) block.account.digest = digest_of(block);
     return block;
@@ -102,6 +98,12 @@ graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& works
   return graph::merge(
       pipeline.graph(), spec, sides, LineCutter(dataset, pipeline.block_bytes()),
       [&dataset, with_digest](Lines lines) { return with_digest(parse_lines(dataset, std::move(lines))); });
+}
+
+bool may_be_read_twice(const Job& job, const Workspace& workspace, const Dataset& dataset, const PassGate& passes) {
+  return workspace.identity || job.model || passes.repeats() ||
+         std::ranges::any_of(job.held_out,
+                             [&](const Dataset& set) { return set.split_off && set.name == dataset.name; });
 }
 
 }  // namespace flowtrain

@@ -13,4 +13,7 @@ namespace flowtrain {
 graph::Stream<RecordBlock> wire_files(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                                       const std::shared_ptr<PassGate>& passes);
 
+/// Whether the dataset's records must be hashed, so that its passes can be compared.
+bool may_be_read_twice(const Job& job, const Workspace& workspace, const Dataset& dataset, const PassGate& passes);
+
 }  // namespace flowtrain

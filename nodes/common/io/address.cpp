@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/text/utf8.h"
 
 namespace flowtrain {
 namespace {
@@ -154,12 +155,6 @@ std::string percent_decoded(std::string_view text) {
     if (encoded) at += 2;
   }
   return decoded;
-}
-
-std::string ascii_lowercase(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
-  return lowered;
 }
 
 }  // namespace flowtrain

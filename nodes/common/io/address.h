@@ -47,7 +47,4 @@ std::string percent_encoded(std::string_view text, std::string_view kept = "");
 /// Turns each %XX into its byte. Any other percent sign stays.
 std::string percent_decoded(std::string_view text);
 
-/// The text with its ASCII letters in lower case.
-std::string ascii_lowercase(std::string_view text);
-
 }  // namespace flowtrain

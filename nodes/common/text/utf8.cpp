@@ -46,4 +46,16 @@ std::string toml_string(std::string_view text) {
   return result + '"';
 }
 
+std::string ascii_lowercase(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
+  return lowered;
+}
+
+std::string_view ascii_trimmed(std::string_view text) {
+  while (!text.empty() && is_ascii_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_ascii_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
 }  // namespace flowtrain

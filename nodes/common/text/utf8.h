@@ -22,6 +22,12 @@ bool is_blank(std::string_view text);
 /// Quotes the text as a TOML string. Bytes that are not UTF-8 become U+FFFD.
 std::string toml_string(std::string_view text);
 
+/// The text with its ASCII letters in lower case.
+std::string ascii_lowercase(std::string_view text);
+
+/// The text without the ASCII white space at its ends.
+std::string_view ascii_trimmed(std::string_view text);
+
 inline bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
 inline bool is_ascii_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }

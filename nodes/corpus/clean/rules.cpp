@@ -125,14 +125,6 @@ Cleaner::Function edit_together(const CleanerTable& table, JointEdit edit) {
   };
 }
 
-RecordBlock take_records(RecordBlock& block) {
-  RecordBlock taken{std::exchange(block.text, {}), std::exchange(block.ends, {}), std::exchange(block.numbers, {})};
-  block.text.reserve(taken.text.size());
-  block.ends.reserve(taken.size());
-  block.numbers.reserve(taken.size());
-  return taken;
-}
-
 void end_cleaned_record(RecordBlock& block, uint64_t number) {
   if (block.text.size() > UINT32_MAX)
     throw std::runtime_error("it makes over 4 GiB of one block.\n  Keep its records shorter.");

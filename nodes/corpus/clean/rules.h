@@ -34,8 +34,6 @@ Cleaner::Function edit_texts(CleanerTable& table, TextEdit edit);
 /// Edits the one or two texts of a record together, and otherwise does as `edit_texts`.
 Cleaner::Function edit_together(const CleanerTable& table, std::function<Broken(std::span<std::string> texts)> edit);
 
-/// Takes the block's records out, so that a cleaner can put in what they become.
-RecordBlock take_records(RecordBlock& block);
 /// Closes a record that a cleaner has appended to the block's text. Throws if the block has grown too large.
 void end_cleaned_record(RecordBlock& block, uint64_t number);
 

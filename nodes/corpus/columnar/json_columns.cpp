@@ -34,9 +34,7 @@ void for_each_element(std::string_view list, const Visit& visit) {
     if (mark == '"') {
       for (++at; at < list.size() && list[at] != '"';) at += list[at] == '\\' ? 2 : 1;
     } else if (depth == 0 && (mark == ',' || mark == ']')) {
-      std::string_view element = list.substr(start, at - start);
-      while (!element.empty() && is_ascii_space(element.front())) element.remove_prefix(1);
-      while (!element.empty() && is_ascii_space(element.back())) element.remove_suffix(1);
+      const std::string_view element = ascii_trimmed(list.substr(start, at - start));
       if (!element.empty()) visit(element);
       start = at + 1;
     } else {

@@ -11,14 +11,8 @@ namespace flowtrain {
 namespace {
 
 std::string_view cause_in_row(const Drop& reason) {
-  if (reason == Drop::bad_utf8) return "is not valid UTF-8";
-  if (reason == Drop::empty) return "has a field with no text";
   if (reason == Drop::missing_field) return "has a null, or no text, in a column of `fields`";
-  if (reason == ChatDrop::no_assistant_turn) return "is a chat with no assistant's turn";
-  if (reason == ChatDrop::unknown_role) return "has a turn of an unknown role";
-  if (reason == ChatDrop::too_many_turns) return "is a chat of over 1,000 turns";
-  if (reason == ChatDrop::template_rejected) return "is a chat that the template rejects";
-  return "makes no record";
+  return cause_in_any_format(reason).value_or("makes no record");
 }
 
 /// Where the fields are plain texts, the cells become the block's text where they lie.
@@ -125,11 +119,7 @@ class RowParser {
 
   void drop(size_t row, const Drop& reason) {
     const auto place = [&] { return fmt::format("{}:{}", rows_.file, rows_.first_row + row + 1); };
-    if (dataset_.fail_on_bad_record) {
-      throw std::runtime_error(
-          fmt::format("{}: {} {} ({}).\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
-                      dataset_.key(), place(), cause_in_row(reason), reason.name));
-    }
+    if (dataset_.fail_on_bad_record) refuse_record(dataset_, place(), cause_in_row(reason), reason);
     block_.account.drop(reason);
     if (dataset_.keeps_rejects) block_.add_reject({rows_.first_record + row, reason, place(), true});
     if (block_.examples.size() < RecordBlock::most_examples)

@@ -7,7 +7,6 @@
 
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
-#include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/unpack/listing.h"
 
 namespace flowtrain::convert {
@@ -32,7 +31,7 @@ void Shard::refuse(std::string_view cause) const {
 
 void Shard::take_by_default(const std::vector<std::string>& names, std::string_view noun) const {
   for (size_t field = 0; field < names.size(); ++field) {
-    const std::string other = defaults.note(in_lower_case(names[field]), field, name);
+    const std::string other = defaults.note(ascii_lowercase(names[field]), field, name);
     if (other.empty()) continue;
     refuse(fmt::format("has the {} {} in another place than {} has.\n  Give the order with {}.fields = [{}].", noun,
                        list_names({names[field]}), other, dataset.key(), list_names(names)));
@@ -40,25 +39,6 @@ void Shard::take_by_default(const std::vector<std::string>& names, std::string_v
   note(
       log::Level::info, "default fields",
       fmt::format("takes the {}{} {}. `fields` chooses others.", noun, names.size() > 1 ? "s" : "", list_names(names)));
-}
-
-std::vector<std::string> keys_read_by(const Dataset& dataset) {
-  std::vector<std::string> keys;
-  const auto add = [&](const std::string& key) {
-    if (std::ranges::count(keys, key) == 0) keys.push_back(key);
-  };
-  for (const std::string& field : dataset.keys) {
-    const std::vector<std::string> parts = parse_field_template(field);
-    if (parts.empty()) add(field);
-    for (size_t part = 1; part < parts.size(); part += 2) add(parts[part]);
-  }
-  return keys;
-}
-
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 32) : letter;
-  return lower;
 }
 
 std::string list_names(const std::vector<std::string>& names) {

@@ -71,12 +71,6 @@ class Converter {
   virtual void finish(std::string& out) = 0;
 };
 
-/// Returns the keys that a dataset's `fields` read, with those inside templates, once each.
-std::vector<std::string> keys_read_by(const Dataset& dataset);
-
-/// Returns the text with its ASCII letters in lower case.
-std::string in_lower_case(std::string_view text);
-
 /// Quotes names from a file for a message, and cuts long ones and long lists short.
 std::string list_names(const std::vector<std::string>& names);
 

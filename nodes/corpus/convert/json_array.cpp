@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
-#include "nodes/corpus/convert/plain_run.h"
 
 namespace flowtrain::convert {
 namespace {

@@ -41,7 +41,7 @@ class SgmlConverter final : public Converter {
       if (byte == '<') {
         tag_ = byte;
       } else if (!tag_.empty() && byte == '>') {
-        end_tag(in_lower_case(std::string_view(tag_).substr(1)), out);
+        end_tag(ascii_lowercase(std::string_view(tag_).substr(1)), out);
         tag_.clear();
       } else if (!tag_.empty()) {
         tag_ += byte;

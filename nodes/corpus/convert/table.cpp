@@ -6,9 +6,9 @@
 #include <span>
 #include <utility>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
-#include "nodes/corpus/convert/plain_run.h"
 #include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/convert/table_columns.h"
 #include "nodes/corpus/convert/table_looks.h"
@@ -150,13 +150,7 @@ class TableConverter final : public Converter {
 
   void add(char byte) {
     const std::string_view text(&byte, 1);
-    if (!needs_escape(byte)) {
-      add(text, text);
-    } else if (const size_t known = std::string_view("\"\\\n\r\t").find(byte); known != std::string_view::npos) {
-      add(text, std::string_view(R"(\"\\\n\r\t)").substr(2 * known, 2));
-    } else {
-      add(text, fmt::format("\\u{:04x}", static_cast<int>(byte)));
-    }
+    needs_escape(byte) ? add(text, json_escape(byte)) : add(text, text);
   }
 
   void add(std::string_view text, std::string_view as_json) {

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <set>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/convert/row_tag.h"
 #include "nodes/corpus/convert/table_looks.h"
+#include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/riders.h"
 
 namespace flowtrain::convert {
@@ -42,7 +44,7 @@ TableColumns::TableColumns(const Shard& shard, char delimiter) : shard_(shard), 
 }
 
 TableColumns::TableColumns(const Shard& shard, const std::vector<std::string>& header) : shard_(shard) {
-  for (const std::string& cell : header) names_.push_back(repair_utf8(std::string(without_margins(cell))));
+  for (const std::string& cell : header) names_.push_back(repair_utf8(std::string(ascii_trimmed(cell))));
   allowed_ = usual_ = names_.size();
   while (usual_ > 0 && names_[usual_ - 1].empty()) --usual_;
   shard.dataset.keys.empty() ? add_default_fields() : add_fields();
@@ -61,7 +63,7 @@ void TableColumns::fit_to(const std::vector<std::string>& first_row) {
     shard_.note(log::Level::warning, "header", header_warning(dataset, shard_.name, first_row));
   if (is_ragged_) return;
   size_t filled = first_row.size();
-  while (filled > 0 && without_margins(first_row[filled - 1]).empty()) --filled;
+  while (filled > 0 && ascii_trimmed(first_row[filled - 1]).empty()) --filled;
   if (first_row.size() < needed_ || filled > allowed_) {
     shard_.refuse(fmt::format(
         "has {}, and the job reads {}. Its first row is {}.\n  Choose columns with {}.fields, as [1, 2], or set "
@@ -105,7 +107,7 @@ const std::vector<std::string>& TableColumns::openings(size_t column) {
 std::optional<size_t> TableColumns::find(const std::string& key) const {
   for (const bool exact : {true, false}) {
     const auto matches = [&](const std::string& name) {
-      return exact ? name == key : in_lower_case(name) == in_lower_case(key);
+      return exact ? name == key : ascii_lowercase(name) == ascii_lowercase(key);
     };
     const auto found = std::ranges::find_if(names_, matches);
     if (found == names_.end()) continue;
@@ -120,7 +122,7 @@ std::optional<size_t> TableColumns::find(const std::string& key) const {
 
 void TableColumns::add_fields() {
   const std::string table = shard_.dataset.key();
-  for (const std::string& key : keys_read_by(shard_.dataset)) {
+  for (const std::string& key : keys_read_by(shard_.dataset.keys)) {
     const std::optional<size_t> column = find(key);
     if (!column && names_.empty()) {
       shard_.refuse(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/convert/converter.h"
 
@@ -73,7 +74,7 @@ bool is_language_code(std::string_view name) {
       "ko lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl ps pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi "
       "xh "
       "yo zh zu ara ces cmn deu eng fin fra hin ita jpn kor nld pol por ron rus spa swe tur ukr vie zho ";
-  return common.find(' ' + in_lower_case(name.substr(0, name.find_first_of("-_"))) + ' ') != std::string_view::npos &&
+  return common.find(' ' + ascii_lowercase(name.substr(0, name.find_first_of("-_"))) + ' ') != std::string_view::npos &&
          name.find(' ') == std::string_view::npos;
 }
 
@@ -82,7 +83,7 @@ bool has_column_word(std::string_view name) {
   constexpr std::string_view usual =
       " answer chinese completion content english french german id input instruction label output prompt question "
       "reference response score sentence source spanish src target text tgt translation trg ";
-  const std::string lower = in_lower_case(name.substr(0, name.find_last_not_of("0123456789_ ") + 1));
+  const std::string lower = ascii_lowercase(name.substr(0, name.find_last_not_of("0123456789_ ") + 1));
   const auto is_usual = [&](const std::string& word) { return usual.find(' ' + word + ' ') != std::string_view::npos; };
   return is_usual(lower.substr(0, lower.find_first_of("_-. "))) ||
          is_usual(lower.substr(lower.find_last_of("_-.") + 1));
@@ -149,7 +150,7 @@ std::optional<Dialect> find_dialect(const Dataset::Table& table, std::string_vie
   if (rest.starts_with('\r') && (after_crs == std::string_view::npos || rest[after_crs] != '\n'))
     dialect.row_end = '\r';
 
-  if (row->size() == 5 && in_lower_case(*row).starts_with("sep=") && is_ascii(row->back()) && row->back() != '"') {
+  if (row->size() == 5 && ascii_lowercase(*row).starts_with("sep=") && is_ascii(row->back()) && row->back() != '"') {
     delimiter = delimiter.value_or(row->back());
     dialect.preamble_bytes = head.size() - rest.size();
     row = take_row(rest, is_all);
@@ -170,7 +171,7 @@ std::optional<Dialect> find_dialect(const Dataset::Table& table, std::string_vie
 bool looks_like_header(const std::vector<std::string>& cells) {
   std::vector<std::string_view> names;
   for (const std::string& cell : cells) {
-    std::string_view name = without_margins(cell);
+    std::string_view name = ascii_trimmed(cell);
     if (is_in_quotes(name)) name = name.substr(1, name.size() - 2);
     if (!name.empty()) names.push_back(name);
   }
@@ -195,7 +196,7 @@ bool looks_quoted(std::string_view lines) {
   size_t quoted_rows = 0;
   for_each_part(lines, '\n', [&](std::string_view line) {
     bool all = true;
-    for_each_part(without_margins(line), '\t', [&](std::string_view cell) {
+    for_each_part(ascii_trimmed(line), '\t', [&](std::string_view cell) {
       found = found || has_doubled_quotes(cell);
       all = all && is_in_quotes(cell);
     });
@@ -215,12 +216,6 @@ std::string quoting_warning(const Dataset& dataset, const std::string& shard) {
       "{} looks quoted as a spreadsheet or pandas saves a table, but its quotes are read as text. Set {}.quoted = true "
       "to take them off, or false to keep them.",
       shard, dataset.key());
-}
-
-std::string_view without_margins(std::string_view text) {
-  while (!text.empty() && is_ascii_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_ascii_space(text.back())) text.remove_suffix(1);
-  return text;
 }
 
 }  // namespace flowtrain::convert

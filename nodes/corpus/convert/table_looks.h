@@ -34,7 +34,4 @@ std::string header_warning(const Dataset& dataset, const std::string& shard, con
 /// Words the warning about a shard that `looks_quoted`.
 std::string quoting_warning(const Dataset& dataset, const std::string& shard);
 
-/// Returns the text without the ASCII white space around it.
-std::string_view without_margins(std::string_view text);
-
 }  // namespace flowtrain::convert

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "nodes/common/io/limits.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/convert/tmx_units.h"
 
 namespace flowtrain::convert {
@@ -46,7 +47,7 @@ class TmxConverter final : public Converter {
     const size_t end = head.find('>');
     if (end == std::string_view::npos && !is_all) return Verdict::wait;
     // UTF-16 has become UTF-8 by now, whatever the declaration says.
-    const bool is_unicode = in_lower_case(head.substr(0, end)).find("utf") != std::string::npos;
+    const bool is_unicode = ascii_lowercase(head.substr(0, end)).find("utf") != std::string::npos;
     parser_.reset(XML_ParserCreate(is_unicode ? "UTF-8" : nullptr));
     if (!parser_) throw std::bad_alloc();
     XML_SetUserData(parser_.get(), this);

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/corpus/convert/row_tag.h"
+#include "nodes/corpus/parse/field_template.h"
 #include "nodes/corpus/riders.h"
 
 namespace flowtrain::convert {
@@ -40,7 +42,7 @@ void add_member(const std::string& key, const std::string& text, std::string& ou
 }  // namespace
 
 UnitWriter::UnitWriter(const Shard& shard) : shard_(shard) {
-  for (const std::string& key : keys_read_by(shard.dataset)) languages_.push_back({key, key});
+  for (const std::string& key : keys_read_by(shard.dataset.keys)) languages_.push_back({key, key});
 }
 
 void UnitWriter::write(const TranslationUnit& unit, std::string& out) {

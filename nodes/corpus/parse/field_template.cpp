@@ -1,5 +1,6 @@
 #include "nodes/corpus/parse/field_template.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace flowtrain {
@@ -23,6 +24,19 @@ std::vector<std::string> parse_field_template(std::string_view field) {
     field.remove_prefix(close + 1);
   }
   return parts;
+}
+
+std::vector<std::string> keys_read_by(const std::vector<std::string>& fields) {
+  std::vector<std::string> keys;
+  const auto add = [&](const std::string& key) {
+    if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+  };
+  for (const std::string& field : fields) {
+    const std::vector<std::string> parts = parse_field_template(field);
+    if (parts.empty()) add(field);
+    for (size_t part = 1; part < parts.size(); part += 2) add(parts[part]);
+  }
+  return keys;
 }
 
 }  // namespace flowtrain

@@ -12,4 +12,7 @@ namespace flowtrain {
 /// parts if `field` has no pair of braces, and so is a key itself. Throws std::invalid_argument with the cause.
 std::vector<std::string> parse_field_template(std::string_view field);
 
+/// Returns the keys that the fields read, with those inside templates, once each.
+std::vector<std::string> keys_read_by(const std::vector<std::string>& fields);
+
 }  // namespace flowtrain

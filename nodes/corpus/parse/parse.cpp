@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "nodes/common/log.h"
+#include "nodes/common/text/json_string.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/convert/converter.h"
@@ -20,15 +21,10 @@ namespace {
 const Drop repeated_header{"repeated_header", "Check that the first row is a header, or set header = false."};
 
 std::string_view cause_of(Drop reason, const Dataset& dataset) {
+  if (const std::optional<std::string_view> cause = cause_in_any_format(reason)) return *cause;
   const Dataset::Format format = dataset.format;
   if (reason == repeated_header) return "repeats the header";
-  if (reason == Drop::bad_utf8) return "is not valid UTF-8";
   if (reason == Drop::bad_json) return "is not one JSON object";
-  if (reason == Drop::empty) return "has a field with no text";
-  if (reason == ChatDrop::no_assistant_turn) return "is a chat with no assistant's turn";
-  if (reason == ChatDrop::unknown_role) return "has a turn of an unknown role";
-  if (reason == ChatDrop::too_many_turns) return "is a chat of over 1,000 turns";
-  if (reason == ChatDrop::template_rejected) return "is a chat that the template rejects";
   if (format == Dataset::Format::parlai) {
     return reason == Drop::extra_field ? "has a column with no key, or a repeated one" : "lacks `text:` or `labels:`";
   }
@@ -40,7 +36,7 @@ std::string_view cause_of(Drop reason, const Dataset& dataset) {
 
 /// Whether a JSON value could hold all of a file's rows: a list of objects or lists, or a column as pandas saves one.
 bool may_hold_rows(std::string_view value) {
-  const std::string_view inside = convert::without_margins(value.substr(std::min<size_t>(1, value.size())));
+  const std::string_view inside = ascii_trimmed(value.substr(std::min<size_t>(1, value.size())));
   return value.starts_with('[') ? inside.starts_with('{') || inside.starts_with('[') : inside.starts_with("\"0\"");
 }
 
@@ -261,14 +257,29 @@ bool has_no_text(std::string_view text) {
   return !plainly_text && is_blank(text);
 }
 
+std::optional<std::string_view> cause_in_any_format(const Drop& reason) {
+  if (reason == Drop::bad_utf8) return "is not valid UTF-8";
+  if (reason == Drop::empty) return "has a field with no text";
+  if (reason == ChatDrop::no_assistant_turn) return "is a chat with no assistant's turn";
+  if (reason == ChatDrop::unknown_role) return "has a turn of an unknown role";
+  if (reason == ChatDrop::too_many_turns) return "is a chat of over 1,000 turns";
+  if (reason == ChatDrop::template_rejected) return "is a chat that the template rejects";
+  return std::nullopt;
+}
+
+void refuse_record(const Dataset& dataset, const std::string& place, std::string_view cause, const Drop& reason,
+                   std::string_view more) {
+  throw std::runtime_error(
+      fmt::format("{}: {} {} ({}).{}\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
+                  dataset.key(), place, cause, reason.name, more));
+}
+
 void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block) {
   const auto blank = [&](const Lines::Run& run) { return is_utf8(run.line(row)) && is_blank(run.line(row)); };
   const std::string_view reason = fault.reason.name;
   if (dataset.fail_on_bad_record && !fault.is_harmless && !std::ranges::all_of(lines.sides, blank)) {
-    throw std::runtime_error(
-        fmt::format("{}: {} {} ({}).{}\n  Mend it, or set on_bad_record = \"drop\" to count and skip such records.",
-                    dataset.key(), lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset), reason,
-                    describe_keys(dataset, lines, row, fault)));
+    refuse_record(dataset, lines.sides[fault.side].place_of(row), cause_of(fault.reason, dataset), fault.reason,
+                  describe_keys(dataset, lines, row, fault));
   }
   block.account.drop(fault.reason);
   if (dataset.keeps_rejects)

@@ -21,6 +21,13 @@ struct Fault {
 /// Counts a bad row in `block`, and names the first few. With `fail_on_bad_record` it throws, unless the row is blank.
 void drop_line(const Dataset& dataset, const Lines& lines, size_t row, const Fault& fault, RecordBlock& block);
 
+/// What is wrong with a record, as in "is not valid UTF-8". There is none for a reason whose words depend on the
+/// format.
+std::optional<std::string_view> cause_in_any_format(const Drop& reason);
+/// Throws the error of `fail_on_bad_record`. `more` is empty, or a space and further sentences.
+[[noreturn]] void refuse_record(const Dataset& dataset, const std::string& place, std::string_view cause,
+                                const Drop& reason, std::string_view more = "");
+
 std::string_view without_crs(std::string_view line);
 /// Whether valid UTF-8 is empty or all white space.
 bool has_no_text(std::string_view text);

@@ -9,6 +9,7 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/io/address.h"
 #include "nodes/common/io/limits.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/remote/server.h"
 #include "nodes/corpus/source/find.h"

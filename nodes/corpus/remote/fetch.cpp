@@ -7,6 +7,7 @@
 
 #include "graph/buffer.h"
 #include "nodes/common/io/address.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 
 namespace flowtrain::remote {

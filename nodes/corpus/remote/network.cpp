@@ -13,6 +13,7 @@
 
 #include "graph/fibers.h"
 #include "nodes/common/io/address.h"
+#include "nodes/common/text/utf8.h"
 
 namespace flowtrain::remote {
 

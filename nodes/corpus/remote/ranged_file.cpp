@@ -4,6 +4,7 @@
 #include <list>
 
 #include "nodes/corpus/remote/download.h"
+#include "nodes/corpus/remote/remote_file.h"
 
 namespace flowtrain::remote {
 namespace {
@@ -16,15 +17,9 @@ constexpr size_t most_parts = 64;
 /// A part that was fetched ahead, and that so many reads have not had in view, was left behind by a jump.
 constexpr uint64_t reads_until_stale = 32;
 
-class RangedFile final : public StoredFile {
+class RangedFile final : public RemoteFile {
  public:
-  RangedFile(Server& server, const Object& object) : server_(server), object_(object) {}
-
-  uint64_t size() const override { return object_.size; }
-
-  void set_options(const ReadOptions& options) override {
-    options_ = {options.stop, std::max(options.memory, ReadOptions::least_memory)};
-  }
+  RangedFile(Server& server, const Object& object) : RemoteFile(server, object, 4 << 20) {}
 
   void expect_whole_read() override {
     whole_ = true;
@@ -32,11 +27,8 @@ class RangedFile final : public StoredFile {
     if (size() > 0) add(0, longest_part(), 0);
   }
 
-  size_t read_at(uint64_t offset, std::span<char> bytes) const override {
-    if (offset >= size()) return 0;
-    bytes = bytes.first(std::min<uint64_t>(bytes.size(), size() - offset));
-    if (!whole_ && offset + bytes.size() <= object_.head.size())
-      return object_.head.copy(bytes.data(), bytes.size(), offset);
+ private:
+  size_t fetch(uint64_t offset, std::span<char> bytes) const override {
     for (size_t done = 0; done < bytes.size();) {
       const std::shared_ptr<Download> download = download_at(offset + done, bytes.size() - done);
       const size_t count = std::min<uint64_t>(bytes.size() - done, download->end() - (offset + done));
@@ -46,7 +38,6 @@ class RangedFile final : public StoredFile {
     return bytes.size();
   }
 
- private:
   struct Part {
     uint64_t start() const { return download->start(); }
     uint64_t end() const { return download->end(); }
@@ -145,10 +136,6 @@ class RangedFile final : public StoredFile {
                          {std::make_shared<Download>(server_, object_, start, end, std::move(memory)), run});
   }
 
-  Server& server_;
-  const Object& object_;
-  ReadOptions options_{.memory = 4 << 20};
-  bool whole_ = false;
   std::optional<BytesPool> pool_;  ///< The parts of a large file that is read whole reuse their memory.
   mutable std::mutex mutex_;
   mutable uint64_t reads_ = 0;

@@ -9,6 +9,7 @@
 
 #include "nodes/common/io/address.h"
 #include "nodes/common/io/limits.h"
+#include "nodes/common/text/utf8.h"
 
 namespace flowtrain::remote {
 namespace {

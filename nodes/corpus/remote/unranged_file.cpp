@@ -8,20 +8,15 @@
 
 #include "graph/buffer.h"
 #include "nodes/corpus/remote/download.h"
+#include "nodes/corpus/remote/remote_file.h"
 #include "nodes/corpus/source/local_files.h"
 
 namespace flowtrain::remote {
 namespace {
 
-class UnrangedFile final : public StoredFile {
+class UnrangedFile final : public RemoteFile {
  public:
-  UnrangedFile(Server& server, const Object& object) : server_(server), object_(object) {}
-
-  uint64_t size() const override { return object_.size; }
-
-  void set_options(const ReadOptions& options) override {
-    options_ = {options.stop, std::max(options.memory, ReadOptions::least_memory)};
-  }
+  UnrangedFile(Server& server, const Object& object) : RemoteFile(server, object, ReadOptions::least_memory) {}
 
   void expect_whole_read() override {
     whole_ = true;
@@ -29,11 +24,8 @@ class UnrangedFile final : public StoredFile {
     if (size() > 0 && size() <= options_.memory / 4) start_over();
   }
 
-  size_t read_at(uint64_t offset, std::span<char> bytes) const override {
-    if (offset >= size()) return 0;
-    bytes = bytes.first(std::min<uint64_t>(bytes.size(), size() - offset));
-    if (!whole_ && offset + bytes.size() <= object_.head.size())
-      return object_.head.copy(bytes.data(), bytes.size(), offset);
+ private:
+  size_t fetch(uint64_t offset, std::span<char> bytes) const override {
     const Turn turn(*this);
     if (!download_) start_over();
     if (!copy_ && offset < released_) {
@@ -46,7 +38,6 @@ class UnrangedFile final : public StoredFile {
     return copy_->read_at(offset, bytes);
   }
 
- private:
   /// Lets one reader in at a time. Unlike a lock, it may be held by a fiber that waits.
   class Turn {
    public:
@@ -107,11 +98,6 @@ class UnrangedFile final : public StoredFile {
         "{} needs a temporary copy, since its server has no ranges: {}.\n  Set TMPDIR to a folder with room.",
         object_.name, error.what()));
   }
-
-  Server& server_;
-  const Object& object_;
-  ReadOptions options_;
-  bool whole_ = false;
 
   mutable std::mutex mutex_;
   mutable graph::Condition freed_;

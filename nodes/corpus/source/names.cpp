@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/unpack/codecs.h"
 
@@ -20,12 +21,6 @@ std::string_view take_number(std::string_view& text) {
   text.remove_prefix(digits.size());
   while (digits.starts_with('0')) digits.remove_prefix(1);
   return digits;
-}
-
-std::string with_small_letters(std::string_view name) {
-  std::string result(name);
-  for (char& letter : result) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
-  return result;
 }
 
 Names split_path(std::string_view path) {
@@ -75,7 +70,7 @@ bool is_hidden(std::string_view name) { return (name.starts_with('.') && name !=
 bool is_left_by_windows(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>(
       {"desktop.ini", "thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "$recycle.bin", "system volume information"});
-  const std::string small = with_small_letters(name);
+  const std::string small = ascii_lowercase(name);
   // Office's lock files begin with "~$". The mark of a download becomes a file where a disk has no place for it.
   return std::ranges::count(names, small) > 0 || small.starts_with("~$") || small.ends_with("zone.identifier") ||
          small.starts_with("thumbs.db:");
@@ -91,7 +86,7 @@ bool is_left_by_windows(std::string_view path, std::string_view pattern) {
 
 std::string inner_suffix(std::string_view path) {
   for (size_t dot = 0; (dot = path.find_last_of("./")) != std::string_view::npos; path = path.substr(0, dot)) {
-    std::string suffix = with_small_letters(path.substr(dot));
+    std::string suffix = ascii_lowercase(path.substr(dot));
     if (suffix != ".zstd" && std::ranges::count(compressions, suffix, &Compression::suffix) == 0) return suffix;
   }
   return {};

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/corpus/source/names.h"
 #include "nodes/corpus/unpack/codecs.h"
 
@@ -15,12 +16,6 @@ using Candidates = std::initializer_list<std::string_view>;
 
 constexpr std::string_view download_again = "Download it again, and check the address and your access.";
 constexpr std::string_view leave_out = "Leave it out with a narrower pattern.";
-
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
 
 bool starts_with_any(std::string_view text, Candidates starts) {
   return std::ranges::any_of(starts, [&](std::string_view start) { return text.starts_with(start); });
@@ -34,7 +29,7 @@ bool ends_with_any(std::string_view text, Candidates ends) {
 std::string plain_head(std::string_view head) {
   if (head.starts_with("\xef\xbb\xbf")) head.remove_prefix(3);
   head.remove_prefix(std::min(head.size(), head.find_first_not_of(" \t\r\n")));
-  return lower(head.substr(0, head.find_last_not_of(" \t\r\n") + 1));
+  return ascii_lowercase(head.substr(0, head.find_last_not_of(" \t\r\n") + 1));
 }
 
 bool is_server_message(std::string_view text) {
@@ -86,7 +81,7 @@ std::optional<Stray> by_content(const FileHead& file, const std::string& name) {
 }  // namespace
 
 std::optional<Stray> find_stray(const FileHead& file) {
-  const std::string name = lower(file.name.substr(file.name.rfind('/') + 1));
+  const std::string name = ascii_lowercase(file.name.substr(file.name.rfind('/') + 1));
   if (std::optional<Stray> stray = by_content(file, name)) return stray;
   if (name == "[content_types].xml")
     return Stray{"part of an Office document", "Save the sheet as CSV in UTF-8, or the text as plain text.", true};

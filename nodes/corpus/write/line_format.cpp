@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/dataset.h"
@@ -17,13 +18,7 @@ std::string name_of_field(size_t index, std::span<const std::string_view> fields
 }
 
 LineFormat::Origin LineFormat::Origin::of(const Dataset& dataset) {
-  Origin origin{.aligned = dataset.field_count() >= 3};
-  for (const std::string& key : dataset.keys) {
-    const std::vector<std::string> parts = parse_field_template(key);
-    if (parts.empty()) origin.keys.push_back(key);
-    for (size_t part = 1; part < parts.size(); part += 2) origin.keys.push_back(parts[part]);
-  }
-  return origin;
+  return {.aligned = dataset.field_count() >= 3, .keys = keys_read_by(dataset.keys)};
 }
 
 void LineFormat::append(std::string& out, const std::string_view* record, std::span<const Label> labels) {

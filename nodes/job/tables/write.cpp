@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/source/find.h"
 #include "nodes/corpus/write/compression.h"
@@ -24,8 +25,7 @@ WriteOptions::Target read_target(Section& table, const std::string& key) {
     name = name.stem();
   }
   target.suffix = name.extension();
-  std::string suffix = target.suffix;
-  for (char& letter : suffix) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string suffix = ascii_lowercase(target.suffix);
   static const Names unwritten{".csv", ".json", ".arrow", ".feather", ".tmx", ".sgm", ".xml", ".zip", ".tar",
                                ".tgz", ".zstd", ".gz",    ".zst",     ".xz",  ".bz2", ".lz4", ".7z"};
   if (std::ranges::count(unwritten, suffix) > 0)

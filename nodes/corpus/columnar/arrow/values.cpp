@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nodes/common/text/json_string.h"
 #include "nodes/corpus/columnar/arrow/bridge.h"
 
 namespace flowtrain::columnar {
@@ -142,20 +143,6 @@ bool append_number(std::string& out, Value value) {
   }
 }
 
-/// How many bytes at the front of the text a JSON string holds as they are. It tries eight at a time.
-size_t plain_length(std::string_view text) {
-  constexpr uint64_t ones = 0x0101010101010101;
-  const auto has_below = [](uint64_t word, uint64_t bound) { return (word - ones * bound) & ~word & ones * 0x80; };
-  size_t length = 0;
-  for (uint64_t word = 0; length + sizeof(word) <= text.size(); length += sizeof(word)) {
-    std::memcpy(&word, text.data() + length, sizeof(word));
-    if ((has_below(word, ' ') | has_below(word ^ ones * '"', 1) | has_below(word ^ ones * '\\', 1)) != 0) break;
-  }
-  const auto is_plain = [](unsigned char byte) { return byte >= ' ' && byte != '"' && byte != '\\'; };
-  while (length < text.size() && is_plain(text[length])) ++length;
-  return length;
-}
-
 }  // namespace
 
 std::optional<Value> value_at(const arrow::Array& column, int64_t row, const Route& route) {
@@ -248,20 +235,7 @@ void JsonWriter::append_map(std::string& out, Value value) {
 }
 
 void JsonWriter::append_string(std::string& out, std::string_view text) {
-  out += '"';
-  while (out.size() <= Cells::most_bytes) {
-    const size_t plain = plain_length(text);
-    append_bounded(out, text.substr(0, plain));
-    if (plain == text.size()) break;
-    const size_t known = std::string_view("\"\\\n\r\t").find(text[plain]);
-    if (known != std::string_view::npos) {
-      (out += '\\') += "\"\\nrt"[known];
-    } else {
-      out += fmt::format("\\u{:04x}", static_cast<int>(text[plain]));
-    }
-    text.remove_prefix(plain + 1);
-  }
-  out += '"';
+  append_json_string(out, text, Cells::most_bytes);
 }
 
 }  // namespace flowtrain::columnar

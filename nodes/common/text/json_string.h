@@ -1,13 +1,18 @@
 #pragma once
 
-// Converters copy text into JSON strings in runs, and find the end of each run eight bytes at a time.
+// Text is copied into JSON strings in runs, whose ends are found eight bytes at a time. All of this is inline, since
+// the Arrow plugin uses it too.
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <string_view>
 
-namespace flowtrain::convert {
+namespace flowtrain {
 
 /// Whether JSON escapes this byte in a string.
 inline bool needs_escape(char byte) { return static_cast<uint8_t>(byte) < ' ' || byte == '"' || byte == '\\'; }
@@ -29,4 +34,24 @@ inline size_t plain_run(std::string_view text, char stop = '"') {
   return at;
 }
 
-}  // namespace flowtrain::convert
+/// How JSON spells a byte that `needs_escape`.
+inline std::string json_escape(char byte) {
+  const size_t known = std::string_view("\"\\\n\r\t").find(byte);
+  if (known == std::string_view::npos) return fmt::format("\\u{:04x}", static_cast<int>(byte));
+  return {'\\', "\"\\nrt"[known]};
+}
+
+/// Appends the text as a JSON string. The string is cut short once `out` is longer than `most_bytes`.
+inline void append_json_string(std::string& out, std::string_view text, size_t most_bytes = SIZE_MAX - 1) {
+  out += '"';
+  while (out.size() <= most_bytes) {
+    const size_t plain = plain_run(text);
+    out += text.substr(0, std::min(plain, most_bytes + 1 - out.size()));
+    if (plain == text.size()) break;
+    out += json_escape(text[plain]);
+    text.remove_prefix(plain + 1);
+  }
+  out += '"';
+}
+
+}  // namespace flowtrain
