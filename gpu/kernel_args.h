@@ -5,6 +5,7 @@
 
 #include "gpu/activation.h"
 #include "gpu/dropout.h"
+#include "gpu/sinusoid_kind.h"
 #include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
@@ -56,11 +57,11 @@ struct MatmulArgs {
 struct BiasActivationBackwardArgs {
   Tensor d_out;  ///< [m, n]
   Activation activation = Activation::none;
-  Tensor saved;     ///< [m, n]: the output for ReLU, the preactivation for GELU.
+  Tensor saved;     ///< [m, n]: the output for ReLU, the preactivation for GELU and swish.
   Gradient d_bias;  ///< [1, n]
 };
 
-/// to = activation(from), for ReLU or GELU.
+/// to = activation(from), for ReLU, GELU or swish.
 struct ActivateArgs {
   Tensor from;
   Activation activation = Activation::none;
@@ -107,9 +108,9 @@ struct EmbedArgs {
   Tensor ids;    ///< i32 [1, rows]
   Tensor table;  ///< [vocabulary, dim]
   float scale = 1;
-  Tensor positions;  ///< i32 [1, rows]
-  /// [positions, dim]. Without it, column 2i holds sin(p / 10000^(2i / dim)) and column 2i + 1 the cosine.
-  Tensor position_table;
+  Tensor positions;       ///< i32 [1, rows]
+  Tensor position_table;  ///< [positions, dim]. Without it, the encodings are the `sinusoids`.
+  SinusoidKind sinusoids = SinusoidKind::interleaved;
   int64_t longest = 0;  ///< Every position is below this.
   Tensor out;           ///< [rows, dim]
 };
@@ -193,6 +194,53 @@ struct AttentionBackwardArgs {
   Tensor d_q;
   Tensor d_k;
   Tensor d_v;
+};
+
+/// The weights of one head of attention, whole: weights[r] = softmax(q[r] · kᵀ / √cols), over the keys of r's sequence.
+struct AlignArgs {
+  Tensor q;  ///< [query rows, head_dim]
+  Tensor k;  ///< [key rows, head_dim]
+  Sequences queries;
+  Sequences keys;  ///< As many as `queries`, and none empty.
+  Tensor weights;  ///< f32 [query rows, keys.longest]. The columns past a row's keys get zeros.
+};
+
+/// Guided alignment. A query's loss is -weight times the mean, over its links, of log(that key's weight + epsilon).
+/// The kernel adds the losses to the `loss` of `totals`, and adds the gradient of `gradient_scale` times them to `d_q`
+/// and `d_k`. It overwrites the weights.
+struct AlignBackwardArgs {
+  static constexpr float epsilon = 1e-6F;
+
+  AlignArgs forward;
+  Tensor link_offsets;  ///< i32 [1, query rows + 1]: query r has the links from link_offsets[r] to the next.
+  Tensor links;         ///< i32 [1, any]: each a key's place in its sequence, and none twice for one query.
+  float weight = 0;
+  float gradient_scale = 0;
+  Tensor row_losses;  ///< f32 [1, query rows]: room for the kernel's own use.
+  Tensor totals;      ///< LossTotals
+  Tensor d_q;
+  Tensor d_k;
+};
+
+/// The SSRU of Kim et al. (2019), along each sequence: with f = sigmoid(forget), cell = f * the cell before it +
+/// (1 - f) * input, and out = max(cell, 0).
+struct SsruArgs {
+  Tensor input;        ///< [rows, dim]
+  Tensor forget;       ///< [rows, dim]
+  Tensor offsets;      ///< i32 [1, sequences + 1]. Without it, each row is a sequence.
+  Tensor first_cells;  ///< f32 [sequences, dim]: the cell before each sequence. Without it, those are zeros.
+  Tensor cells;        ///< f32 [rows, dim]
+  Tensor out;          ///< [rows, dim]
+
+  int64_t sequences() const { return offsets ? offsets.cols - 1 : input.rows; }
+};
+
+/// The backward of an SSRU that has offsets and no first cells. It assigns `d_input` and `d_forget`.
+struct SsruBackwardArgs {
+  SsruArgs forward;
+  Tensor d_out;
+  Tensor d_input;
+  Tensor d_forget;
 };
 
 /// One time step of an LSTM: cell = clip(f * previous_cell + i * g), and out = o * tanh(cell).

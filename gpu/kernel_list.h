@@ -22,6 +22,10 @@
   KERNEL(repeat_heads, HeadGroupArgs, &args.few, &args.many)                \
   KERNEL(sum_heads, HeadGroupArgs, &args.few, &args.many)                   \
   KERNEL(cached_attention, CachedAttentionArgs, &args.q, &args.k)           \
+  KERNEL(align, AlignArgs, &args.q, &args.k)                                \
+  KERNEL(align_backward, AlignBackwardArgs, &args.d_q, &args.d_k)           \
+  KERNEL(ssru, SsruArgs, &args.input)                                       \
+  KERNEL(ssru_backward, SsruBackwardArgs, &args.d_out)                      \
   KERNEL(lstm, LstmArgs, &args.gates)                                       \
   KERNEL(lstm_backward, LstmBackwardArgs, &args.d_out)                      \
   KERNEL(gru, GruArgs, &args.gates)                                         \

@@ -58,6 +58,9 @@ struct TokenBatch {
   /// than its target. Without them, it reads the batch's own sequences from their ends.
   PackedTokens mirror;
   Lexicon words;  ///< Unless it is empty, the batch's ids number these words, not the vocabulary's.
+  /// For guided alignment, a list for each sequence, or none. A link is two numbers: a place in the target, and one in
+  /// the source. The links are in order, and none is there twice.
+  PackedTokens links;
 
   /// Whether the target at this place in `target.ids`, which lies in this sequence, is scored.
   bool scores(int64_t sequence, int64_t place) const {
@@ -70,7 +73,7 @@ struct TokenBatch {
     return std::ssize(target.ids) - std::accumulate(unscored.begin(), unscored.end(), int64_t{0});
   }
   size_t bytes() const {
-    return source.bytes() + target.bytes() + mirror.bytes() + words.spellings.bytes() + scored.size() +
+    return source.bytes() + target.bytes() + mirror.bytes() + words.spellings.bytes() + links.bytes() + scored.size() +
            (starts.size() + unscored.size() + words.tokens.size()) * sizeof(int32_t);
   }
 };

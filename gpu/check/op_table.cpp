@@ -56,7 +56,7 @@ enum Bias : std::uint8_t { with_bias, no_bias };
 
 OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation, Uses uses = once,
                    Bias has = with_bias) {
-  constexpr std::array names{"plain", "relu", "gelu", "swiglu"};
+  constexpr std::array names{"plain", "relu", "gelu", "swiglu", "swish"};
   const auto run = [=](Tape& tape, Operands& make) {
     // Near ReLU's kink, rounding would decide a whole term of the gradient. On these grids the products are multiples
     // of 1/32, and the bias keeps each sum 1/64 away from it. With no bias, they are odd multiples of 1/128 and sums
@@ -317,6 +317,7 @@ std::vector<OpCase> op_table() {
   };
   std::ranges::move(recurrent_cases(), std::back_inserter(cases));
   std::ranges::move(fine_tuning_cases(), std::back_inserter(cases));
+  std::ranges::move(translation_cases(), std::back_inserter(cases));
   return cases;
 }
 
@@ -324,6 +325,9 @@ bool JobShapes::uses(const std::string& op) const {
   const auto among = [&](std::initializer_list<std::string_view> ops) { return std::ranges::count(ops, op) > 0; };
   if (among({"add_norm", "norm_heads", "rotate", "attention", "cached_attention"})) return !recurrent();
   if (among({"lora", "narrow_weights", "narrow_state"})) return saves_memory;
+  if (op == "ssru") return has_ssru;
+  if (op == "align") return has_source;
+  if (op == "swish") return activation == Activation::swish;
   if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return traits().reads_spelling;
   return recurrent() || !among({"lstm", "gru"});
 }
@@ -352,8 +356,8 @@ std::vector<OpCase> cases_for(const JobShapes& shapes) {
       linear_case(rows, q_dim, shapes.dim, Activation::none, twice, bias),
       linear_case(rows, shapes.dim, up, shapes.activation, once, bias),
       linear_case(rows, shapes.ffn, shapes.dim, Activation::none, once, bias),
-      linear_xent_case(rows, shapes.dim, vocabulary, 0),
-      logits_case(std::min<int64_t>(rows, 16), shapes.dim, vocabulary),
+      linear_xent_case(rows, shapes.dim, vocabulary, 0, shapes.output_bias ? with_bias : no_bias),
+      logits_case(std::min<int64_t>(rows, 16), shapes.dim, vocabulary, shapes.output_bias ? with_bias : no_bias),
   };
   if (shapes.saves_memory)
     std::ranges::move(fine_tuning_cases_for(rows, shapes.dim, q_dim + 2 * kv_dim), std::back_inserter(cases));

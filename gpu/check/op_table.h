@@ -25,6 +25,8 @@ std::vector<OpCase> op_table();
 std::vector<OpCase> recurrent_cases();
 /// The cases of LoRA, narrow frozen weights, and the norms of heads.
 std::vector<OpCase> fine_tuning_cases();
+/// The cases of the SSRU, guided alignment, swish, and a decoder's start from zeros.
+std::vector<OpCase> translation_cases();
 /// The products of LoRA and of narrow weights, for a layer of these sizes.
 std::vector<OpCase> fine_tuning_cases_for(int64_t rows, int64_t in, int64_t out);
 
@@ -46,6 +48,8 @@ struct JobShapes {
 
   int64_t head_dim = 0;       ///< 0 for dim / heads.
   bool saves_memory = false;  ///< The job has LoRA, narrow weights or a narrow optimizer's state.
+  bool has_ssru = false;
+  bool output_bias = false;
 
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool recurrent() const { return traits().recurrent; }

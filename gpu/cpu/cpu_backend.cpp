@@ -127,7 +127,7 @@ class CpuBackend final : public Backend {
 
   void embed(const EmbedArgs& args) override {
     EmbedArgs with_table = args;
-    if (!args.position_table) with_table.position_table = sinusoids_.table(args.longest, args.out.cols);
+    if (!args.position_table) with_table.position_table = sinusoids_.table(args.longest, args.out.cols, args.sinusoids);
     cpu::embed(threads_, with_table);
   }
 

@@ -25,6 +25,11 @@ HWY_INLINE Vector gelu_slope(Vector x) {
   return hn::MulAdd(x * logit_slope, gate * (splat(1) - gate), gate);
 }
 
+HWY_INLINE Vector swish_slope(Vector x) {
+  const Vector open = sigmoid(x);
+  return open * hn::MulAdd(x, splat(1) - open, splat(1));
+}
+
 }  // namespace
 
 void finish_tile(const MatmulArgs& tile) {
@@ -39,6 +44,7 @@ void finish_tile(const MatmulArgs& tile) {
       if (before != nullptr) lanes.store(x, before);
       if (activation == Activation::relu) x = hn::IfThenZeroElse(x < zeros(), x);  // Keeps a NaN.
       if (activation == Activation::gelu) x *= gelu_gate(x);
+      if (activation == Activation::swish) x *= sigmoid(x);
       lanes.store(x, out);
     });
   }
@@ -57,6 +63,7 @@ void bias_activation_backward(Threads& threads, const BiasActivationBackwardArgs
         Vector d = lanes.load(d_out);
         if (activation == Activation::relu) d = hn::IfThenElseZero(lanes.load(saved) > zeros(), d);
         if (activation == Activation::gelu) d *= gelu_slope(lanes.load(saved));
+        if (activation == Activation::swish) d *= swish_slope(lanes.load(saved));
         if (activation != Activation::none) lanes.store(d, d_out);
         store_or_add(lanes, d, sums, true);
       });

@@ -2,8 +2,8 @@
 
 set(host_sources cuda_backend.cpp fused_attention.cpp nccl_collective.cpp plugin.cpp products.cpp transfers.cpp)
 set(kernel_sources
-  attention.cu column_sums.cu elementwise.cu embed.cu heads.cu norm.cu optimizer.cu ragged.cu recurrent.cu
-  search.cu spelling.cu xent.cu)
+  align.cu attention.cu column_sums.cu elementwise.cu embed.cu heads.cu norm.cu optimizer.cu ragged.cu recurrent.cu
+  search.cu spelling.cu ssru.cu xent.cu)
 list(TRANSFORM kernel_sources PREPEND kernels/)
 
 add_library(flowtrain_cuda MODULE ${host_sources} ${kernel_sources})

@@ -139,7 +139,7 @@ class CudaBackend final : public Backend {
   void embed(const EmbedArgs& args) override {
     run("embed", {&args.ids, &args.table}, [&] {
       EmbedArgs with_table = args;
-      if (!args.position_table) with_table.position_table = sinusoids(args.longest, args.out.cols);
+      if (!args.position_table) with_table.position_table = sinusoids(args.longest, args.out.cols, args.sinusoids);
       cuda::embed(queue_, with_table);
     });
   }
@@ -212,9 +212,10 @@ class CudaBackend final : public Backend {
     cudaStreamSynchronize(queue_.stream);
   }
 
-  Tensor sinusoids(int64_t length, int64_t dim) {
-    if (sinusoids_.rows < length || sinusoids_.cols != dim) {
-      const Tensor table = host_sinusoids_.table(round_up(length, 1024), dim);
+  Tensor sinusoids(int64_t length, int64_t dim, SinusoidKind kind) {
+    if (sinusoids_.rows < length || sinusoids_.cols != dim || kind != sinusoid_kind_) {
+      const Tensor table = host_sinusoids_.table(round_up(length, 1024), dim, kind);
+      sinusoid_kind_ = kind;
       sinusoid_memory_ = allocate(table.bytes());
       sinusoids_ = {sinusoid_memory_.get(), DType::f32, table.rows, dim, dim};
       uploader_.upload(sinusoids_, table.data);
@@ -236,6 +237,7 @@ class CudaBackend final : public Backend {
   Sinusoids host_sinusoids_;
   Memory sinusoid_memory_;
   Tensor sinusoids_;
+  SinusoidKind sinusoid_kind_ = SinusoidKind::interleaved;
   Memory widened_;
   int64_t widened_bytes_ = 0;
   std::vector<Event> stamps_;

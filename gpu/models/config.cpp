@@ -50,7 +50,10 @@ std::string fault_of(const ModelConfig& config) {
   need(config.head_size != 0 || config.dim % config.heads == 0, "dim must be a multiple of heads");
   need(config.kv_heads == 0 || config.heads % config.kv_heads == 0, "heads must be a multiple of kv_heads");
   need(config.norm_epsilon >= 1e-30F && config.norm_epsilon <= 1, "the norms' epsilon must be from 1e-30 to 1");
+  need(config.sinusoids == SinusoidKind::interleaved || (config.dim % 2 == 0 && config.dim >= 4),
+       "these sinusoids need an even dim of at least 4");
   if (config.positions != ModelConfig::Positions::rotary) return fault;
+  need(!config.zero_start, "a decoder that starts from zeros needs sinusoidal or learned positions");
   const RotaryScaling& scaling = config.rotary_scaling;
   need(config.head_dim() % 2 == 0, "rotary positions need an even number of channels in a head");
   need(config.rotary_base >= 1, "the rotary base must be at least 1");

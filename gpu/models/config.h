@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gpu/activation.h"
+#include "gpu/sinusoid_kind.h"
 #include "gpu/tape/init.h"
 
 namespace flowtrain::gpu {
@@ -108,6 +109,8 @@ struct ModelConfig {
   /// Token vectors are scaled by √dim only with sinusoids. `rotary` turns channel i of each head's queries and keys
   /// with channel i + head_dim / 2, as Hugging Face's Llama does, in self-attention alone.
   enum class Positions : std::uint8_t { sinusoidal, learned, rotary };
+  /// What a decoder's layer has before its attention to the source.
+  enum class DecoderCell : std::uint8_t { attention, ssru };
   /// How frozen weights are held.
   enum class Weights : std::uint8_t { as_stored, fp32, bf16, int8 };
   static constexpr std::array weights_names{"stored", "fp32", "bf16", "int8"};
@@ -140,6 +143,12 @@ struct ModelConfig {
   bool qkv_bias = false;  ///< The queries, keys and values have a bias, though the other linear layers have none.
   /// The width of a sliding window of attention, or 0. No sequence may be longer, so the window never takes effect.
   int64_t window = 0;
+  SinusoidKind sinusoids = SinusoidKind::interleaved;
+  bool scale_embeddings = true;  ///< If false, token vectors are not scaled even with sinusoids.
+  bool output_bias = false;
+  // These two are only for translation.
+  DecoderCell decoder_cell = DecoderCell::attention;
+  bool zero_start = false;  ///< The decoder first reads a vector of zeros, as Marian's does, and no token.
   LoraConfig lora;
   Weights weights = Weights::as_stored;
 
@@ -165,6 +174,7 @@ struct ModelConfig {
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool has_source() const { return traits().has_source; }
   bool recurrent() const { return traits().recurrent; }
+  bool has_ssru() const { return decoder_cell == DecoderCell::ssru; }
   int64_t directions() const { return traits().reads_spelling ? 2 : 1; }
   /// The width of the vectors that a recurrent model's softmax reads.
   int64_t output_dim() const { return projection_dim != 0 ? projection_dim : dim; }

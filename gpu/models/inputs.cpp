@@ -130,6 +130,20 @@ Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, S
   return pass;
 }
 
+Alignment links_of(Tape& tape, const TokenBatch& batch, Share share) {
+  std::vector<int32_t> offsets{0};
+  std::vector<int32_t> sources;
+  for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
+    std::span<const int32_t> links = batch.links[sequence];
+    for (int32_t place = 0; place < batch.target.length(sequence); ++place) {
+      for (; !links.empty() && links[0] == place; links = links.subspan(2)) sources.push_back(links[1]);
+      offsets.push_back(static_cast<int32_t>(sources.size()));
+    }
+  }
+  if (sources.empty()) return {};
+  return {.link_offsets = tape.upload(offsets), .links = tape.upload(sources)};
+}
+
 Pass pass_to_embed(Tape& tape, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,
                    Carry* carry) {
   PackedTokens forward;
@@ -161,6 +175,14 @@ TokenBatch worst_batch(const ModelConfig& config, int64_t tokens, int64_t length
     // The sides of a real batch differ in size, so one cannot reuse the other's tensors.
     for (int64_t sequence = 0; sequence < worst.target.count(); ++sequence)
       worst.source.add(worst.target[sequence].subspan(sequence == 0 && worst.target.length(0) > 1 ? 1 : 0));
+    // A model that is guided holds the weights of a head, and a few links for each token.
+    for (int64_t sequence = 0; sequence < worst.target.count(); ++sequence) {
+      for (int32_t place = 0; place < worst.target.length(sequence); ++place) {
+        for (int32_t source = 0; source < std::min<int64_t>(4, worst.source.length(sequence)); ++source)
+          worst.links.ids.insert(worst.links.ids.end(), {place, source});
+      }
+      worst.links.end_sequence();
+    }
   } else if (!config.traits().reads_spelling) {
     worst.unscored.resize(worst.starts.size());  // Setting the scored rows apart takes a copy of them.
   } else {

@@ -13,6 +13,9 @@ int64_t tokens_in(const TokenBatch& batch, Share share);
 /// state in `carry`.
 Pass pass_over(Tape& tape, const ModelConfig& config, const TokenBatch& batch, Share share, Carry& carry);
 
+/// Uploads the links of a share of the batch, which must have lists of them. The caller fills in the rest.
+Alignment links_of(Tape& tape, const TokenBatch& batch, Share share);
+
 /// ELMo's pass over sentences of these words, to which it adds their start and end. Each direction has a row for
 /// each of them all, and reads the sentences in order. With a `carry` they are one sequence, and go on from the last.
 Pass pass_to_embed(Tape& tape, const ModelConfig& config, const PackedTokens& sentences, const Lexicon& words,

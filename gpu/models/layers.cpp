@@ -159,8 +159,22 @@ void SelfAttention::forward(Tape& tape, Residual& x, const Context& context) con
   x.leave(out_.forward(tape, mixed), norm_);
 }
 
+Ssru::Ssru(const Scope& scope, size_t layer)
+    : layer_(layer),
+      norm_(scope / "norm"),
+      input_(scope, "input", scope.config.dim, {{"v", scope.config.dim}}, false),
+      forget_(scope, "forget", scope.config.dim, {{"k", scope.config.dim}}, scope.config.bias) {}
+
+void Ssru::forward(Tape& tape, Residual& x, const Context& context) const {
+  Value entered = x.enter(norm_);
+  Value input = input_.forward(tape, entered);    // [tokens, dim]
+  Value forget = forget_.forward(tape, entered);  // [tokens, dim]
+  x.leave(ssru(tape, input, forget, context.tokens.sequences, context.cache, layer_), norm_);
+}
+
 CrossAttention::CrossAttention(const Scope& scope, size_t layer)
     : options_(attention_options(scope.config, layer, false)),
+      aligns_(static_cast<int64_t>(layer) + 1 == scope.config.decoder_layers),
       norm_(scope / "norm"),
       q_(scope, "q", scope.config.dim, {{"q", scope.config.q_dim()}}, scope.config.bias),
       kv_(scope, "kv", scope.config.dim, {{"k", scope.config.kv_dim()}, {"v", scope.config.kv_dim()}},
@@ -170,7 +184,9 @@ CrossAttention::CrossAttention(const Scope& scope, size_t layer)
 void CrossAttention::forward(Tape& tape, Residual& x, const Sequences& sequences, const Memory& source) const {
   Value q = q_.forward(tape, x.enter(norm_));                                        // [target tokens, dim]
   Value kv = source.states != nullptr ? kv_.forward(tape, source.states) : nullptr;  // [source tokens, 2 * kv_dim]
-  Value mixed = attention(tape, q, kv, between(options_, sequences, source.sequences, source.cache));
+  const AttentionOptions options = between(options_, sequences, source.sequences, source.cache);
+  if (aligns_ && source.alignment != nullptr) align(tape, q, kv, options, *source.alignment);
+  Value mixed = attention(tape, q, kv, options);
   x.leave(out_.forward(tape, mixed), norm_);
 }
 

@@ -87,7 +87,8 @@ std::vector<float> rotary_frequencies(const ModelConfig& config);
 struct Memory {
   Value states = nullptr;  ///< [tokens, dim]; null once the cache has their keys.
   Sequences sequences;
-  const KeyCache* cache = nullptr;  ///< In a search.
+  const KeyCache* cache = nullptr;       ///< In a search.
+  const Alignment* alignment = nullptr;  ///< What the last layer does with the weights of its first head, if anything.
 };
 
 /// What a stack's layers know of its tokens.
@@ -113,6 +114,20 @@ class SelfAttention {
   float epsilon_;
 };
 
+/// The recurrence that takes the place of self-attention in a small decoder. To LoRA, the input's matrix is `v` and the
+/// gate's is `k`.
+class Ssru {
+ public:
+  Ssru(const Scope& scope, size_t layer);
+  void forward(Tape& tape, Residual& x, const Context& context) const;
+
+ private:
+  size_t layer_;
+  Norm norm_;
+  Linear input_;
+  Linear forget_;
+};
+
 class CrossAttention {
  public:
   CrossAttention(const Scope& scope, size_t layer);
@@ -120,6 +135,7 @@ class CrossAttention {
 
  private:
   AttentionOptions options_;
+  bool aligns_;
   Norm norm_;
   Linear q_;
   Linear kv_;

@@ -4,6 +4,7 @@
 // model.
 
 #include <memory>
+#include <optional>
 
 #include "gpu/models/config.h"
 #include "gpu/ops/recurrent.h"
@@ -20,6 +21,7 @@ struct Pass {
   const KeyCache* source_cache = nullptr;
   /// The tokens to predict, in a pass that scores. ELMo's forward targets are followed by its backward ones.
   std::vector<int32_t> targets;
+  std::optional<Alignment> alignment;  ///< For a translation model, outside a search.
 
   // For a recurrent model.
   Timeline timeline;

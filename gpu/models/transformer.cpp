@@ -1,5 +1,5 @@
 // The Transformer of Vaswani et al. (2017), and its decoder alone as a language model, with the options that give
-// it the shape of GPT-2 or of Llama.
+// it the shape of GPT-2, of Llama or of Marian's students.
 
 #include <cmath>
 #include <optional>
@@ -14,24 +14,29 @@ namespace {
 struct Role {
   bool causal = false;
   bool sees_source = false;
+  bool recurs = false;  ///< It has an SSRU in place of self-attention.
 };
 
 class Layer {
  public:
   Layer(const Scope& scope, size_t index, const Role& role)
-      : self_attention_(scope / "self_attention", index, role.causal),
+      : self_attention_(role.recurs ? std::nullopt
+                                    : std::make_optional<SelfAttention>(scope / "self_attention", index, role.causal)),
+        ssru_(role.recurs ? std::make_optional<Ssru>(scope / "ssru", index) : std::nullopt),
         cross_attention_(role.sees_source ? std::make_optional<CrossAttention>(scope / "cross_attention", index)
                                           : std::nullopt),
         feed_forward_(scope / "feed_forward") {}
 
   void forward(Tape& tape, Residual& x, const Context& context, const Memory& source) const {
-    self_attention_.forward(tape, x, context);
+    if (self_attention_) self_attention_->forward(tape, x, context);
+    if (ssru_) ssru_->forward(tape, x, context);
     if (cross_attention_) cross_attention_->forward(tape, x, context.tokens.sequences, source);
     feed_forward_.forward(tape, x);
   }
 
  private:
-  SelfAttention self_attention_;
+  std::optional<SelfAttention> self_attention_;
+  std::optional<Ssru> ssru_;
   std::optional<CrossAttention> cross_attention_;
   FeedForward feed_forward_;
 };
@@ -48,8 +53,10 @@ class Stack {
       embed_options_.tokens_only = true;
     } else {
       // Unscaled, the tokens would drown in sinusoids of amplitude 1.
-      embed_options_.scale = std::sqrt(static_cast<float>(config_.dim));
+      if (config_.scale_embeddings) embed_options_.scale = std::sqrt(static_cast<float>(config_.dim));
+      embed_options_.sinusoids = config_.sinusoids;
     }
+    embed_options_.zero_start = role.sees_source && config_.zero_start;
     for (int64_t i = 0; i < layers; ++i) layers_.emplace_back(scope / "layers" / std::to_string(i), i, role);
     if (config_.norm == ModelConfig::Norm::pre) final_norm_.emplace(scope / "norm");
   }
@@ -92,15 +99,19 @@ class Transformer final : public Model {
       encoder_.emplace(scope / "encoder", *source_embedding, config.layers, Role{});
     }
     decoder_.emplace(scope / "decoder", *embedding, config.decoder_depth(),
-                     Role{.causal = true, .sees_source = config.has_source()});
+                     Role{.causal = true, .sees_source = config.has_source(), .recurs = config.has_ssru()});
     output_ = config.tie_embeddings ? embedding : table("output.weight", config.vocabulary);
+    if (config.output_bias) output_bias_ = &scope.parameters.bias("output.bias", config.vocabulary);
   }
 
-  std::vector<Head> forward(Tape& tape, const Pass& pass) const override { return {{states(tape, pass), output_}}; }
+  std::vector<Head> forward(Tape& tape, const Pass& pass) const override {
+    return {{states(tape, pass), output_, output_bias_}};
+  }
 
  private:
   Value states(Tape& tape, const Pass& pass) const {
     Memory source{.sequences = pass.source.sequences, .cache = pass.source_cache};
+    if (pass.alignment) source.alignment = &*pass.alignment;
     if (encoder_ && pass.source.ids) source.states = encoder_->forward(tape, pass.source);
     Value all = decoder_->forward(tape, pass.input, source, pass.cache);
     return pass.rows ? take_rows(tape, all, pass.rows) : all;
@@ -109,6 +120,7 @@ class Transformer final : public Model {
   std::optional<Stack> encoder_;
   std::optional<Stack> decoder_;
   Parameter* output_ = nullptr;
+  Parameter* output_bias_ = nullptr;
 };
 
 }  // namespace

@@ -13,6 +13,24 @@ void scatter(Tape& tape, const Tensor& ids, Value out, float scale, Parameter& t
       {.ids = ids, .d_out = out->gradient, .scale = scale, .d_table = tape.gradient_to_add_to(table)});
 }
 
+/// Embeds these rows again, which are at position 0, with no token's vector.
+void embed_positions_alone(Tape& tape, const EmbedArgs& whole, const Tensor& rows) {
+  EmbedArgs args = whole;
+  args.ids = args.positions = tape.upload(std::vector<int32_t>(rows.cols));
+  args.scale = 0;
+  args.out = tape.arena().take(whole.out.type, rows.cols, whole.out.cols);
+  tape.backend().embed(args);
+  tape.backend().copy_rows({.from = args.out, .to = whole.out, .to_rows = rows});
+  tape.arena().recycle(args.out);
+}
+
+void clear_rows(Tape& tape, const Tensor& tensor, const Tensor& rows) {
+  const Tensor zeros = tape.arena().take(tensor.type, rows.cols, tensor.cols);
+  tape.backend().zero(zeros);
+  tape.backend().copy_rows({.from = zeros, .to = tensor, .to_rows = rows});
+  tape.arena().recycle(zeros);
+}
+
 }  // namespace
 
 Tokens upload_tokens(Tape& tape, std::span<const int32_t> ids, const PackedTokens& side, Share share) {
@@ -42,6 +60,10 @@ Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptio
   }
 
   Value out = tape.result(tokens.ids.cols, table.cols, tokens.first_row);
+  // A search's later passes have no offsets, and no token of theirs begins a sequence.
+  const Tensor starts = options.zero_start && tokens.sequences.offsets
+                            ? tokens.sequences.offsets.col_range(0, tokens.sequences.count())
+                            : Tensor{};
   const bool narrow = table.weight.type != out->data.type;
   if (options.tokens_only && narrow) {
     tape.backend().rescale({.from = table.weight, .scales = table.scales, .rows = tokens.ids, .to = out->data});
@@ -57,18 +79,22 @@ Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptio
       std::iota(in_order.begin(), in_order.end(), 0);
       ids = tape.upload(in_order);
     }
-    tape.backend().embed({.ids = ids,
-                          .table = vectors,
-                          .scale = options.scale,
-                          .positions = tokens.positions,
-                          .position_table = positions != nullptr ? positions->weight : Tensor{},
-                          .longest = tokens.sequences.longest,
-                          .out = out->data});
+    const EmbedArgs args{.ids = ids,
+                         .table = vectors,
+                         .scale = options.scale,
+                         .positions = tokens.positions,
+                         .position_table = positions != nullptr ? positions->weight : Tensor{},
+                         .sinusoids = options.sinusoids,
+                         .longest = tokens.sequences.longest,
+                         .out = out->data};
+    tape.backend().embed(args);
+    if (starts) embed_positions_alone(tape, args, starts);
   }
 
   const auto backward = [=, &tape, &table] {
-    scatter(tape, tokens.ids, out, options.tokens_only ? 1 : options.scale, table);
     if (positions != nullptr) scatter(tape, tokens.positions, out, 1, *positions);
+    if (starts) clear_rows(tape, out->gradient, starts);
+    scatter(tape, tokens.ids, out, options.tokens_only ? 1 : options.scale, table);
   };
   tape.record("embed", {{&table, positions}, {out}, backward});
   return out;

@@ -66,8 +66,9 @@ Value fused_linear(Tape& tape, Value x, Parameter& weight, Parameter* bias, Acti
 }  // namespace
 
 Value linear(Tape& tape, Value x, Parameter& weight, Parameter* bias, Activation activation) {
-  if (activation != Activation::swiglu) return fused_linear(tape, x, weight, bias, activation);
-  return swiglu(tape, fused_linear(tape, x, weight, bias, Activation::none));
+  if (activation != Activation::swiglu && activation != Activation::swish)
+    return fused_linear(tape, x, weight, bias, activation);
+  return activate(tape, fused_linear(tape, x, weight, bias, Activation::none), activation);
 }
 
 Value activate(Tape& tape, Value x, Activation activation) {
@@ -81,7 +82,7 @@ Value activate(Tape& tape, Value x, Activation activation) {
     const Tensor sums = tape.arena().take(DType::f32, 1, x->data.cols);
     tape.backend().bias_activation_backward({.d_out = x->gradient,
                                              .activation = activation,
-                                             .saved = activation == Activation::gelu ? x->data : out->data,
+                                             .saved = activation == Activation::relu ? out->data : x->data,
                                              .d_bias = {sums}});
     tape.arena().recycle(sums);
   };

@@ -35,7 +35,7 @@ void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Param
                   .row_losses = loss.row_losses ? loss.row_losses.col_range(first, count) : Tensor{}});
     if (!tape.training()) continue;
     tape.lap("linear_xent", Phase::forward);
-    if (bias != nullptr) {
+    if (bias != nullptr && !bias->frozen) {
       const Gradient d_bias = Tape::gradient_for(*bias);
       backend.bias_activation_backward({.d_out = logits, .d_bias = {d_bias.tensor.col_range(0, columns), d_bias.add}});
     }

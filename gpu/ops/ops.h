@@ -23,6 +23,8 @@ struct EmbedOptions {
   float scale = 1;                 ///< Multiplies the token's vector, but not its position's.
   Parameter* positions = nullptr;  ///< [positions, dim]; sinusoids without it.
   bool tokens_only = false;        ///< Leaves out the positions and the scale.
+  SinusoidKind sinusoids = SinusoidKind::interleaved;
+  bool zero_start = false;  ///< The first token of each sequence has a vector of zeros, and so only its position.
 };
 /// Embeds the tokens as [rows, dim], from `table`: [vocabulary, dim].
 Value embed(Tape& tape, const Tokens& tokens, Parameter& table, const EmbedOptions& options);
@@ -82,9 +84,10 @@ void rotate(Tape& tape, Value x, int64_t cols, const Tensor& positions, const Te
 
 /// Where a search keeps the keys and values of one kind of attention, and what the current pass does with them.
 struct KeyCache {
-  std::vector<Tensor> layers;  ///< Each [slots, 2 * key channels].
+  std::vector<Tensor> layers;  ///< Each [slots, 2 * key channels], or an SSRU's cells as f32 [slots, dim].
   Tensor new_slots;            ///< i32 [1, key rows]: where this pass's keys go.
   CachedKeys seen;             ///< Left out in the first pass, which attends as training does.
+  Tensor previous_slots;  ///< For an SSRU, i32 [1, rows]: where each row's last cell lies. Left out in the first pass.
 };
 
 struct AttentionOptions {
@@ -100,6 +103,25 @@ struct AttentionOptions {
 /// `q` is [query rows, dim] and `kv` is [key rows, 2 * key channels]; or both are one value with all those columns.
 /// No other op may use them. `kv` is null where the cache has all the keys.
 Value attention(Tape& tape, Value q, Value kv, const AttentionOptions& options);
+
+/// Runs an SSRU along each of the sequences, as SsruArgs defines it. No other op may use `input` or `forget`. In a
+/// search, the cells go on from those in layer `layer` of the cache, and are stored there.
+Value ssru(Tape& tape, Value input, Value forget, const Sequences& sequences, const KeyCache* cache = nullptr,
+           size_t layer = 0);
+
+/// What a pass does with the weights of the head of attention that aligns a target with its source.
+struct Alignment {
+  Tensor weights;  ///< f32 [query rows, the longest source], optional: receives the weights.
+  // The rest is for guided alignment in training, as AlignBackwardArgs defines it.
+  Tensor link_offsets;  ///< Left out for no guidance.
+  Tensor links;
+  float weight = 0;
+  float scale = 1;  ///< The gradient is that of `scale` times the summed loss.
+  Tensor totals;    ///< LossTotals, which the backward adds to.
+};
+/// Does with the first head what `links` asks. The `attention` of the same arguments must follow, and `q` is not
+/// `kv`.
+void align(Tape& tape, Value q, Value kv, const AttentionOptions& options, const Alignment& links);
 
 struct Loss {
   Tensor targets;  ///< i32 [1, rows]

@@ -27,7 +27,8 @@ double attention_flops(const ModelConfig& model, const TokenBatch& batch, Share 
   for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
     const int64_t source = model.has_source() ? batch.source.length(sequence) : 0;
     const int64_t target = batch.target.length(sequence);
-    scores += model.layers * source * source + model.decoder_depth() * (target * (target + 1) / 2 + source * target);
+    const int64_t own = model.has_ssru() ? 0 : target * (target + 1) / 2;
+    scores += model.layers * source * source + model.decoder_depth() * (own + source * target);
   }
   return 12.0 * static_cast<double>(scores) * static_cast<double>(model.q_dim());
 }
@@ -159,13 +160,31 @@ std::vector<std::vector<float>> Replica::embed(const PackedTokens& sentences, co
   return vectors;
 }
 
-std::vector<std::vector<int32_t>> Replica::search(std::span<const SearchRequest> requests,
-                                                  const SearchOptions& options) {
+PackedTokens Replica::align(const TokenBatch& batch) {
+  PackedTokens alignments;
+  run_passes(batch, {0, batch.target.count()}, {.alignments = &alignments});
+  return alignments;
+}
+
+void Replica::align_pass(Tape& tape, Pass pass, const TokenBatch& batch, Share share, PackedTokens& alignments) {
+  const Tensor weights = arena_.take(DType::f32, pass.input.ids.cols, pass.source.sequences.longest);
+  pass.alignment = {.weights = weights};
+  model_->forward(tape, pass);
+  const std::vector<float> values = download_floats(*backend_, weights);
+  auto row = values.begin();
+  for (int64_t sequence = share.first; sequence < share.last; ++sequence) {
+    for (int64_t place = 0; place < batch.target.length(sequence); ++place, row += weights.cols)
+      alignments.ids.push_back(static_cast<int32_t>(std::max_element(row, row + batch.source.length(sequence)) - row));
+    alignments.end_sequence();
+  }
+}
+
+std::vector<SearchResults> Replica::search(std::span<const SearchRequest> requests, const SearchOptions& options) {
   choose_weights(false);
   // Training's arena may hold all that the device has.
   const int64_t held = arena_.capacity();
   arena_.clear();
-  std::vector<std::vector<int32_t>> results = Searcher(*backend_, *model_, options_.model, options).run(requests);
+  std::vector<SearchResults> results = Searcher(*backend_, *model_, options_.model, options).run(requests);
   arena_.resize(held);
   return results;
 }
@@ -200,7 +219,9 @@ void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& 
   const bool trains = pass_options.tape.training;
   choose_weights(trains);
   Tape tape(*backend_, arena_, pass_options.tape);
-  const Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
+  Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
+  if (pass_options.alignments != nullptr)
+    return align_pass(tape, std::move(pass), batch, share, *pass_options.alignments);
   if (pass.targets.empty()) return;
 
   const int64_t divisor = options_.normalize_by_sequences ? batch.target.count() : batch.target_tokens();
@@ -209,6 +230,12 @@ void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& 
             .scale = 1 / static_cast<float>(divisor * options_.model.directions()),
             .totals = totals_.tensor()};
   if (pass_options.log_probabilities != nullptr) loss.row_losses = arena_.take(DType::f32, 1, loss.targets.cols);
+  if (trains && options_.guided_alignment > 0 && batch.links.count() > 0) {
+    Alignment& guide = pass.alignment.emplace(links_of(tape, batch, share));
+    guide.weight = options_.guided_alignment;
+    guide.scale = loss.scale;
+    guide.totals = loss.totals;
+  }
   pass_options.objective->score(tape, model_->forward(tape, pass), pass.targets, loss);
   tape.backward([&](const Parameter& parameter) {
     if (last && buckets_) buckets_->complete(parameter);

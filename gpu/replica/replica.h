@@ -36,7 +36,8 @@ class Replica {
     /// Which parameters get first values from the seed. The others are zeros until they are loaded.
     enum class Draws : std::uint8_t { all, adapters, none } draws = Draws::all;
     DType frozen_type =
-        DType::f32;  ///< What frozen matrices are held in, where that is narrower than the compute type.
+        DType::f32;              ///< What frozen matrices are held in, where that is narrower than the compute type.
+    float guided_alignment = 0;  ///< The weight of the loss on a batch's links.
   };
 
   /// Starts from the first weights that the seed gives.
@@ -75,10 +76,13 @@ class Replica {
   /// ELMo's vectors for each sentence: [the words' own and each layer's, words, forward and then backward channels].
   /// With `carry_state`, each sentence begins with the state that the one before it left, over all calls.
   std::vector<std::vector<float>> embed(const PackedTokens& sentences, const Lexicon& words, bool carry_state);
-  /// The new tokens of each request, in order, without the end token. Takes any number of requests, and batches them
+  /// For each target token of each pair, the place in the source that the model's aligning head weighs most. That
+  /// head is the first of the last layer's attention to the source. Not between `accumulate` and `update`.
+  PackedTokens align(const TokenBatch& batch);
+  /// The results of each request, in order. Takes any number of requests, and batches them
   /// to fit the device. The caller keeps within learned positions: the decoder reads the prompt's length plus
   /// `most_tokens`. Not between `accumulate` and `update`.
-  std::vector<std::vector<int32_t>> search(std::span<const SearchRequest> requests, const SearchOptions& options);
+  std::vector<SearchResults> search(std::span<const SearchRequest> requests, const SearchOptions& options);
 
   /// Copies the weights and the optimizer's state to the host. With `ema`, the weights are the average, which
   /// `evaluate` and `search` also use, and the optimizer's tensors include the trained weights, as `trained.NAME`.
@@ -105,6 +109,7 @@ class Replica {
     Tape::Options tape;
     std::shared_ptr<const Objective> objective = next_token();
     std::vector<double>* log_probabilities = nullptr;
+    PackedTokens* alignments = nullptr;  ///< If set, the pass only aligns.
   };
 
   PassOptions training(int64_t step, std::optional<float> dropout) const;
@@ -112,6 +117,8 @@ class Replica {
   void choose_weights(bool training);
   void run_passes(const TokenBatch& batch, Share share, const PassOptions& pass_options);
   void run_pass(const TokenBatch& batch, Share share, const PassOptions& pass_options, bool last = false);
+  /// Runs the pass, and appends each of its sequences' alignment.
+  void align_pass(Tape& tape, Pass pass, const TokenBatch& batch, Share share, PackedTokens& alignments);
   /// Queues a download of the loss totals, and starts the next step afresh.
   std::function<LossTotals()> end_step();
 

@@ -44,25 +44,29 @@ void Beams::choose(size_t request, std::span<const Extension> extensions) {
       nodes_.push_back(extension.node);
     } else if (rank < beam) {
       const double score = extension.log_probability / divisor;
-      if (finished.count++ > 0 && score <= finished.best_score) continue;
-      finished.best = extension.node;
-      finished.best_score = score;
+      ++finished.count;
+      finished.best.insert(std::ranges::upper_bound(finished.best, score, std::greater(), &Ending::score),
+                           {extension, score});
+      if (std::ssize(finished.best) > options_.n_best) finished.best.pop_back();
     }
   }
   if (open_.size() > first_open && finished.count >= options_.beam &&
-      open_[first_open].log_probability / divisor <= finished.best_score) {
+      open_[first_open].log_probability / divisor <= finished.best.front().score) {
     open_.resize(first_open);
     nodes_.resize(first_node);
   }
 }
 
-std::vector<int32_t> Beams::result(size_t request) const {
-  const Node& last = finished_[request].best;
-  std::vector<int32_t> tokens;
-  if (!ends(last.token)) tokens.push_back(last.token);
-  for (int32_t at = last.parent; at != none; at = nodes_[at].parent) tokens.push_back(nodes_[at].token);
-  std::ranges::reverse(tokens);
-  return tokens;
+SearchResults Beams::results(size_t request) const {
+  SearchResults results;
+  for (const auto& [extension, score] : finished_[request].best) {
+    std::vector<int32_t> tokens;
+    if (!ends(extension.node.token)) tokens.push_back(extension.node.token);
+    for (int32_t at = extension.node.parent; at != none; at = nodes_[at].parent) tokens.push_back(nodes_[at].token);
+    std::ranges::reverse(tokens);
+    results.push_back({std::move(tokens), extension.log_probability, score});
+  }
+  return results;
 }
 
 int32_t draw_token(std::span<const float> logits, const SearchOptions& options, double uniform) {

@@ -44,8 +44,8 @@ class Beams {
   /// Grows the hypotheses by one token. `candidates` holds equally many for each open hypothesis, in the order of
   /// `open()`.
   void extend(std::span<const Candidate> candidates);
-  /// The best finished hypothesis of a request.
-  std::vector<int32_t> result(size_t request) const;
+  /// The `n_best` best finished hypotheses of a request.
+  SearchResults results(size_t request) const;
 
  private:
   struct Extension {
@@ -53,10 +53,14 @@ class Beams {
     double log_probability = 0;
   };
 
+  struct Ending {
+    Extension extension;
+    double score = 0;
+  };
+
   struct Finished {
     int count = 0;
-    Node best;
-    double best_score = 0;
+    std::vector<Ending> best;  ///< The best is first, and of two equals the earlier.
   };
 
   /// `extensions` are all of one request, the likeliest first.

@@ -28,13 +28,26 @@ struct SearchOptions {
   float temperature = 0;  ///< 0 takes the likeliest tokens. Any other samples, and needs a beam of 1.
   float top_p = 1;        ///< Samples among the fewest likeliest tokens that have this much probability.
   Random random;
-  bool stop_at_end = true;    ///< False makes the end token a token like any other, which the result keeps.
-  int32_t banned_token = -1;  ///< A token that is never chosen. The other tokens keep their probabilities.
+  bool stop_at_end = true;             ///< False makes the end token a token like any other, which the result keeps.
+  std::vector<int32_t> banned_tokens;  ///< Distinct tokens that are never chosen. The others keep their probabilities.
   std::stop_token interrupt;
   std::vector<int32_t> stop_tokens;  ///< Tokens that end a text as the end token does.
   int64_t top_k =
-      0;  ///< Samples among so many of the likeliest tokens, or with 0 among all. It applies before `top_p`.
+      0;           ///< Samples among so many of the likeliest tokens, or with 0 among all. It applies before `top_p`.
+  int n_best = 1;  ///< How many results a request gets at most. It must not pass `beam`.
 };
+
+/// One text that a search has found.
+struct SearchResult {
+  std::vector<int32_t> tokens;  ///< The new tokens, without the one that ended them.
+  double log_probability = 0;   ///< That of the new tokens, with the one that ended them.
+  double score = 0;             ///< The log-probability over the length's penalty.
+
+  bool operator==(const SearchResult&) const = default;
+};
+
+/// A request's results, the best first. A request that allows no token has one, which is empty.
+using SearchResults = std::vector<SearchResult>;
 
 /// Ends a search, or other work on a model that changes nothing, once an interrupt is requested.
 class Interrupted : public std::exception {};

@@ -17,6 +17,8 @@ namespace {
 // Larger batches make the products no faster.
 constexpr int64_t most_hypotheses = 512;
 constexpr int64_t most_first_tokens = 8192;
+// Up to this `top_k`, the device finds the tokens to draw from, and the host need not read all the logits.
+constexpr int64_t most_drawn_candidates = 64;
 
 Tokens upload_all(Tape& tape, const PackedTokens& tokens) {
   return upload_tokens(tape, tokens.ids, tokens, {0, tokens.count()});
@@ -27,6 +29,13 @@ std::vector<int32_t> first_slots(size_t count) {
   std::vector<int32_t> slots(count);
   std::iota(slots.begin(), slots.end(), 0);
   return slots;
+}
+
+float log_sum_exp(std::span<const float> values) {
+  const float top = std::ranges::max(values);
+  double total = 0;
+  for (const float value : values) total += std::exp(value - top);
+  return top + static_cast<float>(std::log(total));
 }
 
 /// For each open hypothesis, the run of slots that holds its request's sequence.
@@ -43,8 +52,8 @@ CachedKeys runs_of(Tape& tape, const PackedTokens& sequences, const Beams& beams
 
 }  // namespace
 
-/// The search of one batch. The decoder's cache holds the prompts' keys, and then those of each node of the beams. A
-/// recurrent model has a state after each prompt, and then one after each node.
+/// The search of one batch. The decoder's cache holds the prompts' keys, and then those of each node of the beams, or
+/// an SSRU's cells in those places. A recurrent model has a state after each prompt, and then one after each node.
 class Searcher::Batch {
  public:
   Batch(Searcher& searcher, std::span<const SearchRequest* const> requests)
@@ -62,8 +71,8 @@ class Searcher::Batch {
                             numbered(prompts_.count() + most_nodes));
       return;
     }
-    reserve(cache_, numbered(std::ssize(prompts_.ids) + most_nodes));
-    if (searcher.config_.has_source()) reserve(source_cache_, std::ssize(sources_.ids));
+    reserve(cache_, numbered(std::ssize(prompts_.ids) + most_nodes), searcher.config_.has_ssru());
+    if (searcher.config_.has_source()) reserve(source_cache_, std::ssize(sources_.ids), false);
   }
 
   const Beams& run() {
@@ -71,7 +80,7 @@ class Searcher::Batch {
       if (options_.interrupt.stop_requested()) throw Interrupted();
       Tape tape(searcher_.backend_, searcher_.passes_, {});
       const Tensor logits = searcher_.model_.predict(tape, beams_.length() == 0 ? first_pass(tape) : next_pass(tape));
-      beams_.extend(options_.temperature > 0 ? drawn(logits) : likeliest(tape, logits));
+      beams_.extend(options_.temperature > 0 ? drawn(tape, logits) : likeliest(tape, logits, beam_candidates()));
     }
     return beams_;
   }
@@ -82,10 +91,12 @@ class Searcher::Batch {
     return slots;
   }
 
-  void reserve(KeyCache& cache, int64_t slots) {
+  void reserve(KeyCache& cache, int64_t slots, bool cells) {
     const ModelConfig& config = searcher_.config_;
     for (int64_t layer = 0; layer < config.decoder_depth(); ++layer) {
-      cache.layers.push_back(searcher_.keys_.take(searcher_.backend_.compute_type(), slots, 2 * config.kv_dim()));
+      cache.layers.push_back(cells
+                                 ? searcher_.keys_.take(DType::f32, slots, config.dim)
+                                 : searcher_.keys_.take(searcher_.backend_.compute_type(), slots, 2 * config.kv_dim()));
     }
   }
 
@@ -129,17 +140,28 @@ class Searcher::Batch {
     std::vector<int32_t> positions;
     std::vector<int32_t> slots;
     std::vector<int32_t> listed;
+    const bool recurs = searcher_.config_.has_ssru();
     for (const Beams::Hypothesis& hypothesis : beams_.open()) {
       ids.push_back(beams_.node(hypothesis.last).token);
       positions.push_back(static_cast<int32_t>(std::ssize(requests_[hypothesis.request]->prompt) + beams_.length()));
       slots.push_back(first_node_slot + hypothesis.last);
+      if (recurs) {
+        const int32_t parent = beams_.node(hypothesis.last).parent;
+        listed.push_back(parent == Beams::none ? prompts_.offsets[hypothesis.request + 1] - 1
+                                               : first_node_slot + parent);
+        continue;
+      }
       for (int32_t at = hypothesis.last; at != Beams::none; at = beams_.node(at).parent) {
         listed.push_back(first_node_slot + at);
       }
     }
     cache_.new_slots = tape.upload(slots);
     cache_.seen = runs_of(tape, prompts_, beams_);
-    cache_.seen.listed = tape.upload(listed).slice(0, std::ssize(ids), beams_.length());
+    if (recurs) {
+      cache_.previous_slots = tape.upload(listed);
+    } else {
+      cache_.seen.listed = tape.upload(listed).slice(0, std::ssize(ids), beams_.length());
+    }
     cache_.seen.longest += beams_.length();
     if (sources_.count() > 0) source_cache_.seen = runs_of(tape, sources_, beams_);
     // Attention has the cache in place of offsets. The embedding needs the bound on positions.
@@ -147,36 +169,56 @@ class Searcher::Batch {
     return {.input = input, .cache = &cache_, .source_cache = &source_cache_};
   }
 
-  std::vector<Candidate> likeliest(Tape& tape, const Tensor& logits) const {
-    // One hypothesis may fill the whole beam, besides ending.
-    const int64_t spare = options_.banned_token >= 0 ? 1 : 0;
-    const int64_t count = std::min<int64_t>(
-        (options_.beam == 1 ? 1 : options_.beam + 1 + std::ssize(options_.stop_tokens)) + spare, logits.cols);
+  /// How many extensions a hypothesis needs. One may fill the whole beam, besides ending.
+  int64_t beam_candidates() const {
+    return options_.beam == 1 ? 1 : options_.beam + 1 + std::ssize(options_.stop_tokens);
+  }
+
+  /// Each row's `wanted` likeliest tokens that are not banned, or as many as the vocabulary has.
+  std::vector<Candidate> likeliest(Tape& tape, const Tensor& logits, int64_t wanted) const {
+    const int64_t spare = std::ssize(options_.banned_tokens);
+    const int64_t count = std::min(wanted + spare, logits.cols);
     std::vector<Candidate> candidates(logits.rows * count);
     const Tensor found = tape.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
     tape.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
     tape.backend().download(candidates.data(), found);
-    // Each row loses the banned token, or else its last.
+    // Each row loses the banned tokens, or else its last.
     size_t kept = 0;
     for (int64_t row = 0; row < logits.rows; ++row) {
       for (int64_t rank = 0; kept < static_cast<size_t>((row + 1) * (count - spare)); ++rank) {
         const Candidate candidate = candidates[row * count + rank];
-        if (candidate.token != options_.banned_token) candidates[kept++] = candidate;
+        if (std::ranges::count(options_.banned_tokens, candidate.token) == 0) candidates[kept++] = candidate;
       }
     }
     candidates.resize(kept);
     return candidates;
   }
 
-  std::vector<Candidate> drawn(const Tensor& logits) const {
+  int32_t draw(std::span<const float> logits, int64_t row) const {
+    const Random random = options_.random.fork(requests_[beams_.open()[row].request]->number);
+    return draw_token(logits, options_, random.uniform(beams_.length()));
+  }
+
+  std::vector<Candidate> drawn(Tape& tape, const Tensor& logits) const {
+    std::vector<Candidate> candidates(logits.rows);
+    if (options_.top_k > 0 && options_.top_k <= std::min(most_drawn_candidates, logits.cols - 1)) {
+      const std::vector<Candidate> top = likeliest(tape, logits, options_.top_k);
+      std::vector<float> values(top.size() / logits.rows);
+      for (int64_t row = 0; row < logits.rows; ++row) {
+        const auto own = std::span(top).subspan(row * values.size(), values.size());
+        std::ranges::transform(own, values.begin(), &Candidate::log_probability);
+        candidates[row] = own[draw(values, row)];
+      }
+      return candidates;
+    }
     std::vector<float> values(logits.rows * logits.cols);
     searcher_.backend_.download(values.data(), logits);
-    std::vector<Candidate> candidates(logits.rows);
     tbb::parallel_for(int64_t{0}, logits.rows, [&](int64_t row) {
-      if (options_.banned_token >= 0) values[row * logits.cols + options_.banned_token] = -INFINITY;
-      const Random random = options_.random.fork(requests_[beams_.open()[row].request]->number);
-      candidates[row].token = draw_token(std::span(values).subspan(row * logits.cols, logits.cols), options_,
-                                         random.uniform(beams_.length()));
+      const std::span<float> own = std::span(values).subspan(row * logits.cols, logits.cols);
+      const float log_total = log_sum_exp(own);
+      for (const int32_t banned : options_.banned_tokens) own[banned] = -INFINITY;
+      const int32_t token = draw(own, row);
+      candidates[row] = {token, own[token] - log_total};
     });
     return candidates;
   }
@@ -203,8 +245,12 @@ Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& conf
     if (!holds) throw std::invalid_argument(fmt::format("search: {}", rule));
   };
   require(options.end_token >= 0 && options.end_token < config.vocabulary, "the end token must be in the vocabulary");
-  require(options.banned_token < config.vocabulary && options.banned_token != options.end_token,
-          "only a token of the vocabulary can be banned, and not the end token");
+  for (const int32_t banned : options.banned_tokens) {
+    require(banned >= 0 && banned < config.vocabulary && banned != options.end_token,
+            "only a token of the vocabulary can be banned, and not the end token");
+  }
+  require(options.n_best >= 1 && options.n_best <= std::max(1, options.beam),
+          "the n-best list must be within the beam");
   require(config.traits().writes_text, "this model does not write text");
   require(options.beam >= 1 && options.beam <= UINT16_MAX, "the beam must be from 1 to 65535");
   require(std::isfinite(options.length_penalty), "the length penalty must be a finite number");
@@ -240,7 +286,7 @@ size_t Searcher::batch_size(std::span<const SearchRequest* const> requests) cons
   return count;
 }
 
-std::vector<std::vector<int32_t>> Searcher::run(std::span<const SearchRequest> requests) {
+std::vector<SearchResults> Searcher::run(std::span<const SearchRequest> requests) {
   std::vector<const SearchRequest*> order;
   for (const SearchRequest& request : requests) {
     check(request);
@@ -251,13 +297,13 @@ std::vector<std::vector<int32_t>> Searcher::run(std::span<const SearchRequest> r
     return std::tuple(request->source.size(), request->most_tokens, request->prompt.size());
   });
 
-  std::vector<std::vector<int32_t>> results(requests.size());
+  std::vector<SearchResults> results(requests.size(), SearchResults(1));
   std::span<const SearchRequest* const> left = order;
   for (size_t count = batch_size(left); count > 0;) {
     try {
       Batch batch(*this, left.first(count));
       const Beams& beams = batch.run();
-      for (size_t i = 0; i < count; ++i) results[left[i] - requests.data()] = beams.result(i);
+      for (size_t i = 0; i < count; ++i) results[left[i] - requests.data()] = beams.results(i);
       left = left.subspan(count);
       count = batch_size(left);
     } catch (const OutOfMemory& error) {

@@ -17,9 +17,9 @@ class Searcher {
   /// Throws std::invalid_argument for options that make no sense.
   Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options);
 
-  /// Returns the new tokens of each request, in order, without the end token. The caller keeps within learned
+  /// Returns the results of each request, in order. The caller keeps within learned
   /// positions, as `Replica::search` describes. Throws OutOfMemory when a request does not fit even alone.
-  std::vector<std::vector<int32_t>> run(std::span<const SearchRequest> requests);
+  std::vector<SearchResults> run(std::span<const SearchRequest> requests);
 
  private:
   class Batch;

@@ -129,8 +129,8 @@ TEST_P(Cuda, SearchesAsTheCpuDoes) {
     const std::vector<SearchRequest> requests = random_requests(options.model, 2, 4);
     for (const SearchOptions& search : {SearchOptions{tiny_end}, SearchOptions{tiny_end, 2},
                                         SearchOptions{.end_token = tiny_end, .temperature = 0.05F, .top_p = 0.9F}}) {
-      const auto wanted = cpu.search(requests, search);
-      const auto got = gpu.search(requests, search);
+      const auto wanted = best_tokens(cpu, requests, search);
+      const auto got = best_tokens(gpu, requests, search);
       if (GetParam().type == DType::f32) {
         EXPECT_EQ(got, wanted);
         continue;

@@ -33,8 +33,8 @@ TEST(OpTable, EveryGradientMatchesFiniteDifferences) {
   for (const OpCase& op_case : op_table()) {
     const CaseResult result = run_case(*cpu, op_case);
     // A longer step would reach a kink.
-    const bool kinked = op_case.variant.find("relu") != std::string::npos || op_case.variant.ends_with("clipped") ||
-                        op_case.op == "char_cnn";
+    const bool kinked = op_case.op == "ssru" || op_case.variant.find("relu") != std::string::npos ||
+                        op_case.variant.ends_with("clipped") || op_case.op == "char_cnn";
     for (size_t input = 0; input < result.gradients.size(); ++input) {
       const std::vector<float>& gradient = result.gradients[input].values;
       const double size = std::sqrt(dot(gradient, gradient));

@@ -65,7 +65,7 @@ TEST(Search, GreedyTakesWhatWholeForwardPassesFindLikeliest) {
   for (const Replica::Options& options : searched_models(7)) {
     Replica replica(make_cpu_backend(3), options);
     const std::vector<SearchRequest> requests = random_requests(options.model, 30, 14);
-    const std::vector<Ids> results = replica.search(requests, {.end_token = tiny_end});
+    const std::vector<Ids> results = best_tokens(replica, requests, {.end_token = tiny_end});
     for (size_t i = 0; i < requests.size(); ++i) {
       EXPECT_EQ(std::ranges::count(results[i], tiny_end), 0);
       const Ids tokens = ended(results[i], requests[i]);
@@ -82,8 +82,8 @@ TEST(Search, ABeamFindsWhatItsDefinitionDoes) {
   for (const Replica::Options& options : searched_models(6)) {
     Replica replica(make_cpu_backend(2), options);
     const std::vector<SearchRequest> requests = random_requests(options.model, 6, 8);
-    const std::vector<Ids> greedy = replica.search(requests, {.end_token = tiny_end});
-    const std::vector<Ids> results = replica.search(requests, {.end_token = tiny_end, .beam = 3});
+    const std::vector<Ids> greedy = best_tokens(replica, requests, {.end_token = tiny_end});
+    const std::vector<Ids> results = best_tokens(replica, requests, {.end_token = tiny_end, .beam = 3});
     for (size_t i = 0; i < requests.size(); ++i) {
       EXPECT_EQ(ended(results[i], requests[i]), search_plainly(replica, requests[i], 3, 1, 6));
       unlike_greedy += results[i] != greedy[i] ? 1 : 0;
@@ -105,11 +105,49 @@ TEST(Search, AWideBeamFindsTheBestOfAllSequences) {
       }
       for (const float penalty : {0.0F, 0.6F, 2.0F}) {
         const auto normalized = [&](const Scored& one) { return one.first / std::pow(one.second.size(), penalty); };
-        const Ids found = replica.search({&request, 1}, {tiny_end, 256, penalty})[0];
+        const Ids found = best_tokens(replica, {&request, 1}, {tiny_end, 256, penalty})[0];
         EXPECT_EQ(ended(found, request), std::ranges::max(all, {}, normalized).second) << penalty;
       }
     }
   }
+}
+
+TEST(Search, AnNBestListBeginsWithTheBestAndHasTheScoresOfWholePasses) {
+  for (const Replica::Options& options : searched_models(6)) {
+    Replica replica(make_cpu_backend(1), options);
+    const std::vector<SearchRequest> requests = random_requests(options.model, 4, 8);
+    const std::vector<Ids> best = best_tokens(replica, requests, {.end_token = tiny_end, .beam = 4});
+    const std::vector<SearchResults> lists = replica.search(requests, {.end_token = tiny_end, .beam = 4, .n_best = 3});
+    for (size_t i = 0; i < requests.size(); ++i) {
+      ASSERT_EQ(lists[i].size(), 3);
+      EXPECT_EQ(lists[i][0].tokens, best[i]);
+      EXPECT_NE(lists[i][1].tokens, best[i]);
+      EXPECT_TRUE(std::ranges::is_sorted(lists[i], std::greater(), &SearchResult::score));
+      for (const SearchResult& result : lists[i]) {
+        const Ids tokens = ended(result.tokens, requests[i]);
+        EXPECT_NEAR(result.log_probability, -score(replica, requests[i], tokens).nll, 1e-3);
+        EXPECT_NEAR(result.score, result.log_probability / std::ssize(tokens), 1e-5);
+      }
+    }
+  }
+}
+
+TEST(Search, TopKDrawsAmongTheLikeliestTokensByTheirProbabilities) {
+  const Replica::Options options = searched_models(6)[2];
+  Replica replica(make_cpu_backend(1), options);
+  constexpr int draws = 2000;
+  std::vector<SearchRequest> requests(draws, {.prompt = {2, 0}, .most_tokens = 1});
+  for (int i = 0; i < draws; ++i) requests[i].number = i;
+  std::vector<double> shares(6);
+  for (const Ids& tokens : best_tokens(replica, requests, {.end_token = tiny_end, .temperature = 1, .top_k = 2}))
+    shares[ended(tokens, requests[0])[0]] += 1.0 / draws;
+  std::vector<std::pair<double, int32_t>> ranked;
+  ranked.reserve(shares.size());
+  for (int32_t token = 0; token < 6; ++token)
+    ranked.emplace_back(std::exp(-score(replica, requests[0], {token}).nll), token);
+  std::ranges::sort(ranked, std::greater());
+  EXPECT_NEAR(shares[ranked[0].second] + shares[ranked[1].second], 1, 1e-9);
+  EXPECT_NEAR(shares[ranked[0].second], ranked[0].first / (ranked[0].first + ranked[1].first), 0.04);
 }
 
 TEST(Search, ResultsKeepTheirOrderAndIgnoreTheBatching) {
@@ -120,13 +158,13 @@ TEST(Search, ResultsKeepTheirOrderAndIgnoreTheBatching) {
   requests[0].most_tokens = requests[301].most_tokens = 0;
   for (const SearchOptions& search :
        {SearchOptions{.end_token = tiny_end, .beam = 2}, SearchOptions{.end_token = tiny_end, .temperature = 1}}) {
-    const std::vector<Ids> results = replica.search(requests, search);
+    const std::vector<Ids> results = best_tokens(replica, requests, search);
     EXPECT_TRUE(results[0].empty());
     for (size_t i = 0; i < requests.size(); i += 7) {
-      EXPECT_EQ(results[i], replica.search({&requests[i], 1}, search)[0]) << i;
+      EXPECT_EQ(results[i], best_tokens(replica, {&requests[i], 1}, search)[0]) << i;
     }
   }
-  EXPECT_TRUE(replica.search({}, {}).empty());
+  EXPECT_TRUE(best_tokens(replica, {}, {}).empty());
 }
 
 TEST(Search, NeverChoosesABannedToken) {
@@ -135,13 +173,14 @@ TEST(Search, NeverChoosesABannedToken) {
   for (SearchOptions search : {SearchOptions{.end_token = tiny_end}, SearchOptions{tiny_end, 3},
                                SearchOptions{.end_token = tiny_end, .temperature = 1}}) {
     std::map<int32_t, int> counts;
-    for (const Ids& tokens : replica.search(requests, search)) {
+    for (const Ids& tokens : best_tokens(replica, requests, search)) {
       for (const int32_t token : tokens) ++counts[token];
     }
     ASSERT_FALSE(counts.empty());
-    search.banned_token = std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first;
-    for (const Ids& tokens : replica.search(requests, search))
-      EXPECT_EQ(std::ranges::count(tokens, search.banned_token), 0);
+    search.banned_tokens = {
+        std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first};
+    for (const Ids& tokens : best_tokens(replica, requests, search))
+      EXPECT_EQ(std::ranges::count(tokens, search.banned_tokens[0]), 0);
   }
 }
 
@@ -149,7 +188,8 @@ TEST(Search, MayGoOnPastTheEndToken) {
   const Replica::Options options = searched_models(3)[1];
   Replica replica(make_cpu_backend(1), options);
   const SearchRequest request{.most_tokens = tiny_length};
-  const Ids tokens = replica.search({&request, 1}, {.end_token = tiny_end, .temperature = 5, .stop_at_end = false})[0];
+  const Ids tokens =
+      best_tokens(replica, {&request, 1}, {.end_token = tiny_end, .temperature = 5, .stop_at_end = false})[0];
   EXPECT_EQ(std::ssize(tokens), tiny_length);
   EXPECT_GT(std::ranges::count(tokens, tiny_end), 1);
 }
@@ -162,7 +202,7 @@ TEST(Search, SamplesSequencesAsOftenAsTheModelExpectsThem) {
   for (int i = 0; i < draws; ++i) requests[i].number = i;
   const SearchOptions search{.end_token = tiny_end, .temperature = 1, .random = Random(1, "sample")};
   std::map<Ids, double> shares;
-  for (const Ids& tokens : replica.search(requests, search)) shares[ended(tokens, requests[0])] += 1.0 / draws;
+  for (const Ids& tokens : best_tokens(replica, requests, search)) shares[ended(tokens, requests[0])] += 1.0 / draws;
   double covered = 0;
   for (const auto& [tokens, share] : shares) {
     const double probability = std::exp(-score(replica, requests[0], tokens).nll);
@@ -211,7 +251,7 @@ TEST(Search, EndsWithTokensOfTheVocabularyWhenTheWeightsAreNotFinite) {
   replica.load_weights(weights);
   for (const SearchOptions& search : {SearchOptions{.end_token = tiny_end}, SearchOptions{tiny_end, 4},
                                       SearchOptions{.end_token = tiny_end, .temperature = 1, .top_p = 0.5F}}) {
-    for (const Ids& tokens : replica.search(random_requests(options.model, 3, 6), search)) {
+    for (const Ids& tokens : best_tokens(replica, random_requests(options.model, 3, 6), search)) {
       EXPECT_TRUE(std::ranges::all_of(tokens, [&](int32_t id) { return id >= 0 && id < options.model.vocabulary; }));
     }
   }
@@ -221,7 +261,7 @@ TEST(Search, RefusesWhatItCannotDo) {
   Replica replica(make_cpu_backend(1), tiny_models()[1]);
   const auto search = [&](const SearchRequest& request, SearchOptions options) {
     options.stop_at_end = false;
-    replica.search({&request, 1}, options);
+    best_tokens(replica, {&request, 1}, options);
   };
   EXPECT_THROW(search({.most_tokens = 1}, {.beam = 0}), std::invalid_argument);
   EXPECT_THROW(search({.most_tokens = 1}, {.beam = 2, .temperature = 1}), std::invalid_argument);

@@ -41,6 +41,12 @@ inline std::vector<Replica::Options> tiny_models() {
   adapted.head_size = 10;
   adapted.qk_norm = adapted.qkv_bias = true;
   adapted.lora = {.rank = 3, .alpha = 6, .dropout = 0.1F, .targets = {"q", "v", "out", "gate", "up", "down"}};
+  ModelConfig student = translation;
+  student.activation = Activation::swish;
+  student.norm = ModelConfig::Norm::post;
+  student.sinusoids = SinusoidKind::marian;
+  student.decoder_cell = ModelConfig::DecoderCell::ssru;
+  student.output_bias = student.zero_start = true;
   const ModelConfig lstm{.kind = ModelConfig::Kind::lstm,
                          .vocabulary = 29,
                          .layers = 2,
@@ -60,7 +66,8 @@ inline std::vector<Replica::Options> tiny_models() {
           {.model = rotary_translation, .seed = 4, .normalize_by_sequences = true},
           {.model = lstm, .seed = 5},
           {.model = gru, .seed = 6},
-          {.model = adapted, .optimizer = {.narrow_state = true}, .seed = 7, .frozen_type = DType::i8}};
+          {.model = adapted, .optimizer = {.narrow_state = true}, .seed = 7, .frozen_type = DType::i8},
+          {.model = student, .seed = 8, .guided_alignment = 0.5F}};
 }
 
 inline Replica::Options tiny_elmo() {
@@ -101,6 +108,12 @@ inline TokenBatch random_batch(const ModelConfig& model, int64_t sequences, uint
     if (model.has_source()) add(batch.source);
     add(batch.target);
     batch.starts.push_back(1);
+    // Only a model with guided alignment reads the links. Every third target token has none, and the next has two.
+    for (int32_t place = 0; model.has_source() && place < batch.target.length(i); ++place) {
+      for (int32_t source = 0; source < std::min<int64_t>(batch.source.length(i), (place + 1) % 3); ++source)
+        batch.links.ids.insert(batch.links.ids.end(), {place, source});
+    }
+    if (model.has_source()) batch.links.end_sequence();
   }
   for (int32_t word = 0; model.traits().reads_spelling && word < model.vocabulary; ++word) {
     for (int32_t at = 0; word > Lexicon::sentence_end && at <= word % 9; ++at)
@@ -140,6 +153,14 @@ inline std::vector<SearchRequest> random_requests(const ModelConfig& model, int6
     requests[i].number = i;
   }
   return requests;
+}
+
+/// The tokens of each request's best result.
+inline std::vector<std::vector<int32_t>> best_tokens(Replica& replica, std::span<const SearchRequest> requests,
+                                                     const SearchOptions& options) {
+  std::vector<std::vector<int32_t>> tokens;
+  for (const SearchResults& results : replica.search(requests, options)) tokens.push_back(results.at(0).tokens);
+  return tokens;
 }
 
 /// The totals of `tokens` after a request's prompt, by the forward pass that training uses.

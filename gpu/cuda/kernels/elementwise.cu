@@ -27,6 +27,11 @@ __device__ inline float gelu_slope(float x) {
   return 0.5F * (1 + t + x * (1 - t * t) * (gelu_linear + 3 * gelu_cubic * x * x));
 }
 
+__device__ inline float swish_slope(float x) {
+  const float open = sigmoid(x);
+  return open * (1 + x * (1 - open));
+}
+
 /// to = activation(from), where `from` may have a stride of 0.
 template <class To, class From>
 __global__ void activate_kernel(Tensor to, Tensor from, Activation activation) {
@@ -37,6 +42,7 @@ __global__ void activate_kernel(Tensor to, Tensor from, Activation activation) {
   FOR_PACK(i) y[i] = x[i];
   if (activation == Activation::relu) FOR_PACK(i) y[i] = y[i] < 0 ? 0 : y[i];
   if (activation == Activation::gelu) FOR_PACK(i) y[i] = gelu<typename To::Element>(y[i]);
+  if (activation == Activation::swish) FOR_PACK(i) y[i] *= sigmoid(y[i]);
   To::store(to, row, column, y);
 }
 
@@ -138,6 +144,7 @@ __global__ void __launch_bounds__(256, 4)
         d[i] = d_out[r][i];
         if (Kind == Activation::relu) d[i] = saved[r][i] > 0 ? d[i] : 0;
         if (Kind == Activation::gelu) d[i] *= gelu_slope<T>(saved[r][i]);
+        if (Kind == Activation::swish) d[i] *= swish_slope(saved[r][i]);
         sum[i] += d[i];
       }
       if (Kind != Activation::none && first + r * step < args.d_out.rows)
@@ -210,6 +217,7 @@ void bias_activation_backward(const Queue& queue, const BiasActivationBackwardAr
     auto* kernel = bias_activation_backward_kernel<L, Activation::none>;
     if (args.activation == Activation::relu) kernel = bias_activation_backward_kernel<L, Activation::relu>;
     if (args.activation == Activation::gelu) kernel = bias_activation_backward_kernel<L, Activation::gelu>;
+    if (args.activation == Activation::swish) kernel = bias_activation_backward_kernel<L, Activation::swish>;
     launch(queue, kernel, shape, args, sums);
   });
   sums.finish(queue);
