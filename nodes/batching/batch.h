@@ -36,6 +36,9 @@ struct BatchOptions {
   int64_t whole_sequences() const { return std::clamp<int64_t>(tokens / length, 1, sequences); }
 };
 
+/// What the links of a pair's third field number, where training uses them.
+enum class LinkUnit : std::uint8_t { none, words, tokens };
+
 /// A place in the stream of batches: where a pool begins, and how far into it. From it a Batcher gives what follows.
 struct Cursor {
   uint64_t epoch = 0;

@@ -15,8 +15,10 @@ namespace {
 uint64_t digest_of(const gpu::TokenBatch& tokens) {
   const std::array pieces{bytes_of(tokens.source.offsets), bytes_of(tokens.source.ids), bytes_of(tokens.target.offsets),
                           bytes_of(tokens.target.ids),     bytes_of(tokens.starts),     bytes_of(tokens.unscored)};
-  if (tokens.words.tokens.empty() && tokens.scored.empty()) return checksum(pieces);
   const std::array sum{checksum(pieces)};
+  if (tokens.links.count() > 0)
+    return checksum(std::array{bytes_of(sum), bytes_of(tokens.links.offsets), bytes_of(tokens.links.ids)});
+  if (tokens.words.tokens.empty() && tokens.scored.empty()) return sum[0];
   if (tokens.words.tokens.empty()) return checksum(std::array{bytes_of(sum), bytes_of(tokens.scored)});
   const gpu::Lexicon& words = tokens.words;
   return checksum(std::array{bytes_of(sum), bytes_of(tokens.mirror.ids), bytes_of(words.spellings.ids),
@@ -126,9 +128,30 @@ void Batcher::add_record() {
         frame.starts_itself && how == BatchOptions::TooLong::keep_end && fit.target < std::ssize(target);
     pool_->add({cut(source, fit.source, how, cut_source_), cut(target, fit.target, how, cut_target_),
                 frame.is_chat ? 0 : static_cast<int32_t>(fit.prompt),
-                starts_later ? target[target.size() - fit.target - 1] : frame.start});
+                starts_later ? target[target.size() - fit.target - 1] : frame.start,
+                block_.links.count() > 0 ? &links_after_cut(index, fit) : nullptr});
   }
   if (fit.lost > 0) pool_->lose(fit.lost);
+}
+
+const std::vector<int32_t>& Batcher::links_after_cut(int64_t record, const Fit& fit) {
+  const std::span<const int32_t> links = block_.links[record];
+  link_count_.add(!links.empty(), block_.bad_links[record]);
+  const bool loses_start = options_.batch.too_long == BatchOptions::TooLong::keep_end;
+  const auto target_shift = static_cast<int32_t>(loses_start ? block_.target.length(record) - fit.target : 0);
+  const auto source_shift = static_cast<int32_t>(loses_start ? block_.source.length(record) - fit.source : 0);
+  const auto target_end = static_cast<int32_t>(fit.target - 1);
+  const auto source_end = static_cast<int32_t>(fit.source - 1);
+  cut_links_.clear();
+  for (size_t link = 0; link < links.size(); link += 2) {
+    const int32_t target = links[link] - target_shift;
+    const int32_t source = links[link + 1] - source_shift;
+    if (target >= 0 && target < target_end && source >= 0 && source < source_end)
+      cut_links_.insert(cut_links_.end(), {target, source});
+  }
+  // As in Marian, the two end tokens are linked.
+  if (!links.empty()) cut_links_.insert(cut_links_.end(), {target_end, source_end});
+  return cut_links_;
 }
 
 void Batcher::refuse_record(size_t record) const {
@@ -163,6 +186,8 @@ void Batcher::deal(bool ends_epoch) {
   if (deal_->batches == 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage))
     judge_.refuse_all_dropped(deal_->dropped, options_.batch);
   judge_census();
+  if (options_.guided)
+    link_count_.judge(name_, cursor_.epoch + cursor_.record == 0 && options_.stage_tokens.size() <= 1);
 }
 
 void Batcher::judge_census() {

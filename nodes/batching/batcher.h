@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "nodes/batching/link_count.h"
 #include "nodes/batching/pool.h"
 #include "nodes/batching/tokenize.h"
 
@@ -26,6 +27,7 @@ class Batcher {
     size_t least_lane = 1;                  ///< A pool that has not so many tokens for each lane gets fewer lanes.
     int64_t most_kept = INT64_MAX;          ///< The most tokens a side that `TooLong::keep` keeps whole.
     CensusJudge::Options advice;
+    bool guided = false;  ///< The blocks have links, for guided alignment.
   };
 
   /// `datasets` are those that the records come from, and must outlive the batcher. Options that refuse a record for
@@ -51,6 +53,8 @@ class Batcher {
   /// Chooses the layout of a held-out set by its first record, and refuses a record that the layout cannot take.
   void suit_layout(const TokenBlock::Frame& frame);
   void add_record();
+  /// The links that a record of the block has once it is cut to `fit`. They are valid until the next call.
+  const std::vector<int32_t>& links_after_cut(int64_t record, const Fit& fit);
   [[noreturn]] void refuse_record(size_t record) const;
   void deal(bool ends_epoch);
   void judge_census();
@@ -71,6 +75,8 @@ class Batcher {
   size_t added_ = 0;  ///< How many of the block's records have gone to the pool.
   std::vector<int32_t> cut_source_;
   std::vector<int32_t> cut_target_;
+  std::vector<int32_t> cut_links_;
+  LinkCount link_count_;
   Census census_;  ///< Counts the epoch so far, or as much of it as the batcher has seen.
   CensusJudge judge_;
   bool fresh_;  ///< It began at the stream's start, and has yet to log its census.

@@ -30,11 +30,13 @@ RecordTokenizer::RecordTokenizer(const Vocabularies& vocabularies, const Tokeniz
       start_(vocabularies.start_token()),
       end_(target_.end_token()) {}
 
-void RecordTokenizer::add(std::string_view record, uint64_t number) {
+void RecordTokenizer::add(std::string_view record, uint64_t number, uint64_t place) {
   marks_ = options_.marks | number;
   const Texts texts(record);
   if (options_.reading == Reading::pairs) {
+    if (options_.alpha > 0) sampler_.emplace(options_.alpha, options_.random.fork(place));
     add_pair(texts);
+    if (options_.links != LinkUnit::none) add_links(record);
   } else if (options_.reading == Reading::text) {
     is_chat(record) && texts.size() == 1 ? add_chat(record) : add_text(texts);
   } else {
@@ -57,7 +59,12 @@ void RecordTokenizer::encode(size_t side, const Vocabulary& vocabulary, std::str
                              std::vector<int32_t>& ids) {
   const size_t first = ids.size();
   Coverage& coverage = tokens_.coverage.at(side);
-  how == Specials::text ? vocabulary.encode(text, ids) : vocabulary.encode_special(text, how, ids);
+  text = vocabularies_.take_language(text, ids);
+  if (sampler_) {
+    vocabulary.encode_sampled(text, how, *sampler_, ids);
+  } else {
+    how == Specials::text ? vocabulary.encode(text, ids) : vocabulary.encode_special(text, how, ids);
+  }
   coverage.add(vocabulary, text, std::span(ids).subspan(first));
   if (how == Specials::text && (marks_ & RecordMarks::no_special_tokens) == 0 && coverage.spelled_special.empty())
     coverage.spelled_special = special_spelled_in(vocabulary, text);
@@ -70,6 +77,18 @@ void RecordTokenizer::add_pair(const Texts& texts) {
   tokens_.source.end_sequence();
   encode(1, target_, texts[texts.size() - 1], how, tokens_.target.ids);
   tokens_.target.ids.push_back(end_);
+  if (start_ != end_) tokens_.frames.push_back({.start = start_});
+}
+
+void RecordTokenizer::add_links(std::string_view record) {
+  const modifiers::Fields fields(own_fields(record));
+  const std::span<const int32_t> source = tokens_.source[tokens_.source.count() - 1];
+  const auto target = std::span<const int32_t>(tokens_.target.ids).subspan(tokens_.target.offsets.back());
+  const Linker::Pair pair{source.first(source.size() - 1), target.first(target.size() - 1)};
+  Linker& linker = linker_ ? *linker_ : linker_.emplace(vocabularies_);
+  tokens_.bad_links.push_back(fields.aligned() &&
+                              !linker.add_token_links(fields, options_.links, pair, tokens_.links.ids));
+  tokens_.links.end_sequence();
 }
 
 void RecordTokenizer::encode_completion(const Texts& texts, TokenBlock::Frame& frame) {

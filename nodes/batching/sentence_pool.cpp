@@ -24,6 +24,7 @@ class SentencePool final : public Pool {
     starts_.push_back(record.start >= 0 ? record.start : record.target.back());
     if (!record.source.empty()) source_.add(record.source);
     target_.add(record.target);
+    if (record.links != nullptr) links_.add(*record.links);
     places_.push_back(seen_++);
     lost_before_.push_back(lost_);
   }
@@ -57,6 +58,7 @@ class SentencePool final : public Pool {
     for (const Entry& entry : std::span(order_).subspan(span.first, span.count)) {
       if (source_.count() > 0) tokens.source.add(source_[entry.record]);
       tokens.target.add(target_[entry.record]);
+      if (links_.count() > 0) tokens.links.add(links_[entry.record]);
       tokens.unscored.push_back(prompts_[entry.record]);
       tokens.starts.push_back(starts_[entry.record]);
     }
@@ -71,6 +73,7 @@ class SentencePool final : public Pool {
     lost_before_.erase(lost_before_.begin(), lost_before_.begin() + static_cast<ptrdiff_t>(dealt_));
     drop_front(source_, dealt_);
     drop_front(target_, dealt_);
+    drop_front(links_, dealt_);
     prompts_.erase(prompts_.begin(), prompts_.begin() + static_cast<ptrdiff_t>(dealt_));
     starts_.erase(starts_.begin(), starts_.begin() + static_cast<ptrdiff_t>(dealt_));
     places_.erase(places_.begin(), places_.begin() + static_cast<ptrdiff_t>(dealt_));
@@ -155,6 +158,7 @@ class SentencePool final : public Pool {
   BatchOptions options_;
   gpu::PackedTokens source_;
   gpu::PackedTokens target_;
+  gpu::PackedTokens links_;
   std::vector<int32_t> prompts_;
   std::vector<int32_t> starts_;
   std::vector<uint64_t> places_;  ///< Of each record among all that were seen, dropped ones too.

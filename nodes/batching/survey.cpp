@@ -4,6 +4,7 @@
 
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/clean/filter.h"
+#include "nodes/curriculum/prefixing.h"
 
 namespace flowtrain {
 namespace {
@@ -26,8 +27,11 @@ void add_each(std::vector<uint64_t>& sums, const std::vector<uint64_t>& more) {
 
 TokenBlock tokens_of(const SurveyOptions& options, const RecordBlock& block) {
   TokenBlock tokens;
-  if (options.vocabularies != nullptr)
-    tokenize_records(*options.vocabularies, {options.reading, options.marks, {options.batch}}, block, 0, tokens);
+  if (options.vocabularies == nullptr) return tokens;
+  std::optional<RecordBlock> tagged;
+  if (!options.prefixes.empty()) add_prefixes(tagged.emplace(block), options.prefixes);
+  tokenize_records(*options.vocabularies, {options.reading, options.marks, {options.batch}}, tagged ? *tagged : block,
+                   0, tokens);
   return tokens;
 }
 

@@ -72,6 +72,7 @@ struct SurveyOptions {
   size_t dataset = 0;             ///< The dataset's index in each stage's `shares`.
   uint64_t seed = 0;
   std::span<const FieldSet> held_out;
+  Prefixes prefixes;
 };
 
 Survey survey_block(const SurveyOptions& options, const RecordBlock& block);

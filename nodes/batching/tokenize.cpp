@@ -1,6 +1,7 @@
 #include "nodes/batching/tokenize.h"
 #include "nodes/batching/pool.h"
 #include "nodes/batching/record_tokenizer.h"
+#include "nodes/curriculum/prefixing.h"
 
 namespace flowtrain {
 
@@ -8,11 +9,12 @@ void HeldOutTasks::push(RecordBlock block) {
   tally_.add(block);
   const size_t count = std::min<uint64_t>(block.size(), options_.most_records - records_);
   for (size_t record = 0; record < count && records_ + record < options_.most_texts; ++record) {
-    options_.texts->emplace_back(block[record]);
+    options_.texts->add(block[record]);
   }
   records_ += count;
   block.ends.resize(count);
   block.numbers.resize(count);
+  add_prefixes(block, dataset_.prefixes);
   emit({{.records = std::move(block)}});
 }
 
@@ -31,7 +33,8 @@ void tokenize_records(const Vocabularies& vocabularies, const TokenizeOptions& o
     if (options.reading == Reading::pairs) tokens.source.ids.reserve(most);
   }
   RecordTokenizer tokenizer(vocabularies, options, tokens);
-  for (size_t record = first; record < block.size(); ++record) tokenizer.add(block[record], block.numbers[record]);
+  for (size_t record = first; record < block.size(); ++record)
+    tokenizer.add(block[record], block.numbers[record], options.first_place + record);
 }
 
 gpu::TokenBatch batch_of(const Vocabularies& vocabularies, const TokenizeOptions& options,

@@ -6,6 +6,7 @@
 #include "gpu/token_batch.h"
 #include "graph/stages.h"
 #include "nodes/batching/census.h"
+#include "nodes/batching/held_out_texts.h"
 #include "nodes/batching/spellings.h"
 #include "nodes/curriculum/seeker.h"
 #include "nodes/vocabulary/vocabularies.h"
@@ -26,7 +27,7 @@ struct TokenBlock {
 
   gpu::PackedTokens source;  ///< Has no sequences for a language model.
   gpu::PackedTokens target;
-  std::vector<Frame> frames;         ///< One for each record of a language model.
+  std::vector<Frame> frames;         ///< One for each record, or none where all are as by default.
   std::array<Coverage, 2> coverage;  ///< The coverage of the sources or the prompts, and of the targets.
   std::vector<uint64_t> numbers;     ///< Each record's entry of `RecordBlock::numbers`.
   bool ends_epoch = false;
@@ -35,6 +36,8 @@ struct TokenBlock {
   std::vector<Account> accounts;  ///< Each dataset's account so far.
   RareWords rare;                 ///< The words that the vocabulary lacks, for a model that reads spellings.
   Permits permits;
+  gpu::PackedTokens links;  ///< For guided alignment: each record's, as a batch has them, but for the end tokens' link.
+  std::vector<bool> bad_links;  ///< For guided alignment: whether each record's links were left out as unfit.
 
   /// What the rule makes of one of its records.
   Fit fit(const LengthRule& rule, size_t record) const {
@@ -50,8 +53,8 @@ struct TokenBlock {
   int32_t prompt(size_t record) const { return frame(record).is_chat ? 0 : frame(record).unscored; }
 
   size_t bytes() const {
-    return sizeof(*this) + source.bytes() + target.bytes() + rare.bytes() + numbers.size() * sizeof(uint64_t) +
-           frames.size() * sizeof(Frame);
+    return sizeof(*this) + source.bytes() + target.bytes() + links.bytes() + rare.bytes() +
+           numbers.size() * sizeof(uint64_t) + frames.size() * sizeof(Frame);
   }
 };
 
@@ -83,16 +86,18 @@ class HeldOutTasks : public graph::OneToOne<TokenizeTask> {
   struct Options {
     uint64_t most_records = UINT64_MAX;  ///< The most records to pass on. The rest are only counted.
     /// Receives the text of the first `most_texts` records.
-    std::shared_ptr<std::vector<std::string>> texts;
+    std::shared_ptr<HeldOutTexts> texts;
     uint64_t most_texts = 0;
   };
 
   /// The dataset must outlive it.
-  HeldOutTasks(const Dataset& dataset, Options options) : tally_(dataset, true), options_(std::move(options)) {}
+  HeldOutTasks(const Dataset& dataset, Options options)
+      : dataset_(dataset), tally_(dataset, true), options_(std::move(options)) {}
 
   void push(RecordBlock block);
 
  private:
+  const Dataset& dataset_;
   Tally tally_;
   Options options_;
   uint64_t records_ = 0;
@@ -110,6 +115,10 @@ struct TokenizeOptions {
   uint64_t marks = 0;  ///< The `RecordMarks` that all the records have.
   /// Says whether records are joined, and what a chat is cut to.
   LengthRule rule{.too_long = LengthRule::TooLong::keep};
+  LinkUnit links = LinkUnit::none;
+  float alpha = 0;           ///< Above 0, a pair's pieces are sampled.
+  Random random;             ///< What sampling draws from, by a record's place in the run.
+  uint64_t first_place = 0;  ///< That place, for a block's first record.
 };
 
 /// Appends one record's tokens. `number` may have further marks.

@@ -43,6 +43,9 @@ struct RecordMarks {
   static constexpr uint64_t fields_apart = uint64_t{1} << 61;  ///< A prompt is tokenized apart from its completion.
   /// Outside a prompt, the end token's spelling is text, and those of the other special tokens are tokens.
   static constexpr uint64_t specials_but_end = uint64_t{1} << 60;
+  /// These bits count from 1 to the first dataset of the job that has the record's prefixes. They are 0 for none.
+  static constexpr int prefixes_shift = 44;
+  static constexpr uint64_t prefixes = uint64_t{0xffff} << prefixes_shift;
 };
 
 /// Consecutive records of one epoch, end to end. It may hold none.

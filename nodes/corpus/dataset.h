@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "nodes/corpus/clean/cleaner.h"
+#include "nodes/corpus/prefixes.h"
 #include "nodes/corpus/source/side.h"
 
 namespace flowtrain {
@@ -78,6 +79,7 @@ struct Dataset {
   /// Whether the model's template takes a chat. Empty if it takes any. Thread-safe.
   std::function<bool(std::string_view)> accepts_chat;
   uint64_t marks = 0;  ///< The `RecordMarks` of its records.
+  Prefixes prefixes;
   /// How many further references a held-out set's records have, as fields after those of `field_count`. They may be
   /// empty.
   size_t references = 0;

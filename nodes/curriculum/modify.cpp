@@ -87,6 +87,11 @@ Modified modify(const Modifiers& modifiers, const Random& random, uint64_t first
   return {.block = std::move(block), .dropped = std::move(dropped)};
 }
 
+size_t fields_after(const Modifiers& modifiers, size_t fields) {
+  for (const auto& modifier : modifiers) fields = std::min(fields, modifier->traits().most_fields);
+  return fields;
+}
+
 std::string unmet_need(const Modifiers& modifiers, size_t fields) {
   const Modifier* remover = nullptr;
   for (const auto& modifier : modifiers) {

@@ -33,6 +33,9 @@ struct Modified {
 /// Throws if a record lacks a field that a modifier needs.
 Modified modify(const Modifiers& modifiers, const Random& random, uint64_t first, RecordBlock block);
 
+/// How many fields the modifiers leave of records that have so many.
+size_t fields_after(const Modifiers& modifiers, size_t fields);
+
 /// Names the first modifier that would lack the target or the alignments that it needs, on records of so many fields,
 /// and gives the cause, as in "tags needs word alignments in a third field, and the records have 2 fields".
 /// Empty if there is none.

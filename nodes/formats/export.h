@@ -4,6 +4,7 @@
 
 #include "nodes/common/io/file_system.h"
 #include "nodes/formats/saved_model.h"
+#include "nodes/formats/shortlist.h"
 
 namespace flowtrain {
 
@@ -17,12 +18,17 @@ struct ExportedFile {
 using Export = std::vector<ExportedFile>;
 
 // Each exporter throws UsageError, with the setting that prevents it, for a model that the format cannot express.
-Export export_ctranslate2(const SavedModel& model);
+Export export_ctranslate2(const SavedModel& model, gpu::DType type = gpu::DType::f32,
+                          const std::optional<Shortlist>& shortlist = {});
+Export export_marian(const SavedModel& model, const std::optional<Shortlist>& shortlist = {});
 Export export_hugging_face(SavedModel model, gpu::DType type = gpu::DType::f32);
 Export export_peft(const SavedModel& model, gpu::DType type);
 /// With i8, matrices are in llama.cpp's Q8_0.
 Export export_gguf(SavedModel model, gpu::DType type);
 Export export_elmo(const SavedModel& model);
+
+/// Throws what `export_ctranslate2` would for a model of this shape.
+void check_ctranslate2_shape(const gpu::ModelConfig& config);
 
 /// Throws UsageError unless `folder` is empty or absent.
 void check_free(const Path& folder);

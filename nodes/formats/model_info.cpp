@@ -4,9 +4,11 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/io/checksum.h"
+#include "nodes/common/text/utf8.h"
 #include "nodes/formats/elmo/files.h"
 #include "nodes/formats/hugging_face/cache.h"
 #include "nodes/formats/hugging_face/import.h"
+#include "nodes/formats/marian/import.h"
 #include "nodes/formats/peft/adapter.h"
 #include "nodes/store/checkpoints.h"
 #include "nodes/store/saved_revision.h"
@@ -32,10 +34,9 @@ Path job_file_of(const Path& checkpoint) {
 }
 
 VocabularyOptions::Kind vocabulary_kind(const std::string& value) {
-  using Kind = VocabularyOptions::Kind;
-  if (value == R"("word")") return Kind::word;
-  if (value == R"("char")") return Kind::character;
-  return value == R"("bpe")" ? Kind::bpe : Kind::sentencepiece;
+  const auto& names = VocabularyOptions::kind_names;
+  const auto* const found = std::ranges::find(names, value, toml_string);
+  return static_cast<VocabularyOptions::Kind>(found == names.end() ? 0 : found - names.begin());
 }
 
 ModelInfo info_of_checkpoint(const Path& folder) {
@@ -85,7 +86,7 @@ ModelInfo read_model_info(const Path& run, bool only_config) {
     return UsageError(fmt::format("{} {}.\n  {}.", run.string(), cause, way_out));
   };
   const char* name_one =
-      "Name a run's output folder, one checkpoint's folder, or a folder of Hugging Face or ELMo files";
+      "Name a run's output folder, one checkpoint's folder, a folder of Hugging Face or ELMo files, or Marian's .npz";
   const Path named = run.has_filename() ? run : run.parent_path();
   const bool names_link =
       (named.filename() == "best" || named.filename() == "last") && named.parent_path().filename() == "checkpoints";
@@ -97,6 +98,10 @@ ModelInfo read_model_info(const Path& run, bool only_config) {
   if (!has({}, run))
     throw refuse("does not exist",
                  (std::string(name_one) + ". For a model in the local cache, write hf:OWNER/NAME").c_str());
+  const Path npz = has(run, "config.json") ? Path() : marian::find_model(run);
+  // The vocabulary lies beside the name that was given, even where that is a link.
+  if (!npz.empty())
+    return marian::info_of(std::filesystem::canonical(std::filesystem::absolute(npz).parent_path()) / npz.filename());
   if (!has(run, ".")) throw refuse("is a file", name_one);
   if (has(run, "config.json") && has(run, "model.bin")) {
     throw refuse("is a CTranslate2 model, which flowtrain writes but does not read", name_one);

@@ -6,6 +6,7 @@
 #include "nodes/common/io/checksum.h"
 #include "nodes/formats/elmo/files.h"
 #include "nodes/formats/hugging_face/import.h"
+#include "nodes/formats/marian/import.h"
 #include "nodes/formats/peft/adapter.h"
 #include "nodes/store/checkpoints.h"
 
@@ -48,6 +49,10 @@ SavedModel load_once(const Path& run, const Path& base) {
   if (!base.empty()) model.spec.base.place = base;
   if (info.format == ModelInfo::Format::peft) {
     load_peft(load_base(model), model);
+    return model;
+  }
+  if (info.format == ModelInfo::Format::marian) {
+    marian::load(model);
     return model;
   }
   if (info.format != ModelInfo::Format::checkpoint) {
@@ -113,9 +118,20 @@ std::string hash_of(const std::vector<gpu::LazyTensor>& weights) {
   return to_hex(sum);
 }
 
+SavedModel load_weights_of(const Path& run) {
+  SavedModel model;
+  read_beside_live_runs({run}, [&] { model = load_once(run, {}); });
+  return model;
+}
+
 SavedModel load_saved_model(const Path& run, const Path& base) {
   SavedModel model;
   read_beside_live_runs({run}, [&] { model = load_once(run, base); });
+  if (model.config.has_source() && model.vocabulary_options.empty())
+    throw UsageError(
+        fmt::format("{} has no vocabulary beside it.\n  Put its vocab.spm there, or its vocab.yml with source.spm and "
+                    "target.spm, or a decoder.yml that names its `vocabs`.",
+                    model.folder.string()));
   return model;
 }
 

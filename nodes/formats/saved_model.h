@@ -39,6 +39,8 @@ std::string hash_of(const std::vector<gpu::LazyTensor>& weights);
 /// `run` is as for `read_model_info`, and may be live. `base` is where LoRA's frozen model now lies, or is empty for
 /// the place that the adapters name. Throws UsageError if that is another model than they were trained on.
 SavedModel load_saved_model(const Path& run, const Path& base = {});
+/// As `load_saved_model`, but a Marian model need have no vocabulary, since a job may give that.
+SavedModel load_weights_of(const Path& run);
 
 /// Calls `read`, and again if it fails while the checkpoints of any of these output folders come and go.
 void read_beside_live_runs(const std::vector<Path>& runs, const std::function<void()>& read);

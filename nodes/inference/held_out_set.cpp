@@ -13,30 +13,40 @@
 namespace flowtrain {
 
 HeldOutSet::HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease)
-    : dataset(inlet.dataset), records(inlet.records), examples(records) {
+    : dataset(inlet.dataset) {
   constexpr size_t per_record = 48;  // A string, and what its allocation wastes.
   while (std::optional<Batch> batch = inlet.batches.next()) {
     lease.grow(batch->bytes());
     batches.push_back(std::move(batch->tokens));
   }
   inlet.end_turn();
+  take_records(inlet.records->take(), options);
+  for (const std::string& record : *records) lease.grow((examples == records ? 1 : 2) * (per_record + record.size()));
+  if (options.decodes) choose_tokenizer(options);
+}
+
+HeldOutSet::HeldOutSet(const Dataset& whole, std::vector<std::string> texts, const ScoringOptions& options, bool first)
+    : dataset(&whole) {
+  take_records(std::move(texts), options);
+  if (options.decodes && first) choose_tokenizer(options);
+}
+
+void HeldOutSet::take_records(std::vector<std::string> texts, const ScoringOptions& options) {
+  examples = records = std::make_shared<const std::vector<std::string>>(std::move(texts));
   if (std::ranges::any_of(*records, is_chat)) {
     std::vector<std::string> pairs;
     for (const std::string& record : *records) {
-      lease.grow(per_record + record.size());
       pairs.push_back(is_chat(record) ? with_last_turn_apart(record) : record);
     }
     examples = std::make_shared<const std::vector<std::string>>(std::move(pairs));
   }
   for (const std::string& record : *examples) {
-    lease.grow(per_record + record.size());
     if (!options.decodes || Texts(record).size() > 1) continue;
     throw std::runtime_error(
         fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "
                     "validate.metric = \"loss\", or give the set prompts and completions.",
                     dataset->key()));
   }
-  if (options.decodes) choose_tokenizer(options);
 }
 
 std::vector<std::string_view> HeldOutSet::references_of(std::string_view record) const {

@@ -9,6 +9,7 @@
 
 #include "graph/ports.h"
 #include "nodes/batching/batch.h"
+#include "nodes/batching/held_out_texts.h"
 #include "nodes/common/memory_budget.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/scoring/scores.h"
@@ -20,7 +21,7 @@ struct HeldOutInlet {
   const Dataset* dataset;
   graph::Inlet<Batch> batches;
   /// Its records' text, as far as that is needed. It is whole once the batches have ended.
-  std::shared_ptr<const std::vector<std::string>> records;
+  std::shared_ptr<HeldOutTexts> records;
   std::function<void()> end_turn;  ///< Lets a later set be read.
 };
 
@@ -29,6 +30,8 @@ struct HeldOutSet {
   /// Reads the inlet to its end, and adds the memory that the set takes to the lease. Where outputs are to be compared,
   /// it chooses BLEU's tokenizer and logs that, and throws if the set has no targets.
   HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease);
+  /// A part of a set, with no batches. Only the `first` chooses BLEU's tokenizer.
+  HeldOutSet(const Dataset& whole, std::vector<std::string> texts, const ScoringOptions& options, bool first);
 
   /// A record's target, and then its further references.
   std::vector<std::string_view> references_of(std::string_view record) const;
@@ -41,6 +44,7 @@ struct HeldOutSet {
   BleuTokenizer tokenizer = BleuTokenizer::mteval_13a;
 
  private:
+  void take_records(std::vector<std::string> texts, const ScoringOptions& options);
   void choose_tokenizer(const ScoringOptions& options);
 };
 

@@ -42,7 +42,11 @@ std::string shown(std::string_view text) {
 
 MemoryLease HeldOutSets::take_in(const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) {
   MemoryLease lease(budget, "the held-out data", "use smaller held-out sets");
-  for (const HeldOutInlet& inlet : inlets) sets_.emplace_back(inlet, options_, lease);
+  for (const HeldOutInlet& inlet : inlets) {
+    const Set& set = sets_.emplace_back(inlet, options_, lease);
+    if (options_.decodes)
+      bleu_tokenizers_[set.dataset->key()] = bleu_tokenizer_names.at(static_cast<size_t>(set.tokenizer));
+  }
   return lease;
 }
 
@@ -71,16 +75,10 @@ void HeldOutSets::try_longest() const {
   }
 }
 
-std::map<std::string, std::string> HeldOutSets::bleu_tokenizers() const {
-  std::map<std::string, std::string> names;
-  for (const Set& set : sets_) {
-    if (options_.decodes) names[set.dataset->key()] = bleu_tokenizer_names[static_cast<size_t>(set.tokenizer)];
-  }
-  return names;
-}
-
-TextDecoder::Options HeldOutSets::decoding() const {
-  return {.search = {.beam = options_.beam, .interrupt = interrupt_}, .allow_unknown = options_.allow_unknown};
+TextDecoder::Options HeldOutSets::decoding(const Dataset& dataset) const {
+  return {.search = {.beam = options_.beam, .interrupt = interrupt_},
+          .allow_unknown = options_.allow_unknown,
+          .prefixes = dataset.prefixes};
 }
 
 bool HeldOutSets::has(const std::string& role) const {
@@ -92,39 +90,85 @@ Scores HeldOutSets::score(const std::string& role, bool finished, std::string* o
   for (const Set& set : sets_) {
     if (set.dataset->role != role) continue;
     Score& score = scores[set.dataset->name] = replicas_.score(set.batches, interrupt_);
-    if (options_.decodes && std::isfinite(score.loss)) score.text = score_text(set, finished, outputs);
+    if (!options_.decodes || !std::isfinite(score.loss)) continue;
+    Comparison comparison{TextScorer(set.tokenizer)};
+    compare(set, comparison, outputs);
+    if (finished) comparison.warn_of_cuts(*set.dataset);
+    score.text = comparison.scorer.score();
   }
   return scores;
 }
 
-std::string HeldOutSets::log_probabilities(const std::string& role) const {
+Score HeldOutSets::score_in_parts(const HeldOutInlet& inlet,
+                                  const std::function<void(const std::string&, const std::string&)>& on_part) {
+  constexpr size_t part_records = 16384;
+  Score score;
+  double tokens = 0;
+  uint64_t records = 0;
+  std::optional<Comparison> comparison;
+  const auto take_part = [&] {
+    const Set part(*inlet.dataset, inlet.records->take(part_records), options_, records == 0);
+    std::string outputs;
+    if (options_.decodes && !comparison) {
+      comparison.emplace(TextScorer(part.tokenizer));
+      bleu_tokenizers_[inlet.dataset->key()] = bleu_tokenizer_names.at(static_cast<size_t>(part.tokenizer));
+    }
+    if (comparison && std::isfinite(score.loss)) compare(part, *comparison, &outputs);
+    on_part(outputs, log_probabilities(part, records));
+    records += part.records->size();
+  };
+  while (const std::optional<Batch> batch = inlet.batches.next()) {
+    if (const auto count = static_cast<double>(batch->tokens.target_tokens()); count > 0) {
+      const Score own = replicas_.score({&batch->tokens, 1}, interrupt_);
+      score.loss += own.loss * count;
+      score.accuracy += own.accuracy * count;
+      tokens += count;
+    }
+    // The lanes of a stream carry their state from batch to batch, which other work on the model would disturb.
+    while (batch->tokens.lanes == 0 && inlet.records->size() >= part_records) take_part();
+  }
+  inlet.end_turn();
+  while (inlet.records->size() > 0) take_part();
+  score.loss /= tokens;
+  score.accuracy /= tokens;
+  if (!comparison) return score;
+  comparison->warn_of_cuts(*inlet.dataset);
+  score.text = comparison->scorer.score();
+  return score;
+}
+
+std::string HeldOutSets::log_probabilities(const Set& part, uint64_t before) const {
   std::string lines;
-  for (const Set& set : sets_) {
-    if (set.dataset->role != role) continue;
-    for (const double value : decoder_.log_probabilities(*set.records, set.dataset->marks))
-      lines += fmt::format("{:.6f}\n", value);
+  for (const auto& [log_probability, tokens] :
+       decoder_.likelihoods(*part.records, *part.dataset, decoder_.most_tokens())) {
+    ++before;
+    if (tokens == 0)
+      throw std::runtime_error(fmt::format(
+          "record {} has too many tokens, as the model learns only {} positions.\n  Shorten it, or leave it out.",
+          before, decoder_.most_tokens()));
+    lines += fmt::format("{:.6f}\n", log_probability);
   }
   return lines;
 }
 
-TextScore HeldOutSets::score_text(const Set& set, bool finished, std::string* outputs) const {
+void HeldOutSets::compare(const Set& set, Comparison& comparison, std::string* outputs) const {
   std::vector<std::string_view> inputs;
   inputs.reserve(set.records->size());
   for (const std::string& record : *set.examples) inputs.push_back(Texts(record)[0]);
-  TextScorer scorer(set.tokenizer);
   size_t record = 0;
-  uint64_t cut = 0;
-  for (TextDecoder::Output& output : decoder_.decode(inputs, decoding())) {
-    const std::string line = on_one_line(std::move(output.text));
-    scorer.add(line, set.references_of((*set.examples)[record++]));
-    cut += output.limit > 0 ? 1 : 0;
+  for (TextDecoder::Output& output : decoder_.decode(inputs, decoding(*set.dataset))) {
+    const std::string line = on_one_line(std::move(output.found[0].text));
+    comparison.scorer.add(line, set.references_of((*set.examples)[record++]));
+    comparison.cut += output.found[0].limit > 0 ? 1 : 0;
     if (outputs != nullptr) *outputs += line + '\n';
   }
-  if (finished && cut > 0) {
-    log::warning(fmt::format("{}: {} of {} reached the length limit, and are scored as they were cut",
-                             set.dataset->key(), grouped(cut), counted(record, "output")));
-  }
-  return scorer.score();
+  comparison.outputs += record;
+}
+
+void HeldOutSets::Comparison::warn_of_cuts(const Dataset& dataset) const {
+  if (cut == 0) return;
+  log::warning(fmt::format("{}: {} of {} reached the length limit, and are scored as they were cut", dataset.key(),
+                           grouped(cut), counted(outputs, "output")));
 }
 
 std::string HeldOutSets::samples() const {
@@ -137,7 +181,7 @@ std::string HeldOutSets::samples() const {
   std::vector<std::string_view> inputs;
   for (const std::string& record : records)
     inputs.push_back(pairs ? Texts(record)[0] : start_of(Texts(record)[0], prompt_bytes));
-  TextDecoder::Options options = decoding();
+  TextDecoder::Options options = decoding(*first->dataset);
   options.most_tokens = pairs && std::ranges::none_of(inputs, is_chat) ? 0 : most_tokens;
   options.echo = !pairs;
   const auto outputs = decoder_.decode(inputs, options);
@@ -146,7 +190,7 @@ std::string HeldOutSets::samples() const {
   for (size_t index = 0; index < records.size(); ++index) {
     lines += fmt::format("\n  input:  {}\n  output: {}",
                          shown(is_chat(inputs[index]) ? turns_of(inputs[index]).back().content : inputs[index]),
-                         shown(outputs[index].text));
+                         shown(outputs[index].found[0].text));
     if (pairs) lines += "\n  target: " + shown(Texts(records[index])[1]);
   }
   return fmt::format("samples of {}:{}", first->dataset->key(), lines);

@@ -6,6 +6,7 @@
 #include "nodes/corpus/dataset.h"
 #include "nodes/inference/held_out_set.h"
 #include "nodes/inference/text_decoder.h"
+#include "nodes/scoring/text_scores.h"
 
 namespace flowtrain {
 
@@ -30,23 +31,38 @@ class HeldOutSets {
   /// Scores the batch that has the longest side of any record, so that a device with no room for it shows early.
   void try_longest() const;
   /// The name of BLEU's tokenizer, by each set's key. Empty unless outputs are compared.
-  std::map<std::string, std::string> bleu_tokenizers() const;
-  /// The log-probability of each record in the sets of this role, one to a line.
-  std::string log_probabilities(const std::string& role) const;
+  std::map<std::string, std::string> bleu_tokenizers() const { return bleu_tokenizers_; }
+  /// Scores a set as it arrives, and keeps none of it. `on_part` gets each part's outputs, if pairs are decoded, and
+  /// the log-probabilities of its records, one to a line.
+  Score score_in_parts(
+      const HeldOutInlet& inlet,
+      const std::function<void(const std::string& outputs, const std::string& log_probabilities)>& on_part);
   /// A few lines that show what the model makes of the first records. Empty if none are asked for.
   std::string samples() const;
 
  private:
   using Set = HeldOutSet;
 
-  TextScore score_text(const Set& set, bool finished, std::string* outputs) const;
-  TextDecoder::Options decoding() const;
+  /// The comparison of a set's outputs with its references, so far.
+  struct Comparison {
+    TextScorer scorer;
+    uint64_t outputs = 0;
+    uint64_t cut = 0;
+
+    void warn_of_cuts(const Dataset& dataset) const;
+  };
+
+  void compare(const Set& set, Comparison& comparison, std::string* outputs) const;
+  /// `before` counts the records of the set's earlier parts.
+  std::string log_probabilities(const Set& part, uint64_t before) const;
+  TextDecoder::Options decoding(const Dataset& dataset) const;
 
   Replicas& replicas_;
   const TextDecoder& decoder_;
   ScoringOptions options_;
   std::stop_token interrupt_;
   std::vector<Set> sets_;
+  std::map<std::string, std::string> bleu_tokenizers_;
 };
 
 }  // namespace flowtrain

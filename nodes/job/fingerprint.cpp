@@ -102,6 +102,7 @@ Fingerprint fingerprint_of(const Job& job) {
       fingerprint[name] = job.origin->vocabulary_keys.at(name);
   }
   if (job.origin) fingerprint[origin_weights_key] = job.origin->weights_hash;
+  if (job.model_node) fingerprint[job.model_node->name() + ".from's weights"] = job.model_node->weights_hash;
   if (job.write) {
     // What has been written may move with its job.
     fingerprint["write.path"] = toml_string(job.write->kept.path.filename().string());

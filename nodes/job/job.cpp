@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/source/find.h"
@@ -31,11 +32,15 @@ std::map<std::string, Account> accounts_by_name(const Job& job, const std::vecto
 
 static Job read_job(const JobSource& source, bool with_inputs, bool with_origin_shape = false) {
   Job job{.file = source.file, .has_inputs = with_inputs, .has_origin_shape = with_origin_shape};
-  Section top(
-      read_settings(source), "",
-      {{"seed",     "output",     "data",      "valid", "test",    "vocab", "batch",    "model", "optimizer", "train",
-        "validate", "checkpoint", "resources", "node",  "profile", "stage", "modifier", "pipe",  "clean",     "write"}},
-      job.resolved);
+  const Setting root = read_settings(source);
+  if (root.find("step") != nullptr)
+    throw UsageError(
+        fmt::format("{} is a plan, and only `run`, `check` and `graph` take one.\n  Name the job of one of its steps.",
+                    source.file.string()));
+  Section top(root, "", {{"seed",      "output", "data",     "valid",      "test",      "vocab", "batch",   "model",
+                          "optimizer", "train",  "validate", "checkpoint", "resources", "node",  "profile", "stage",
+                          "modifier",  "pipe",   "clean",    "write",      "translate", "score"}},
+              job.resolved);
   top.declare(Scope::model, {"vocab", "batch", "stage"});
   top.declare(Scope::nothing, {"output"});
   job.seed = top.integer("seed", 1, 0, INT64_MAX);
@@ -54,6 +59,7 @@ static Job read_job(const JobSource& source, bool with_inputs, bool with_origin_
   read_datasets(top, job);
   if (job.data.empty())
     top.fail("data", "the job has no training data.\n  Add a table such as [data.news], with `files`.");
+  read_model_node(top, job);
   if (top.has("write")) {
     read_write(top, job);
     prepare_for_chats(job, false);

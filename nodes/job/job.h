@@ -12,6 +12,7 @@
 #include "nodes/batching/batch.h"
 #include "nodes/corpus/dataset.h"
 #include "nodes/formats/model_info.h"
+#include "nodes/inference/model_node/options.h"
 #include "nodes/job/settings/section.h"
 #include "nodes/replicas/device_options.h"
 #include "nodes/training/controller.h"
@@ -68,6 +69,7 @@ struct Job : Resources {
   std::map<std::string, std::vector<std::string>> dedup_against;
   std::optional<PipeOptions> pipe;
   std::optional<WriteOptions> write;
+  std::optional<ModelNodeOptions> model_node;  ///< `[translate]` or `[score]`, in a job with a `[write]`.
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
   Path from;  ///< `model.from`, or empty.
@@ -76,12 +78,15 @@ struct Job : Resources {
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.
   /// The largest share of the training data's tokens that may be unknown.
   double max_unknown = 0.5;
+  float piece_alpha = 0;  ///< `vocab.alpha`, or 0 where pieces are not sampled.
   BatchOptions batch;
   int64_t micro_tokens = 0;       ///< 0 for what fits.
   std::optional<bool> recompute;  ///< None to recompute activations only where a pass would not fit.
   gpu::OptimizerConfig optimizer;
   float label_smoothing = 0;
   bool normalize_by_sequences = false;
+  float guided_alignment = 0;
+  LinkUnit links = LinkUnit::none;  ///< What the links for `guided_alignment` number.
   TrainingPlan plan;
   ScoringOptions scoring;
   int64_t keep_checkpoints = 3;

@@ -92,6 +92,16 @@ UseSettings read_use_settings(JobSource changes, const SavedModel& model) {
   return {resources.devices, read_shape_of_batches(top, model, false)};
 }
 
+Job load_reading_job(JobSource changes) {
+  changes.content = Setting{.place = "the command line"};
+  Job job;
+  Section top(read_settings(changes), "", use_tables, job.resolved);
+  read_datasets(top, job);
+  for (Dataset& dataset : job.data) dataset.reads_chats = false;
+  read_machine(top, job);
+  return job;
+}
+
 Job load_scoring_job(JobSource changes, const SavedModel& model, bool own_sets, const std::string& only) {
   changes.content = own_sets ? held_out_part(model, only) : Setting{.place = model.folder.string()};
   Job job{.file = model.job_file, .model = model.config, .vocabularies = model.vocabulary_options};

@@ -17,6 +17,9 @@ struct UseSettings {
 /// Reads `resources`, `train.precision` and `batch` from the command line's `changes`. Throws UsageError.
 UseSettings read_use_settings(JobSource changes, const SavedModel& model);
 
+/// Reads a job that has only the datasets and the `resources` of `changes`. Throws UsageError.
+Job load_reading_job(JobSource changes);
+
 /// Reads a job of held-out sets alone, with no training data but what `hold_out` draws on. The sets are those of
 /// `changes`, and with `own_sets` those of the model's run too, or the `only` one of these. Throws UsageError.
 Job load_scoring_job(JobSource changes, const SavedModel& model, bool own_sets, const std::string& only);

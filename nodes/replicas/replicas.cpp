@@ -27,18 +27,25 @@ void share_tensors(gpu::Machines& machines, std::vector<gpu::HostTensor>& tensor
 }
 
 /// Gives every rank the results that only one of them has.
-void merge_results(gpu::Machines& machines, std::vector<std::vector<int32_t>>& results) {
-  std::vector<int32_t> own;
+void merge_results(gpu::Machines& machines, std::vector<gpu::SearchResults>& results) {
+  if (machines.count() == 1) return;
+  // Each result is its request's index, its two scores, its length and its tokens.
+  std::vector<double> own;
   for (size_t index = 0; index < results.size(); ++index) {
-    if (results[index].empty()) continue;
-    own.insert(own.end(), {static_cast<int32_t>(index), static_cast<int32_t>(results[index].size())});
-    own.insert(own.end(), results[index].begin(), results[index].end());
+    for (const gpu::SearchResult& result : std::exchange(results[index], {})) {
+      own.insert(own.end(), {static_cast<double>(index), result.log_probability, result.score,
+                             static_cast<double>(result.tokens.size())});
+      own.insert(own.end(), result.tokens.begin(), result.tokens.end());
+    }
   }
   for (const std::string& bytes : machines.gather(std::string(bytes_of(own)))) {
-    std::vector<int32_t> theirs(bytes.size() / sizeof(int32_t));
+    std::vector<double> theirs(bytes.size() / sizeof(double));
     std::ranges::copy(bytes, reinterpret_cast<char*>(theirs.data()));
-    for (auto next = theirs.begin(); next != theirs.end(); next += 2 + next[1])
-      results.at(next[0]).assign(next + 2, next + 2 + next[1]);
+    for (auto next = theirs.begin(); next != theirs.end();) {
+      const auto end = next + 4 + static_cast<ptrdiff_t>(next[3]);
+      results.at(static_cast<size_t>(next[0])).push_back({{next + 4, end}, next[1], next[2]});
+      next = end;
+    }
   }
 }
 
@@ -142,14 +149,14 @@ Score Replicas::score(std::span<const gpu::TokenBatch> batches, const std::stop_
   return {.loss = sums[0] / tokens, .accuracy = sums[1] / tokens};
 }
 
-std::vector<std::vector<int32_t>> Replicas::search(std::span<const gpu::SearchRequest> requests,
-                                                   const gpu::SearchOptions& options) {
-  std::vector<std::vector<int32_t>> results(requests.size());
+std::vector<gpu::SearchResults> Replicas::search(std::span<const gpu::SearchRequest> requests,
+                                                 const gpu::SearchOptions& options) {
+  std::vector<gpu::SearchResults> results(requests.size());
   on_each_together([&](size_t device, gpu::Replica& replica) {
     std::vector<gpu::SearchRequest> own;
     size_t place = range_.first + device;
     for (size_t index = place; index < requests.size(); index += range_.total) own.push_back(requests[index]);
-    for (std::vector<int32_t>& found : replica.search(own, options))
+    for (gpu::SearchResults& found : replica.search(own, options))
       results[std::exchange(place, place + range_.total)] = std::move(found);
   });
   merge_results(*machines_, results);

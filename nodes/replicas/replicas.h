@@ -46,8 +46,8 @@ class Replicas {
   // `score` and `search` share their work among all devices. If one rank fails, all throw. If one is interrupted, all
   // throw gpu::Interrupted.
   Score score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt = {});
-  std::vector<std::vector<int32_t>> search(std::span<const gpu::SearchRequest> requests,
-                                           const gpu::SearchOptions& options);
+  std::vector<gpu::SearchResults> search(std::span<const gpu::SearchRequest> requests,
+                                         const gpu::SearchOptions& options);
   /// This process's first replica, for work that is not shared.
   gpu::Replica& first() { return *replicas_.front(); }
 

@@ -42,7 +42,7 @@ void for_each_field(Config& config, Visit& visit) {
     visit("heads", config.heads);
     visit("kv_heads", config.kv_heads, 0);
     visit("ffn", config.ffn);
-    visit("activation", Named{config.activation, {"none", "relu", "gelu", "swiglu"}});
+    visit("activation", Named{config.activation, {gpu::activation_names.begin(), gpu::activation_names.end()}});
     visit("bias", config.bias);
     visit("norm", Named{config.norm, {"pre", "post"}});
     visit("norm_kind", Named{config.norm_kind, {"layer", "rms"}});
@@ -54,6 +54,12 @@ void for_each_field(Config& config, Visit& visit) {
     visit("qk_norm", config.qk_norm, false);
     visit("qkv_bias", config.qkv_bias, false);
     visit("sliding_window", config.window, 0);
+    visit("sinusoids", Named{config.sinusoids, {gpu::sinusoid_names.begin(), gpu::sinusoid_names.end()}},
+          gpu::SinusoidKind::interleaved);
+    visit("scale_embeddings", config.scale_embeddings, true);
+    visit("output_bias", config.output_bias, false);
+    visit("decoder_cell", Named{config.decoder_cell, {"attention", "ssru"}}, Config::DecoderCell::attention);
+    visit("decoder_start", Named{config.zero_start, {"end", "zero"}}, false);
     visit("lora", config.lora, gpu::LoraConfig{});
     if (config.lora.rank > 0)
       visit("weights", Named{config.weights, {Config::weights_names.begin(), Config::weights_names.end()}});
@@ -106,6 +112,10 @@ struct FieldWriter {
   void operator()(const char* name, const Named<Value>& named) {
     json[name] = named.names.at(static_cast<size_t>(named.value));
   }
+  template <class Value>
+  void operator()(const char* name, const Named<Value>& named, Value unsaid) {
+    if (named.value != unsaid) (*this)(name, named);
+  }
   void operator()(const char* name, float value) { json[name] = std::stod(fmt::format("{}", value)); }
   void operator()(const char* name, const gpu::LoraConfig& lora) {
     FieldWriter table{{{"rank", lora.rank}, {"targets", lora.targets}}};
@@ -140,6 +150,11 @@ struct FieldReader {
   void operator()(const char* name, Value& value, const std::type_identity_t<Value>& unsaid) {
     value = unsaid;
     (*this)(name, value);
+  }
+  template <class Value>
+  void operator()(const char* name, Named<Value> named, Value unsaid) {
+    named.value = unsaid;
+    (*this)(name, named);
   }
 
   template <class Value>

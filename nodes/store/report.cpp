@@ -53,6 +53,7 @@ std::string to_json(const Report& report) {
     json["records_per_s"] = ratio(static_cast<double>(report.fed->records), report.fed->seconds);
   }
   for (const auto& [path, records] : report.files) json["files"].push_back({{"path", path}, {"records", records}});
+  if (report.cut > 0) json["cut"] = report.cut;
   json["data"] = ReportJson::object();
   for (const auto& [name, account] : report.data) json["data"][name] = json_of(account);
   json["dropped_later"] = ReportJson::object();

@@ -21,6 +21,7 @@ struct Report {
                                 /// The files that a `[write]` has made whole, by path, with their records.
   std::vector<std::pair<std::string, uint64_t>> files;
   Scores test;
+  uint64_t cut = 0;                                    ///< How many records a `[translate]` has cut for their length.
   std::map<std::string, std::string> bleu_tokenizers;  ///< The name of BLEU's tokenizer, by the held-out set's key.
 };
 

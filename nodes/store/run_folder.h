@@ -33,6 +33,8 @@ class RunFolder {
   Path pipe_state() const { return checkpoints() / "pipe.json"; }
   /// All that a run with `[write]` has of checkpoints.
   Path write_state() const { return checkpoints() / "write.json"; }
+  /// What the model of a `[translate]` or a `[score]` has given so far.
+  Path model_results() const { return checkpoints() / ".results"; }
   Path log() const { return path_ / "train.log"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path tensorboard() const { return path_ / "tensorboard"; }

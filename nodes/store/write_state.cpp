@@ -18,12 +18,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WriteState, fingerprint, datasets_done, accou
 
 constexpr int write_state_version = 1;
 
-std::string to_json(const WriteState& state) { return seal(nlohmann::json(state), write_state_version); }
+std::string to_json(const WriteState& state) {
+  nlohmann::json json = state;
+  if (state.cut > 0) json["cut"] = state.cut;
+  return seal(std::move(json), write_state_version);
+}
 
 WriteState read_write_state(const Path& file, const std::string& way_out) {
   std::string text = read_file(file, limits::state_bytes);
   try {
-    return unseal(std::move(text), write_state_version).get<WriteState>();
+    const nlohmann::json json = unseal(std::move(text), write_state_version);
+    auto state = json.get<WriteState>();
+    state.cut = json.value("cut", uint64_t{0});
+    return state;
   } catch (const LaterFormat& error) {
     throw std::runtime_error(fmt::format("{} {}", file.string(), error.what()));
   } catch (const nlohmann::json::exception& error) {

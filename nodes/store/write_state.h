@@ -34,6 +34,7 @@ struct WriteState {
   uint64_t flattened = 0;  ///< How many records of the datasets that are done lost a line break or a tab.
   uint64_t found = 0;      ///< See `LineFormat::found`.
   double seconds = 0;
+  uint64_t cut = 0;  ///< How many records of the datasets that are done a model has cut for their length.
 };
 
 std::string to_json(const WriteState& state);

@@ -31,10 +31,11 @@ bool TrainingPlan::needs_epoch_length() const {
   // A rate changes at every step, so even whole epochs need their length.
   const bool decays_by_epochs = schedule.kind == Schedule::Kind::cosine &&
                                 std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
-  return decays_by_epochs || schedule.decay_after.splits_epochs() || schedule.decay_every.splits_epochs() ||
-         std::ranges::any_of(stages, &Stage::splits_epochs) || in_epochs(schedule.warmup) ||
-         std::ranges::any_of(until, &Interval::splits_epochs) || log_every.splits_epochs() ||
-         save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
+  const bool falls_by_epochs = schedule.kind == Schedule::Kind::inverse_sqrt && in_epochs(schedule.decay_after);
+  return decays_by_epochs || falls_by_epochs || schedule.decay_after.splits_epochs() ||
+         schedule.decay_every.splits_epochs() || std::ranges::any_of(stages, &Stage::splits_epochs) ||
+         in_epochs(schedule.warmup) || std::ranges::any_of(until, &Interval::splits_epochs) ||
+         log_every.splits_epochs() || save_every.splits_epochs() || (validate_every && validate_every->splits_epochs());
 }
 
 std::string_view TrainingPlan::end_reason(const RunState& state) const {

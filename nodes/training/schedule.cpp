@@ -8,6 +8,10 @@ namespace flowtrain {
 
 double Schedule::rate(const Moment& moment) const {
   const auto& [before, now, warmup_end, plateaus] = moment;
+  if (kind == Kind::inverse_sqrt && decay_after.amount > 0) {
+    const double risen = warming_up(now) ? warmup.measure(now) / warmup.amount : 1;
+    return risen * std::max(min_rate, peak * std::min(1.0, std::sqrt(decay_after.amount / decay_after.measure(now))));
+  }
   if (warming_up(now)) return peak * warmup.measure(now) / warmup.amount;
   if (kind == Kind::plateau) return std::max(min_rate, peak * std::pow(decay, plateaus));
   if (kind == Kind::step) {

@@ -19,7 +19,8 @@ struct Schedule {
   /// Where the cosine ends: at the first that is reached.
   std::vector<Interval> horizon;
   double decay = 1;  ///< What `step` and `plateau` multiply the rate by.
-  /// When `step` first applies `decay`. `plateau` does not apply it before then.
+  /// When `step` first applies `decay`. `plateau` does not apply it before then. `inverse_sqrt` begins to
+  /// fall there, or with 0 at the end of the warm-up.
   Interval decay_after;
   Interval decay_every;        ///< How often `step` decays, in the unit of `decay_after`.
   int64_t decay_patience = 1;  ///< For `plateau`: how many validations without a new best bring a decay.

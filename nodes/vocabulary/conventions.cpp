@@ -53,6 +53,8 @@ std::map<std::string, std::string> files_of(const Conventions& conventions) {
                       {"variables", conventions.chat.variables},
                       {"origin_files", nlohmann::json::array()}};
   if (conventions.start) json["start_token"] = *conventions.start;
+  if (!conventions.banned.empty()) json["banned_tokens"] = conventions.banned;
+  if (conventions.needs_languages) json["needs_languages"] = true;
   if (conventions.pieces.prefix) json["sentencepiece"] = json_of(conventions.pieces);
   std::map<std::string, std::string> files;
   for (const auto& [name, content] : conventions.origin_files) {
@@ -74,6 +76,8 @@ std::optional<Conventions> read_stored_conventions(const Path& folder, bool with
       throw std::runtime_error(file.string() + " " + LaterFormat(json["format"].dump(), conventions_version).what());
     Conventions conventions{.stops = json.at("stop_tokens"), .chat = {json.at("chat_template"), json.at("variables")}};
     if (json.contains("start_token")) conventions.start = json["start_token"].get<int32_t>();
+    conventions.banned = json.value("banned_tokens", std::vector<int32_t>());
+    conventions.needs_languages = json.value("needs_languages", false);
     if (json.contains("sentencepiece")) conventions.pieces = piece_settings_of(json["sentencepiece"]);
     for (const nlohmann::json& item : with_origin_files ? json.at("origin_files") : nlohmann::json::array()) {
       const std::string name = Path(item.get<std::string>()).filename();

@@ -27,12 +27,15 @@ struct PieceSettings {
 };
 
 struct Conventions {
-  std::optional<int32_t> start;  ///< What the model reads before a text: -1 for nothing, and none for the end token.
-  std::vector<int32_t> stops;    ///< The tokens that stop an output, beside the end token.
+  std::optional<int32_t>
+      start;  ///< What the model reads before a text or a target: -1 for nothing, and none for the end token.
+  std::vector<int32_t> stops;  ///< The tokens that stop an output, beside the end token.
   ChatSettings chat;
   PieceSettings pieces;
   /// The tokenizer's files and the generation's settings of a Hugging Face model, as they came, by name.
   std::map<std::string, std::string> origin_files;
+  std::vector<int32_t> banned;   ///< The tokens that no output has.
+  bool needs_languages = false;  ///< Each source and each target begins with a special token that names its language.
 };
 
 /// The files that a checkpoint keeps of the conventions, by name. There are none if all is as by default.

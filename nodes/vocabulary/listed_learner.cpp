@@ -49,6 +49,9 @@ class Counts {
     std::vector<std::string_view> tokens;
     tokens.reserve(ranking.size());
     for (const int32_t number : ranking) tokens.push_back(tokens_[number]);
+    for (const std::string& symbol : options.symbols) {
+      if (std::ranges::count(tokens, symbol) == 0) tokens.emplace_back(symbol);
+    }
     return make_listed(options.kind, tokens, options.elmo);
   }
 

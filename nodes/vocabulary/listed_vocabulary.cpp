@@ -92,6 +92,10 @@ class ListedVocabulary final : public Vocabulary {
     return text;
   }
 
+  std::string text_of_token(int32_t id) const override {
+    return (kind_ == Kind::word ? " " : "") + std::string(tokens_[id]);
+  }
+
   std::string file_extension() const override { return ".json"; }
   std::string file_content() const override {
     std::vector<std::string_view> tokens(size());

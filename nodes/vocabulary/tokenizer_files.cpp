@@ -101,18 +101,40 @@ PieceSettings piece_settings_in(const Files& files) {
   return settings;
 }
 
+void read_translation_conventions(const Path& tokenizer, const Json& config, Conventions& conventions) {
+  if (json_beside(tokenizer, "tokenizer_config.json").value("legacy_behaviour", Json()) == true)
+    throw std::runtime_error(
+        "has legacy_behaviour set beside it, which puts the language last.\n  Save the tokenizer without that.");
+  Json settings = config;
+  const Json generation = json_beside(tokenizer, "generation_config.json");
+  for (const auto& [key, value] : generation.items()) {
+    if (!value.is_null()) settings[key] = value;
+  }
+  conventions.start = config.at("decoder_start_token_id").get<int32_t>();
+  conventions.needs_languages = config["model_type"] == "m2m_100";
+  for (const Json& words : settings.value("bad_words_ids", Json())) {
+    if (words.size() == 1) conventions.banned.push_back(words.at(0));
+  }
+}
+
 Conventions hugging_face_conventions(const Path& tokenizer) {
   Conventions conventions;
   Files& files = conventions.origin_files;
   for (const char* name :
        {"added_tokens.json", "chat_template.jinja", "config.json", "generation_config.json", "merges.txt",
-        "special_tokens_map.json", "tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json"}) {
+        "special_tokens_map.json", "tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json",
+        "target_vocab.json", "source.spm", "target.spm", "sentencepiece.bpe.model"}) {
     const Path file = tokenizer.parent_path() / name;
     if (std::filesystem::exists(file)) files[name] = read_file(file, limits::vocabulary_bytes);
   }
+  const Json config = json_beside(tokenizer, "config.json");
+  if (const Json type = config.value("model_type", Json()); type == "marian" || type == "m2m_100") {
+    read_translation_conventions(tokenizer, config, conventions);
+    return conventions;
+  }
   conventions.start = start_token_in(files);
   Json stops = json_beside(tokenizer, "generation_config.json").value("eos_token_id", Json());
-  if (stops.is_null()) stops = json_beside(tokenizer, "config.json").value("eos_token_id", Json());
+  if (stops.is_null()) stops = config.value("eos_token_id", Json());
   for (const Json& id : stops) conventions.stops.push_back(id);
   if (tokenizer.filename() == "tokenizer.model") conventions.pieces = piece_settings_in(files);
   return conventions;

@@ -10,6 +10,7 @@
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/chat.h"
 #include "nodes/vocabulary/chat_format.h"
+#include "nodes/vocabulary/token_words.h"
 #include "nodes/vocabulary/tokenizer_files.h"
 
 namespace flowtrain {
@@ -18,6 +19,7 @@ struct Vocabularies::Shared {
   Conventions conventions;
   std::mutex mutex;
   std::optional<ChatFormat> chat;  ///< Made at its first use, so that a job with no chats need have no usable template.
+  std::array<std::optional<TokenWords>, 2> words;  ///< The sources' and the targets', made at their first use.
 };
 
 Vocabularies::Vocabularies(std::vector<std::shared_ptr<const Vocabulary>> each, Conventions conventions)
@@ -39,6 +41,21 @@ const ChatFormat& Vocabularies::chat() const {
   const std::lock_guard lock(shared_->mutex);
   if (!shared_->chat) shared_->chat.emplace(target(), conventions().chat, stop_tokens());
   return *shared_->chat;
+}
+
+std::string_view Vocabularies::take_language(std::string_view text, std::vector<int32_t>& ids) const {
+  if (!conventions().needs_languages) return text;
+  const std::string_view word = text.substr(0, text.find(' '));
+  const AddedToken* token = target().added_tokens().named(word);
+  if (token == nullptr || token->id == target().end_token()) return text;
+  ids.push_back(token->id);
+  return text.substr(std::min(text.size(), word.size() + 1));
+}
+
+const TokenWords& Vocabularies::words(VocabularySide side) const {
+  const std::lock_guard lock(shared_->mutex);
+  std::optional<TokenWords>& words = shared_->words.at(side == VocabularySide::source ? 0 : 1);
+  return words ? *words : words.emplace(side == VocabularySide::source ? source() : target());
 }
 
 void Vocabularies::settle(const VocabularyOptions& options) {

@@ -11,6 +11,7 @@ namespace flowtrain {
 
 class ChatFormat;
 class ChatTemplate;
+class TokenWords;
 
 /// A value that shares its vocabularies with its copies. Thread-safe.
 class Vocabularies {
@@ -22,16 +23,22 @@ class Vocabularies {
   /// Whether no vocabulary is yet to be learned. The functions below require that.
   bool complete() const { return !each_.empty() && std::ranges::count(each_, nullptr) == 0; }
   bool shared() const { return each_.size() == 1; }
-  const Vocabulary& source() const { return *each_.front(); }
+  const Vocabulary& source() const { return each_.front()->for_sources(); }
   /// The target's vocabulary, which is also the one that a language model uses.
   const Vocabulary& target() const { return *each_.back(); }
   const Conventions& conventions() const;
-  /// What a language model reads before a text, or -1 for nothing.
+  /// What the model reads before a text or a target, or -1 for nothing.
   int32_t start_token() const { return conventions().start.value_or(target().end_token()); }
   /// The tokens that stop an output. The end token is the first.
   std::vector<int32_t> stop_tokens() const;
   /// The format of the model's chats. Throws UsageError if its template cannot be used.
   const ChatFormat& chat() const;
+
+  /// If the model needs languages and the text begins with a special token, appends that token, and returns the rest of
+  /// the text. Otherwise returns all of it.
+  std::string_view take_language(std::string_view text, std::vector<int32_t>& ids) const;
+  /// Where the tokens of a source, or of a target, lie among its words.
+  const TokenWords& words(VocabularySide side) const;
 
   /// What a checkpoint keeps: each file's content, by its name.
   std::map<std::string, std::string> files() const;

@@ -4,10 +4,18 @@
 #include "nodes/vocabulary/bpe/vocabulary.h"
 #include "nodes/vocabulary/listed_learner.h"
 #include "nodes/vocabulary/listed_vocabulary.h"
+#include "nodes/vocabulary/mapped/files.h"
+#include "nodes/vocabulary/mapped/vocabulary.h"
 #include "nodes/vocabulary/sentencepiece/learner.h"
 #include "nodes/vocabulary/sentencepiece/vocabulary.h"
 
 namespace flowtrain {
+
+void Vocabulary::encode_sampled(std::string_view /*text*/, Specials /*how*/, PieceSampler& /*sampler*/,
+                                std::vector<int32_t>& /*ids*/) const {
+  throw std::runtime_error(
+      "vocab.alpha: only the pieces of a unigram or BPE model of SentencePiece can be sampled.\n  Remove it.");
+}
 
 std::unique_ptr<Vocabulary> load_vocabulary(VocabularyOptions::Kind kind, const Path& file) {
   return load_vocabulary({.kind = kind, .file = file});
@@ -18,6 +26,7 @@ std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options, co
   const std::string content = read_file(options.file, limits::vocabulary_bytes);
   try {
     if (options.kind == Kind::bpe) return parse_bpe(content, options);
+    if (options.kind == Kind::mapped) return make_mapped(read_mapped(content, options));
     return options.kind == Kind::sentencepiece ? parse_sentencepiece(content, options, pieces)
                                                : parse_listed(options.kind, content, options.elmo, options.symbols);
   } catch (const std::runtime_error& error) {

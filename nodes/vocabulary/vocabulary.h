@@ -3,6 +3,7 @@
 // Every kind of vocabulary, and every learner of one, implements the interfaces here. The functions at the end load a
 // vocabulary or make its learner, as the job's options say.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,6 +17,7 @@
 #include "nodes/corpus/blocks.h"
 #include "nodes/vocabulary/added_tokens.h"
 #include "nodes/vocabulary/conventions.h"
+#include "nodes/vocabulary/piece_sampler.h"
 
 namespace flowtrain {
 
@@ -32,12 +34,13 @@ void for_each_field(std::string_view record, VocabularySide side, const Visit& v
 
 /// The job's `[vocab]`, `[vocab.source]` or `[vocab.target]`.
 struct VocabularyOptions {
-  enum class Kind : std::uint8_t { sentencepiece, word, character, bpe };
+  enum class Kind : std::uint8_t { sentencepiece, word, character, bpe, mapped };
+  static constexpr std::array kind_names{"sentencepiece", "word", "char", "bpe", "mapped"};
 
   Kind kind = Kind::sentencepiece;
   Path file;  ///< Empty to learn the vocabulary from the training data.
-  /// The most tokens to learn, the unknown and end tokens among them; 0 for all. For `bpe`, the rows of a model that
-  /// has more than its tokenizer has tokens.
+  /// The most tokens to learn, the unknown and end tokens among them; 0 for all. For `bpe` and `mapped`, the rows of a
+  /// model that has more than its tokenizer has tokens.
   int64_t size = 0;
   int64_t min_count = 1;
   // `nfkc` and `byte_fallback` are for SentencePiece. Unless the job says otherwise, no text is rewritten and none is
@@ -90,6 +93,13 @@ class Vocabulary {
   virtual void encode(std::string_view text, std::vector<int32_t>& ids) const = 0;
   /// Appends the ids of valid UTF-8, in which `how` says what the spelling of a special token is.
   virtual void encode_special(std::string_view text, Specials how, std::vector<int32_t>& ids) const = 0;
+  /// As `encode_special`, but draws one of the ways to split the text. Throws unless its tokens are SentencePiece's.
+  virtual void encode_sampled(std::string_view text, Specials how, PieceSampler& sampler,
+                              std::vector<int32_t>& ids) const;
+  /// The vocabulary that splits sources, which has the same tokens.
+  virtual const Vocabulary& for_sources() const { return *this; }
+  /// What a token adds to a text, with the space that it stands for. It is not always valid UTF-8.
+  virtual std::string text_of_token(int32_t id) const = 0;
   /// What the unknown token hides of a text. The token's own spelling, as a prepared corpus has it, hides nothing.
   struct Loss {
     uint64_t tokens = 0;

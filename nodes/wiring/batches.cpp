@@ -14,11 +14,18 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
                           Batcher::Options options) {
   const Reading reading = reading_of(*pipeline.job().model);
   if (reading == Reading::spelling) options.spelled = vocabularies;
+  const Job& job = pipeline.job();
+  const bool trains = !datasets.front().held_out();
+  options.guided = trains && job.links != LinkUnit::none;
   // Four bytes a token, and as much again for the index and for growing.
   const BatchOptions& batch = options.batch;
   const int64_t most_tokens = options.stage_tokens.empty() ? batch.tokens : std::ranges::max(options.stage_tokens);
   const int64_t pool_tokens = std::max(batch.pool, std::min(most_tokens, batch.sequences * batch.length));
-  pipeline.reserve(pool_tokens * 8 * (reading == Reading::text ? 1 : 2), "pools of batches", "lower batch.pool");
+  pipeline.reserve(pool_tokens * 8 *
+                       (reading == Reading::text ? 1
+                        : options.guided         ? 6
+                                                 : 2),
+                   "pools of batches", "lower batch.pool");
   if (datasets.front().held_out() && batch.layout == BatchOptions::Layout::stream) {
     // A set is one pool, under its lease. Each lane starts from nothing, which must not weigh in the score.
     options.batch.pool = 1 << 28;
@@ -30,9 +37,12 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   graph::NodeSpec tokenizer = pipeline.spec("tokenize", datasets.front().held_out() ? datasets.front().label() : "");
   tokenizer.workers = pipeline.parallel_spec("tokenize", datasets.front()).workers;
   const uint64_t marks = datasets.front().held_out() ? datasets.front().marks : 0;
-  const auto encode = [=, rule = LengthRule{batch, options.too_long, options.most_kept},
+  const auto encode = [=, &job, rule = LengthRule{batch, options.too_long, options.most_kept},
                        stage_tokens = options.stage_tokens](const TokenizeTask& task) {
     TokenizeOptions own{reading, marks, rule};
+    if (trains)
+      own = {
+          reading, marks, rule, job.links, job.piece_alpha, Random(job.seed, "pieces"), task.block.trail.start.records};
     if (const size_t stage = task.block.trail.start.stage; stage < stage_tokens.size())
       own.rule.batch.tokens = stage_tokens[stage];
     return tokenize(*vocabularies, own, task);
@@ -48,8 +58,8 @@ graph::Stream<Batch> wire_batches(Pipeline& pipeline, graph::Stream<MixedBlock> 
   // Held-out sets share these.
   for (const VocabularyOptions& vocabulary : pipeline.job().vocabularies) {
     using Kind = VocabularyOptions::Kind;
-    if (vocabulary.kind != Kind::sentencepiece && vocabulary.kind != Kind::bpe) continue;
-    pipeline.reserve(sentencepiece_cache_bytes(), "the tokenizer's cache");
+    if (vocabulary.kind == Kind::word || vocabulary.kind == Kind::character) continue;
+    pipeline.reserve(sentencepiece_cache_bytes() * (vocabulary.kind == Kind::mapped ? 2 : 1), "the tokenizer's cache");
   }
   return wire(pipeline, input, TrainingTasks(options.start.bookmark), pipeline.job().data, vocabularies, options);
 }
@@ -102,7 +112,7 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
     const ScoringOptions& scoring = job_.scoring;
     const HeldOutTasks tasks(dataset,
                              {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
-                              .texts = records_.emplace_back(std::make_shared<std::vector<std::string>>()),
+                              .texts = records_.emplace_back(std::make_shared<HeldOutTexts>()),
                               .most_texts = scoring.decodes || scoring.by_record ? UINT64_MAX : scoring.samples});
     end_turns_.push_back(pipeline.in_turn(Pipeline::Queue::in_order, dataset, [&] {
       streams_.push_back(

@@ -29,7 +29,7 @@ class HeldOutStreams {
   const Job& job_;
   std::vector<graph::Stream<Batch>> streams_;
   std::vector<std::function<void()>> end_turns_;
-  std::vector<std::shared_ptr<std::vector<std::string>>> records_;
+  std::vector<std::shared_ptr<HeldOutTexts>> records_;
 };
 
 /// Runs a graph that only reads the job's held-out sets, as training would, and gives them to `take_in`.

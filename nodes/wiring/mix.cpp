@@ -1,6 +1,7 @@
 #include "nodes/wiring/mix.h"
 
 #include "nodes/corpus/riders.h"
+#include "nodes/curriculum/prefixing.h"
 
 #include "nodes/vocabulary/sentencepiece/vocabulary.h"
 #include "nodes/wiring/records.h"
@@ -29,14 +30,17 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
 
   const auto mixed =
       graph::merge<RecordBlock>(pipeline.graph(), pipeline.spec("mix"), inputs, Mixer(job.data, stages, options));
-  if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers)) return mixed;
+  const bool has_prefixes = !std::ranges::all_of(job.data, &Prefixes::empty, &Dataset::prefixes);
+  if (std::ranges::all_of(stages, &Modifiers::empty, &Stage::modifiers) && !has_prefixes) return mixed;
   const size_t vocabularies =
       std::ranges::count_if(job.modifier_files, [](const auto& file) { return !file.first.starts_with("data."); });
   if (vocabularies > 0) pipeline.reserve(vocabularies * sentencepiece_cache_bytes(), "the modifiers' vocabularies");
   graph::NodeSpec modifier = pipeline.spec("modify");
   modifier.workers = pipeline.parallel_spec("modify", job.data.front()).workers;
-  return graph::parallel_map(pipeline.graph(), modifier, mixed, [&stages, seed = job.seed](MixedBlock block) {
-    return modify_block(stages, seed, std::move(block));
+  return graph::parallel_map(pipeline.graph(), modifier, mixed, [&job, has_prefixes](MixedBlock block) {
+    block = modify_block(job.plan.stages, job.seed, std::move(block));
+    if (has_prefixes) add_prefixes(block.records, job.data);
+    return block;
   });
 }
 

@@ -8,8 +8,8 @@
 
 namespace flowtrain {
 
-/// Wires each dataset's ordered records > mix > modify. The modify node is left out if the job has no modifier. Read
-/// the blocks through a Seeker. The workspace must outlive the pipeline.
+/// Wires each dataset's ordered records > mix > modify. The modify node is left out if the job has no modifier and no
+/// prefix. Read the blocks through a Seeker. The workspace must outlive the pipeline.
 graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspace, Mixer::Options options);
 
 }  // namespace flowtrain

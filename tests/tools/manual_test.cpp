@@ -48,9 +48,10 @@ class Manual : public testing::Test, public Sandbox {
   /// As the program lists them when it meets one that it does not know.
   std::set<std::string> keys_of(const std::string& table) {
     write("a.tsv", "a\tb\n");
-    const std::string rest = table.starts_with("[model")               ? ""
-                             : table == "[pipe]" || table == "[write]" ? ""
-                                                                       : "[model]\nkind = 'transformer'\n";
+    const std::string rest = table.starts_with("[model")                    ? ""
+                             : table == "[translate]" || table == "[score]" ? "[write]\npath = 'b.tsv'\n"
+                             : table == "[pipe]" || table == "[write]"      ? ""
+                                                                            : "[model]\nkind = 'transformer'\n";
     write("job.toml",
           table + "\nunheard_of = 1\n" + rest + (table.starts_with("[data") ? "" : "[data.a]\nfiles = 'a.tsv'\n"));
     const Outcome outcome = run({"graph"});
@@ -105,9 +106,20 @@ TEST_F(Manual, EveryJobInItLoads) {
   const std::string cached = "hub/models--HuggingFaceTB--SmolLM2-135M-Instruct/snapshots/main";
   fs::create_directories(path(cached));
   fs::copy(source_path("tests/references/llama"), path(cached));
+  for (const char* model :
+       {"hub/models--Helsinki-NLP--opus-mt-tc-big-en-fr/snapshots/main", "runs/teacher", "runs/backward"}) {
+    fs::create_directories(path(model));
+    fs::copy(source_path("tests/references/translation/opus-mt"), path(model));
+  }
+  write("teacher.toml", "data.d.files = 'd.tsv'\nmodel.kind = 'transformer'\n");
   int jobs = 0;
   for (const fs::path& file : pages()) {
     for (std::string job : between(read_file(file), "```toml\n", "```")) {
+      if (job.starts_with("[[step]]")) {
+        write("plan.toml", job);
+        EXPECT_EQ(run({"graph", "plan.toml"}).err, "") << file;
+        continue;
+      }
       // An excerpt gets what it lacks.
       const bool aligned = job.find("\"tags\"") != std::string::npos;
       const bool plain = job.find("\nfrom = ") != std::string::npos;

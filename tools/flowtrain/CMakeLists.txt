@@ -1,7 +1,11 @@
-# `init` writes sample_job.toml, which is compiled in as a string.
-file(READ sample_job.toml SAMPLE_JOB)
-file(CONFIGURE OUTPUT sample_job.inc CONTENT "R\"toml(@SAMPLE_JOB@)toml\"" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sample_job.toml)
+# `init` writes the files in samples/, which are compiled in as pairs of a path and a string.
+file(GLOB_RECURSE samples CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/samples samples/*)
+foreach(sample IN LISTS samples)
+  file(READ samples/${sample} content)
+  string(APPEND SAMPLES "{\"${sample}\", R\"sample(${content})sample\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS samples/${sample})
+endforeach()
+file(CONFIGURE OUTPUT samples.inc CONTENT "@SAMPLES@" @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(flowtrain ${sources})

@@ -1,5 +1,6 @@
 #include "nodes/commands/inspect/check.h"
 
+#include "nodes/commands/plan/inspect.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/quantities.h"
@@ -7,7 +8,14 @@
 
 namespace flowtrain {
 
-int check_command(const JobSource& source, bool json, const PlannedHardware& hardware) {
+int check_command(const JobSource& given, bool json, const PlannedHardware& hardware) {
+  const JobSource source = with_content(given);
+  if (is_plan(source)) {
+    if (!hardware.memory.empty())
+      throw UsageError("--device-memory plans one model, and this is a plan.\n  Name the job of one step.");
+    print(check_plan(enter_plan(source), json));
+    return 0;
+  }
   if (!hardware.memory.empty()) {
     uint64_t bytes = 0;
     try {

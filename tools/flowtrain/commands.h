@@ -11,9 +11,10 @@
 
 namespace flowtrain {
 
-int run_command(const JobSource& source, bool restart);
+/// `run`, `graph` and `check` take a job or a plan. `redo` names the steps of a plan to begin anew.
+int run_command(const JobSource& given, bool restart, const std::vector<std::string>& redo);
 /// Prints the job's graph, with the figures of the profile.json at `profile` unless that path is empty.
-int graph_command(const JobSource& source, bool dot, const Path& profile);
+int graph_command(const JobSource& given, bool dot, const Path& profile);
 /// Writes the job's records to standard output, and a report to `report` unless that path is empty.
 int feed_command(const JobSource& source, const Path& report);
 /// Hardware that need not be here. With neither field set, there is none.
@@ -21,17 +22,9 @@ struct PlannedHardware {
   int devices = 0;
   std::string memory;  ///< Each GPU's, as a size.
 };
-int check_command(const JobSource& source, bool json, const PlannedHardware& hardware);
+int check_command(const JobSource& given, bool json, const PlannedHardware& hardware);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
-struct ExportArguments {
-  std::string run;
-  std::string base;
-  std::string format;
-  std::string dtype = "fp32";
-  std::string folder;
-};
-int export_command(const ExportArguments& given);
-int init_command(const Path& folder);
+int init_command(const Path& folder, const std::string& kind);
 int doctor_command();
 
 struct OpusTrainerArguments {

@@ -4,6 +4,7 @@
 
 #include "graph/drawing.h"
 #include "nodes/commands/common/profiles.h"
+#include "nodes/commands/plan/inspect.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/wiring/wiring.h"
@@ -28,7 +29,14 @@ void require_own_profile(const Job& job, const graph::Graph& graph, const RunPro
 
 }  // namespace
 
-int graph_command(const JobSource& source, bool dot, const Path& profile) {
+int graph_command(const JobSource& given, bool dot, const Path& profile) {
+  const JobSource source = with_content(given);
+  if (is_plan(source)) {
+    if (!profile.empty())
+      throw UsageError("--profile belongs to one job, and this is a plan.\n  Name the job of one step.");
+    print(draw_plan(enter_plan(source), dot));
+    return 0;
+  }
   const Job job = load_job(source);
   const RunProfile load = profile.empty() ? RunProfile{} : read_profile(profile);
   const Workspace workspace;

@@ -1,6 +1,6 @@
 // The sample task: dates written out in words, to ISO 8601.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <chrono>
@@ -9,14 +9,18 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/io/file_system.h"
 #include "nodes/common/io/gzip.h"
+#include "nodes/corpus/blocks.h"
 #include "tools/flowtrain/commands.h"
 
 namespace flowtrain {
 namespace {
 
-constexpr std::string_view sample_job =
-#include "sample_job.inc"
-    ;
+/// Each file of samples/, by its path there.
+constexpr auto sample_texts = std::to_array<std::pair<std::string_view, std::string_view>>({
+#include "samples.inc"
+});
+
+using SampleFiles = std::vector<std::pair<std::string, std::string>>;
 
 constexpr std::array months{"January", "February", "March",     "April",   "May",      "June",
                             "July",    "August",   "September", "October", "November", "December"};
@@ -59,37 +63,94 @@ std::string date_in_words(std::chrono::sys_days when, uint64_t style) {
                         : fmt::format("{}{} {}, {}", weekday, month, day, year);
 }
 
-/// The files by name. No date comes twice, so the held-out set shares no line with the training set.
-std::vector<std::pair<std::string, std::string>> sample_files() {
-  using std::chrono::sys_days;
-  using std::chrono::year;
-  std::vector<sys_days> dates;
-  for (sys_days day = year(1900) / 1 / 1; day < sys_days(year(2100) / 1 / 1); day += std::chrono::days(1))
-    dates.push_back(day);
-  constexpr Random random(0, "sample");
-  random.shuffle(std::span(dates));
+/// Gives dates at random. None comes twice, so the held-out set shares no line with the training set.
+class Dates {
+ public:
+  struct Date {
+    std::string words;
+    std::string iso;
+  };
 
-  std::vector<std::pair<std::string, std::string>> files;
+  Dates() {
+    using std::chrono::sys_days;
+    using std::chrono::year;
+    for (sys_days day = year(1900) / 1 / 1; day < sys_days(year(2100) / 1 / 1); day += std::chrono::days(1))
+      left_.push_back(day);
+    random_.shuffle(std::span(left_));
+  }
+
+  /// `separator` stands between the year, the month and the day.
+  Date next(char separator) {
+    const std::chrono::year_month_day date(left_.back());
+    Date result{date_in_words(left_.back(), random_.fork("style").bits(left_.size())),
+                fmt::format("{1}{0}{2:02}{0}{3:02}", separator, static_cast<int>(date.year()),
+                            static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()))};
+    left_.pop_back();
+    return result;
+  }
+
+ private:
+  Random random_{0, "sample"};
+  std::vector<std::chrono::sys_days> left_;
+};
+
+/// Links each word of a date to the year, the month or the day, which are the words 0, 1 and 2 of its target.
+std::string links_of_date(std::string_view words) {
+  const size_t year_start = words.rfind(',');
+  std::vector<std::string> links;
+  int number = 0;
+  for_each_part(words, ' ', [&](std::string_view word) {
+    const bool in_year = static_cast<size_t>(word.data() - words.data()) > year_start;
+    if (word.ends_with(',')) word.remove_suffix(1);
+    if (word != "the" && word != "of" && std::ranges::count(weekdays, word) == 0)
+      links.push_back(fmt::format("{}-{}", number, in_year ? 0 : std::ranges::count(months, word) > 0 ? 1 : 2));
+    ++number;
+  });
+  return fmt::format("{}", fmt::join(links, " "));
+}
+
+SampleFiles translation_corpus() {
+  Dates dates;
+  SampleFiles files;
   for (const auto& [name, count] : {std::pair("train", 20000), std::pair("valid", 500)}) {
     std::string words;
     std::string iso;
-    for (int line = 0; line < count; ++line, dates.pop_back()) {
-      const std::chrono::year_month_day date(dates.back());
-      words += date_in_words(dates.back(), random.fork("style").bits(dates.size())) + "\n";
-      iso += fmt::format("{}-{:02}-{:02}\n", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
-                         static_cast<unsigned>(date.day()));
+    for (int line = 0; line < count; ++line) {
+      const Dates::Date date = dates.next('-');
+      words += date.words + "\n";
+      iso += date.iso + "\n";
     }
     files.emplace_back(fmt::format("data/{}.words.gz", name), gzip(words));
     files.emplace_back(fmt::format("data/{}.iso.gz", name), gzip(iso));
   }
-  files.emplace_back("job.toml", sample_job);
+  return files;
+}
+
+SampleFiles distillation_corpus() {
+  Dates dates;
+  SampleFiles files;
+  const auto add = [&](const char* name, int count, const auto& line_of) {
+    std::string text;
+    for (int line = 0; line < count; ++line) text += line_of(dates.next(' ')) + "\n";
+    files.emplace_back(name, gzip(text));
+  };
+  add("data/parallel.tsv.gz", 8000, [](const Dates::Date& date) {
+    return fmt::format("{}\t{}\t{}", date.words, date.iso, links_of_date(date.words));
+  });
+  add("data/valid.tsv.gz", 300, [](const Dates::Date& date) { return date.words + "\t" + date.iso; });
+  add("data/mono.source.gz", 8000, [](const Dates::Date& date) { return date.words; });
+  add("data/mono.target.gz", 4000, [](const Dates::Date& date) { return date.iso; });
   return files;
 }
 
 }  // namespace
 
-int init_command(const Path& folder) {
-  const auto files = sample_files();
+int init_command(const Path& folder, const std::string& kind) {
+  const bool is_plan = kind == "distillation";
+  SampleFiles files = is_plan ? distillation_corpus() : translation_corpus();
+  for (const auto& [name, text] : sample_texts) {
+    if (name.starts_with(kind + "/")) files.emplace_back(name.substr(kind.size() + 1), text);
+  }
   for (const auto& [name, content] : files) {
     const Path path = folder / name;
     if (!std::filesystem::exists(path) || (std::filesystem::is_regular_file(path) && read_file(path) == content))
@@ -102,8 +163,9 @@ int init_command(const Path& folder) {
   file_system.make_folder(folder / "data");
   for (const auto& [name, content] : files) file_system.replace(folder / name, content);
   print(fmt::format(
-      "wrote {0} and its corpus, which turns dates in words into ISO dates\nTrain it with: flowtrain run {0}\n",
-      (folder / "job.toml").lexically_normal().string()));
+      "wrote {0}{1} and its corpus, which turns dates in words into ISO dates\n{2} it with: flowtrain run {0}\n",
+      (folder / (is_plan ? "plan.toml" : "job.toml")).lexically_normal().string(), is_plan ? ", its jobs" : "",
+      is_plan ? "Run" : "Train"));
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "nodes/commands/use/exporting.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
@@ -31,7 +32,9 @@ struct Arguments {
   std::string report;
   std::string folder = ".";
   std::string completion_form;
-  ExportArguments exported;
+  std::string sample = "translation";
+  std::vector<std::string> redo;
+  ExportRequest exported;
   PlannedHardware hardware;
 };
 
@@ -93,28 +96,53 @@ CLI::Validator within(double least, double most) {
   return {check, ""};
 }
 
-void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
-  CLI::App* translate = add_model_command(app, "translate", "Translate each line of standard input", given);
+void add_sampling_options(CLI::App& command, UseArguments& given) {
+  command.add_option("--temperature", given.temperature, "Draw at random; 0 takes the likeliest (0)")
+      ->type_name("T")
+      ->check(within(0, 1000));
+  command.add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")
+      ->type_name("P")
+      ->check(within(0, 1));
+  command.add_option("--top-k", given.top_k, "Draw among so many of the likeliest tokens")
+      ->type_name("K")
+      ->check(CLI::Range(1, 1 << 24));
+  command.add_option("--seed", given.seed, "Fixes the draws (1)")->type_name("N");
+}
+
+void add_translate_command(CLI::App& app, UseArguments& given, int& status) {
+  CLI::App* translate =
+      add_model_command(app, "translate", "Translate each line of standard input, or of files", given);
+  translate->add_option("--input", given.inputs, "Read these files instead; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  translate->add_option("--output", given.output, "Write to this file, compressed if its name says so")
+      ->type_name("FILE");
+  translate->add_option("--source-prefix", given.source_prefix, "Put this before each source, such as a language token")
+      ->type_name("TEXT");
+  translate->add_option("--target-prefix", given.target_prefix, "Begin each translation with this, and leave it out")
+      ->type_name("TEXT");
+  translate->add_option("--n-best", given.n_best, "Write so many translations in Marian's format (the beam's)")
+      ->type_name("N")
+      ->expected(0, 1)
+      ->default_str("0")
+      ->check(CLI::Range(0, ScoringOptions::widest_beam));
+  translate->add_flag("--alignment", given.alignment, "Add the links between tokens, as Marian does")
+      ->excludes(translate->add_flag("--word-alignment", given.word_alignment, "Add the links between words"));
+  add_sampling_options(*translate, given);
   translate->add_option("--length-penalty", given.length_penalty, "The power of the length that divides a score (1)")
       ->type_name("A")
       ->check(within(0, 10));
   translate->callback([&] { status = translate_command(given); });
+}
 
+void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
+  add_translate_command(app, given, status);
   CLI::App* generate = add_model_command(app, "generate", "Continue each line of standard input", given);
   generate->add_option("--prompt", given.prompts, "Continue this instead; may be repeated")
       ->type_name("TEXT")
       ->allow_extra_args(false);
-  generate->add_option("--temperature", given.temperature, "Draw at random; 0 takes the likeliest (0)")
-      ->type_name("T")
-      ->check(within(0, 1000));
-  generate->add_option("--top-p", given.top_p, "Draw among the likeliest tokens that have this share")
-      ->type_name("P")
-      ->check(within(0, 1));
-  generate->add_option("--top-k", given.top_k, "Draw among so many of the likeliest tokens")
-      ->type_name("K")
-      ->check(CLI::Range(1, 1 << 24));
+  add_sampling_options(*generate, given);
   generate->add_flag("--chat", given.chat, "Answer each line as a user's turn, or as a JSON list of turns");
-  generate->add_option("--seed", given.seed, "Fixes the draws (1)")->type_name("N");
   generate->add_flag("--keep-going", given.keep_going, "Go on past the end of a record");
   generate->add_flag("--echo", given.echo, "Write the prompt too");
   generate->add_flag("--json", given.json, "Write each output as a JSON string");
@@ -214,10 +242,13 @@ void add_completion_command(CLI::App& app, std::string& form) {
 
 /// `status` receives the result of the command that the parse then runs.
 void add_commands(CLI::App& app, Arguments& given, int& status) {
-  CLI::App* run = add_job_command(app, "run", "Train the job's model, or resume it", given.job);
+  CLI::App* run = add_job_command(app, "run", "Run a job or a plan, or resume it", given.job);
   run->add_flag("--restart", given.restart, "Move the earlier run aside, and begin anew");
+  run->add_option("--redo", given.redo, "Begin this step of a plan anew, with those that depend on it")
+      ->type_name("STEP")
+      ->allow_extra_args(false);
   add_trace_option(*run, given.job);
-  run->callback([&] { status = run_command(given.job, given.restart); });
+  run->callback([&] { status = run_command(given.job, given.restart, given.redo); });
 
   CLI::App* graph = add_job_command(app, "graph", "Print the graph that `run` would wire", given.job);
   graph->add_flag("--dot", given.dot, "Print it for Graphviz");
@@ -252,18 +283,26 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
       ->add_option("RUN", given.exported.run, "An output folder, a checkpoint, another tool's files, or hf:OWNER/NAME")
       ->type_name("")
       ->required();
-  exporter->add_option("--to", given.exported.format, "huggingface, peft, gguf, ctranslate2 or elmo")
+  exporter->add_option("--to", given.exported.format, "huggingface, peft, gguf, ctranslate2, marian or elmo")
       ->type_name("FORMAT")
       ->required();
-  exporter->add_option("--dtype", given.exported.dtype, "The weights' type: fp32, bf16, f16, or for gguf int8 (fp32)")
+  exporter->add_option("--dtype", given.exported.dtype, "The weights' type: fp32, bf16, f16 or int8 (fp32)")
       ->type_name("TYPE");
+  exporter
+      ->add_option("--shortlist", given.exported.shortlist,
+                   "Add a shortlist, from these aligned pairs; may be repeated")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
   add_base_option(*exporter, given.exported.base);
   exporter->add_option("DIR", given.exported.folder, "A new or empty folder")->type_name("")->required();
-  exporter->callback([&] { status = export_command(given.exported); });
+  exporter->callback([&] { print(export_model(given.exported)); });
 
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
-  init->callback([&] { status = init_command(given.folder); });
+  init->add_option("--for", given.sample, "translation, or distillation for a whole plan (translation)")
+      ->type_name("KIND")
+      ->check(CLI::IsMember({"translation", "distillation"}).description(""));
+  init->callback([&] { status = init_command(given.folder, given.sample); });
 
   // For the help: `dispatch_opustrainer` parses it.
   add_opustrainer_options(*app.add_subcommand("opustrainer", opustrainer_description), given.opustrainer);

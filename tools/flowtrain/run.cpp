@@ -3,15 +3,23 @@
 #include "nodes/commands/write/write_run.h"
 
 #include "nodes/commands/feed/pipe_run.h"
+#include "nodes/commands/plan/run.h"
+#include "nodes/common/errors.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/signal_watcher.h"
 
 namespace flowtrain {
 
-int run_command(const JobSource& source, bool restart) {
+int run_command(const JobSource& given, bool restart, const std::vector<std::string>& redo) {
   Interruption interruption;
   std::atomic<const char*> stopping = "stopping after this step, to save";
   const SignalWatcher watcher(interruption, [&] { log::info(stopping.load()); });
+  const JobSource source = with_content(given);
+  if (is_plan(source)) {
+    stopping = "stopping the step";
+    return run_plan(enter_plan(source), {restart, redo}, interruption);
+  }
+  if (!redo.empty()) throw UsageError("--redo names a step of a plan, and this is a job.\n  Use --restart.");
   FileSystem file_system;
   Job job = load_job(source);
   if (job.pipe || job.write) stopping = job.pipe ? stopping_the_trainer : "stopping, to save the place";

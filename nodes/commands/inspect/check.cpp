@@ -62,6 +62,7 @@ struct Surveyed {
 Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset& dataset, SurveyOptions options,
                       FieldSet* fields, bool announce) {
   options.marks = dataset.marks;
+  options.prefixes = dataset.prefixes;
   Survey total;
   const auto survey = [&](RecordBlock block) {
     remove_riders(block);

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "nodes/commands/feed/piping.h"
 #include "nodes/commands/opustrainer/takeover.h"
 #include "nodes/common/errors.h"
@@ -21,18 +24,6 @@ std::string own_name(const std::map<std::string, std::string>& names, const std:
   return found == names.end() ? plain : found->first;
 }
 
-PipeState read_own_state(const Path& file, Job& job) {
-  PipeState state = read_pipe_state(file, fmt::format("Pass {}", anew));
-  if (state.at_beginning()) return {};
-  keep_earlier_defaults(state.fingerprint, job);
-  const std::string changes = changes_since(state, job);
-  if (changes.empty()) return state;
-  throw UsageError(
-      fmt::format("the configuration or its data has changed since {} was saved:\n{}  Change it back to "
-                  "resume, or pass {}",
-                  file.string(), changes, anew));
-}
-
 int say_finished(const Path& state_file) {
   log::info(fmt::format("already finished, as {} says. Pass {}", state_file.string(), anew));
   return 0;
@@ -40,9 +31,31 @@ int say_finished(const Path& state_file) {
 
 }  // namespace
 
-Launcher::Launcher(const Flags& flags, const std::vector<std::string>& sets)
-    : translation_(translate(flags)),
-      job_(load_job({.file = flags.config, .sets = sets, .content = translation_.job})) {}
+Launcher::Launcher(const Flags& flags, std::vector<std::string> sets)
+    : config_(flags.config), sets_(std::move(sets)), translation_(translate(flags)), job_(load()) {}
+
+Job Launcher::load() const { return load_job({.file = config_, .sets = sets_, .content = translation_.job}); }
+
+PipeState Launcher::read_own_state(const Path& file) {
+  PipeState state = read_pipe_state(file, fmt::format("Pass {}", anew));
+  if (state.at_beginning()) return {};
+  // A run that a release without Moses' detokenizer began must go on with the lines that it would have had.
+  const auto names_it = [](const auto& entry) { return entry.second.find(null_detokenizer) != std::string::npos; };
+  if (std::ranges::none_of(state.fingerprint, names_it) && remove_null_detokenizers(translation_.job)) {
+    log::warning(
+        fmt::format("this run began by joining tokens with spaces where custom_detok_src or custom_detok_trg "
+                    "is null, and goes on so. For Moses, as in OpusTrainer, pass {}",
+                    anew));
+    job_ = load();
+  }
+  keep_earlier_defaults(state.fingerprint, job_);
+  const std::string changes = changes_since(state, job_);
+  if (changes.empty()) return state;
+  throw UsageError(
+      fmt::format("the configuration or its data has changed since {} was saved:\n{}  Change it back to "
+                  "resume, or pass {}",
+                  file.string(), changes, anew));
+}
 
 std::string Launcher::to_toml() const {
   // Left out are the defaults that would tie it to this machine, or that only a model uses.
@@ -66,7 +79,7 @@ int Launcher::run(const Path& state_file, bool resume, Interruption& interruptio
   PipeState state;
   if (resume && std::filesystem::exists(state_file)) {
     if (const std::string text = read_file(state_file, limits::state_bytes); text.starts_with('{')) {
-      state = read_own_state(state_file, job_);
+      state = read_own_state(state_file);
     } else if (std::optional<PipeState> theirs = take_over(state_file, translation_, job_, workspace)) {
       state = std::move(*theirs);
       const Path copy = state_file.string() + ".opustrainer";

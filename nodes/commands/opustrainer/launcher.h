@@ -15,7 +15,7 @@ namespace flowtrain::opustrainer {
 class Launcher {
  public:
   /// `sets` change the translated job, as `--set` does any. Throws UsageError.
-  Launcher(const Flags& flags, const std::vector<std::string>& sets);
+  Launcher(const Flags& flags, std::vector<std::string> sets);
 
   /// The job file that does the same under `flowtrain run`.
   std::string to_toml() const;
@@ -25,8 +25,12 @@ class Launcher {
   void log_position();
 
  private:
+  Job load() const;
+  PipeState read_own_state(const Path& file);
   void publish(const PipeState& state);
 
+  Path config_;
+  std::vector<std::string> sets_;
   Translation translation_;
   Job job_;
   std::mutex mutex_;

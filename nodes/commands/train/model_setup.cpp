@@ -6,8 +6,10 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/formats/marian/import.h"
 #include "nodes/formats/saved_model.h"
 #include "nodes/replicas/devices.h"
+#include "nodes/vocabulary/prefix_check.h"
 
 namespace flowtrain {
 namespace {
@@ -28,7 +30,9 @@ gpu::JobShapes shapes_of(const gpu::Replica::Options& options, const BatchOption
           .kind = model.kind,
           .head_dim = model.head_size,
           .saves_memory = model.lora.rank > 0 || model.qk_norm || options.optimizer.narrow_state ||
-                          (!options.trains && options.frozen_type != gpu::DType::f32)};
+                          (!options.trains && options.frozen_type != gpu::DType::f32),
+          .has_ssru = model.has_ssru(),
+          .output_bias = model.output_bias};
 }
 
 int64_t negatives_of(const gpu::ModelConfig& model) {
@@ -70,6 +74,7 @@ std::string describe(const Vocabularies& vocabularies) {
 
 gpu::Replica::Options options_of(const Job& job, const Vocabularies& vocabularies) {
   gpu::Replica::Options options{*job.model, job.optimizer, job.label_smoothing, job.seed, job.normalize_by_sequences};
+  options.guided_alignment = job.guided_alignment;
   const bool known = vocabularies.complete();
   options.model.vocabulary = known ? vocabularies.target().size() : expected_size(job.vocabularies.back());
   if (job.vocabularies.size() > 1)
@@ -117,6 +122,20 @@ void size_passes(const Job& job, const gpu::Replica::Options& options, Replicas&
         "the device has less room than at the checkpoint, so the run will round differently from an unbroken one");
 }
 
+void check_job_prefixes(const Job& job, const Vocabularies& vocabularies) {
+  for (const std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
+    for (const Dataset& dataset : *datasets) {
+      if (vocabularies.complete() && !dataset.split_off) check_prefixes(vocabularies, dataset.prefixes, dataset.key());
+    }
+  }
+}
+
+/// Checks the vocabularies that a job gives to a Marian model that has none beside it.
+void check_given_vocabularies(const Job& job, const Vocabularies& vocabularies, const SavedModel& origin) {
+  if (origin.vocabulary_options.empty() && origin.config.has_source() && vocabularies.complete())
+    marian::check_fit(origin, job.vocabularies, vocabularies);
+}
+
 /// Gives the replicas the origin's weights, and notes in `state` what the run takes over with them.
 void start_from(const Job& job, SavedModel& origin, int64_t vocabulary, Replicas& replicas, RunState& state) {
   const bool first = state.progress.steps == 0;
@@ -137,7 +156,11 @@ void start_from(const Job& job, SavedModel& origin, int64_t vocabulary, Replicas
 
 void check_model(const Job& job, const Vocabularies& vocabularies, bool resumes) {
   options_of(job, vocabularies);
-  if (job.origin && !resumes) hash_of(load_saved_model(job.origin->folder).weights);
+  check_job_prefixes(job, vocabularies);
+  if (!job.origin || resumes) return;
+  const SavedModel origin = load_weights_of(job.origin->folder);
+  check_given_vocabularies(job, vocabularies, origin);
+  hash_of(origin.weights);
 }
 
 ModelMemory plan_memory_of(const Job& job, const Vocabularies& vocabularies, const gpu::PlannedDevice& device,
@@ -150,6 +173,8 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   gpu::Replica::Options options = options_of(job, vocabularies);
   // Before the model is built, so that a shape that its weights do not bear out takes no memory.
   std::optional<SavedModel> origin = open_origin(job, state);
+  check_job_prefixes(job, vocabularies);
+  if (origin) check_given_vocabularies(job, vocabularies, *origin);
   if (origin) options.frozen_type = frozen_type_of(options.model, origin->stored_type());
   if (origin && origin->has_softmax) options.draws = Draws::adapters;
   refuse_too_large(job, options, device_range_of(job.devices).total);

@@ -11,7 +11,7 @@ namespace flowtrain {
 
 std::optional<SavedModel> open_origin(const Job& job, const RunState& state) {
   if (!job.origin) return std::nullopt;
-  if (state.progress.steps == 0) return load_saved_model(job.origin->folder);
+  if (state.progress.steps == 0) return load_weights_of(job.origin->folder);
   if (job.model.value().lora.rank == 0) return std::nullopt;
 
   // The base may have moved to where the job now says, or the origin may have trained on and left it where it was.
@@ -19,7 +19,7 @@ std::optional<SavedModel> open_origin(const Job& job, const RunState& state) {
   std::string cause;
   for (const Path& place : {Path(base.place), job.origin->folder}) {
     try {
-      SavedModel model = load_saved_model(place);
+      SavedModel model = load_weights_of(place);
       if (hash_of(model.weights) == base.hash) return model;
       if (cause.empty()) cause = place.string() + " now has other weights";
     } catch (const std::runtime_error&) {
@@ -43,8 +43,8 @@ void grow_embeddings(std::vector<gpu::LazyTensor>& weights, int64_t rows) {
   for (gpu::LazyTensor& table : weights) {
     const bool of_tokens =
         table.name == "embedding.weight" || table.name == "source_embedding.weight" || table.name == "output.weight";
-    if (!of_tokens || table.shape.at(0) >= rows) continue;
-    const int64_t cols = table.cols();
+    if ((!of_tokens && table.name != "output.bias") || table.shape.at(0) >= rows) continue;
+    const int64_t cols = of_tokens ? table.cols() : 1;
     std::vector<double> sums(cols);
     table.for_each_piece([&](int64_t /*first*/, std::span<float> values) {
       for (size_t place = 0; place < values.size(); ++place) sums[place % cols] += values[place];

@@ -2,6 +2,7 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/vocabulary/prefix_check.h"
 #include "nodes/wiring/batches.h"
 
 namespace flowtrain {
@@ -10,7 +11,9 @@ Evaluation::Evaluation(const Options& options, SavedModel saved)
     : job_(load_scoring_job(options.changes, saved, options.own_sets, options.only)),
       model_(saved, {job_.devices, job_.batch}),
       has_softmax_(saved.has_softmax),
-      knows_chats_(saved.knows_chats) {}
+      knows_chats_(saved.knows_chats) {
+  for (const Dataset& set : job_.held_out) check_prefixes(model_.vocabularies(), set.prefixes, set.key());
+}
 
 bool Evaluation::has_pairs() const {
   if (!job_.model->traits().writes_text) return false;
@@ -29,6 +32,21 @@ void Evaluation::keep_every_given_line() {
 }
 
 HeldOutSets Evaluation::read_sets(const ScoringOptions& scoring) {
+  return run_graph(scoring, [](HeldOutSets& sets, const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) {
+    sets.take_in(inlets, budget);
+  });
+}
+
+HeldOutSets Evaluation::stream_sets(const ScoringOptions& scoring,
+                                    const std::function<void(HeldOutSets&, const HeldOutInlet&)>& visit) {
+  return run_graph(scoring, [&](HeldOutSets& sets, const std::vector<HeldOutInlet>& inlets, MemoryBudget& /*budget*/) {
+    for (const HeldOutInlet& inlet : inlets) visit(sets, inlet);
+  });
+}
+
+HeldOutSets Evaluation::run_graph(
+    const ScoringOptions& scoring,
+    const std::function<void(HeldOutSets&, const std::vector<HeldOutInlet>&, MemoryBudget&)>& take_in) {
   if (!has_softmax_)
     throw UsageError(
         "these ELMo files have no softmax, so they give vectors but no scores.\n  Use `flowtrain embed`, or train a "
@@ -39,7 +57,7 @@ HeldOutSets Evaluation::read_sets(const ScoringOptions& scoring) {
   HeldOutSets sets(model_.replicas(), model_.decoder(), scoring);
   read_held_out_sets(
       job_, workspace, model_.vocabularies(),
-      [&](const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) { sets.take_in(inlets, budget); });
+      [&](const std::vector<HeldOutInlet>& inlets, MemoryBudget& budget) { take_in(sets, inlets, budget); });
   return sets;
 }
 

@@ -26,9 +26,15 @@ class Evaluation {
   /// Has the set `test.given` drop no line, so that results line up with its files.
   void keep_every_given_line();
   HeldOutSets read_sets(const ScoringOptions& scoring);
+  /// Calls `visit` with each set's inlet in turn, and keeps none of their records.
+  HeldOutSets stream_sets(const ScoringOptions& scoring,
+                          const std::function<void(HeldOutSets&, const HeldOutInlet&)>& visit);
 
  private:
   Evaluation(const Options& options, SavedModel saved);
+  HeldOutSets run_graph(
+      const ScoringOptions& scoring,
+      const std::function<void(HeldOutSets&, const std::vector<HeldOutInlet>&, MemoryBudget&)>& take_in);
 
   Job job_;
   LoadedModel model_;

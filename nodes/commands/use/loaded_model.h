@@ -20,6 +20,8 @@ class LoadedModel {
 
   const gpu::ModelConfig& config() const { return config_; }
   const Vocabularies& vocabularies() const { return vocabularies_; }
+  /// The settings of the run that trained it. Empty for another tool's model.
+  const Fingerprint& fingerprint() const { return fingerprint_; }
   Replicas& replicas() { return replicas_; }
   const TextDecoder& decoder() const { return decoder_; }
 
@@ -32,6 +34,7 @@ class LoadedModel {
 
   gpu::ModelConfig config_;
   Vocabularies vocabularies_;
+  Fingerprint fingerprint_;
   Replicas replicas_;
   TextDecoder decoder_;
 };

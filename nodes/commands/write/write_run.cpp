@@ -8,6 +8,7 @@
 #include "graph/drawing.h"
 #include "nodes/commands/common/life_cycle.h"
 #include "nodes/commands/common/profiles.h"
+#include "nodes/commands/write/model_node.h"
 #include "nodes/commands/write/target_writer.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -63,6 +64,7 @@ class WriteSink final : public Sink {
   bool has_work(JobStart& start) override {
     for (const TargetWriter& writer : writers_) writer.recover();
     if (!is_done()) return true;
+    file_system_.remove(start.folder.value().model_results());
     // A kill or a failure may have come between the state and the report.
     Report report{.status = "finished", .reason = "until"};
     count(start, report);
@@ -74,20 +76,26 @@ class WriteSink final : public Sink {
   void prepare(JobStart& start) override {
     file_system_.make_folder(start.folder.value().checkpoints());
     if (records() > 0) log::info(fmt::format("resuming after {}", counted(records(), "written record")));
+    if (start.job.model_node) model_.emplace(start.job, *start.job.model_node, start.folder.value().model_results());
     find_held_out(start.job, start.workspace);
+    if (model_) model_->find_least_score(start.workspace);
   }
 
   Report consume(JobStart& start) override {
     WriteStart from{state_.datasets_done};
     for (const WriteState::Target& target : state_.targets) from.places.push_back(target.place);
-    const auto pipeline = wire_writing(start.job, start.workspace, from, [&](const graph::Inlet<Frame>& frames) {
+    const auto write_all = [&](const graph::Inlet<Frame>& frames) {
       try {
         write(start.job, frames);
       } catch (const std::system_error& error) {
         throw std::runtime_error(fmt::format(
             "{}.\n  Give the job room and the right to write there. The same command then goes on.", error.what()));
       }
-    });
+    };
+    const auto pipeline = wire_writing(start.job, start.workspace, from, write_all,
+                                       [this](Portion portion, const std::stop_token& interrupt) {
+                                         return model_.value().apply(std::move(portion), interrupt);
+                                       });
     const auto keep_profile = [&] {
       start.profile = {.graph = pipeline->graph().profile(), .job = signature_of(start.job)};
     };
@@ -106,6 +114,7 @@ class WriteSink final : public Sink {
       return {.status = "interrupted", .reason = "signal"};
     }
     warn_of_losses();
+    if (model_) end_model_node(start);
     outcome_ = {true, summary()};
     return {.status = "finished", .reason = "until"};
   }
@@ -115,6 +124,7 @@ class WriteSink final : public Sink {
     if (state_.datasets_done < options_.order.size() && !accounts.empty())
       accounts[options_.order[state_.datasets_done]] = current_;
     report.data = accounts_by_name(start.job, accounts);
+    report.cut = state_.cut + cut_;
     report.fed = {.records = static_cast<int64_t>(records()), .seconds = state_.seconds};
     for (size_t index = 0; index < state_.targets.size(); ++index) {
       const Path folder = options_.targets()[index].path.parent_path();
@@ -214,10 +224,12 @@ class WriteSink final : public Sink {
   void take_news(const BlockNews& news, const std::array<uint64_t, 2>& fills) {
     current_ += news.account;
     flattened_ += news.flattened;
+    cut_ += news.cut;
     state_.found |= news.found;
     if (!news.ends_dataset) return;
     state_.accounts[news.dataset] = std::exchange(current_, {});
     state_.flattened += std::exchange(flattened_, 0);
+    state_.cut += std::exchange(cut_, 0);
     ++state_.datasets_done;
     for (size_t target = 0; target < state_.targets.size(); ++target)
       state_.targets[target].place = {.first_fill = fills[target]};
@@ -240,6 +252,20 @@ class WriteSink final : public Sink {
     }
   }
 
+  void end_model_node(const JobStart& start) {
+    model_.reset();
+    file_system_.remove(start.folder.value().model_results());
+    for (size_t index = 0; index < state_.accounts.size(); ++index) {
+      const Account& account = state_.accounts[index];
+      const uint64_t too_long = account.dropped_as({"too_long"}) + account.dropped_as({"output_too_long"});
+      const std::string line = fmt::format("{}, after the model: {}", start.job.data[index].key(), describe(account));
+      too_long > 0 ? log::warning(line) : log::info(line);
+    }
+    if (state_.cut > 0)
+      log::warning(
+          fmt::format("in {}, the source or the output was cut for its length", counted(state_.cut, "record")));
+  }
+
   std::string summary() const {
     std::string text;
     for (size_t index = 0; index < state_.targets.size(); ++index) {
@@ -259,9 +285,11 @@ class WriteSink final : public Sink {
   Path state_file_;
   WriteState state_;
   std::list<TargetWriter> writers_;
-  // These two are of the dataset that is being written, which a resume reads again.
+  std::optional<ModelNode> model_;
+  // These three are of the dataset that is being written, which a resume reads again.
   Account current_;
   uint64_t flattened_ = 0;
+  uint64_t cut_ = 0;
   WriteOutcome outcome_;
 };
 

@@ -3,7 +3,7 @@
 namespace flowtrain {
 
 void Concatenation::push(size_t input, RecordBlock block) {
-  if (!tally_) tally_.emplace(*inputs_[input].dataset, true, true);
+  if (!tally_) tally_.emplace(*inputs_[input].dataset, announce_, true);
   tally_->add(block);
   next_ = {std::move(block), inputs_[input].index};
 }
@@ -18,13 +18,17 @@ FormattedBlock format_block(const WriteOptions& options, std::span<const Dataset
   RecordBlock& block = input.block;
   FormattedBlock formatted{.permits = block.permits};
   const LineFormat::Origin origin = LineFormat::Origin::of(datasets[input.dataset]);
-  LineFormat kept(options.kept.style(), options.choices[input.dataset], origin);
+  LineFormat::Origin with_added = origin;
+  with_added.added = options.added;
+  for (const std::string& name : options.added) std::erase(with_added.keys, name);
+  LineFormat kept(options.kept.style(), options.choices[input.dataset], with_added);
   formatted.lines[0].reserve(block.text.size() + block.text.size() / 8);
   for (size_t index = 0; index < block.size(); ++index) {
     const std::string_view record = block[index];
     kept.append(formatted.lines[0], &record);
   }
-  formatted.news = {input.dataset, std::move(block.account), kept.flattened(), kept.found(), block.ends_epoch};
+  formatted.news = {input.dataset, std::move(block.account), kept.flattened(),
+                    kept.found(),  block.ends_epoch,         input.cut};
   if (!options.dropped) return formatted;
 
   LineFormat dropped(options.dropped->style(), {}, origin);

@@ -18,6 +18,7 @@ namespace flowtrain {
 struct DatasetBlock {
   RecordBlock block;
   size_t dataset = 0;
+  uint64_t cut = 0;  ///< How many of its records a model has cut for their length.
 
   size_t bytes() const { return block.bytes(); }
 };
@@ -29,6 +30,7 @@ struct BlockNews {
   uint64_t flattened = 0;  ///< How many records lost a line break or a tab.
   uint64_t found = 0;      ///< See `LineFormat::found`.
   bool ends_dataset = false;
+  uint64_t cut = 0;
 };
 
 /// The lines of a block's records, for each target.
@@ -49,7 +51,9 @@ class Concatenation {
     std::function<void()> end_turn;  ///< It is called once the dataset has been taken in.
   };
 
-  explicit Concatenation(std::vector<Input> inputs) : inputs_(std::move(inputs)) {}
+  /// With `announce`, it logs what became of each dataset's records.
+  explicit Concatenation(std::vector<Input> inputs, bool announce = true)
+      : inputs_(std::move(inputs)), announce_(announce) {}
 
   std::optional<size_t> wanted() const { return current_ < inputs_.size() ? std::optional(current_) : std::nullopt; }
   void push(size_t input, RecordBlock block);
@@ -58,6 +62,7 @@ class Concatenation {
 
  private:
   std::vector<Input> inputs_;
+  bool announce_;
   size_t current_ = 0;
   std::optional<Tally> tally_;
   std::optional<DatasetBlock> next_;

@@ -30,7 +30,8 @@ void LineFormat::append(std::string& out, const std::string_view* record, std::s
     const std::string_view own = own_fields(*record);
     for_each_part(own, field_separator, [&](std::string_view field) { fields_.push_back(field); });
     const std::string_view riders = record->substr(std::min(record->size(), own.size() + 1));
-    keeps_tabs_ = style_ == Style::text && labels.empty() && (choices_.empty() ? fields_.size() : choices_.size()) == 1;
+    keeps_tabs_ = style_ == Style::text && labels.empty() &&
+                  (choices_.empty() ? fields_.size() + origin_.added.size() : choices_.size()) == 1;
     choices_.empty() ? add_all(out, riders, labels) : add_chosen(out, riders);
   }
   if (json_) {
@@ -102,7 +103,10 @@ std::optional<std::string> LineFormat::without_used(const std::string& path, std
 void LineFormat::add_all(std::string& out, std::string_view riders, std::span<const Label> labels) {
   for (size_t field = 0; field < fields_.size(); ++field)
     add_field(out, json_ ? name_of_field(field, fields_, origin_.aligned) : std::string(), fields_[field]);
-  if (!json_) return;
+  if (!json_) {
+    for (const std::string& name : origin_.added) add_value(out, name, find_member(riders, name).value_or("null"));
+    return;
+  }
   for_each_member(riders, [&](std::string_view key, std::string_view value) {
     std::string name(key);
     const std::optional<std::string> left = without_used(name, value);

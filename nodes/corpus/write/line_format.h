@@ -36,6 +36,7 @@ class LineFormat {
     bool aligned = false;  ///< A third field is an alignment.
     std::vector<std::string>
         keys;  ///< The dotted keys that went into the fields. The riders' copies of those are stale.
+    std::vector<std::string> added;  ///< The riders that follow the fields even in TSV.
   };
   /// A key and a text that come before a record's fields.
   using Label = std::pair<std::string_view, std::string_view>;

@@ -36,6 +36,7 @@ struct WriteOptions {
   std::vector<size_t> order;  ///< The datasets, by their indices in the job, in the order in which they are written.
   /// For each dataset, the fields to write. With none, it is all that the format holds.
   std::vector<std::vector<LineFormat::Choice>> choices;
+  std::vector<std::string> added;  ///< The riders that a model adds, which every format writes.
 
   /// `kept`, and then `dropped` if there is one.
   std::vector<Target> targets() const { return dropped ? std::vector{kept, *dropped} : std::vector{kept}; }

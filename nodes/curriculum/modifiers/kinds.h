@@ -57,10 +57,11 @@ ModifierPointer prefix(double probability, CountRange words, Template text);
 
 /// How one side's words become text again, and that text tokens.
 struct Retokenizer {
-  enum class Join : std::uint8_t { spaces, icu };
+  enum class Join : std::uint8_t { spaces, icu, moses };
 
   Join join = Join::spaces;
   TokenizerPointer tokenizer = spaces_tokenizer();
+  std::string language;  ///< For Moses.
 };
 ModifierPointer retokenize(Retokenizer source, Retokenizer target);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "nodes/curriculum/modifiers/moses.h"
 #include "nodes/curriculum/modifiers/noise.h"
 
 namespace flowtrain::modifiers {
@@ -21,7 +22,7 @@ class SideWriter {
 
   /// Writes the record's next word, after a space if one is needed.
   void write(uint32_t number, std::string_view word) {
-    if (join_ == Join::spaces || (std::exchange(apart_, false) && !word.starts_with(space_mark))) separate();
+    if (join_ != Join::icu || (std::exchange(apart_, false) && !word.starts_with(space_mark))) separate();
     write_joined(number, word, join_);
   }
 
@@ -56,6 +57,11 @@ class SideWriter {
   }
 
   void write_text(std::string_view text) { text_ += text; }
+
+  /// Ends the text. Moses' rules apply only now, since they look at each word's neighbours.
+  void end(const Retokenizer& side) {
+    if (side.join == Join::moses) text_ = detokenize_as_moses(text_, side.language, places_);
+  }
 
   /// Returns the written text, or `original` if the written text has no word.
   std::string_view text(std::string_view original) const {
@@ -111,7 +117,10 @@ struct PairWriter {
     write(target, pair.target, target_join);
   }
 
-  void append_texts(std::string& out, const Fields& original) const {
+  void append_texts(std::string& out, const Fields& original, const Retokenizer& of_source,
+                    const Retokenizer& of_target) {
+    source.end(of_source);
+    target.end(of_target);
     out.append(source.text(original.source)).append(1, field_separator).append(target.text(original.target));
   }
 
@@ -146,7 +155,7 @@ class Retokenize final : public RecordModifier {
     auto& writer = group.workspace.of<PairWriter>(this);
     writer.write_unchanged(group.pair, source_.join, target_.join);
     std::string& out = group.draft();
-    writer.append_texts(out, fields);
+    writer.append_texts(out, fields, source_, target_);
     writer.append_links(out, group, source_, target_);
     out += fields.later;
     group.commit(record);
@@ -195,7 +204,7 @@ class Tags final : public RecordModifier {
       memory.writer.write_unchanged(group.pair, options_.source.join, options_.target.join);
     }
     std::string& out = group.draft();
-    memory.writer.append_texts(out, fields);
+    memory.writer.append_texts(out, fields, options_.source, options_.target);
     if (options_.keeps_alignment) memory.writer.append_links(out, group, options_.source, options_.target);
     group.commit(record);
   }

@@ -112,6 +112,7 @@ class Merge final : public Modifier {
       if (records[end].dropped) continue;
       const Fields fields(records[end].text);
       if (end > first && (fields.count > 1) != (joined.parts[0].count > 1)) break;
+      if (((records[end].number ^ records[first].number) & RecordMarks::prefixes) != 0) break;
       if (!fields.aligned() || group.read_or_drop(records[end], fields)) joined.add(fields, group.pair);
       if (records[first].dropped) return;
     }

@@ -174,17 +174,21 @@ void append_alignment(std::string& out, const std::vector<Link>& links) {
   out.resize(next - out.data() - 1);
 }
 
+bool read_links(std::string_view text, size_t sources, size_t targets, std::vector<Link>& links) {
+  links.clear();
+  bool good = true;
+  for_each_word(text, [&](std::string_view word) {
+    Link& link = links.emplace_back();
+    good = good && take_index(word, sources, link.source) && take_front(word, word.empty() ? 0 : 1) == "-" &&
+           take_index(word, targets, link.target) && word.empty();
+  });
+  return good;
+}
+
 bool AlignedPair::read(const Fields& fields) {
   split_words(fields.source, source);
   split_words(fields.target, target);
-  links.clear();
-  bool good = true;
-  for_each_word(fields.alignment, [&](std::string_view text) {
-    Link& link = links.emplace_back();
-    good = good && take_index(text, source.size(), link.source) && take_front(text, text.empty() ? 0 : 1) == "-" &&
-           take_index(text, target.size(), link.target) && text.empty();
-  });
-  return good;
+  return read_links(fields.alignment, source.size(), target.size(), links);
 }
 
 }  // namespace flowtrain::modifiers

@@ -66,6 +66,9 @@ void sort_links(std::vector<Link>& links);
 /// Appends a field separator and the links, as "0-0 1-2".
 void append_alignment(std::string& out, const std::vector<Link>& links);
 
+/// Reads links such as "0-0 1-2". Returns false if one is malformed, or lies past so many sources or targets.
+bool read_links(std::string_view text, size_t sources, size_t targets, std::vector<Link>& links);
+
 struct AlignedPair {
   /// Reads both sides' words and their links. Returns false if the alignment is malformed, or names a word that is not
   /// there.

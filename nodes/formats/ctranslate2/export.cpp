@@ -8,6 +8,7 @@
 #include "nodes/common/json.h"
 #include "nodes/formats/hugging_face/tokenizer_export.h"
 #include "nodes/vocabulary/bpe/tokenizer_json.h"
+#include "nodes/vocabulary/mapped/files.h"
 
 namespace flowtrain {
 namespace {
@@ -32,13 +33,16 @@ void append_text(std::string& bytes, const std::string& text) {
 
 class Variables {
  public:
+  explicit Variables(bool quantizes) : quantizes_(quantizes) {}
+
   /// A tensor that comes again is stored once.
   void add(const std::string& name, const gpu::HostTensor& tensor) {
     const auto [first, is_new] = names_.emplace(tensor.name, name);
-    if (is_new) return add(name, tensor.shape, Type::f32, bytes_of(tensor.values));
-    append_text(aliases_, name);
-    append_text(aliases_, first->second);
-    ++alias_count_;
+    const bool narrow = quantizes_ && name.ends_with("/weight");
+    if (is_new)
+      return narrow ? add_quantized(name, tensor) : add(name, tensor.shape, Type::f32, bytes_of(tensor.values));
+    add_alias(name, first->second);
+    if (narrow) add_alias(name + "_scale", first->second + "_scale");
   }
   void add(const std::string& name, bool value) { add(name, static_cast<int8_t>(value)); }
   void add(const std::string& name, int8_t value) { add(name, {}, Type::i8, bytes_of(std::array{value})); }
@@ -60,6 +64,27 @@ class Variables {
  private:
   enum class Type : std::uint8_t { f32, i8, i16, i32 };
 
+  void add_alias(const std::string& name, const std::string& original) {
+    append_text(aliases_, name);
+    append_text(aliases_, original);
+    ++alias_count_;
+  }
+
+  /// Each row is scaled so that its largest magnitude is 127.
+  void add_quantized(const std::string& name, const gpu::HostTensor& matrix) {
+    std::vector<int8_t> values;
+    std::vector<float> scales;
+    for (int64_t row = 0; row < matrix.shape[0]; ++row) {
+      const auto given = std::span(matrix.values).subspan(row * matrix.shape[1], matrix.shape[1]);
+      float largest = 0;
+      for (const float value : given) largest = std::max(largest, std::abs(value));
+      const float scale = scales.emplace_back(largest > 1e-30F ? 127 / largest : 1);
+      for (const float value : given) values.push_back(static_cast<int8_t>(std::lrint(value * scale)));
+    }
+    add(name, matrix.shape, Type::i8, bytes_of(values));
+    add(name + "_scale", {matrix.shape[0]}, Type::f32, bytes_of(scales));
+  }
+
   void add(const std::string& name, const std::vector<int64_t>& shape, Type type, std::string_view data) {
     if (data.size() > UINT32_MAX) {
       throw UsageError(fmt::format(
@@ -74,6 +99,7 @@ class Variables {
     ++count_;
   }
 
+  bool quantizes_;
   std::string variables_;
   std::string aliases_;
   uint32_t count_ = 0;
@@ -83,17 +109,18 @@ class Variables {
 
 class Converter {
  public:
-  explicit Converter(const SavedModel& model)
-      : weights_(gpu::load_all(model.weights)), model_(model), config_(model.config) {
+  Converter(const SavedModel& model, bool quantizes)
+      : weights_(gpu::load_all(model.weights)), model_(model), config_(model.config), out_(quantizes) {
     const bool own_source = config_.source_vocabulary != 0 || !config_.tie_embeddings;
     out_.add("encoder/embeddings_0/weight", tensor(own_source ? "source_embedding.weight" : "embedding.weight"));
     out_.add("encoder/embeddings_merge", int8_t{0});
     stack("encoder", config_.layers);
     out_.add("decoder/embeddings/weight", tensor("embedding.weight"));
     out_.add("decoder/projection/weight", tensor(config_.tie_embeddings ? "embedding.weight" : "output.weight"));
+    if (config_.output_bias) out_.add("decoder/projection/bias", output_bias());
     out_.add("decoder/alignment_layer", int16_t{-1});
     out_.add("decoder/alignment_heads", int16_t{1});
-    out_.add("decoder/start_from_zero_embedding", false);
+    out_.add("decoder/start_from_zero_embedding", config_.zero_start);
     stack("decoder", config_.decoder_layers);
   }
 
@@ -106,13 +133,23 @@ class Converter {
     throw std::runtime_error(fmt::format("{} lacks the tensor {}.", model_.folder.string(), name));
   }
 
+  /// CTranslate2 has no list of banned tokens in a model, so the bias keeps them out.
+  gpu::HostTensor output_bias() const {
+    gpu::HostTensor bias = tensor("output.bias");
+    for (const int32_t id : model_.vocabularies.conventions().banned) {
+      if (id >= 0 && id < config_.vocabulary) bias.values[id] = -1e4F;
+    }
+    return bias;
+  }
+
   void stack(const std::string& side, int64_t layers) {
     enum Activation : std::int8_t { relu, gelu_tanh, swish };
-    const Activation plain = config_.activation == gpu::Activation::relu ? relu : gelu_tanh;
-    out_.add(side + "/activation", static_cast<int8_t>(config_.activation == gpu::Activation::swiglu ? swish : plain));
+    const Activation smooth = config_.activation == gpu::Activation::gelu ? gelu_tanh : swish;
+    out_.add(side + "/activation", static_cast<int8_t>(config_.activation == gpu::Activation::relu ? relu : smooth));
     out_.add(side + "/num_heads", static_cast<int16_t>(config_.heads));
     out_.add(side + "/pre_norm", config_.norm == Config::Norm::pre);
-    out_.add(side + "/scale_embeddings", config_.positions == Config::Positions::sinusoidal);
+    out_.add(side + "/scale_embeddings",
+             config_.positions == Config::Positions::sinusoidal && config_.scale_embeddings);
     if (config_.norm == Config::Norm::pre) norm(side + "/", side + ".");
     positions(side);
     for (int64_t layer = 0; layer < layers; ++layer) {
@@ -125,14 +162,14 @@ class Converter {
     }
   }
 
-  /// CTranslate2's own sinusoids have the sines first and the cosines after, where ours alternate.
+  /// CTranslate2 computes only Marian's sinusoids, so every kind goes in as a table.
   void positions(const std::string& side) {
     const std::string name = side + "/position_encodings/encodings";
     if (config_.positions == Config::Positions::learned) out_.add(name, tensor(side + ".positions.weight"));
     if (config_.positions != Config::Positions::sinusoidal) return;
     const int64_t rows = std::max(least_sinusoids, 2 * config_.length);
     gpu::Sinusoids sinusoids;
-    const auto* table = static_cast<const float*>(sinusoids.table(rows, config_.dim).data);
+    const auto* table = static_cast<const float*>(sinusoids.table(rows, config_.dim, config_.sinusoids).data);
     out_.add(name, {"sinusoids", {rows, config_.dim}, {table, table + rows * config_.dim}});
   }
 
@@ -241,6 +278,11 @@ void add_vocabularies(const SavedModel& model, Export& files) {
     }
     if (options.kind == VocabularyOptions::Kind::sentencepiece)
       files.push_back({side + ".spm", vocabulary.file_content()});
+    if (options.kind == VocabularyOptions::Kind::mapped) {
+      const MappedTokens mapped = parse_stored_mapped(vocabulary.file_content());
+      if (!mapped.target_model.empty())
+        files.push_back({side + ".spm", side == "source" ? mapped.source_model : mapped.target_model});
+    }
     if (options.kind == VocabularyOptions::Kind::bpe) {
       Json tokenizer = Json::parse(tokenizer_json(vocabulary, options));
       tokenizer["post_processor"] = nullptr;
@@ -251,28 +293,41 @@ void add_vocabularies(const SavedModel& model, Export& files) {
 
 }  // namespace
 
-Export export_ctranslate2(const SavedModel& model) {
-  if (model.config.q_dim() != model.config.dim || model.config.qk_norm || model.config.qkv_bias) {
-    throw UsageError(
-        "the ctranslate2 format cannot express model.head_dim, qk_norm or qkv_bias.\n  Train without them, or use "
-        "`flowtrain translate`.");
-  }
-  if (model.config.kind != Config::Kind::transformer) {
+void check_ctranslate2_shape(const Config& config) {
+  if (config.kind != Config::Kind::transformer) {
     throw UsageError(
         "model.kind: the ctranslate2 format takes only a \"transformer\", which translates.\n  Export a language model "
         "with --to huggingface.");
   }
+  if (config.q_dim() != config.dim || config.qk_norm || config.qkv_bias) {
+    throw UsageError(
+        "the ctranslate2 format cannot express model.head_dim, qk_norm or qkv_bias.\n  Train without them, or use "
+        "`flowtrain translate`.");
+  }
+  if (config.has_ssru())
+    throw UsageError(
+        "model.decoder_cell: the ctranslate2 format has no SSRU.\n  Export with --to marian, or train with "
+        "decoder_cell = \"attention\".");
+}
 
+Export export_ctranslate2(const SavedModel& model, gpu::DType type, const std::optional<Shortlist>& shortlist) {
+  check_ctranslate2_shape(model.config);
+  const Vocabularies& vocabularies = model.vocabularies;
+  const std::vector<std::string> targets = tokens_of(vocabularies.target(), model.vocabulary_options.back());
+  // The tokenizers of `transformers` end a source themselves.
   const Json config = {{"unk_token", unknown_name},
                        {"bos_token", end_name},
                        {"eos_token", end_name},
-                       {"decoder_start_token", end_name},
+                       {"decoder_start_token", targets.at(vocabularies.start_token())},
                        {"add_source_bos", false},
-                       {"add_source_eos", true},
+                       {"add_source_eos", vocabularies.conventions().origin_files.empty()},
                        {"layer_norm_epsilon", model.config.norm_epsilon}};
   Export files{{"config.json", config.dump(2) + "\n"}};
   add_vocabularies(model, files);
-  files.push_back({"model.bin", Converter(model).file()});
+  if (shortlist)
+    files.push_back({"vmap.txt", shortlist->for_ctranslate2(
+                                     tokens_of(vocabularies.source(), model.vocabulary_options.front()), targets)});
+  files.push_back({"model.bin", Converter(model, type == gpu::DType::i8).file()});
   return files;
 }
 

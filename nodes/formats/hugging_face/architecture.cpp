@@ -7,7 +7,7 @@
 namespace flowtrain::hugging_face {
 
 /// Names, for each architecture, the function that its file defines.
-#define FLOWTRAIN_ARCHITECTURES(ONE) ONE(gpt2) ONE(llama) ONE(mistral) ONE(qwen2) ONE(qwen3)
+#define FLOWTRAIN_ARCHITECTURES(ONE) ONE(gpt2) ONE(llama) ONE(mistral) ONE(qwen2) ONE(qwen3) ONE(opus_mt) ONE(m2m_100)
 
 #define FLOWTRAIN_DECLARE(function) Architecture function();
 FLOWTRAIN_ARCHITECTURES(FLOWTRAIN_DECLARE)

@@ -19,11 +19,12 @@ struct Architecture {
   gpu::ModelConfig (*read_config)(const ConfigFile& config);
   /// Gives the settings of config.json that are this architecture's own.
   Json (*write_config)(const gpu::ModelConfig& config);
-  /// Whether a language model of this shape can be exported as this architecture.
+  /// Whether a model of its kind and of this shape can be exported as this architecture.
   bool (*expresses)(const gpu::ModelConfig& config);
   TensorMap (*map_tensors)(const gpu::ModelConfig& config);
   std::string_view gguf_name;     ///< Its name in llama.cpp, or empty if that lacks it.
   bool forces_tokenizer = false;  ///< `AutoTokenizer` splits text as this family does, whatever tokenizer.json says.
+  bool translates = false;
 };
 
 /// An export takes the first of these that expresses its model.

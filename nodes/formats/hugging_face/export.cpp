@@ -12,6 +12,7 @@
 #include "nodes/formats/hugging_face/import.h"
 #include "nodes/formats/hugging_face/origin_files.h"
 #include "nodes/formats/hugging_face/tokenizer_export.h"
+#include "nodes/formats/hugging_face/translation_export.h"
 #include "nodes/formats/peft/merge.h"
 #include "nodes/store/safetensors.h"
 
@@ -33,15 +34,16 @@ void tabulate_positions(SavedModel& model) {
   if (embedding == model.weights.end()) throw std::runtime_error(model.folder.string() + " lacks embedding.weight.");
   gpu::LazyTensor output = *embedding;
   output.name = "output.weight";
-  embedding->read = [plain = output.read, scale = std::sqrt(static_cast<float>(config.dim))](int64_t first,
-                                                                                             std::span<float> values) {
+  embedding->read = [plain = output.read, scale = config.scale_embeddings
+                                                      ? std::sqrt(static_cast<float>(config.dim))
+                                                      : 1.0F](int64_t first, std::span<float> values) {
     plain(first, values);
     for (float& value : values) value *= scale;
   };
   if (std::exchange(config.tie_embeddings, false)) model.weights.push_back(std::move(output));
 
   gpu::Sinusoids sinusoids;
-  const auto* table = static_cast<const float*>(sinusoids.table(config.length, config.dim).data);
+  const auto* table = static_cast<const float*>(sinusoids.table(config.length, config.dim, config.sinusoids).data);
   model.weights.push_back(gpu::lazy(
       {"decoder.positions.weight", {config.length, config.dim}, {table, table + config.length * config.dim}}));
   config.positions = gpu::ModelConfig::Positions::learned;
@@ -51,7 +53,7 @@ void tabulate_positions(SavedModel& model) {
 Json shape_settings(const Architecture& architecture, const gpu::ModelConfig& config) {
   Json settings = architecture.write_config(config);
   settings.update({{"model_type", std::string(architecture.model_type)},
-                   {"vocab_size", config.vocabulary},
+                   {"vocab_size", config.source_vocabulary != 0 ? config.source_vocabulary : config.vocabulary},
                    {"tie_word_embeddings", config.tie_embeddings}});
   return settings;
 }
@@ -67,6 +69,10 @@ Json config_json(const SavedModel& model, const Architecture& architecture, gpu:
   } else {
     gpu::ModelConfig read = architecture.read_config({"config.json", config, name_a_known_model()});
     read.vocabulary = config.value("vocab_size", int64_t{0});
+    if (model.config.source_vocabulary != 0) {
+      read.source_vocabulary = read.vocabulary;
+      read.vocabulary = model.config.vocabulary;
+    }
     const Json before = shape_settings(architecture, read);
     const auto differs = [&](const std::string& key) { return before.value(key, Json()) != now.value(key, Json()); };
     const bool turns_otherwise = differs("rope_theta") || differs("rope_scaling");
@@ -87,7 +93,7 @@ Json config_json(const SavedModel& model, const Architecture& architecture, gpu:
 
 const Architecture& architecture_for(const SavedModel& model, const char* format) {
   const gpu::ModelConfig& config = model.config;
-  if (config.kind != gpu::ModelConfig::Kind::transformer_lm) {
+  if (config.recurrent() || (config.has_source() && format == std::string_view("gguf"))) {
     throw UsageError(
         fmt::format("model.kind: the {} format takes only a \"transformer-lm\".\n  Export a translation model with "
                     "--to ctranslate2.",
@@ -98,18 +104,22 @@ const Architecture& architecture_for(const SavedModel& model, const char* format
     if (type == std::string(architecture.model_type)) return architecture;
   }
   for (const Architecture& architecture : architectures()) {
-    if (architecture.expresses(config)) return architecture;
+    const bool suits = architecture.translates
+                           ? config.has_source()
+                           : !config.has_source() && !config.output_bias && config.activation != gpu::Activation::swish;
+    if (suits && architecture.expresses(config)) return architecture;
   }
+  if (config.has_source()) refuse_translation_shape(config);
   const bool rotary = config.positions == gpu::ModelConfig::Positions::rotary;
   const bool rms = config.norm_kind == gpu::ModelConfig::NormKind::rms;
   const bool swiglu = config.activation == gpu::Activation::swiglu;
   std::vector<std::string> settings;
   if (config.norm == gpu::ModelConfig::Norm::post) settings.emplace_back(R"(model.norm = "post")");
   if (rms != rotary) settings.push_back(fmt::format(R"(model.norm_kind = "{}")", rms ? "rms" : "layer"));
-  if (swiglu != rotary) {
-    const char* plain = config.activation == gpu::Activation::relu ? "relu" : "gelu";
-    settings.push_back(fmt::format(R"(model.activation = "{}")", swiglu ? "swiglu" : plain));
-  }
+  if (swiglu != rotary || config.activation == gpu::Activation::swish)
+    settings.push_back(
+        fmt::format(R"(model.activation = "{}")", gpu::activation_names.at(static_cast<size_t>(config.activation))));
+  if (config.output_bias) settings.emplace_back("model.output_bias");
   if (config.kv_dim() != config.dim && !rotary) {
     settings.push_back(fmt::format("model.kv_heads = {}", config.kv_heads));
   }
@@ -136,6 +146,11 @@ std::map<std::string, std::string> files_for_tokens(const SavedModel& model) {
   const Vocabulary& vocabulary = model.vocabularies.target();
   const VocabularyOptions& options = model.vocabulary_options.at(0);
   std::map<std::string, std::string> files = model.vocabularies.conventions().origin_files;
+  if (model.config.has_source()) {
+    list_new_symbols(model, files);
+    files.erase("config.json");
+    return files;
+  }
   if (files.empty()) {
     const int32_t end = vocabulary.end_token();
     // The padding is not in config.json, where it would keep the end token's embedding from training.
@@ -160,11 +175,17 @@ Export export_hugging_face(SavedModel model, gpu::DType type) {
         fmt::format("AutoTokenizer splits the text of every {0} model as {0} does, which may give other ids than this "
                     "vocabulary. Load it with PreTrainedTokenizerFast.from_pretrained instead.",
                     architecture.title));
-  hugging_face::make_plain(model);
-  Export files{{"config.json", hugging_face::config_json(model, architecture, type).dump(2) + "\n"}};
-  for (auto& [name, content] : hugging_face::files_for_tokens(model)) files.push_back({name, std::move(content)});
+  const bool is_own_translator = architecture.translates && model.vocabularies.conventions().origin_files.empty();
+  architecture.translates ? merge_adapters(model) : hugging_face::make_plain(model);
+  hugging_face::TokenFiles tokens = is_own_translator ? hugging_face::make_opus_mt(model)
+                                                      : hugging_face::TokenFiles{hugging_face::files_for_tokens(model)};
+  hugging_face::Json config = hugging_face::config_json(model, architecture, type);
+  config.update(tokens.settings);
+  Export files{{"config.json", config.dump(2) + "\n"}};
+  for (auto& [name, content] : tokens.files) files.push_back({name, std::move(content)});
   std::vector<gpu::LazyTensor> tensors =
       hugging_face::export_tensors(model.config, architecture.map_tensors(model.config), std::move(model.weights));
+  if (architecture.translates) hugging_face::finish_translation_tensors(model.config, tensors);
   for (gpu::LazyTensor& tensor : tensors) tensor.type = type;
   files.push_back({"model.safetensors", "", safetensors_content(std::move(tensors), pytorch_metadata)});
   return files;

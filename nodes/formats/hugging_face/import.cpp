@@ -14,6 +14,7 @@
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/source/side.h"
 #include "nodes/formats/hugging_face/architecture.h"
+#include "nodes/formats/hugging_face/translation.h"
 #include "nodes/store/safetensors.h"
 #include "nodes/vocabulary/sentencepiece/model.h"
 
@@ -98,6 +99,29 @@ VocabularyOptions find_vocabulary(const Path& folder) {
                    " has no tokenizer.json.\n  Download it, or save the model's tokenizer there with save_pretrained.");
 }
 
+/// A translation model has a list of pieces beside its SentencePiece models, or as NLLB a tokenizer.json.
+std::vector<VocabularyOptions> find_translation_vocabularies(const Path& folder, const ConfigFile& config,
+                                                             bool only_config) {
+  const auto has = [&](const char* name) { return std::filesystem::exists(folder / name); };
+  const bool has_list =
+      has("vocab.json") && (has("sentencepiece.bpe.model") || (has("source.spm") && has("target.spm")));
+  if (!only_config && !has_list && !has("tokenizer.json"))
+    throw UsageError(folder.string() +
+                     " has no tokenizer.json, and no vocab.json with its SentencePiece models.\n  Download those, or "
+                     "save the model's tokenizer there with save_pretrained.");
+  VocabularyOptions source{.kind = has_list ? VocabularyOptions::Kind::mapped : VocabularyOptions::Kind::bpe,
+                           .file = only_config ? Path() : folder / (has_list ? "vocab.json" : "tokenizer.json"),
+                           .size = config.count("vocab_size", 1 << 24)};
+  const int64_t target_size = config.count("decoder_vocab_size", 1 << 24, source.size);
+  if (config.get("share_encoder_decoder_embeddings") != false) return {source};
+  VocabularyOptions target = source;
+  source.side = VocabularySide::source;
+  target.side = VocabularySide::target;
+  target.size = target_size;
+  if (!only_config && has("target_vocab.json")) target.file = folder / "target_vocab.json";
+  return {source, target};
+}
+
 /// `transformers` merges a tokenizer.model's pieces in the order of the tokenizer.json beside it, or with none in that
 /// of their ids. SentencePiece goes by their scores.
 void warn_of_other_merges(const std::map<std::string, std::string>& files) {
@@ -174,22 +198,24 @@ ModelInfo info_of_hugging_face(const Path& folder, bool only_config) {
   if (const std::string fault = gpu::fault_of(model); !fault.empty())
     throw UsageError(fmt::format("{}: {}.\n  {}.", (folder / "config.json").string(), fault, fetch_again));
   const BatchOptions batch{
-      .layout = BatchOptions::Layout::blocks,
+      .layout = model.has_source() ? BatchOptions::Layout::sentences : BatchOptions::Layout::blocks,
       .tokens = 4096,
       .length = std::min({usual_length, model.length, model.window != 0 ? model.window : usual_length})};
 
-  ModelInfo info{.folder = folder,
-                 .format = ModelInfo::Format::hugging_face,
-                 .spec = {model, batch},
-                 .vocabularies = {only_config ? VocabularyOptions{} : find_vocabulary(folder)}};
-  VocabularyOptions& vocabulary = info.vocabularies[0];
-  vocabulary.origin = VocabularyOptions::Origin::hugging_face;
-  vocabulary.size = config.count("vocab_size", 1 << 24);
+  ModelInfo info{.folder = folder, .format = ModelInfo::Format::hugging_face, .spec = {model, batch}};
+  if (model.has_source()) {
+    info.vocabularies = find_translation_vocabularies(folder, config, only_config);
+  } else {
+    info.vocabularies.push_back(only_config ? VocabularyOptions{} : find_vocabulary(folder));
+    info.vocabularies[0].size = config.count("vocab_size", 1 << 24);
+  }
+  for (VocabularyOptions& vocabulary : info.vocabularies) vocabulary.origin = VocabularyOptions::Origin::hugging_face;
   if (config.get("dtype", config.get("torch_dtype")) == "bfloat16") info.stored_type = gpu::DType::bf16;
   config.refuse_unread(changes_nothing);
   if (only_config) return info;
-  constexpr std::array kinds{R"("sentencepiece")", R"("word")", R"("char")", R"("bpe")"};
-  info.vocabulary_keys = {{"vocab.kind", kinds[static_cast<size_t>(vocabulary.kind)]}};
+  for (const VocabularyOptions& vocabulary : info.vocabularies)
+    info.vocabulary_keys[vocabulary.key() + ".kind"] =
+        toml_string(VocabularyOptions::kind_names.at(static_cast<size_t>(vocabulary.kind)));
 
   std::string files;
   for (const Path& file : find_weights(folder)) files += describe_file(file);
@@ -198,19 +224,24 @@ ModelInfo info_of_hugging_face(const Path& folder, bool only_config) {
 }
 
 void load_hugging_face(SavedModel& model) {
-  const VocabularyOptions& options = model.vocabulary_options.at(0);
   model.vocabularies = load_vocabularies(model.vocabulary_options);
   model.config.vocabulary = model.vocabularies.target().size();
-  if (options.file.filename() == "tokenizer.model") warn_of_other_merges(model.vocabularies.conventions().origin_files);
-  if (model.config.vocabulary != options.size) {
+  if (!model.vocabularies.shared()) model.config.source_vocabulary = model.vocabularies.source().size();
+  for (const VocabularyOptions& options : model.vocabulary_options) {
+    if (options.file.filename() == "tokenizer.model")
+      warn_of_other_merges(model.vocabularies.conventions().origin_files);
+    const int64_t size =
+        options.side == VocabularySide::source ? model.config.source_vocabulary : model.config.vocabulary;
+    if (size == options.size) continue;
     fail(options.file,
-         fmt::format("has {} with its end token, but vocab_size in config.json is {}",
-                     counted(model.config.vocabulary, "token"), grouped(options.size)),
+         fmt::format("has {} with its end token, but vocab_size in config.json is {}", counted(size, "token"),
+                     grouped(options.size)),
          "Put the tokenizer there that the model was trained with");
   }
   std::vector<gpu::LazyTensor> theirs = open_weights(model.folder);
   const hugging_face::Architecture& architecture = hugging_face::architecture_of(config_in(model.folder));
   try {
+    if (architecture.translates) hugging_face::tidy_translation_tensors(model.config, theirs);
     model.weights = hugging_face::import_tensors(model.config, architecture.map_tensors(model.config),
                                                  architecture.trunk, std::move(theirs), model.folder);
   } catch (const std::runtime_error& error) {

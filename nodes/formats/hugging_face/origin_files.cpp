@@ -13,15 +13,15 @@
 namespace flowtrain::hugging_face {
 namespace {
 
-using TokenFiles = std::map<std::string, std::string>;
+using FilesByName = std::map<std::string, std::string>;
 
-Json json_in(const TokenFiles& files, const char* name) {
+Json json_in(const FilesByName& files, const char* name) {
   return files.contains(name) ? Json::parse(files.at(name)) : Json::object();
 }
 
 /// Lets `change` edit a file of JSON, which need not exist, and writes that anew if it did.
 template <class Change>
-void edit_json(TokenFiles& files, const char* name, const Change& change) {
+void edit_json(FilesByName& files, const char* name, const Change& change) {
   const Json before = json_in(files, name);
   Json after = before;
   change(after);
@@ -29,7 +29,7 @@ void edit_json(TokenFiles& files, const char* name, const Change& change) {
 }
 
 /// The tokens that `vocab.symbols` has added since the files were written.
-std::vector<AddedToken> unlisted_symbols(const SavedModel& model, const TokenFiles& files) {
+std::vector<AddedToken> unlisted_symbols(const SavedModel& model, const FilesByName& files) {
   const Json tokenizer = json_in(files, "tokenizer.json");
   std::vector<AddedToken> symbols = model.vocabularies.target().added_tokens().all();
   std::vector<AddedToken> listed = model.vocabularies.conventions().pieces.added;
@@ -37,6 +37,8 @@ std::vector<AddedToken> unlisted_symbols(const SavedModel& model, const TokenFil
   size_t pieces = 0;
   if (files.contains("tokenizer.model")) {
     pieces = pieces::parse_model(files.at("tokenizer.model")).pieces.size();
+  } else if (model.vocabulary_options.at(0).kind == VocabularyOptions::Kind::mapped) {
+    pieces = json_in(files, "vocab.json").size();
   } else if (model.vocabulary_options.at(0).kind != VocabularyOptions::Kind::bpe) {
     pieces = tokenizer.at("model").at("vocab").size();
   }
@@ -48,7 +50,7 @@ std::vector<AddedToken> unlisted_symbols(const SavedModel& model, const TokenFil
   return symbols;
 }
 
-void list_symbols(const std::vector<AddedToken>& symbols, TokenFiles& files) {
+void list_symbols(const std::vector<AddedToken>& symbols, FilesByName& files) {
   if (symbols.empty()) return;
   const auto list_in = [&](const char* name, const auto& add) {
     edit_json(files, name, [&](Json& json) {
@@ -67,7 +69,7 @@ void list_symbols(const std::vector<AddedToken>& symbols, TokenFiles& files) {
   });
 }
 
-void set_start(const Vocabularies& vocabularies, TokenFiles& files) {
+void set_start(const Vocabularies& vocabularies, FilesByName& files) {
   const int32_t start = vocabularies.start_token();
   if (start_token_in(files) == start) return;
   const AddedToken* token = vocabularies.target().added_tokens().with_id(start);
@@ -81,7 +83,7 @@ void set_start(const Vocabularies& vocabularies, TokenFiles& files) {
   });
 }
 
-void set_stops(const std::vector<int32_t>& stops, TokenFiles& files) {
+void set_stops(const std::vector<int32_t>& stops, FilesByName& files) {
   const Json config = json_in(files, "config.json");
   const Json given =
       json_in(files, "generation_config.json").value("eos_token_id", config.value("eos_token_id", Json()));
@@ -89,7 +91,7 @@ void set_stops(const std::vector<int32_t>& stops, TokenFiles& files) {
   edit_json(files, "generation_config.json", [&](Json& json) { json["eos_token_id"] = stops; });
 }
 
-void set_template(const std::string& source, TokenFiles& files) {
+void set_template(const std::string& source, FilesByName& files) {
   const Json given = json_in(files, "tokenizer_config.json").value("chat_template", Json());
   if (files.contains("chat_template.jinja")) {
     if (!source.empty()) files["chat_template.jinja"] = source;
@@ -101,7 +103,15 @@ void set_template(const std::string& source, TokenFiles& files) {
 
 }  // namespace
 
-void update_token_files(const SavedModel& model, TokenFiles& files) {
+void list_new_symbols(const SavedModel& model, FilesByName& files) {
+  const std::vector<AddedToken> symbols = unlisted_symbols(model, files);
+  // With no tokenizer.json, only this table can list them.
+  if (!symbols.empty() && !files.contains("tokenizer.json"))
+    edit_json(files, "tokenizer_config.json", [](Json& json) { json.emplace("added_tokens_decoder", Json::object()); });
+  list_symbols(symbols, files);
+}
+
+void update_token_files(const SavedModel& model, FilesByName& files) {
   const Vocabularies& vocabularies = model.vocabularies;
   list_symbols(unlisted_symbols(model, files), files);
   set_start(vocabularies, files);

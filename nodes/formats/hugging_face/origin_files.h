@@ -9,6 +9,9 @@
 
 namespace flowtrain::hugging_face {
 
+/// Adds the tokens of `vocab.symbols` to a translation model's files, by name.
+void list_new_symbols(const SavedModel& model, std::map<std::string, std::string>& files);
+
 /// Brings Hugging Face's files, by name, into line with the model's added tokens, start token, stop tokens and chat
 /// template. A file that already agrees keeps its bytes.
 void update_token_files(const SavedModel& model, std::map<std::string, std::string>& files);

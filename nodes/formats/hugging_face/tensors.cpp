@@ -52,18 +52,6 @@ LazyTensor::Read joined(std::vector<LazyTensor> parts, std::string folder) {
   };
 }
 
-bool have_same_values(const LazyTensor& one, const LazyTensor& other) {
-  bool same = one.shape == other.shape;
-  std::vector<float> theirs;
-  one.for_each_piece([&](int64_t first, std::span<float> values) {
-    if (!same) return;
-    theirs.resize(values.size());
-    other.read(first, theirs);
-    same = std::ranges::equal(values, theirs);
-  });
-  return same;
-}
-
 LazyTensor take(Tensors& tensors, const std::string& name, const std::vector<int64_t>& shape) {
   auto entry = tensors.extract(name);
   if (entry.empty()) throw std::runtime_error("lacks the tensor " + name);
@@ -88,6 +76,18 @@ void drop_tied_head(Tensors& tensors, const std::string& embedding) {
 }
 
 }  // namespace
+
+bool have_same_values(const LazyTensor& one, const LazyTensor& other) {
+  bool same = one.shape == other.shape;
+  std::vector<float> theirs;
+  one.for_each_piece([&](int64_t first, std::span<float> values) {
+    if (!same) return;
+    theirs.resize(values.size());
+    other.read(first, theirs);
+    same = std::ranges::equal(values, theirs);
+  });
+  return same;
+}
 
 TensorMap::TensorMap(const gpu::ModelConfig& config, Style style) : dim_(config.dim), style_(std::move(style)) {
   table("embedding.", {style_.embedding, config.vocabulary});

@@ -61,6 +61,8 @@ class TensorMap {
   std::vector<Link> links_;
 };
 
+bool have_same_values(const gpu::LazyTensor& one, const gpu::LazyTensor& other);
+
 /// Whether a tensor of `transformers` is a mask or a table that follows from the config.
 bool is_derived_tensor(const std::string& name);
 

@@ -6,6 +6,7 @@
 
 #include "nodes/common/errors.h"
 #include "nodes/common/json.h"
+#include "nodes/common/text/base64.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/vocabulary/bpe/tokenizer_json.h"
 #include "nodes/vocabulary/sentencepiece/model.h"
@@ -33,20 +34,6 @@ Json splitting(const char* pattern, const char* behavior) {
   return {{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", behavior}, {"invert", false}};
 }
 
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const std::string_view group = bytes.substr(start, 3);
-    uint32_t bits = 0;
-    for (size_t index = 0; index < group.size(); ++index)
-      bits |= static_cast<uint8_t>(group[index]) << (16 - 8 * index);
-    for (size_t index = 0; index < 4; ++index)
-      text += index <= group.size() ? digits[bits >> (18 - 6 * index) & 63] : '=';
-  }
-  return text;
-}
-
 void check_expressible(const pieces::ModelFile& model, const VocabularyOptions& options) {
   const auto refuse_if = [&](bool found, const char* setting) {
     if (!found) return;
@@ -68,7 +55,8 @@ void check_expressible(const pieces::ModelFile& model, const VocabularyOptions& 
 Json normalizer_of(const pieces::ModelFile& model) {
   const std::string_view space = model.escape_spaces ? pieces::space_mark : " ";
   Json steps = Json::array();
-  if (!model.rules.empty()) steps.push_back({{"type", "Precompiled"}, {"precompiled_charsmap", base64(model.rules)}});
+  if (!model.rules.empty())
+    steps.push_back({{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(model.rules)}});
   if (model.remove_extra_spaces) {
     steps.push_back(replacing("Regex", R"(\A +| +\z)", ""));
     steps.push_back(replacing("Regex", " {2,}", " "));
@@ -179,6 +167,9 @@ Names token_names(const Vocabulary& vocabulary, const VocabularyOptions& options
 }
 
 std::string tokenizer_json(const Vocabulary& vocabulary, const VocabularyOptions& options) {
+  if (options.kind == Kind::mapped)
+    throw UsageError(
+        "vocab.kind: a tokenizer.json cannot give the ids of a \"mapped\" vocabulary.\n  Use `flowtrain generate`.");
   const Names names = token_names(vocabulary, options);
   Json tokenizer;
   if (options.kind == Kind::bpe) {

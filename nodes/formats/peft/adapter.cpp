@@ -108,6 +108,7 @@ void load_peft(const SavedModel& base, SavedModel& model) {
   model.vocabularies = base.vocabularies;
   model.weights = base.weights;
   model.config.vocabulary = base.config.vocabulary;
+  model.config.source_vocabulary = base.config.source_vocabulary;
   const int64_t rank = model.config.lora.rank;
   const hugging_face::TensorMap map = hugging_face::architecture_for(model, "peft").map_tensors(model.config);
   std::vector<gpu::LazyTensor> theirs = open_adapters(model.folder).tensors;
@@ -136,6 +137,10 @@ Export export_peft(const SavedModel& model, gpu::DType type) {
     throw UsageError(
         "the peft format holds adapters, and this model has none.\n  Train with [model.lora], or export with --to "
         "huggingface.");
+  if (model.config.has_source() && model.vocabularies.conventions().origin_files.empty())
+    throw UsageError(
+        "the peft format needs a base that came from transformers.\n  Export with --to huggingface or --to marian, "
+        "which merge the adapters.");
   const hugging_face::TensorMap map = hugging_face::architecture_for(model, "peft").map_tensors(model.config);
   std::vector<gpu::LazyTensor> tensors;
   std::set<std::string> modules;
@@ -154,7 +159,7 @@ Export export_peft(const SavedModel& model, gpu::DType type) {
 
   const std::string& place = model.spec.base.place;
   const Json settings{{"peft_type", "LORA"},
-                      {"task_type", "CAUSAL_LM"},
+                      {"task_type", model.config.has_source() ? "SEQ_2_SEQ_LM" : "CAUSAL_LM"},
                       {"base_model_name_or_path",
                        hugging_face::names_cached_model(place) ? place.substr(3, place.find('@') - 3) : place},
                       {"r", lora.rank},

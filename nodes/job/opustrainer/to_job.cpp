@@ -95,7 +95,7 @@ Setting translate_modifier(const Setting& entry) {
       refuse(option, fmt::format("{} stands among the options of {}.\n  Put a dash before it.", option.key, head.key));
     }
     if (is_null(option) && option.key.starts_with("custom_detok_")) {
-      warn(option, option.key + " is null, so tokens are joined with spaces. OpusTrainer takes null for Moses.");
+      modifier.items.push_back(text(option, option.key, std::string(null_detokenizer)));
       continue;
     }
     if (is_null(option) && option.key.starts_with("spm_vocab_")) continue;
@@ -326,6 +326,15 @@ class Translator {
 }  // namespace
 
 Translation translate(const Flags& flags) { return Translator(flags).translate(); }
+
+bool remove_null_detokenizers(Setting& job) {
+  const auto is_one = [](const Setting& item) {
+    return item.key.starts_with("custom_detok_") && item.text == null_detokenizer;
+  };
+  bool found = std::erase_if(job.items, is_one) > 0;
+  for (Setting& item : job.items) found = remove_null_detokenizers(item) || found;
+  return found;
+}
 
 std::vector<std::string> split_words(std::string_view line) {
   Names words;

@@ -18,6 +18,9 @@ struct Flags {
   std::optional<int> workers;
 };
 
+/// The detokenizer of a `custom_detok_*` that is null. OpusTrainer gives Moses the value's text as its language.
+inline constexpr std::string_view null_detokenizer = "moses:None";
+
 /// An OpusTrainer configuration, as a job.
 struct Translation {
   Setting job;  ///< The top table for `load_job`. Its values have their places in the YAML.
@@ -30,6 +33,10 @@ struct Translation {
 /// Translates the configuration that `flags` names, or throws UsageError. What the translation need not understand,
 /// such as a modifier's options, is left for `load_job` to check.
 Translation translate(const Flags& flags);
+
+/// Removes each `null_detokenizer` from a translated job, so that its side is joined with spaces. Returns whether there
+/// was one.
+bool remove_null_detokenizers(Setting& job);
 
 /// Splits `line` into words as a POSIX shell does, with no expansion. Throws std::invalid_argument.
 std::vector<std::string> split_words(std::string_view line);

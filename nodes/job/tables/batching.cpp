@@ -7,6 +7,7 @@
 #include "nodes/common/text/utf8.h"
 #include "nodes/corpus/source/find.h"
 #include "nodes/job/tables/tables.h"
+#include "nodes/vocabulary/mapped/files.h"
 
 namespace flowtrain {
 namespace {
@@ -32,8 +33,13 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
   VocabularyOptions options{.lossy_if_small = !job.model || job.model->has_source(), .side = side};
   options.elmo = job.model && job.model->traits().reads_spelling;
   const bool words = options.elmo || (job.model && job.model->recurrent() && names_a_list(table_of("file")));
+  const bool mapped = has("file") && is_yaml_name(table_of("file").take("file")->text);
   options.kind = static_cast<Kind>(
-      table_of("kind").choice("kind", words ? "word" : "sentencepiece", {{"sentencepiece", "word", "char", "bpe"}}));
+      table_of("kind").choice("kind",
+                              mapped  ? "mapped"
+                              : words ? "word"
+                                      : "sentencepiece",
+                              {{VocabularyOptions::kind_names.begin(), VocabularyOptions::kind_names.end()}}));
   if (options.elmo && options.kind != Kind::word)
     table_of("kind").fail("kind", "ELMo predicts whole words.\n  Choose \"word\".");
   const bool asks_to_learn = std::ranges::any_of(learning_keys, [&](const std::string& key) { return own.has(key); });
@@ -50,6 +56,10 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
       own.fail("end_token", R"(it applies only with kind = "bpe".)");
     if (own.has("symbols") && !options.elmo) options.symbols = read_symbols(own);
     own.refuse_unread("where " + options.key() + ".file gives the vocabulary");
+  } else if (options.kind == Kind::mapped) {
+    table_of("kind").fail(
+        "kind", fmt::format("a \"mapped\" vocabulary is given, and never learned.\n  Name a vocab.yml in {}.file.",
+                            options.key()));
   } else if (options.kind == Kind::bpe) {
     table_of("kind").fail(
         "kind", fmt::format("a \"bpe\" vocabulary is given, and never learned.\n  Name a tokenizer.json in {}.file.",
@@ -87,7 +97,11 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
 void read_tokens(Section& vocab, const Choices& side_keys, Job& job) {
   if (!job.from.empty() && !job.origin) return;
   if (job.origin && !job.origin->vocabularies.empty()) return take_origin_vocabularies(vocab, side_keys, job);
-  if (!vocab.has("source") && !vocab.has("target")) {
+  const bool from_marian = job.origin && job.origin->format == ModelInfo::Format::marian;
+  if (from_marian && !vocab.has("file") && !(vocab.has("source") && vocab.has("target")))
+    vocab.fail("file", fmt::format("{} has no vocabulary beside it.\n  Name the one that it was trained with.",
+                                   job.from.string()));
+  if (!vocab.has("source") && !vocab.has("target") && !(from_marian && job.origin->has_two_vocabularies)) {
     job.vocabularies = {read_vocabulary(vocab, vocab, VocabularySide::both, job)};
     return;
   }
@@ -106,13 +120,21 @@ void read_vocabularies(Section& top, Job& job) {
   Choices side_keys{{"kind", "file", "end_token"}};
   side_keys.known.insert(side_keys.known.begin() + 1, learning_keys.begin(), learning_keys.end());
   Choices keys = side_keys;
-  keys.known.insert(keys.known.end(), {"start_token", "chat_template", "max_unknown", "source", "target"});
+  keys.known.insert(keys.known.end(), {"start_token", "chat_template", "max_unknown", "alpha", "source", "target"});
   Section vocab = top.table("vocab", keys);
   vocab.declare(Scope::nothing, {"max_unknown"});
   vocab.declare(Scope::data, {"chat_template"});  // It drops the chats that it rejects.
   if (vocab.has("max_unknown")) job.max_unknown = vocab.real("max_unknown", 0, {.most = 1});
+  if (vocab.has("alpha")) job.piece_alpha = static_cast<float>(vocab.real("alpha", 0, {.most = 1}));
   const VocabularyOptions conventions = read_convention_keys(vocab, job);
   read_tokens(vocab, side_keys, job);
+  const auto has_pieces = [](const VocabularyOptions& options) {
+    return options.kind == VocabularyOptions::Kind::sentencepiece || options.kind == VocabularyOptions::Kind::mapped;
+  };
+  if (job.piece_alpha > 0 &&
+      ((job.model && !job.model->has_source()) || !std::ranges::all_of(job.vocabularies, has_pieces)))
+    vocab.fail("alpha", "it samples the pieces of a translation model's SentencePiece vocabulary.\n  Remove it.");
+  add_prefix_symbols(job);
   for (VocabularyOptions& options : job.vocabularies) {
     options.start_token = conventions.start_token;
     options.chat_template = conventions.chat_template;

@@ -9,10 +9,10 @@ namespace flowtrain {
 namespace {
 
 const Choices dataset_keys{
-    {"files",       "source", "target", "alignment", "references",       "format",     "header",
-     "delimiter",   "quoted", "fields", "chat",      "special_tokens",   "keep_empty", "on_bad_record",
-     "on_bad_file", "clean",  "filter", "hold_out",  "exclude_held_out", "dedup",      "near_dedup",
-     "shuffle",     "window"},
+    {"files",       "source", "target",        "alignment",    "references",       "format",     "header",
+     "delimiter",   "quoted", "fields",        "chat",         "special_tokens",   "keep_empty", "on_bad_record",
+     "on_bad_file", "clean",  "filter",        "hold_out",     "exclude_held_out", "dedup",      "near_dedup",
+     "shuffle",     "window", "source_prefix", "target_prefix"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -37,6 +37,7 @@ void read_filter(Section& parent, Dataset& dataset) {
 
 /// What the top of the job says to every dataset.
 struct CommonKeys {
+  const Section& top;
   const Setting* clean = nullptr;
   bool writes = false;
   Names in_order;  ///< The training datasets, in the order of the job file.
@@ -63,6 +64,7 @@ Dataset read_dataset(Section& table, const std::string& role, const CommonKeys& 
   Dataset dataset{.role = role, .name = table.last_name()};
   table.declare(Scope::nothing, {"on_bad_record", "on_bad_file"});  // They only decide whether the job goes on.
   read_files_and_format(table, job, dataset);
+  read_prefixes(table, common.top, job, dataset);
   read_dedup(table, common.in_order, job, dataset);
   if (!dataset.held_out()) {
     read_training_keys(table, common, job, dataset);
@@ -96,7 +98,7 @@ void check_streams(const Section& table, const Dataset& dataset, const Job& job,
 
 void read_datasets(Section& top, Job& job) {
   std::vector<Section> data = top.tables("data", dataset_keys);
-  CommonKeys common{.clean = top.take("clean"), .writes = top.has("write")};
+  CommonKeys common{.top = top, .clean = top.take("clean"), .writes = top.has("write")};
   if (!data.empty()) common.in_order = names_in_file_order(*top.take("data"));
   if (common.clean != nullptr && std::ranges::all_of(data, [](const Section& table) { return table.has("clean"); }))
     log::warning("the job's `clean` applies to no dataset, since each has its own");
@@ -106,7 +108,11 @@ void read_datasets(Section& top, Job& job) {
     check_streams(table, dataset, job, streams);
     for (const Cleaner& cleaner : dataset.cleaners) job.nodes[cleaner.kind] = {};
     if (dataset.hold_out == 0) continue;
-    job.held_out.push_back({.role = "valid", .name = dataset.name, .sides = dataset.sides, .split_off = true});
+    job.held_out.push_back({.role = "valid",
+                            .name = dataset.name,
+                            .sides = dataset.sides,
+                            .prefixes = dataset.prefixes,
+                            .split_off = true});
   }
   std::set<std::string> split_off;
   for (const Dataset& set : job.held_out) split_off.insert(set.key());

@@ -89,11 +89,36 @@ void read_norms(Section& model, Job& job, Config& config) {
   config.norm_epsilon = noted_unless(job, config.norm_epsilon, epsilon);
 }
 
+void read_sinusoids(Section& model, Job& job, Config& config) {
+  const size_t kind =
+      model.choice("sinusoids", "interleaved", {{gpu::sinusoid_names.begin(), gpu::sinusoid_names.end()}});
+  config.sinusoids = noted_unless(job, gpu::SinusoidKind::interleaved, static_cast<gpu::SinusoidKind>(kind));
+  if (kind != 0 && config.dim < 4) model.fail("dim", "these sinusoids need at least 4.");
+  config.scale_embeddings = noted_unless(job, true, model.flag("scale_embeddings", true));
+}
+
+void read_decoder(Section& model, Job& job, Config& config) {
+  const auto cell =
+      static_cast<Config::DecoderCell>(model.choice("decoder_cell", "attention", {{"attention", "ssru"}}));
+  config.decoder_cell = noted_unless(job, Config::DecoderCell::attention, cell);
+  config.zero_start = noted_unless(job, false, model.choice("decoder_start", "end", {{"end", "zero"}}) == 1);
+  if (config.positions != Config::Positions::rotary) return;
+  if (config.zero_start) model.fail("decoder_start", "zeros need sinusoidal or learned positions.\n  Choose \"end\".");
+  if (config.has_ssru())
+    model.fail("decoder_cell",
+               "rotary positions lie in self-attention, which an SSRU replaces.\n  Choose other positions.");
+}
+
 void read_positions(Section& model, Job& job, Config& config) {
   config.positions =
       static_cast<Config::Positions>(model.choice("positions", "sinusoidal", {{"sinusoidal", "learned", "rotary"}}));
   if (config.positions == Config::Positions::sinusoidal && config.dim % 2 != 0) {
     model.fail("dim", "sinusoidal positions need an even number.");
+  }
+  if (config.positions == Config::Positions::sinusoidal) read_sinusoids(model, job, config);
+  for (const char* key : {"sinusoids", "scale_embeddings"}) {
+    if (model.has(key) && config.positions != Config::Positions::sinusoidal)
+      model.fail(key, R"(it applies only with positions = "sinusoidal".)");
   }
   if (model.has("length")) config.length = model.integer("length", 0, 1, 1 << 24);
   if (config.positions != Config::Positions::rotary) {
@@ -117,8 +142,8 @@ void read_transformer_shape(Section& model, Job& job, Config& config) {
   config.dim = model.integer("dim", 512, 2, most_width);
   read_heads(model, job, config);
   config.ffn = model.integer("ffn", 4 * config.dim, 1, 4 * most_width);
-  constexpr std::array activations{gpu::Activation::relu, gpu::Activation::gelu, gpu::Activation::swiglu};
-  config.activation = activations[model.choice("activation", "relu", {{"relu", "gelu", "swiglu"}})];
+  config.activation = static_cast<gpu::Activation>(
+      1 + model.choice("activation", "relu", {{gpu::activation_names.begin() + 1, gpu::activation_names.end()}}));
   config.bias = noted_unless(job, true, model.flag("bias", true));
   config.qkv_bias = noted_unless(job, false, model.flag("qkv_bias", false) && !config.bias);
   config.qk_norm = noted_unless(job, false, model.flag("qk_norm", false));
@@ -126,6 +151,8 @@ void read_transformer_shape(Section& model, Job& job, Config& config) {
 
   read_norms(model, job, config);
   read_positions(model, job, config);
+  if (config.has_source()) read_decoder(model, job, config);
+  config.output_bias = noted_unless(job, false, model.flag("output_bias", false));
   read_lora(model, job, config);
   config.attention_dropout = static_cast<float>(model.real("attention_dropout", 0, below_one));
   config.tie_embeddings = model.flag("tie_embeddings", true);
@@ -135,14 +162,36 @@ void read_transformer_shape(Section& model, Job& job, Config& config) {
 
 void read_model(Section& top, Job& job) {
   if (!top.has("model")) return;
-  Names keys{"kind", "layers", "dim", "dropout", "tie_embeddings", "init", "from"};
-  keys.insert(
-      keys.end(),
-      {"decoder_layers", "heads",   "ffn",       "activation",     "norm",        "positions",      "attention_dropout",
-       "kv_heads",       "bias",    "norm_kind", "norm_epsilon",   "rotary_base", "rotary_scaling", "length",
-       "head_dim",       "qk_norm", "qkv_bias",  "sliding_window", "lora",        "weights"});
+  Names keys{"kind", "layers", "dim", "dropout", "tie_embeddings", "init", "from", "preset"};
+  keys.insert(keys.end(), {"decoder_layers",
+                           "heads",
+                           "ffn",
+                           "activation",
+                           "norm",
+                           "positions",
+                           "attention_dropout",
+                           "kv_heads",
+                           "bias",
+                           "norm_kind",
+                           "norm_epsilon",
+                           "rotary_base",
+                           "rotary_scaling",
+                           "length",
+                           "head_dim",
+                           "qk_norm",
+                           "qkv_bias",
+                           "sliding_window",
+                           "lora",
+                           "weights",
+                           "sinusoids",
+                           "scale_embeddings",
+                           "output_bias",
+                           "decoder_cell",
+                           "decoder_start"});
   keys.insert(keys.end(), {"embedding_dim", "projection_dim", "cell_clip", "projection_clip", "skip_connections",
                            "negatives", "character_dim", "filters", "highways", "word_length"});
+  if (Section given = top.table("model", {keys}); given.has("preset"))
+    top.replace("model", with_preset(*top.take("model"), given));
   Section model = top.table("model", {keys});
   if (model.has("from")) return read_model_from(*top.take("model"), model, job);
   if (!model.has("kind"))
@@ -160,9 +209,11 @@ void read_model(Section& top, Job& job) {
   }
   config.dropout = static_cast<float>(model.real("dropout", 0.1, below_one));
   config.init = read_init(model);
-  model.refuse_unread(config.recurrent()                                    ? "to kind = " + toml_string(kinds[kind])
-                      : config.has_source() || !model.has("decoder_layers") ? "to a Transformer"
-                                                                            : "to a language model");
+  model.refuse_unread(config.recurrent() ? "to kind = " + toml_string(kinds[kind])
+                      : config.has_source() ||
+                              !(model.has("decoder_layers") || model.has("decoder_cell") || model.has("decoder_start"))
+                          ? "to a Transformer"
+                          : "to a language model");
 }
 
 }  // namespace flowtrain

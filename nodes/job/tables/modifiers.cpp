@@ -116,19 +116,21 @@ struct Spec {
 [[noreturn]] void refuse_spec(const Section& table, const std::string& key, const std::string& text, bool moses,
                               const std::string& choices) {
   const std::string cause =
-      moses ? toml_string(text) + " asks for Moses, which this version of flowtrain does not support"
+      moses ? toml_string(text) + " asks for Moses' tokenizer, and flowtrain has only its detokenizer"
             : "unknown value " + toml_string(text);
   table.fail(key, fmt::format("{}.\n  The choices are {}.", cause, choices));
 }
 
 /// With `language_is_moses`, a name with no colon is a language of Moses, as OpusTrainer's tags take it.
-Retokenizer::Join read_join(Section& table, const std::string& key, bool language_is_moses) {
+Retokenizer read_join(Section& table, const std::string& key, bool language_is_moses) {
   const std::string text = table.text(key, "spaces");
   const Spec spec(text);
-  if (spec.is_spaces()) return Retokenizer::Join::spaces;
-  if (spec.is("icu")) return Retokenizer::Join::icu;
-  const bool moses = spec.name == "moses" || (language_is_moses && spec.name == text && text != "icu");
-  refuse_spec(table, key, text, moses, R"("spaces" and "icu:LANGUAGE")");
+  if (spec.is_spaces()) return {};
+  if (spec.is("icu")) return {.join = Retokenizer::Join::icu};
+  if (spec.is("moses")) return {.join = Retokenizer::Join::moses, .language = spec.argument};
+  const bool is_language = spec.name == text && text != "icu" && text != "moses";
+  if (language_is_moses && is_language) return {.join = Retokenizer::Join::moses, .language = text};
+  refuse_spec(table, key, text, false, R"("spaces", "icu:LANGUAGE" and "moses:LANGUAGE")");
 }
 
 TokenizerPointer load_pieces(const std::string& content) {
@@ -164,8 +166,9 @@ class ListReader {
     if (const Setting* probability = table.take("probability")) table.real_of("probability", *probability, chance);
     const auto read_side = [&](const std::string& key) {
       Section side = table.table(key, {{"detokenize", "tokenize"}});
-      return Retokenizer{.join = read_join(side, "detokenize", false),
-                         .tokenizer = read_tokenizer(side, table.last_name() + "." + key)};
+      Retokenizer retokenizer = read_join(side, "detokenize", false);
+      retokenizer.tokenizer = read_tokenizer(side, table.last_name() + "." + key);
+      return retokenizer;
     };
     Retokenizer source = read_side("src");
     return retokenize(std::move(source), read_side("trg"));
@@ -173,7 +176,7 @@ class ListReader {
 
   ModifierPointer read_tags(Section& table, double probability) {
     const auto read_side = [&](const std::string& suffix) {
-      Retokenizer side{.join = read_join(table, "custom_detok_" + suffix, true)};
+      Retokenizer side = read_join(table, "custom_detok_" + suffix, true);
       const std::string key = "spm_vocab_" + suffix;
       if (table.has(key)) side.tokenizer = vocabulary(table, table.last_name(), key, table.path(key, {}));
       return side;

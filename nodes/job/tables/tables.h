@@ -31,6 +31,16 @@ BatchOptions::Layout read_layout(Section& table, const std::string& usual,
 BatchOptions::TooLong read_too_long(Section& table);
 /// Reads the keys of `[model]` that give a recurrent model its shape.
 void read_recurrent_shape(Section& model, gpu::ModelConfig& config);
+/// Returns `table`, which `model` reads, with its preset's keys in the place of `preset`. Its own keys prevail.
+Setting with_preset(Setting table, const Section& model);
+/// Reads a dataset's `source_prefix` and `target_prefix`.
+void read_prefixes(Section& table, const Section& top, const Job& job, Dataset& dataset);
+/// Asks each vocabulary that is to be learned for a token for each of the datasets' prefixes.
+void add_prefix_symbols(Job& job);
+/// Reads `train.guided_alignment` and `train.links`, once the stages are known.
+void read_guided_alignment(Section& train, Job& job);
+/// Reads `[translate]` or `[score]`, if the job has either.
+void read_model_node(Section& top, Job& job);
 /// Reads `[model.lora]` and `model.weights`.
 void read_lora(Section& model, const Job& job, gpu::ModelConfig& config);
 /// Reads `vocab.start_token` and `vocab.chat_template`, and returns options that have only those.

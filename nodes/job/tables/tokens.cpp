@@ -92,7 +92,7 @@ void prepare_for_chats(Job& job, bool knows_chats) {
   const auto trial = std::make_shared<TemplateTrial>(std::move(settings));
   for (std::vector<Dataset>* datasets : {&job.data, &job.held_out}) {
     for (Dataset& dataset : *datasets) {
-      dataset.reads_chats = language_model || !job.model;
+      dataset.reads_chats = language_model || (!job.model && !(job.model_node && job.model_node->translates));
       if (has_template) dataset.accepts_chat = [trial](std::string_view record) { return trial->accepts(record); };
       if (dataset.split_off) dataset.marks = std::ranges::find(job.data, dataset.name, &Dataset::name)->marks;
       if (dataset.format != Dataset::Format::parlai || dataset.episodes_are_chats) continue;

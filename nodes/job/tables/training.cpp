@@ -59,9 +59,10 @@ void read_optimizer(Section& top, Job& job) {
   const Choices shapes{{"constant", "inverse_sqrt", "cosine", "step", "plateau"}};
   const size_t shape = table.choice("schedule", "constant", shapes);
   schedule.kind = static_cast<Schedule::Kind>(shape);
-  // The inverse square root takes its scale from the warm-up, and so must have one.
-  const bool needs_warmup = schedule.kind == Schedule::Kind::inverse_sqrt;
-  schedule.warmup = table.interval("warmup", needs_warmup ? "4000 steps" : "0 steps", !needs_warmup);
+  // The inverse square root takes its scale from `decay_after`, or else from the warm-up, which it must then have.
+  const bool inverse = schedule.kind == Schedule::Kind::inverse_sqrt;
+  schedule.warmup = table.interval("warmup", inverse ? "4000 steps" : "0 steps", !inverse || table.has("decay_after"));
+  if (inverse && table.has("decay_after")) schedule.decay_after = table.interval("decay_after", "");
   if (schedule.kind != Schedule::Kind::constant) {
     schedule.min_rate = table.real("min_rate", 0);
     if (schedule.min_rate > schedule.peak) {
@@ -90,8 +91,10 @@ void read_optimizer(Section& top, Job& job) {
 }
 
 void read_train(Section& top, Job& job) {
-  Section table =
-      top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize", "recompute"}});
+  Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize", "recompute",
+                                       "guided_alignment", "links"}});
+  table.declare(Scope::model, {"guided_alignment", "links"});
+  read_guided_alignment(table, job);
   table.declare(Scope::ranks, {"until", "label_smoothing", "precision", "log_every", "normalize", "recompute"});
   if (const Setting* recompute = table.has("recompute") ? table.take("recompute") : nullptr) {
     if (recompute->type == Setting::Type::boolean) {

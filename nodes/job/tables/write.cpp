@@ -93,6 +93,10 @@ void read_written_fields(Section& table, Job& job, WriteOptions& write) {
     noted.push_back(numbered ? name : toml_string(name));
     for (size_t index = 0; index < job.data.size(); ++index) {
       Dataset& dataset = job.data[index];
+      if (std::ranges::count(write.added, name) > 0) {
+        write.choices[index].push_back({name});
+        continue;
+      }
       const size_t own = is_own_name(dataset, name) ? SIZE_MAX : own_field_named(dataset, *item);
       write.choices[index].push_back({name, own});
       if (own != SIZE_MAX || is_own_name(dataset, name)) continue;
@@ -174,6 +178,7 @@ void read_write(Section& top, Job& job) {
                "the folder's name gives its shards their format, and this has none.\n  End it with such as .jsonl.zst "
                "or .txt.");
   write.choices.resize(job.data.size());
+  if (job.model_node) write.added = job.model_node->added_fields();
   if (table.has("fields")) read_written_fields(table, job, write);
   if (table.has("dropped")) read_dropped(table, job, write);
   if (write.dropped) refuse_own_input(table, "dropped", write.dropped->path, top);

@@ -85,6 +85,16 @@ void BpeEncoder::encode(std::string_view text, Specials how, std::vector<int32_t
 std::string_view BpeEncoder::normalize(std::string_view text, std::string& room) const {
   if (model_.form != Tokenizer::Form::none) text = in_form(model_.form, text, room);
   if (!model_.of_characters) return text;
+  if (model_.rules) {
+    std::string buffer;
+    text = room = model_.rules->normalize(text, buffer);
+  }
+  if (model_.squeezes_spaces && text.find("  ") != std::string_view::npos) {
+    std::string squeezed;
+    std::ranges::unique_copy(text, std::back_inserter(squeezed),
+                             [](char left, char right) { return left == ' ' && right == ' '; });
+    text = room = std::move(squeezed);
+  }
   if (text.find(pieces::space_mark) != std::string_view::npos) text = room = pieces::with_plain_spaces(text);
   if (model_.normalizer_adds_space) text = room = ' ' + std::string(text);
   return text;

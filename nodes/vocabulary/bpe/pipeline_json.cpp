@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "nodes/common/text/base64.h"
 #include "nodes/vocabulary/sentencepiece/model.h"
 
 namespace flowtrain::bpe {
@@ -40,6 +41,15 @@ void read_normalizer(const Json& tokenizer, Tokenizer& model) {
     } else if (step.at("type") == "Prepend" && step.at("prepend") == Json(pieces::space_mark) &&
                !model.normalizer_adds_space) {
       model.normalizer_adds_space = true;
+    } else if (step.at("type") == "Precompiled" && &step == &steps.front()) {
+      const std::optional<std::string> rules = from_base64(step.at("precompiled_charsmap").get<std::string>());
+      if (!rules) refuse("normalizer", step);
+      model.rules = std::make_shared<const pieces::Normalizer>(
+          pieces::ModelFile{.rules = *rules, .add_dummy_space = false, .remove_extra_spaces = false});
+    } else if (step.at("type") == "Replace" && step.at("pattern") == Json{{"Regex", " {2,}"}} &&
+               step.at("content") == " " && &step == &steps.back() && !model.of_characters &&
+               !model.normalizer_adds_space) {
+      model.squeezes_spaces = true;
     } else {
       if (&step != &steps.front()) refuse("normalizer", step);
       model.form = static_cast<Tokenizer::Form>(
@@ -74,6 +84,7 @@ CutStep read_split(const Json& step) {
 void read_byte_cuts(const Json& steps, Tokenizer& model) {
   if (steps.empty()) refuse("pre_tokenizer", nullptr);
   if (model.normalizer_adds_space) refuse("normalizer", "Prepend");
+  if (model.rules || model.squeezes_spaces) refuse("normalizer", model.rules ? "Precompiled" : "Replace");
   for (const Json& step : steps) {
     const Json& type = step.at("type");
     if ((type == "ByteLevel") != (&step == &steps.back())) refuse("pre_tokenizer", step);
@@ -115,10 +126,11 @@ void read_decoder(const Json& tokenizer, Tokenizer& model) {
 }  // namespace
 
 void refuse(const std::string& key, const Json& value) {
-  throw std::runtime_error(fmt::format(
-      "has {} = {}, which flowtrain does not support.\n  It takes BPE as GPT-2, Llama, Mistral and Qwen have it. For a "
-      "SentencePiece tokenizer, name its .model file and set vocab.kind = \"sentencepiece\".",
-      key, (value.is_object() && value.contains("type") ? value["type"] : value).dump()));
+  throw std::runtime_error(
+      fmt::format("has {} = {}, which flowtrain does not support.\n  It takes BPE as GPT-2, Llama, Mistral, Qwen and "
+                  "NLLB have it. For a "
+                  "SentencePiece tokenizer, name its .model file and set vocab.kind = \"sentencepiece\".",
+                  key, (value.is_object() && value.contains("type") ? value["type"] : value).dump()));
 }
 
 void refuse_set(const Json& table, const std::string& prefix, std::initializer_list<const char*> keys) {

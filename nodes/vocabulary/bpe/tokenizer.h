@@ -8,6 +8,7 @@
 
 #include "nodes/vocabulary/added_tokens.h"
 #include "nodes/vocabulary/bpe/words.h"
+#include "nodes/vocabulary/sentencepiece/normalizer.h"
 #include "nodes/vocabulary/space_prefix.h"
 
 namespace flowtrain::bpe {
@@ -35,6 +36,8 @@ struct Tokenizer {
   bool of_characters = false;
   // The rest is for a model of characters.
   bool normalizer_adds_space = false;  ///< A space goes before each stretch of text, even one that has a space.
+  std::shared_ptr<const pieces::Normalizer> rules;  ///< SentencePiece's compiled rules, or null.
+  bool squeezes_spaces = false;                     ///< After those, a run of spaces becomes one.
   bool cuts_at_spaces = false;
   bool decoder_strips_space = false;
   std::vector<int32_t> fallback;  ///< Each byte's token, or -1. Empty without byte fallback.

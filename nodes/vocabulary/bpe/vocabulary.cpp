@@ -47,6 +47,8 @@ class BpeVocabulary final : public Vocabulary {
     return repair_utf8(std::move(bytes));
   }
 
+  std::string text_of_token(int32_t id) const override { return model_.tokens.at(id); }
+
   std::string file_extension() const override { return ".bpe"; }
   std::string file_content() const override { return file_; }
 

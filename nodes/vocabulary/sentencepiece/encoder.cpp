@@ -108,4 +108,17 @@ void PieceEncoder::encode(std::string_view text, std::vector<int32_t>& ids, bool
   }
 }
 
+void PieceEncoder::sample(std::string_view text, PieceSampler& sampler, std::vector<int32_t>& ids, bool bare) const {
+  ThreadMemory<std::string> buffer(text.size());
+  ThreadMemory<std::vector<int32_t>> drawn(text.size());
+  Sentence sentence;
+  for (text = normalizer_.normalize(text, *buffer, bare); !text.empty();) {
+    std::string_view word = text.substr(0, first_word_length(text));
+    if (word.size() > longest_stretch) word = word.substr(0, first_stretch_length(word));
+    text.remove_prefix(word.size());
+    splitter_->sample(word, sampler, *drawn);
+    append(word, (*drawn).data(), sentence, ids);
+  }
+}
+
 }  // namespace flowtrain::pieces

@@ -21,6 +21,8 @@ class PieceEncoder {
 
   /// Appends the ids of valid UTF-8. A `bare` text gets no space before it.
   void encode(std::string_view text, std::vector<int32_t>& ids, bool bare = false) const;
+  /// As `encode`, but draws the split, from the distribution of the library's SampleEncode over all splits.
+  void sample(std::string_view text, PieceSampler& sampler, std::vector<int32_t>& ids, bool bare = false) const;
 
  private:
   /// What a word's ids depend on, of the words before it.

@@ -94,6 +94,11 @@ void append_piece(std::string& file, std::string_view text, ModelFile::Piece::Ty
   file += first_field(first_field(text) + '\x18' + static_cast<char>(type));
 }
 
+std::string text_of_piece(const std::string& piece, bool is_byte) {
+  return is_byte ? std::string(1, static_cast<char>(std::stoi(piece.substr(1), nullptr, 16)))
+                 : with_plain_spaces(piece);
+}
+
 std::string with_plain_spaces(std::string_view text) {
   std::string plain;
   while (!text.empty()) {

@@ -43,5 +43,7 @@ void append_piece(std::string& file, std::string_view text, ModelFile::Piece::Ty
 
 /// Returns `text` with a plain space for each `space_mark`.
 std::string with_plain_spaces(std::string_view text);
+/// The text that a piece stands for. A byte's piece reads like "<0x0A>".
+std::string text_of_piece(const std::string& piece, bool is_byte);
 
 }  // namespace flowtrain::pieces

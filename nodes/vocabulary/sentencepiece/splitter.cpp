@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "nodes/common/text/utf8.h"
 #include "nodes/vocabulary/sentencepiece/normalizer.h"
 
 namespace flowtrain::pieces {
@@ -54,7 +55,53 @@ class UnigramSplitter final : public Splitter {
     return static_cast<float>(lead / (4 * additions * 0x1p-24) - std::abs(score) - 2 * additions * largest_);
   }
 
+  /// Sums the weights of the splits of each of the word's ends, and then draws the pieces from its start.
+  void sample(std::string_view word, PieceSampler& sampler, std::vector<int32_t>& ids) const override {
+    ThreadMemory<std::vector<double>> scratch(word.size());
+    std::vector<double>& rests = *scratch;  // The logarithm of that sum, by where the end starts.
+    rests.assign(word.size() + 1, 0);
+    const auto weight = [&](size_t start, int32_t id, size_t length) {
+      return sampler.alpha() * table_.entries[id].score + rests[start + length];
+    };
+    bool has_symbol = false;
+    for (size_t start = word.size(); start-- > 0;) {
+      if (continues_character(word[start])) continue;
+      double sum = -infinity;
+      for_each_piece(word.substr(start), [&](int32_t id, size_t length) {
+        has_symbol |= table_.entries[id].user_defined;
+        const double term = weight(start, id, length);
+        sum = std::max(sum, term) + std::log1p(std::exp(-std::abs(sum - term)));
+      });
+      rests[start] = sum;
+    }
+    if (has_symbol) return static_cast<void>(split(word, 0, ids));
+
+    ids.clear();
+    for (size_t start = 0, step = 0; start < word.size(); start += step) {
+      double left = sampler.uniform();
+      ids.emplace_back();
+      for_each_piece(word.substr(start), [&](int32_t id, size_t length) {
+        if (left < 0) return;
+        left -= std::exp(weight(start, id, length) - rests[start]);
+        ids.back() = id;
+        step = length;
+      });
+    }
+  }
+
  private:
+  /// Calls `visit(id, length)` with each piece that begins the text, and with the unknown one if none is one character.
+  template <class Visit>
+  void for_each_piece(std::string_view text, const Visit& visit) const {
+    const size_t step = character_length(text);
+    bool known = false;
+    table_.trie.for_each_prefix(text, [&](int32_t id, size_t length) {
+      visit(id, length);
+      known |= length == step;
+    });
+    if (!known) visit(table_.unknown, step);
+  }
+
   /// The best way to reach a place, by its last piece.
   struct Path {
     float score = -infinity;
@@ -82,6 +129,16 @@ class BpeSplitter final : public Splitter {
       : table_(table), any_user_defined_(std::ranges::any_of(table.entries, &PieceTable::Entry::user_defined)) {}
 
   float split(std::string_view word, float /*score*/, std::vector<int32_t>& ids) const override {
+    join_all(word, nullptr, ids);
+    return infinity;
+  }
+
+  void sample(std::string_view word, PieceSampler& sampler, std::vector<int32_t>& ids) const override {
+    join_all(word, &sampler, ids);
+  }
+
+ private:
+  void join_all(std::string_view word, PieceSampler* sampler, std::vector<int32_t>& ids) const {
     ThreadMemory<Work> scratch(word.size());
     Work& work = *scratch;
     std::vector<Symbol>& symbols = work.symbols;
@@ -96,7 +153,7 @@ class BpeSplitter final : public Splitter {
       work.joins.pop_back();
       Symbol& left = symbols[join.start];
       const bool outdated = left.end == 0 || left.end == word.size() || symbols[left.end].end != join.end;
-      if (outdated) continue;
+      if (outdated || (sampler != nullptr && sampler->uniform() < sampler->alpha())) continue;
       symbols[left.end].end = 0;
       left.end = join.end;
       left.node = join.node;
@@ -111,10 +168,8 @@ class BpeSplitter final : public Splitter {
       const int32_t id = table_.trie.id_at(symbols[start].node);
       ids.push_back(id == Trie::none ? table_.unknown : id);
     }
-    return infinity;
   }
 
- private:
   struct Symbol {
     uint32_t previous = 0;  ///< Where the one before it starts.
     uint32_t end = 0;       ///< 0 once it is part of another.

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "nodes/vocabulary/piece_sampler.h"
 #include "nodes/vocabulary/sentencepiece/model.h"
 #include "nodes/vocabulary/sentencepiece/trie.h"
 
@@ -35,6 +36,8 @@ class Splitter {
   /// Sets `ids`, with the unknown id once for each character that no piece covers. `score` is the sum for the pieces
   /// before the word in its sentence. Returns a bound: after any score of smaller magnitude, the ids are the same.
   virtual float split(std::string_view word, float score, std::vector<int32_t>& ids) const = 0;
+  /// Sets `ids` to a split that is drawn at random. A user's symbol stays whole.
+  virtual void sample(std::string_view word, PieceSampler& sampler, std::vector<int32_t>& ids) const = 0;
 };
 
 /// Chooses the pieces with the highest sum of scores. `table` must outlive it.

@@ -69,6 +69,18 @@ class SentencePieceVocabulary final : public Vocabulary {
                      [&](std::string_view part, bool first) { encode_part(part, first, ids); });
   }
 
+  void encode_sampled(std::string_view text, Specials how, PieceSampler& sampler,
+                      std::vector<int32_t>& ids) const override {
+    if (!encoder_) return Vocabulary::encode_sampled(text, how, sampler, ids);
+    splitters_.split(
+        text, how == Specials::all_but_end ? Specials::text : how, ids,
+        [&](std::string_view part, bool first) { encoder_->sample(part, sampler, ids, is_bare(part, first)); });
+  }
+
+  std::string text_of_token(int32_t id) const override {
+    return id < processor_.GetPieceSize() ? pieces::text_of_piece(processor_.IdToPiece(id), processor_.IsByte(id)) : "";
+  }
+
   Loss loss_of(std::string_view text, std::span<const int32_t> ids, uint64_t unknown) const override {
     uint64_t known = 0;
     for (const int32_t id : ids) known += piece_bytes_[id];
@@ -106,11 +118,14 @@ class SentencePieceVocabulary final : public Vocabulary {
     splitters_ = AddedTokens(std::move(tokens), end_);
   }
 
+  /// Whether a stretch of text gets no space before it.
+  bool is_bare(std::string_view text, bool first) const {
+    return prefix_ && (!adds_space(*prefix_, first) || text.starts_with(' ') || text.starts_with(pieces::space_mark));
+  }
+
   /// Encodes a stretch of text between added tokens.
   void encode_part(std::string_view text, bool first, std::vector<int32_t>& ids) const {
-    const bool bare =
-        prefix_ && (!adds_space(*prefix_, first) || text.starts_with(' ') || text.starts_with(pieces::space_mark));
-    if (encoder_) return encoder_->encode(text, ids, bare);
+    if (encoder_) return encoder_->encode(text, ids, is_bare(text, first));
     thread_local std::vector<int> pieces;
     const auto status = processor_.Encode(text, &pieces);
     if (!status.ok()) throw std::runtime_error("SentencePiece failed: " + status.ToString());

@@ -312,7 +312,7 @@ TEST_F(Modifying, MistakesAreRefusedWithTheirPlace) {
       {job_of("tags", "template = '{src}'"), "it needs both {src} and {trg}"},
       {job_of("tags", "augment = 0.6, replace = 0.6"), "add up to more than 1"},
       {job_of("tags", "tag = 0"), "are all 0"},
-      {job_of("tags", "custom_detok_src = 'zh'"), "custom_detok_src: \"zh\" asks for Moses"},
+      {job_of("tags", "custom_detok_src = 'moses'"), "custom_detok_src: unknown value \"moses\""},
       {job_of("tags", "spm_vocab_trg = 'absent'"), "spm_vocab_trg: there is no file"},
       {job_of("tags", "spm_vocab_src = 'text'"), "is not a SentencePiece model"},
       {job_of("retokenize", "src.tokenize = 'moses:en'"), "modifier.1.src.tokenize: \"moses:en\" asks for Moses"},

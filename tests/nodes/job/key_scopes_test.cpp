@@ -73,6 +73,19 @@ train.recompute = true
 data.a.files = "a.txt"
 model = { from = "llama", weights = "int8", lora = { rank = 2, alpha = 3, dropout = 0.1, targets = ["q_proj"] } }
 )", R"(
+data.a = { files = "a.tsv", fields = [1, 2, 3], source_prefix = "<s1>", target_prefix = "<t1>" }
+vocab.alpha = 0.5
+model = { preset = "bergamot-tiny", scale_embeddings = false }
+train.guided_alignment = 0.1
+)", R"(
+data.a.files = "a.tsv"
+translate = { from = "marian", beam = 2, n_best = 2, pick = "chrf", length = 9 }
+write.path = "b.tsv"
+)", R"(
+data.a.files = "a.tsv"
+score = { from = "marian", keep = 0.5 }
+write.path = "b.tsv"
+)", R"(
 data.a = { files = "a.tsv", clean = "pairs" }
 write = { path = "b.tsv", shard_size = "1 MiB", fields = ["source"], dropped = "c.tsv" }
 )"};
@@ -86,6 +99,7 @@ class KeyScopes : public testing::Test, public Sandbox {
     write("a.txt", "a\n");
     write("a.tsv", "a\tb\n");
     std::filesystem::create_directory_symlink(source_path("tests/references/llama"), path("llama"));
+    std::filesystem::create_directory_symlink(source_path("tests/references/translation/marian-ssru"), path("marian"));
   }
 
   Job load(const std::string& text, const Words& settings = {}) const {
@@ -106,7 +120,7 @@ class KeyScopes : public testing::Test, public Sandbox {
 TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
   std::set<std::string> walked{"model.lora", "data.filter",     "data.near_dedup", "data.exclude_held_out",
                                "data.clean", "data.references", "vocab.source",    "vocab.target",
-                               "stage.mix",  "stage.modifiers"};
+                               "stage.mix",  "stage.modifiers", "model.preset"};
   for (const std::string& text : jobs) {
     const Job job = load(text);
     for (size_t index = 0; index < job.resolved.size(); ++index) {
@@ -117,9 +131,10 @@ TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
       Job changed = job;
       changed.resolved[index].value += "1";
       const bool refused = !list_changes(fingerprint_of(job), fingerprint_of(changed), {}).empty();
-      const bool is_free = free_keys.contains(name) || free_keys.contains(table) ||
+      const bool is_free = free_keys.contains(name) ||
+                           (free_keys.contains(table) && key.key != "guided_alignment" && key.key != "links") ||
                            (table == "optimizer" && key.key != "kind" && key.key != "state");
-      EXPECT_EQ(refused, !is_free && !file_keys.contains(key.key)) << key.dotted();
+      EXPECT_EQ(refused, !is_free && (!file_keys.contains(key.key) || name == "translate.alignment")) << key.dotted();
     }
   }
   for (const std::string table : {"data.a", "stage.s", "vocab", "batch", "model", "optimizer", "train", "validate",

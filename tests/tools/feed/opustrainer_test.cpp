@@ -56,6 +56,22 @@ class OpusTrainer : public testing::Test, public Sandbox {
   const std::string two_stages = "stages: [one, two]\none: [a 0.5, b 0.5, until b 1]\ntwo: [a 1, until a 2]";
 };
 
+TEST_F(OpusTrainer, ANullDetokenizerIsMosesUnlessTheRunBeganWithSpaces) {
+  write("conf/a.tsv", "a , b\tc .\t0-0\nd , e\tf .\t0-0\n");
+  const std::string tags = "stages: [one]\none: [a 1, until a 1]\nmodifiers:\n- Tags: 0\n";
+  configure(tags + "  custom_detok_src: null");
+  EXPECT_EQ(first_lines(1), "a, b\tc .\n");
+  EXPECT_EQ(fed(), "d, e\tf .\n");
+  // Without the key, the state is the one that a release which took null for spaces has left.
+  std::filesystem::remove(path("conf/c.yml.state"));
+  configure(tags);
+  EXPECT_EQ(first_lines(1), "a , b\tc .\n");
+  configure(tags + "  custom_detok_src: null");
+  const auto resumed = succeed(command({"-n", "cat"}));
+  EXPECT_EQ(resumed.out, "d , e\tf .\n");
+  EXPECT_THAT(resumed.err, testing::HasSubstr("began by joining tokens with spaces"));
+}
+
 TEST_F(OpusTrainer, CtrlCEndsTheInputAndSparesATrainerThatItWouldKill) {
   configure("stages: [one]\none: [a 1, until a inf]");
   // As Marian does, it saves at the end of its input, and has no handler for SIGINT.

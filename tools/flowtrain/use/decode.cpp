@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "nodes/commands/use/given_files.h"
 #include "nodes/commands/use/loaded_model.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -11,8 +12,10 @@
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/parse/json_fields.h"
 #include "nodes/corpus/source/chunk.h"
+#include "nodes/corpus/write/compression.h"
 #include "nodes/store/report_json.h"
 #include "nodes/vocabulary/chat_format.h"
+#include "nodes/vocabulary/prefix_check.h"
 #include "tools/flowtrain/commands.h"
 #include "tools/flowtrain/use/input_lines.h"
 #include "tools/flowtrain/use/use.h"
@@ -22,8 +25,10 @@ namespace {
 
 /// How lines are read and written.
 struct Format {
-  std::function<std::string(std::string)> output;
+  /// Gives the line for a hypothesis of the input with this index.
+  std::function<std::string(uint64_t index, TextDecoder::Hypothesis)> output;
   const ChatFormat* chat = nullptr;  ///< Set if each line is a chat.
+  std::function<void(std::string_view)> write = print_text;
 };
 
 /// Returns the record of the chat that a line stands for: a user's turn, or in JSON a list of turns or an object with
@@ -66,6 +71,7 @@ struct Counts {
 
   uint64_t done = 0;
   uint64_t at_limit = 0;
+  uint64_t too_long = 0;
 };
 
 void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std::vector<std::string> lines,
@@ -79,35 +85,55 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
   const std::vector<std::string_view> inputs(lines.begin(), lines.end());
   for (TextDecoder::Output& output : decoder.decode(inputs, options, done)) {
     ++done;
-    if (output.cut > 0) {
+    if (output.cut > 0 && counts.too_long++ < Counts::most_named) {
       log::warning(fmt::format("line {} is too long for the model's batch.length ({}), so it goes without its {} {}",
                                grouped(done), decoder.length(), decoder.translates() ? "last" : "first",
                                counted(output.cut, "token")));
     }
-    if (output.limit > 0 && counts.at_limit++ < Counts::most_named) {
+    if (output.found[0].limit > 0 && counts.at_limit++ < Counts::most_named) {
       log::warning(
           fmt::format("the output for line {} is cut at the length limit of {}. --max-tokens sets that, as far as the "
                       "model has positions",
-                      grouped(done), counted(output.limit, "token")));
+                      grouped(done), counted(output.found[0].limit, "token")));
     }
-    text += format.output(std::move(output.text)) + '\n';
+    for (TextDecoder::Hypothesis& found : output.found) text += format.output(done - 1, std::move(found)) + '\n';
   }
-  print_text(text);
+  format.write(text);
 }
 
-int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, const std::vector<std::string>& given,
+using TakeLines = std::function<void(std::vector<std::string>)>;
+/// Passes all the inputs on, some at a time.
+using LineSource = std::function<void(const TakeLines&)>;
+
+void lines_of_standard_input(const TakeLines& take) {
+  InputLines input;
+  for (std::vector<std::string> lines; !(lines = input.next()).empty();) take(std::move(lines));
+}
+
+/// Passes on the first field of each record of the job's dataset.
+void lines_of_files(const Job& job, const TakeLines& take) {
+  constexpr size_t most_lines = 4096;
+  constexpr size_t most_bytes = 4 << 20;
+  std::vector<std::string> lines;
+  size_t bytes = 0;
+  read_given_files(job, [&](const RecordBlock& block) {
+    for (size_t index = 0; index < block.size(); ++index) {
+      bytes += lines.emplace_back(Texts(block[index])[0]).size();
+      if (lines.size() < most_lines && bytes < most_bytes) continue;
+      take(std::exchange(lines, {}));
+      bytes = 0;
+    }
+  });
+  take(std::move(lines));
+}
+
+int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, const LineSource& source,
                const Format& format) try {
   Counts counts;
-  if (given.empty()) {
-    InputLines input;
-    for (std::vector<std::string> lines; !(lines = input.next()).empty();)
-      answer(decoder, options, lines, counts, format);
-  } else {
-    std::vector<std::string> lines;
-    lines.reserve(given.size());
-    for (const std::string& line : given) lines.push_back(as_utf8(line, lines.size() + 1));
-    answer(decoder, options, lines, counts, format);
-  }
+  source([&](std::vector<std::string> lines) { answer(decoder, options, std::move(lines), counts, format); });
+  if (counts.too_long > Counts::most_named)
+    log::warning(
+        fmt::format("{} of {} were too long, and are cut", grouped(counts.too_long), counted(counts.done, "line")));
   if (counts.at_limit > Counts::most_named)
     log::warning(
         fmt::format("{} of {} are cut at the length limit", grouped(counts.at_limit), counted(counts.done, "output")));
@@ -117,21 +143,8 @@ int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, 
   return 128 + SIGPIPE;
 }
 
-}  // namespace
-
-int translate_command(const UseArguments& given) {
-  constexpr int usual_beam = 4;
-  const LoadedModel model(given.run, given.changes, given.base);
-  if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
-  return answer_all(model.decoder(),
-                    {{.beam = given.beam.value_or(usual_beam), .length_penalty = given.length_penalty},
-                     given.max_tokens,
-                     false,
-                     given.allow_unknown},
-                    {}, {on_one_line});
-}
-
-int generate_command(const UseArguments& given) {
+/// The search that the flags ask for. `usual_beam` applies unless they draw at random.
+gpu::SearchOptions search_of(const UseArguments& given, int usual_beam, std::string_view purpose) {
   const float temperature = given.temperature.value_or(given.top_p || given.top_k > 0 ? 1 : 0);
   if (temperature > 0 && given.beam.value_or(1) > 1) {
     throw UsageError(
@@ -139,22 +152,87 @@ int generate_command(const UseArguments& given) {
         "one.");
   }
   if (given.top_p == 0.0F) throw UsageError("--top-p must be above 0.\n  Leave it out to take the likeliest tokens.");
+  const int beam = given.beam.value_or(temperature > 0 ? 1 : std::max(usual_beam, given.n_best.value_or(0)));
+  if (given.n_best.value_or(0) > beam)
+    throw UsageError(fmt::format(
+        "--n-best: a search with a beam of {} finds no more than that.\n  Raise --beam, and draw nothing at random.",
+        beam));
+  return {.beam = beam,
+          .length_penalty = given.length_penalty,
+          .temperature = temperature,
+          .top_p = given.top_p.value_or(1),
+          .random = Random(given.seed, purpose),
+          .stop_at_end = !given.keep_going,
+          .top_k = given.top_k,
+          .n_best = given.n_best == 0 ? beam : given.n_best.value_or(1)};
+}
+
+void warn_of_missing_prefix(const Fingerprint& run, const Prefixes& prefixes) {
+  for (const auto& [key, value] : run) {
+    const bool source = key.ends_with(".source_prefix");
+    if (!key.starts_with("data.") || (!source && !key.ends_with(".target_prefix")) || !prefixes.empty()) continue;
+    return log::warning(fmt::format("the model was trained with {} = {}, and no --{}-prefix is given", key, value,
+                                    source ? "source" : "target"));
+  }
+}
+
+}  // namespace
+
+int translate_command(const UseArguments& given) {
+  constexpr int usual_beam = 4;
+  const TextDecoder::Options options{.search = search_of(given, usual_beam, "translate"),
+                                     .most_tokens = given.max_tokens,
+                                     .allow_unknown = given.allow_unknown,
+                                     .prefixes = {given.source_prefix, given.target_prefix},
+                                     .links = given.word_alignment ? LinkUnit::words
+                                              : given.alignment    ? LinkUnit::tokens
+                                                                   : LinkUnit::none};
+  std::optional<Job> files;
+  if (!given.inputs.empty()) files = load_job_of_files(given.changes, given.inputs, GivenRecords::every_line);
+  if (files) refuse_to_overwrite(files->data, given.output);
+  const LoadedModel model(given.run, given.changes, given.base);
+  if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
+  check_prefixes(model.vocabularies(), options.prefixes, Prefixes{"--source-prefix", "--target-prefix"});
+  warn_of_missing_prefix(model.fingerprint(), options.prefixes);
+
+  Format format{[&](uint64_t index, TextDecoder::Hypothesis found) {
+    std::string line = on_one_line(std::move(found.text));
+    if (options.links != LinkUnit::none) line += " ||| " + found.links;
+    return given.n_best
+               ? fmt::format("{} ||| {} ||| F0= {:.6f} ||| {:.6f}", index, line, found.log_probability, found.score)
+               : line;
+  }};
+  std::optional<File> output;
+  if (!given.output.empty() && given.output != "-") {
+    output.emplace(given.output, File::Mode::replace);
+    format.write = [&output, suffix = Path(given.output).extension().string()](std::string_view text) {
+      output->write(is_compression(suffix) ? compress(suffix, text) : std::string(text));
+    };
+  }
+  return answer_all(
+      model.decoder(), options,
+      [&](const TakeLines& take) { files ? lines_of_files(*files, take) : lines_of_standard_input(take); }, format);
+}
+
+int generate_command(const UseArguments& given) {
+  const gpu::SearchOptions search = search_of(given, 1, "generate");
   const LoadedModel model(given.run, given.changes, given.base);
   if (model.decoder().translates())
     throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
   if (!model.config().traits().writes_text)
     throw UsageError(given.run + " is an ELMo, which writes no text.\n  Use `flowtrain embed`.");
-  const gpu::SearchOptions search{.beam = given.beam.value_or(1),
-                                  .temperature = temperature,
-                                  .top_p = given.top_p.value_or(1),
-                                  .random = Random(given.seed, "generate"),
-                                  .stop_at_end = !given.keep_going,
-                                  .top_k = given.top_k};
-  const auto output = [&](std::string text) {
-    if (given.json) return ReportJson(text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
-    return given.keep_going || !given.prompts.empty() ? text : on_one_line(std::move(text));
+  const auto output = [&](uint64_t /*index*/, TextDecoder::Hypothesis found) {
+    if (given.json) return ReportJson(found.text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
+    return given.keep_going || !given.prompts.empty() ? found.text : on_one_line(std::move(found.text));
   };
-  return answer_all(model.decoder(), {search, given.max_tokens, given.echo, given.allow_unknown}, given.prompts,
+  const auto source = [&](const TakeLines& take) {
+    if (given.prompts.empty()) return lines_of_standard_input(take);
+    std::vector<std::string> lines;
+    lines.reserve(given.prompts.size());
+    for (const std::string& line : given.prompts) lines.push_back(as_utf8(line, lines.size() + 1));
+    take(std::move(lines));
+  };
+  return answer_all(model.decoder(), {search, given.max_tokens, given.echo, given.allow_unknown}, source,
                     {output, given.chat ? &model.vocabularies().chat() : nullptr});
 }
 

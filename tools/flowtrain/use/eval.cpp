@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "nodes/commands/use/evaluation.h"
+#include "nodes/commands/use/given_files.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/store/report_json.h"
@@ -53,20 +54,31 @@ int eval_command(const UseArguments& given) {
   }
   scoring.by_record = !scores_path.empty();
   if (scoring.by_record) model.keep_every_given_line();
-  const HeldOutSets sets = model.read_sets(scoring);
-  // Opened before the work, so that a path that cannot be written shows at once.
   std::optional<File> outputs;
   std::optional<File> by_record;
-  if (!outputs_path.empty()) outputs.emplace(outputs_path, File::Mode::replace);
-  if (scoring.by_record) by_record.emplace(scores_path, File::Mode::replace);
+  const auto open_files = [&] {
+    if (!outputs_path.empty() && !outputs) outputs.emplace(outputs_path, File::Mode::replace);
+    if (scoring.by_record && !by_record) by_record.emplace(scores_path, File::Mode::replace);
+  };
+  for (const std::string& path : {outputs_path, scores_path}) refuse_to_overwrite(model.job().held_out, path);
+  std::map<std::string, Scores> streamed;
+  const auto stream = [&](HeldOutSets& all, const HeldOutInlet& inlet) {
+    open_files();
+    streamed[inlet.dataset->role][inlet.dataset->name] =
+        all.score_in_parts(inlet, [&](const std::string& lines, const std::string& values) {
+          if (outputs) outputs->write(lines);
+          if (by_record) by_record->write(values);
+        });
+  };
+  const HeldOutSets sets = scoring.by_record ? model.stream_sets(scoring, stream) : model.read_sets(scoring);
+  open_files();  // Before the work, so that a path that cannot be written shows at once.
 
   ReportJson json = {{"format", 1}};
   std::string text;
   for (const std::string role : {"valid", "test"}) {
     std::string lines;
-    const Scores scores = sets.score(role, true, &lines);
+    const Scores scores = scoring.by_record ? streamed[role] : sets.score(role, true, &lines);
     if (outputs) outputs->write(lines);
-    if (by_record) by_record->write(sets.log_probabilities(role));
     json[role] = json_of(scores);
     for (const auto& [name, score] : scores) {
       if (!std::isfinite(score.loss))

@@ -19,8 +19,14 @@ struct UseArguments {
 
   // translate
   float length_penalty = 1;
+  std::optional<int> n_best;  ///< 0 for as many as the beam finds.
+  bool alignment = false;
+  bool word_alignment = false;
+  std::string source_prefix;
+  std::string target_prefix;
+  std::vector<std::string> inputs;
 
-  // generate
+  // generate, and for its draws translate
   std::vector<std::string> prompts;
   std::optional<float> temperature;
   std::optional<float> top_p;
@@ -47,7 +53,7 @@ struct UseArguments {
   // average
   std::vector<std::string> runs;
   int64_t last = 0;
-  std::string output;  ///< The folder that `average` writes, or the file that `embed` writes.
+  std::string output;  ///< The folder that `average` writes, or the file that `embed` or `translate` writes.
 };
 
 int translate_command(const UseArguments& given);

@@ -1,0 +1,19 @@
+#pragma once
+
+// `flowtrain run` runs a plan here. Each step is a process of its own, so that it has the whole machine.
+
+#include "nodes/common/interruption.h"
+#include "nodes/job/plan/plan.h"
+
+namespace flowtrain {
+
+/// The steps to begin anew, with those that depend on them. Their outputs are moved aside.
+struct Redo {
+  bool all = false;
+  std::vector<std::string> names;
+};
+
+/// Runs the steps that are not finished, in order. Returns the exit status, which is that of a step that fails.
+int run_plan(const Plan& plan, const Redo& redo, Interruption& interruption);
+
+}  // namespace flowtrain
