@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/log.h"
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 
@@ -42,6 +43,11 @@ void check_one_prefix(const Vocabularies& vocabularies, const Vocabulary& vocabu
         fmt::format("{} is missing, and this model needs a language token before each text.\n  {}", name, choices));
   const bool is_token = std::ranges::count(languages, first) > 0 || vocabulary.added_tokens().named(first) != nullptr ||
                         vocabulary.added_tokens().named(" " + prefix) != nullptr;
+  for (const std::string& token : {">>" + first + "<<", "__" + first + "__"}) {
+    if (!is_token && std::ranges::count(languages, token) > 0)
+      throw UsageError(
+          fmt::format("{}: the model has no language token {}.\n  Write it as {}.", name, toml_string(first), token));
+  }
   const bool spells = vocabulary.file_extension() == ".json" && !vocabulary.separates_texts();
   if ((needed || looks_like_language(first)) && !is_token && !spells)
     throw UsageError(fmt::format("{}: the model has no language token {}.{}\n  {}", name, toml_string(first),
@@ -52,6 +58,9 @@ void check_one_prefix(const Vocabularies& vocabularies, const Vocabulary& vocabu
     throw UsageError(
         fmt::format("{}: the vocabulary cannot spell {}.\n  Choose another prefix, or add it to vocab.symbols.", name,
                     toml_string(prefix)));
+  if (!is_token && !languages.empty())
+    log::warning(fmt::format("{}: {} is none of the model's language tokens, and is read as text. {}", name,
+                             toml_string(first), choices));
 }
 
 }  // namespace
@@ -59,6 +68,9 @@ void check_one_prefix(const Vocabularies& vocabularies, const Vocabulary& vocabu
 void check_prefixes(const Vocabularies& vocabularies, const Prefixes& prefixes, const Prefixes& names) {
   check_one_prefix(vocabularies, vocabularies.source(), prefixes.source, names.source);
   check_one_prefix(vocabularies, vocabularies.target(), prefixes.target, names.target);
+  if (prefixes.source.empty() && prefixes.target.starts_with(">>") && looks_like_language(prefixes.target))
+    log::warning(fmt::format("{} is {}, but OPUS-MT's models read such a token before the source. {} puts it there",
+                             names.target, prefixes.target, names.source));
 }
 
 void check_prefixes(const Vocabularies& vocabularies, const Prefixes& prefixes, const std::string& key) {

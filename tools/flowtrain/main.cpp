@@ -157,6 +157,8 @@ void add_model_commands(CLI::App& app, UseArguments& given, int& status) {
   eval->add_option("--reference", given.references, "A further target for those sources; may be repeated")
       ->type_name("PATH")
       ->allow_extra_args(false);
+  eval->add_option("--source-prefix", given.source_prefix, "Put this before each of those sources")->type_name("TEXT");
+  eval->add_option("--target-prefix", given.target_prefix, "Put this before each of those targets")->type_name("TEXT");
   eval->add_option("--tokenize", given.tokenize, "BLEU's tokenizer: 13a, zh, intl or char (by the targets)")
       ->type_name("NAME");
   eval->add_option("--only", given.only, "Score one of the job's sets, such as test.news")->type_name("SET");

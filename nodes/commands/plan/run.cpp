@@ -52,7 +52,7 @@ void move_outputs_aside(const Plan& plan, const Step& step, FileSystem& file_sys
 }
 
 Child::Exit run_process(const Plan& plan, const Step& step, const Interruption& interruption) {
-  Child child(command_of(plan, step), Child::Output::ours, "command");
+  Child child(command_of(plan, step), Child::Output::ours, "step " + step.name);
   child.close_input();
   for (bool told = false;;) {
     if (const std::optional<Child::Exit> exit = child.await_exit(0.05)) return *exit;
@@ -76,6 +76,27 @@ void sync_outputs(const Plan& plan, const Step& step, FileSystem& file_system) {
   }
 }
 
+/// When each output that is a file was last written, or else the earliest time there is.
+std::vector<fs::file_time_type> times_written(const Step& step) {
+  std::vector<fs::file_time_type> times;
+  times.reserve(step.outputs.size());
+  for (const Path& output : step.outputs)
+    times.push_back(fs::is_regular_file(output) ? fs::last_write_time(output) : fs::file_time_type::min());
+  return times;
+}
+
+/// A command may resume its own work, so what an earlier start left is neither moved nor refused.
+void warn_of_unwritten(const Plan& plan, const Step& step, const std::vector<fs::file_time_type>& before) {
+  const std::vector<fs::file_time_type> now = times_written(step);
+  for (size_t index = 0; index < now.size(); ++index) {
+    if (now[index] != before[index] || now[index] == fs::file_time_type::min()) continue;
+    log::warning(
+        fmt::format("step {0} has ended well, but has left {1} as it found it. If a failed start wrote that, pass "
+                    "--redo {0}",
+                    step.name, plan.shown(step.outputs[index])));
+  }
+}
+
 /// Returns the step's exit status.
 int run_step(const Plan& plan, const Step& step, PlanProgress& progress, const Interruption& interruption) {
   FileSystem file_system;
@@ -92,6 +113,7 @@ int run_step(const Plan& plan, const Step& step, PlanProgress& progress, const I
   state.origin = origin;
   progress.save();
 
+  const std::vector<fs::file_time_type> written = times_written(step);
   const auto began = std::chrono::steady_clock::now();
   const Child::Exit exit = run_process(plan, step, interruption);
   state.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
@@ -99,6 +121,7 @@ int run_step(const Plan& plan, const Step& step, PlanProgress& progress, const I
   const bool finished = exit.status() == 0 && (interruption.signal() == 0 || step.kind != Step::Kind::command);
   if (finished) {
     sync_outputs(plan, step, file_system);
+    if (step.kind == Step::Kind::command) warn_of_unwritten(plan, step, written);
     state.status = "finished";
   }
   progress.save();
@@ -130,7 +153,7 @@ std::vector<bool> steps_to_redo(const Plan& plan, const Redo& redo) {
 std::string times_of(const Plan& plan, PlanProgress& progress) {
   size_t width = 3;
   for (const Step& step : plan.steps) width = std::max(width, step.name.size());
-  std::string text = "the plan is finished:\n";
+  std::string text = "the plan is finished, and its steps have taken:\n";
   double all = 0;
   for (const Step& step : plan.steps) {
     text += fmt::format("  {:{}}  {}\n", step.name, width, format_duration(progress.of(step).seconds));

@@ -12,7 +12,13 @@ Evaluation::Evaluation(const Options& options, SavedModel saved)
       model_(saved, {job_.devices, job_.batch}),
       has_softmax_(saved.has_softmax),
       knows_chats_(saved.knows_chats) {
-  for (const Dataset& set : job_.held_out) check_prefixes(model_.vocabularies(), set.prefixes, set.key());
+  for (const Dataset& set : job_.held_out) {
+    if (set.key() == "test.given") {
+      check_prefixes(model_.vocabularies(), set.prefixes, Prefixes{"--source-prefix", "--target-prefix"});
+    } else {
+      check_prefixes(model_.vocabularies(), set.prefixes, set.key());
+    }
+  }
 }
 
 bool Evaluation::has_pairs() const {

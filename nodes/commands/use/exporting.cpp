@@ -40,11 +40,11 @@ Shortlist count_links(const std::vector<std::string>& files, const Vocabularies&
     }
   });
   if (linked == 0)
-    throw std::runtime_error(
-        fmt::format("--shortlist: none of {} has links that fit its words.\n  Name TSV files whose columns are a "
-                    "source, a target and links "
-                    "such as 0-0 1-2, or files with the keys source, target and alignment.",
-                    counted(records, "record")));
+    throw std::runtime_error(fmt::format(
+        "the shortlist: none of {} in {} has links that fit its words.\n  Name TSV files whose columns are a "
+        "source, a target and links "
+        "such as 0-0 1-2, or files with the keys source, target and alignment.",
+        counted(records, "record"), listed(files, 3)));
   const std::string line =
       fmt::format("shortlist: {} of {} have links that fit their words", grouped(linked), counted(records, "record"));
   10 * linked < 9 * records ? log::warning(line) : log::info(line);

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "nodes/common/errors.h"
+#include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
+#include "nodes/corpus/tally.h"
 #include "nodes/job/use.h"
 #include "nodes/wiring/records.h"
 
@@ -27,10 +29,14 @@ Job load_job_of_files(JobSource changes, const std::vector<std::string>& files, 
 }
 
 void read_given_files(const Job& job, const std::function<void(const RecordBlock&)>& visit) {
-  read_records(job, temporary_workspace(job), job.data.at(0), "the input", [&](const RecordBlock& block) {
+  const Dataset& dataset = job.data.at(0);
+  Account account;
+  read_records(job, temporary_workspace(job), dataset, "the input", [&](const RecordBlock& block) {
+    account += block.account;
     visit(block);
     return size_t{0};
   });
+  if (account.kept() < account.read) log::warning(fmt::format("{}: {}", dataset.key(), describe(account)));
 }
 
 void refuse_to_overwrite(std::span<const Dataset> datasets, const Path& output) {

@@ -33,8 +33,9 @@ void require_links(const Section& train, const Job& job) {
     train.fail("guided_alignment",
                "no training data has links.\n  Give a dataset `alignment` files, or name a third of its `fields`, as "
                "fields = [1, 2, 3].\n  The tags modifier keeps links only with spm_vocab_trg.");
-  if (!without.empty())
-    log::info(fmt::format("train.guided_alignment: {} trains with no links, and so unguided", listed(without, 5)));
+  if (!without.empty() && job.has_inputs)
+    log::info(fmt::format("{}: {} has no links, and so trains without train.guided_alignment", job.file.string(),
+                          listed(without, 5)));
 }
 
 }  // namespace

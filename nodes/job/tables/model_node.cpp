@@ -52,7 +52,8 @@ void check_model_node(const Section& table, const Job& job, ModelNodeOptions& op
   for (const Dataset& dataset : job.data) {
     if (!options.translates && model.has_source() && dataset.field_count() == 1)
       table.fail("from",
-                 fmt::format("it scores pairs, and {} has one field.\n  Give the dataset a source and a target.",
+                 fmt::format("it scores pairs, and {} has one field.\n  Give the dataset `source` and `target`, or two "
+                             "`fields`. Those of a [translate] job's JSON are such as [\"text\", \"output\"].",
                              dataset.key()));
     if (!model.has_source() && !dataset.prefixes.empty())
       table.fail("from", fmt::format("it is a language model, and {} has a prefix.\n  Remove that.", dataset.key()));

@@ -163,6 +163,9 @@ TEST_F(ModelNodes, TranslateReadsFilesAsADatasetDoesAndNeverOverwritesThem) {
   EXPECT_EQ(lines_of(shell("zcat out.gz").out), wanted);
   EXPECT_TRUE(
       fails_with(run({"translate", model_, "--input", "input.txt", "--output", "input.txt"}), 2, {"also an input"}));
+  EXPECT_TRUE(fails_with(run({"translate", model_, "--output", "out.jsonl"}), 2, {"lines of text"}));
+  EXPECT_TRUE(fails_with(run({"translate", model_, "--input", "in", "--set", "data.input.on_bad_record=drop"}), 0,
+                         {"read 3 records, kept 0"}));
   EXPECT_TRUE(fails_with(run({"translate", model_, "--n-best", "3", "--beam", "2"}), 2, {"--n-best"}));
 }
 

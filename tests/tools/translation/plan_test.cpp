@@ -168,6 +168,15 @@ TEST_F(Plans, ItsGraphHasTheStepsAndTheFilesBetweenThem) {
                         R"("runs/teacher" -> "step filter")"}));
 }
 
+TEST_F(Plans, ACommandThatLeavesAFailedStartsOutputGetsAWarning) {
+  write("once.toml", R"([[step]]
+name = "half"
+command = ["sh", "-c", "test -e part || { echo half >part; exit 3; }"]
+outputs = ["part"])");
+  EXPECT_EQ(run({"run", "once.toml"}).status, 3);
+  EXPECT_TRUE(fails_with(run({"run", "once.toml"}), 0, {"has left part as it found it", "--redo half"}));
+}
+
 TEST_F(Plans, AStateOfFormatOneIsTakenUp) {
   std::filesystem::copy(source_path("tests/fixtures/plan-1"), path("old"), std::filesystem::copy_options::recursive);
   write("old/go", "");

@@ -166,6 +166,16 @@ TEST_F(PublicModels, ALanguageTokenThatIsMissingOrUnknownIsRefused) {
             translate("runs/job", known_lines(5), {"--source-prefix", ">>fr<<"}));
 }
 
+TEST_F(PublicModels, ABareLanguageCodeOrOneOnTheWrongSideIsPointedOut) {
+  EXPECT_TRUE(fails_with(run({"translate", "opus-mt", "--source-prefix", "de"}), 2, {"Write it as >>de<<"}));
+  EXPECT_TRUE(fails_with(run({"translate", "m2m-100", "--source-prefix", "en"}), 2, {"Write it as __en__"}));
+  EXPECT_TRUE(fails_with(run({"translate", "opus-mt", "--source-prefix", "red"}), 0, {"is read as text", ">>de<<"}));
+  EXPECT_TRUE(fails_with(run({"translate", "opus-mt", "--target-prefix", ">>de<<"}), 0, {"before the source"}));
+  write("pair.tsv", "red cat\tCAT RED\n");
+  EXPECT_TRUE(fails_with(run({"eval", "nllb", "--files", "pair.tsv"}), 2, {"--source-prefix is missing"}));
+  succeed({"eval", "nllb", "--files", "pair.tsv", "--source-prefix", "eng_Latn", "--target-prefix", "deu_Latn"});
+}
+
 TEST_F(PublicModels, ACheckpointWithAMappedVocabularyOfFormatOneOpens) {
   const std::string fixture = source_path("tests/fixtures/pieces-1");
   EXPECT_EQ(translate(fixture + "/step-1", json("opus-mt/expected.json")["sources"], {"--source-prefix", ">>de<<"}),

@@ -12,6 +12,7 @@
 #include "nodes/corpus/chat.h"
 #include "nodes/corpus/parse/json_fields.h"
 #include "nodes/corpus/source/chunk.h"
+#include "nodes/corpus/source/names.h"
 #include "nodes/corpus/write/compression.h"
 #include "nodes/store/report_json.h"
 #include "nodes/vocabulary/chat_format.h"
@@ -190,6 +191,10 @@ int translate_command(const UseArguments& given) {
   std::optional<Job> files;
   if (!given.inputs.empty()) files = load_job_of_files(given.changes, given.inputs, GivenRecords::every_line);
   if (files) refuse_to_overwrite(files->data, given.output);
+  if (const std::string_view format = format_by_name(given.output); format != "text" && format != "tsv")
+    throw UsageError(fmt::format(
+        "--output: it gets lines of text, and its name says {}.\n  Rename it, or write that with a [translate] job.",
+        format));
   const LoadedModel model(given.run, given.changes, given.base);
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
   check_prefixes(model.vocabularies(), options.prefixes, Prefixes{"--source-prefix", "--target-prefix"});

@@ -26,6 +26,13 @@ Evaluation::Options options_of(const UseArguments& given) {
     std::ranges::transform(paths, std::back_inserter(quoted), toml_string);
     if (!paths.empty()) sets.push_back(fmt::format("test.given.{}=[{}]", key, listed(quoted)));
   }
+  for (const auto& [side, prefix] : {std::pair("source", given.source_prefix), {"target", given.target_prefix}}) {
+    if (prefix.empty()) continue;
+    if (sets.empty())
+      throw UsageError(
+          fmt::format("--{}-prefix goes with files that you name.\n  The job's sets have their own.", side));
+    sets.push_back(fmt::format("test.given.{}_prefix={}", side, toml_string(prefix)));
+  }
   if (!sets.empty() && !given.only.empty())
     throw UsageError("--only chooses among the run's own sets.\n  Leave it out with files.");
   Evaluation::Options options{given.run, given.changes, sets.empty(), given.only, given.base};
