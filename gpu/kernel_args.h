@@ -417,6 +417,41 @@ struct UpdateArgs {
   float rate = 0;
   float l2 = 0;
   float decay = 0;
+  bool is_direction = false;  ///< `gradient` is already scaled, so `status` says only whether to skip the update.
+
+  constexpr float scale(const UpdateStatus& decided) const {
+    return is_direction && decided.scale != 0 ? 1 : static_cast<float>(decided.scale);
+  }
+};
+
+/// With g = gradient * status.scale: mean += (g - mean) * (1 - momentum), and then gradient = g + (mean - g) *
+/// momentum. It changes nothing if the update is skipped.
+struct NesterovArgs {
+  Tensor gradient;  ///< f32 [1, n]
+  Tensor mean;      ///< f32 [1, n]
+  Tensor status;    ///< UpdateStatus
+  float momentum = 0;
+};
+
+/// to = from * factor + diagonal * the identity.
+struct ScaleAndShiftArgs {
+  Tensor from;  ///< f32
+  float factor = 1;
+  Tensor norm;  ///< UpdateStatus, optional: `factor` is divided by its `gradient_norm`, or by 1e-7 if that is more.
+  float diagonal = 0;
+  /// Unless it is 0, `from` is symmetric, and each band of so many rows holds only the columns up to the band's end.
+  /// It is a multiple of `padded_rows`.
+  int64_t band = 0;
+  Tensor to;
+
+  constexpr float scale(const UpdateStatus* measured) const {
+    if (measured == nullptr) return factor;
+    return static_cast<float>(factor / (measured->gradient_norm > 1e-7 ? measured->gradient_norm : 1e-7));
+  }
+  /// How many columns a row of `from` holds. The others are read from their mirror images.
+  constexpr int64_t held_columns(int64_t row) const {
+    return band == 0 || (row / band + 1) * band > to.cols ? to.cols : (row / band + 1) * band;
+  }
 };
 
 struct AdamArgs {

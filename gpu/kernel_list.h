@@ -41,5 +41,7 @@
   KERNEL(gradient_norm, GradientNormArgs, &args.gradient)                   \
   KERNEL(adam, AdamArgs, &args.mean)                                        \
   KERNEL(sgd, UpdateArgs, &args.master)                                     \
+  KERNEL(nesterov, NesterovArgs, &args.mean)                                \
+  KERNEL(scale_and_shift, ScaleAndShiftArgs, &args.to)                      \
   KERNEL(adagrad, AdagradArgs, &args.sum)                                   \
   KERNEL(average, AverageArgs, &args.average)

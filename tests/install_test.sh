@@ -40,7 +40,7 @@ completions() {
   echo "<${COMPREPLY[*]}>"
 }
 says "<translate>" completions flowtrain tr
-says "<--restart>" completions flowtrain run --re
+says "<--restart>" completions flowtrain run --res
 says "<--do-not-resume>" completions flowtrain opustrainer --do
 says "<huggingface>" completions flowtrain export runs --to h
 

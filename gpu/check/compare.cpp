@@ -18,7 +18,12 @@ double norm(const std::vector<float>& values) {
 
 std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& config) {
   Parameters parameters;
-  const std::vector all{&parameters.matrix("matrix", 37, 61), &parameters.gain("gain", 13)};
+  std::vector all{&parameters.matrix("matrix", 37, 61), &parameters.gain("gain", 13)};
+  if (config.kind == OptimizerConfig::Kind::muon) {
+    all.push_back(&parameters.matrix("fused", 88, 40, Parameter::Role::hidden));
+    all.back()->parts = {72, 16};
+    all.push_back(&parameters.matrix("odd", 19, 45, Parameter::Role::hidden));
+  }
   parameters.allocate(backend);
   parameters.initialize({.kind = Init::Kind::uniform, .scale = 1}, 1);
   Optimizer optimizer(backend, parameters, config);
@@ -43,6 +48,23 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
   parameters.read_from(optimizer.result());
   tensors.push_back({"the average", {}, download_floats(backend, all.front()->weight)});
   return tensors;
+}
+
+/// Only matrices too large for a quick check have several bands in Muon's iteration on a GPU.
+std::vector<HostTensor> mirror_bands(Backend& backend) {
+  std::vector<HostTensor> results;
+  for (const int64_t side : {136, 75}) {
+    const DeviceBuffer from(backend, DType::f32, side * side);
+    const DeviceBuffer to(backend, backend.compute_type(), side * side);
+    upload_floats(backend, from.tensor(), random_floats(Random(side, "bands"), side * side));
+    backend.scale_and_shift({.from = from.tensor().slice(0, side, side),
+                             .factor = 2,
+                             .diagonal = 8,
+                             .band = padded_rows,
+                             .to = to.tensor().slice(0, side, side)});
+    results.push_back({"the result", {}, download_floats(backend, to.tensor())});
+  }
+  return results;
 }
 
 }  // namespace
@@ -106,6 +128,10 @@ std::vector<Comparison> all_comparisons() {
   const OptimizerConfig narrow{.kind = OptimizerConfig::Kind::adamw, .weight_decay = 0.1, .narrow_state = true};
   all.push_back({"narrow_state", "optimizer, adamw with its state in bf16",
                  [narrow](Backend& backend) { return run_optimizer(backend, narrow); }, true});
+  const OptimizerConfig muon{
+      .kind = OptimizerConfig::Kind::muon, .weight_decay = 0.1, .clip = 5, .adamw_share = 0.1, .vector_share = 0.2};
+  all.push_back({"muon", "optimizer, muon", [muon](Backend& backend) { return run_optimizer(backend, muon); }});
+  all.push_back({"muon", "scale_and_shift, with mirrored bands", mirror_bands});
   return all;
 }
 

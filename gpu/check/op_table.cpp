@@ -326,6 +326,7 @@ bool JobShapes::uses(const std::string& op) const {
   if (among({"add_norm", "norm_heads", "rotate", "attention", "cached_attention"})) return !recurrent();
   if (among({"lora", "narrow_weights", "narrow_state"})) return saves_memory;
   if (op == "ssru") return has_ssru;
+  if (op == "muon") return has_muon;
   if (op == "align") return has_source;
   if (op == "swish") return activation == Activation::swish;
   if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return traits().reads_spelling;

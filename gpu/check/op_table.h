@@ -50,6 +50,7 @@ struct JobShapes {
   bool saves_memory = false;  ///< The job has LoRA, narrow weights or a narrow optimizer's state.
   bool has_ssru = false;
   bool output_bias = false;
+  bool has_muon = false;
 
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool recurrent() const { return traits().recurrent; }

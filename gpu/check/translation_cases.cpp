@@ -16,7 +16,11 @@ int64_t rows_in(const std::vector<int32_t>& lengths) {
 
 OpCase ssru_case(const std::vector<int32_t>& lengths, int64_t dim) {
   const auto run = [=](Tape& tape, Operands& make) {
-    Value input = make.value(rows_in(lengths), dim, {0.5F, 0.25F});  // Few cells then lie near the kink.
+    // Every third channel stays below the kink, and the others above it.
+    Value input = make.value(rows_in(lengths), dim, {0.125F, 0});
+    std::vector<float> values = download_floats(tape.backend(), input->data);
+    for (size_t place = 0; place < values.size(); ++place) values[place] += place % dim % 3 == 1 ? -2.5F : 2.5F;
+    upload_floats(tape.backend(), input->data, values);
     Value forget = make.value(rows_in(lengths), dim);
     return std::vector{ssru(tape, input, forget, make.sequences(lengths))};
   };
@@ -98,7 +102,7 @@ std::vector<OpCase> translation_cases() {
           ssru_case({2, 3}, 2056),
           cached_ssru_case(5),
           cached_ssru_case(32),
-          align_case({1}, {1}, 1, 3),
+          align_case({2, 1}, {2, 1}, 1, 3),
           align_case({4, 9}, {6, 2}, 2, 5),
           align_case({20, 3, 270}, {17, 40, 5}, 2, 32),
           swish_case(7, 5, 13),

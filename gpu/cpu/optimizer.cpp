@@ -17,7 +17,7 @@ namespace {
 /// Applies UpdateArgs' rule. `direction(lanes, g)` sees each vector once, with `lanes` counted from the tensor's start.
 template <class Direction>
 HWY_INLINE void update_range(const UpdateArgs& args, Range range, const Direction& direction) {
-  const Vector scale = splat(static_cast<float>(row<UpdateStatus>(args.status)->scale));
+  const Vector scale = splat(args.scale(*row<UpdateStatus>(args.status)));
   const Vector l2 = splat(args.l2);
   const Vector keep = splat(1 - args.rate * args.decay);
   const Vector rate = splat(args.rate);
@@ -120,6 +120,36 @@ void sgd(Threads& threads, const UpdateArgs& args) {
   });
 }
 
+void nesterov(Threads& threads, const NesterovArgs& args) {
+  const auto scale = static_cast<float>(row<UpdateStatus>(args.status)->scale);
+  if (scale == 0) return;
+  threads.for_ranges(args.mean.cols, 1, [&](Range range) HWY_ATTR {
+    float* gradient = row(args.gradient) + range.first;
+    float* means = row(args.mean) + range.first;
+    for_vectors(range.last - range.first, [&](auto lanes) FLOWTRAIN_VECTORS {
+      const Vector g = lanes.load(gradient) * splat(scale);
+      const Vector old = lanes.load(means);
+      const Vector mean = hn::MulAdd(g - old, splat(1 - args.momentum), old);
+      lanes.store(mean, means);
+      lanes.store(hn::MulAdd(mean - g, splat(args.momentum), g), gradient);
+    });
+  });
+}
+
+void scale_and_shift(Threads& threads, const ScaleAndShiftArgs& args) {
+  const float scale = args.scale(row<UpdateStatus>(args.norm));
+  threads.for_ranges(args.to.rows, args.to.cols, [&](Range range) HWY_ATTR {
+    for (int64_t r = range.first; r < range.last; ++r) {
+      const float* from = row(args.from, r);
+      float* to = row(args.to, r);
+      const int64_t held = args.held_columns(r);
+      for_vectors(held, [&](auto lanes) FLOWTRAIN_VECTORS { lanes.store(lanes.load(from) * splat(scale), to); });
+      for (int64_t column = held; column < args.to.cols; ++column) to[column] = row(args.from, column)[r] * scale;
+      if (r < args.to.cols) to[r] += args.diagonal;
+    }
+  });
+}
+
 void adagrad(Threads& threads, const AdagradArgs& args) {
   if (row<UpdateStatus>(args.update.status)->scale == 0) return;
   threads.for_ranges(args.sum.cols, 3, [&](Range range) HWY_ATTR {
@@ -163,6 +193,14 @@ void adam(Threads& threads, const AdamArgs& args) { HWY_DYNAMIC_DISPATCH(adam)(t
 
 HWY_EXPORT(sgd);
 void sgd(Threads& threads, const UpdateArgs& args) { HWY_DYNAMIC_DISPATCH(sgd)(threads, args); }
+
+HWY_EXPORT(nesterov);
+void nesterov(Threads& threads, const NesterovArgs& args) { HWY_DYNAMIC_DISPATCH(nesterov)(threads, args); }
+
+HWY_EXPORT(scale_and_shift);
+void scale_and_shift(Threads& threads, const ScaleAndShiftArgs& args) {
+  HWY_DYNAMIC_DISPATCH(scale_and_shift)(threads, args);
+}
 
 HWY_EXPORT(adagrad);
 void adagrad(Threads& threads, const AdagradArgs& args) { HWY_DYNAMIC_DISPATCH(adagrad)(threads, args); }

@@ -49,10 +49,16 @@ Linear::Linear(const Scope& scope, int64_t in, int64_t out)
 Linear::Linear(const Scope& sublayer, const std::string& name, int64_t in, const std::vector<Part>& parts, bool bias)
     : weight_((sublayer / name).weight(rows_of(parts), in)), bias_(bias_if(bias, sublayer / name, weight_.rows)) {
   weight_.role = Parameter::Role::hidden;
-  const LoraConfig& lora = sublayer.config.lora;
+  const ModelConfig& config = sublayer.config;
+  const LoraConfig& lora = config.lora;
   int64_t column = 0;
   for (const Part& part : parts) {
     column += part.rows;
+    if (part.name == "qkv") {
+      weight_.parts = {config.q_dim(), config.kv_dim(), config.kv_dim()};
+    } else {
+      weight_.parts.push_back(part.rows);
+    }
     if (std::ranges::count(lora.targets, part.name == "qkv" ? "q" : part.name) == 0) continue;
     // As in peft, the second matrix begins as zeros, so that training begins from the frozen model.
     Parameter& a = (sublayer / part.name / "lora_a").weight(lora.rank, in);

@@ -1,10 +1,13 @@
 #pragma once
 
-// One class implements all the optimizers: Adam, AdamW, SGD and Adagrad.
+// One class implements all the optimizers: Adam, AdamW, SGD, Adagrad and Muon.
+
+#include <optional>
 
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
 #include "gpu/optim/config.h"
+#include "gpu/optim/muon.h"
 #include "gpu/tape/parameters.h"
 
 namespace flowtrain::gpu {
@@ -16,6 +19,12 @@ class Optimizer {
   /// `parameters` must hold their first values.
   Optimizer(Backend& backend, Parameters& parameters, const OptimizerConfig& config);
 
+  /// Shares Muon's work with the other devices, which must all have the same gradient at each `update`.
+  void divide(Collective& collective, int64_t device, int64_t devices) {
+    if (muon_) muon_->divide(collective, device, devices);
+  }
+
+  /// It may overwrite the gradient.
   void update(double rate);
   /// The UpdateStatus of the last update.
   const Tensor& status() const { return status_.tensor(); }
@@ -27,24 +36,41 @@ class Optimizer {
 
   /// A snapshot holds the weights as well as the optimizer's state, so `restore` sets both.
   Snapshot save() const;
-  int64_t tensors_for_each_weight() const { return 1 + std::ssize(states_) + (average_.tensor() ? 1 : 0); }
+  /// How many values a snapshot has.
+  int64_t snapshot_values() const;
   void restore(const Snapshot& snapshot);
 
  private:
-  /// A number for each weight, which a snapshot holds under this prefix.
+  /// A number for each weight, or for some of them, which a snapshot holds under this prefix.
   struct State {
     std::string prefix;
     DeviceBuffer values;
+    Parameters::Places places;
   };
 
-  void update_range(int64_t first, int64_t count, double rate, double weight_decay);
+  /// A stretch of the flat buffers that one rule updates.
+  struct Range {
+    int64_t first = 0;
+    int64_t count = 0;
+    bool decays = false;
+    bool by_muon = false;
+    double rate_share = 1;    ///< What the step's rate is multiplied by.
+    int64_t adaptive_at = 0;  ///< Where it begins among the weights that Muon does not take.
+  };
+
+  void plan_ranges();
+  UpdateArgs arguments_for(const Range& range, double rate) const;
+  void update_range(const Range& range, double rate);
+  void update_by_muon(double rate);
 
   Backend& backend_;
   Parameters& parameters_;
   OptimizerConfig config_;
   DeviceBuffer status_;
+  std::vector<Range> ranges_;
   std::vector<State> states_;
   DeviceBuffer average_;
+  std::optional<Orthogonalizer> muon_;
 };
 
 }  // namespace flowtrain::gpu

@@ -54,6 +54,10 @@ class Replica {
     buckets_.emplace(parameters_, std::move(collective), bucket_bytes);
     arena_.set_budget(backend_->activation_budget());  // The collective has taken some.
   }
+  /// After `connect`, has this device do only its share of the optimizer's work, where that can be divided.
+  void divide_updates(int64_t device, int64_t devices) {
+    optimizer_.value().divide(buckets_.value().collective(), device, devices);
+  }
   /// Throws if a sum over the devices has failed. Call it after waiting for the device, and before trusting what came.
   void check_sums() const {
     if (buckets_) buckets_->collective().check();
@@ -88,7 +92,7 @@ class Replica {
   /// `evaluate` and `search` also use, and the optimizer's tensors include the trained weights, as `trained.NAME`.
   Snapshot snapshot() const;
   /// How many values a snapshot of a replica that trains has.
-  int64_t snapshot_values() const { return parameters_.count(true) * optimizer_->tensors_for_each_weight(); }
+  int64_t snapshot_values() const { return optimizer_.value().snapshot_values(); }
   /// What a stream's lanes carry, as tensors that `restore` takes among the optimizer's.
   std::vector<HostTensor> carried() const { return carried_.save(); }
   /// Takes a snapshot that was made with or without `ema`.

@@ -172,12 +172,16 @@ void Parameters::complete_gradients() {
   }
 }
 
-std::vector<HostTensor> Parameters::download(const Tensor& flat, const std::string& prefix) const {
+std::vector<HostTensor> Parameters::download(const Tensor& flat, const std::string& prefix,
+                                             const Places& places) const {
   std::vector<HostTensor> tensors;
   tensors.reserve(trained_.size());
-  for (const Parameter* each : trained_)
-    tensors.push_back(
-        {prefix + each->name, shape_of(*each), download_floats(*backend_, slice_of(flat, *each)), flat.type});
+  for (const Parameter* each : trained_) {
+    const std::optional<int64_t> offset = places ? places(*each) : each->offset;
+    if (!offset) continue;
+    tensors.push_back({prefix + each->name, shape_of(*each),
+                       download_floats(*backend_, flat.slice(*offset, each->rows, each->cols)), flat.type});
+  }
   return tensors;
 }
 
@@ -189,9 +193,14 @@ std::vector<HostTensor> Parameters::download_frozen() const {
   return tensors;
 }
 
-void Parameters::upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix) {
-  for (const Parameter* each : trained_)
-    upload_floats(*backend_, slice_of(flat, *each), find_tensor(tensors, prefix + each->name, shape_of(*each)).values);
+void Parameters::upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix,
+                        const Places& places) {
+  for (const Parameter* each : trained_) {
+    const std::optional<int64_t> offset = places ? places(*each) : each->offset;
+    if (!offset) continue;
+    upload_floats(*backend_, flat.slice(*offset, each->rows, each->cols),
+                  find_tensor(tensors, prefix + each->name, shape_of(*each)).values);
+  }
 }
 
 void Parameters::load(const std::vector<HostTensor>& weights, const std::string& prefix) {

@@ -37,9 +37,10 @@ struct Parameter {
   bool frozen = false;
   Tensor scales;  ///< f32 [rows, 1], where `weight` is i8: what each row is multiplied by.
   bool has_gradient = false;
-  int open_uses = 0;         ///< Ops of the current pass whose backward has yet to run.
-  float first_value = 0;     ///< The initial value of each element of a vector.
-  std::optional<Init> init;  ///< How a matrix is initialized, in place of the model's `Init`.
+  int open_uses = 0;           ///< Ops of the current pass whose backward has yet to run.
+  float first_value = 0;       ///< The initial value of each element of a vector.
+  std::optional<Init> init;    ///< How a matrix is initialized, in place of the model's `Init`.
+  std::vector<int64_t> parts;  ///< The rows of each matrix that is fused into a hidden one. Empty stands for one.
 };
 
 /// A model's parameters. Those that train are slices of flat buffers: all matrices first, then all vectors.
@@ -64,13 +65,17 @@ class Parameters {
   /// Zeroes each gradient that nothing has written since `forget_gradients`.
   void complete_gradients();
 
+  /// Gives a parameter's offset in a buffer that holds only some of them, or none. Empty for the masters' layout.
+  using Places = std::function<std::optional<int64_t>(const Parameter&)>;
+
   /// Each trained parameter's slice of a flat buffer of f32 or bf16, named `prefix` plus its own name.
-  std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "") const;
+  std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "", const Places& places = {}) const;
   /// The frozen parameters, none of which may be held in i8.
   std::vector<HostTensor> download_frozen() const;
   /// Fills each trained parameter's slice of a flat buffer from the tensor named `prefix` plus its own name. Throws,
   /// naming the tensor, when one is missing or has another shape.
-  void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "");
+  void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "",
+              const Places& places = {});
   /// Sets the parameters that train, or all of them if none does.
   void load(const std::vector<HostTensor>& weights, const std::string& prefix = "");
   /// Sets each parameter, frozen or not, from the tensor of its name, a piece at a time. One that has no tensor keeps

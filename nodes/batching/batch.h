@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include "gpu/token_batch.h"
+#include "nodes/batching/dataset_use.h"
 #include "nodes/corpus/blocks.h"
 #include "nodes/curriculum/bookmark.h"
 
@@ -28,7 +29,8 @@ struct BatchOptions {
   int64_t length = 256;    ///< Tokens a side in a sequence, the end token among them.
   int64_t pool = 4000000;  ///< Tokens a side that are sorted or shuffled together.
   TooLong too_long = TooLong::drop;
-  uint64_t sortagrad = 0;  ///< In so many first epochs, each pool gives its shortest records first.
+  uint64_t sortagrad = 0;       ///< In so many first epochs, each pool gives its shortest records first.
+  bool mask_documents = false;  ///< In `blocks`, each record's part of a block is a sequence of its own.
 
   /// Whether records are joined end to end.
   bool joins_records() const { return layout == Layout::blocks || layout == Layout::stream; }
@@ -42,11 +44,12 @@ enum class LinkUnit : std::uint8_t { none, words, tokens };
 /// A place in the stream of batches: where a pool begins, and how far into it. From it a Batcher gives what follows.
 struct Cursor {
   uint64_t epoch = 0;
-  uint64_t record = 0;    ///< The pool's first record, by its place among those that the epoch keeps.
-  uint64_t token = 0;     ///< How many of the first record's tokens belong to earlier pools.
-  uint64_t batches = 0;   ///< How many of the pool's batches are done.
-  uint64_t too_long = 0;  ///< How many records were dropped for their length before the pool, over all epochs.
-  Bookmark bookmark;      ///< The place in the mix of the pool's first record.
+  uint64_t record = 0;       ///< The pool's first record, by its place among those that the epoch keeps.
+  uint64_t token = 0;        ///< How many of the first record's tokens belong to earlier pools.
+  uint64_t batches = 0;      ///< How many of the pool's batches are done.
+  uint64_t too_long = 0;     ///< How many records were dropped for their length before the pool, over all epochs.
+  Bookmark bookmark;         ///< The place in the mix of the pool's first record.
+  uint64_t stage_steps = 0;  ///< In a stage that ends after so many steps, how many it had before the pool.
 
   bool operator==(const Cursor&) const = default;
 };
@@ -67,6 +70,9 @@ struct Batch {
   size_t stage = 0;
   bool ends_epoch = false;
   std::vector<Account> accounts;  ///< Each dataset's account so far.
+  /// What it has of each dataset, as its share of its pool. Null in a held-out set, and in an empty batch.
+  std::shared_ptr<const DatasetUses> uses;
+  double text_bytes = 0;  ///< In a held-out set, these add up to the bytes that the scored tokens spell.
 
   bool empty() const { return tokens.target.count() == 0; }
   size_t bytes() const {

@@ -42,13 +42,18 @@ Batcher::Batcher(std::span<const Dataset> datasets, const Options& options)
       name_(datasets.size() == 1 ? dataset_.key() : "the mix"),
       options_(options),
       left_(options.most_batches),
+      datasets_(datasets),
       judge_(name_, options.advice),
       fresh_(options.start == Cursor{}),
-      cursor_(options.start) {}
+      cursor_(options.start) {
+  if (!dataset_.held_out()) use_counter_.emplace(datasets.size());
+}
 
 void Batcher::push(size_t /*input*/, TokenBlock block) {
   if (!pool_ || block.trail.start.stage != stage_) {
     stage_ = block.trail.start.stage;
+    if (stage_ != cursor_.bookmark.stage) cursor_.stage_steps = 0;
+    judged_mix_ = false;
     BatchOptions& batch = options_.batch;
     if (stage_ < options_.stage_tokens.size()) batch.tokens = options_.stage_tokens[stage_];
     pool_ = make_pool(cursor_.token);
@@ -76,7 +81,15 @@ std::optional<Batch> Batcher::pull() {
     // A resumed pool makes the batches that are done as well, to count their records.
     const bool done_before = given_ < cursor_.batches;
     Batch batch = make_batch();
-    if (done_before) continue;
+    if (done_before && deal_) continue;
+    // A stage whose end was moved may have a shorter pool than it had, with no batch left. Its end must still show.
+    if (done_before)
+      batch = {.next = batch.next,
+               .too_long = batch.too_long,
+               .bad_alignments = batch.bad_alignments,
+               .stage = batch.stage,
+               .ends_epoch = batch.ends_epoch,
+               .accounts = std::move(batch.accounts)};
     if (!batch.empty()) --left_;
     return batch;
   }
@@ -117,6 +130,13 @@ void Batcher::add_record() {
   const Fit fit = block_.fit({options_.batch, options_.too_long, options_.most_kept}, record);
   if (fit.kind == Fit::Kind::refused) refuse_record(record);
   census_.add(fit, frame.unscored > 0);
+  if (use_counter_)
+    use_counter_->add(datasets_.size() > 1 ? block_.numbers[record] & RecordMarks::place : 0, fit.scored());
+  if (!block_.text_bytes.empty()) {
+    const int64_t whole = block_.target.length(static_cast<int64_t>(record)) - frame.unscored;
+    text_bytes_ += block_.text_bytes[record] * static_cast<double>(fit.scored()) /
+                   static_cast<double>(std::max<int64_t>(1, whole));
+  }
   if (fit.kind == Fit::Kind::dropped) {
     pool_->pass_over();
   } else {
@@ -129,7 +149,7 @@ void Batcher::add_record() {
     pool_->add({cut(source, fit.source, how, cut_source_), cut(target, fit.target, how, cut_target_),
                 frame.is_chat ? 0 : static_cast<int32_t>(fit.prompt),
                 starts_later ? target[target.size() - fit.target - 1] : frame.start,
-                block_.links.count() > 0 ? &links_after_cut(index, fit) : nullptr});
+                block_.links.count() > 0 ? &links_after_cut(index, fit) : nullptr, frame.starts_itself});
   }
   if (fit.lost > 0) pool_->lose(fit.lost);
 }
@@ -183,11 +203,22 @@ void Batcher::deal(bool ends_epoch) {
   records_given_ = 0;
   close_deal();
   // What a stage's end leaves of a pass may be a single record.
-  if (deal_->batches == 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage))
+  if (deal_->batches == 0 && deal_->dropped > 0 && (cursor_.epoch == 0 || !marks_.back().trail.ends_stage))
     judge_.refuse_all_dropped(deal_->dropped, options_.batch);
+  if (use_counter_) uses_ = use_counter_->take(deal_->records, deal_->batches);
+  if (stage_ < options_.stages.size() && !options_.stages[stage_].names_unit && !std::exchange(judged_mix_, true))
+    warn_of_uneven_tokens(*uses_, datasets_);
+  keep_to_stage_steps();
   judge_census();
   if (options_.guided)
     link_count_.judge(name_, cursor_.epoch + cursor_.record == 0 && options_.stage_tokens.size() <= 1);
+}
+
+void Batcher::keep_to_stage_steps() {
+  const uint64_t most = stage_ < options_.stages.size() ? options_.stages[stage_].steps : UINT64_MAX;
+  if (most == UINT64_MAX) return;
+  deal_.value().batches = std::min<uint64_t>(deal_->batches, most - std::min(most, cursor_.stage_steps));
+  after_deal_.stage_steps = cursor_.stage_steps + std::max<uint64_t>(deal_->batches, cursor_.batches);
 }
 
 void Batcher::judge_census() {
@@ -237,8 +268,12 @@ Batch Batcher::make_batch() {
               .bad_alignments = bad_alignments_,
               .lost_tokens = given_ == 0 ? deal_->lost_tokens : 0,
               .stage = stage_,
-              .accounts = block_.accounts};
-  if (given_ < deal_->batches) pool_->fill(given_++, batch);
+              .accounts = block_.accounts,
+              .text_bytes = std::exchange(text_bytes_, 0)};
+  if (given_ < deal_->batches) {
+    pool_->fill(given_++, batch);
+    batch.uses = uses_;
+  }
   if (spellings_) spellings_->spell(batch.tokens);
   batch.digest = digest_of(batch.tokens);
   records_given_ += batch.records;

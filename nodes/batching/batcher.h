@@ -28,6 +28,8 @@ class Batcher {
     int64_t most_kept = INT64_MAX;          ///< The most tokens a side that `TooLong::keep` keeps whole.
     CensusJudge::Options advice;
     bool guided = false;  ///< The blocks have links, for guided alignment.
+    /// The curriculum, if there is one. The batches that a stage's records give beyond its `steps` are left out.
+    std::span<const Stage> stages;
   };
 
   /// `datasets` are those that the records come from, and must outlive the batcher. Options that refuse a record for
@@ -57,6 +59,8 @@ class Batcher {
   const std::vector<int32_t>& links_after_cut(int64_t record, const Fit& fit);
   [[noreturn]] void refuse_record(size_t record) const;
   void deal(bool ends_epoch);
+  /// Leaves out the deal's batches that lie past the end of a stage of so many steps.
+  void keep_to_stage_steps();
   void judge_census();
   void log_census() const;
   Batch make_batch();
@@ -77,7 +81,12 @@ class Batcher {
   std::vector<int32_t> cut_target_;
   std::vector<int32_t> cut_links_;
   LinkCount link_count_;
-  Census census_;  ///< Counts the epoch so far, or as much of it as the batcher has seen.
+  std::span<const Dataset> datasets_;
+  bool judged_mix_ = false;                  ///< Whether a pool of the stage has been looked at for uneven tokens.
+  std::optional<UseCounter> use_counter_;    ///< None for a held-out set.
+  std::shared_ptr<const DatasetUses> uses_;  ///< Of each of the deal's batches.
+  double text_bytes_ = 0;                    ///< Of the records that were added since the last batch.
+  Census census_;                            ///< Counts the epoch so far, or as much of it as the batcher has seen.
   CensusJudge judge_;
   bool fresh_;  ///< It began at the stream's start, and has yet to log its census.
 

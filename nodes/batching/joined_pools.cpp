@@ -21,6 +21,7 @@ class JoinedPool : public Pool {
   void add(const RecordTokens& record) override {
     std::span<const int32_t> tokens = record.target;
     end_token_ = tokens.back();
+    starts_itself_ = starts_itself_ || record.starts_itself;
     if (text_.empty()) {
       if (offset_ >= tokens.size()) {
         throw std::runtime_error(
@@ -39,6 +40,8 @@ class JoinedPool : public Pool {
   bool full() const override { return text_.size() > 1 + capacity_; }
 
   Deal deal(bool everything, const std::optional<Random>& random) override {
+    // A stage that was shortened at a resume may end before the pool's first record.
+    if (text_.empty()) return {};
     dealt_ = everything ? text_.size() - 1 : capacity_;
     const std::span<const int32_t> tokens = text().subspan(1);
     const auto records = static_cast<uint64_t>(std::ranges::count(tokens, end_token_));
@@ -75,6 +78,18 @@ class JoinedPool : public Pool {
     batch.starts.push_back(text()[first]);
     batch.target.add(text().subspan(first + 1, count));
   }
+  /// Adds the stretch as one sequence for each record that it has a part of.
+  void add_documents(gpu::TokenBatch& batch, size_t first, size_t count) const {
+    // A sequence begins where the model reads the end token, or the token after it if that starts a record.
+    const size_t behind = starts_itself_ ? 1 : 0;
+    const size_t end = first + count;
+    for (size_t place = first + 1; place < end; ++place) {
+      if (text()[place - behind] != end_token_) continue;
+      add_sequence(batch, first, place - first);
+      first = place;
+    }
+    add_sequence(batch, first, end - first);
+  }
 
  private:
   /// One record may fill many pools, and is copied only as they need it.
@@ -89,6 +104,7 @@ class JoinedPool : public Pool {
   size_t capacity_;  ///< In tokens: a whole number of batches.
   uint64_t offset_;  ///< Of the next pool in its first record.
   int32_t end_token_ = 0;
+  bool starts_itself_ = false;
   std::vector<int32_t> text_;      ///< It begins with the token before the pool's first.
   std::span<const int32_t> rest_;  ///< Of the last record.
   size_t dealt_ = 0;
@@ -96,7 +112,8 @@ class JoinedPool : public Pool {
 
 class BlockPool final : public JoinedPool {
  public:
-  using JoinedPool::JoinedPool;
+  BlockPool(const BatchOptions& options, uint64_t skip)
+      : JoinedPool(options, skip), mask_documents_(options.mask_documents) {}
 
  private:
   size_t arrange(const std::optional<Random>& random) override {
@@ -110,10 +127,12 @@ class BlockPool final : public JoinedPool {
     const size_t end = std::min((index + 1) * batch_sequences(), order_.size());
     for (size_t place = index * batch_sequences(); place < end; ++place) {
       const size_t first = order_[place] * length();
-      add_sequence(batch, first, std::min(length(), dealt() - first));
+      const size_t count = std::min(length(), dealt() - first);
+      mask_documents_ ? add_documents(batch, first, count) : add_sequence(batch, first, count);
     }
   }
 
+  bool mask_documents_;
   std::vector<uint32_t> order_;
 };
 

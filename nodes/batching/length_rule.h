@@ -20,6 +20,8 @@ struct Fit {
   int64_t lost = 0;               ///< How many tokens the two sides lose together.
   bool shares_token = false;      ///< One token has the prompt's end and the completion's start.
   bool loses_completion = false;  ///< A cut has left only its end token to score.
+
+  int64_t scored() const { return kind == Kind::dropped ? 0 : target - prompt; }
 };
 
 /// Decides what becomes of a record for its length, for the batch node and for `check` alike.

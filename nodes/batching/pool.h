@@ -26,7 +26,8 @@ struct RecordTokens {
   int32_t prompt = 0;  ///< How many of the target's first tokens are a prompt.
   int32_t start = -1;  ///< What the model reads before the target, or -1 for the end token.
   const std::vector<int32_t>* links =
-      nullptr;  ///< Set for every record or for none, as `gpu::TokenBatch::links` has them.
+      nullptr;                 ///< Set for every record or for none, as `gpu::TokenBatch::links` has them.
+  bool starts_itself = false;  ///< The model reads the target's first token in place of the end token before it.
 };
 
 /// A batch layout: gathers records, and deals them out as batches.

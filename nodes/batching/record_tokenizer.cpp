@@ -47,6 +47,21 @@ void RecordTokenizer::add(std::string_view record, uint64_t number, uint64_t pla
     ids.push_back(end_);
   }
   tokens_.target.end_sequence();
+  if (options_.counts_bytes) count_bytes(record);
+}
+
+void RecordTokenizer::count_bytes(std::string_view record) {
+  // The end token stands for the line's end, which is one byte.
+  const Texts texts(record);
+  size_t bytes = texts[texts.size() - 1].size() + 1;
+  if (is_chat(record) && texts.size() == 1) {
+    bytes = 0;
+    for (const int32_t id : tokens_.target[tokens_.target.count() - 1]) {
+      if (has_mark(id)) continue;
+      bytes += target_.added_tokens().with_id(id) != nullptr ? 1 : target_.text_of_token(id).size();
+    }
+  }
+  tokens_.text_bytes.push_back(static_cast<uint32_t>(bytes));
 }
 
 Specials RecordTokenizer::specials(Specials usual) const {

@@ -27,6 +27,7 @@ class RecordTokenizer {
   void add_text(const Texts& texts);
   /// Appends a prompt's tokens and its completion's, and notes in `frame` where they meet.
   void encode_completion(const Texts& texts, TokenBlock::Frame& frame);
+  void count_bytes(std::string_view record);
   void add_chat(std::string_view record);
 
   const Vocabularies& vocabularies_;

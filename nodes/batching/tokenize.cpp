@@ -37,6 +37,18 @@ void tokenize_records(const Vocabularies& vocabularies, const TokenizeOptions& o
     tokenizer.add(block[record], block.numbers[record], options.first_place + record);
 }
 
+std::vector<RecordSize> sizes_of(const Vocabularies& vocabularies, const TokenizeOptions& options,
+                                 const RecordBlock& block) {
+  TokenBlock tokens;
+  tokenize_records(vocabularies, options, block, 0, tokens);
+  std::vector<RecordSize> sizes(block.size());
+  for (size_t record = 0; record < block.size(); ++record) {
+    const Fit fit = tokens.fit(options.rule, record);
+    sizes[record] = {static_cast<uint32_t>(fit.scored()), static_cast<uint32_t>(fit.scored() > 0 ? fit.target : 0)};
+  }
+  return sizes;
+}
+
 gpu::TokenBatch batch_of(const Vocabularies& vocabularies, const TokenizeOptions& options,
                          std::span<const std::string> records) {
   TokenBlock tokens;

@@ -38,6 +38,8 @@ struct TokenBlock {
   Permits permits;
   gpu::PackedTokens links;  ///< For guided alignment: each record's, as a batch has them, but for the end tokens' link.
   std::vector<bool> bad_links;  ///< For guided alignment: whether each record's links were left out as unfit.
+  std::vector<uint32_t>
+      text_bytes;  ///< If they are asked for: the bytes of text that each record's scored tokens spell.
 
   /// What the rule makes of one of its records.
   Fit fit(const LengthRule& rule, size_t record) const {
@@ -54,7 +56,7 @@ struct TokenBlock {
 
   size_t bytes() const {
     return sizeof(*this) + source.bytes() + target.bytes() + links.bytes() + rare.bytes() +
-           numbers.size() * sizeof(uint64_t) + frames.size() * sizeof(Frame);
+           numbers.size() * sizeof(uint64_t) + frames.size() * sizeof(Frame) + text_bytes.size() * sizeof(uint32_t);
   }
 };
 
@@ -119,6 +121,7 @@ struct TokenizeOptions {
   float alpha = 0;           ///< Above 0, a pair's pieces are sampled.
   Random random;             ///< What sampling draws from, by a record's place in the run.
   uint64_t first_place = 0;  ///< That place, for a block's first record.
+  bool counts_bytes = false;
 };
 
 /// Appends one record's tokens. `number` may have further marks.
@@ -127,6 +130,9 @@ void tokenize_record(const Vocabularies& vocabularies, const TokenizeOptions& op
 /// Appends the tokens of the block's records from `first` on.
 void tokenize_records(const Vocabularies& vocabularies, const TokenizeOptions& options, const RecordBlock& block,
                       size_t first, TokenBlock& tokens);
+/// What each of the block's records would take of a batch.
+std::vector<RecordSize> sizes_of(const Vocabularies& vocabularies, const TokenizeOptions& options,
+                                 const RecordBlock& block);
 /// The parallel half of a tokenize node.
 TokenBlock tokenize(const Vocabularies& vocabularies, const TokenizeOptions& options, const TokenizeTask& task);
 /// The records as one batch, in their order, each a sequence.

@@ -46,6 +46,14 @@ struct RecordMarks {
   /// These bits count from 1 to the first dataset of the job that has the record's prefixes. They are 0 for none.
   static constexpr int prefixes_shift = 44;
   static constexpr uint64_t prefixes = uint64_t{0xffff} << prefixes_shift;
+  /// The bits below the marks. On its way from a mix to a model, a record has its dataset's index there.
+  static constexpr uint64_t place = (uint64_t{1} << prefixes_shift) - 1;
+};
+
+/// A record's size in the model's tokens. One that is dropped for its length has none.
+struct RecordSize {
+  uint32_t scored = 0;
+  uint32_t batched = 0;  ///< All that its target takes of a batch, with any prompt.
 };
 
 /// Consecutive records of one epoch, end to end. It may hold none.
@@ -77,6 +85,7 @@ struct RecordBlock {
   bool keeps_rejects = false;
   std::vector<Reject> rejects;  ///< With `keeps_rejects`, what was dropped, in no order.
   size_t reject_bytes = 0;
+  std::vector<RecordSize> sizes;  ///< One for each record on its way into a mix that counts tokens, and else none.
 
   size_t size() const { return ends.size(); }
   std::string_view operator[](size_t record) const {
@@ -85,7 +94,7 @@ struct RecordBlock {
   }
   size_t bytes() const {
     return sizeof(*this) + text.size() + reject_bytes + size() * sizeof(uint32_t) +
-           (size() + withdrawn.size()) * sizeof(uint64_t);
+           (size() + withdrawn.size() + sizes.size()) * sizeof(uint64_t);
   }
 
   /// Closes the record whose text was just appended.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "nodes/corpus/choices.h"
 #include "nodes/corpus/clean/cleaner.h"
 #include "nodes/corpus/prefixes.h"
 #include "nodes/corpus/source/side.h"
@@ -59,7 +60,7 @@ struct Dataset {
   /// Other keys or columns that ride along with each record. See riders.h. A column without a name goes by its number.
   std::vector<std::string> riders;
   bool all_ride = false;  ///< Every key or column that is not one of the record's fields rides along.
-  /// Whether the riders go on past the cleaners, which only a `[write]` asks for.
+  /// Whether the riders go on past the cleaners, for a `[write]` or for multiple choice.
   bool keeps_riders = false;
   bool keeps_rejects = false;  ///< Its blocks keep the records that are dropped.
   /// If false, a name shows only lines: a `.json` file is no array, and a side's `.sgm` file is plain text.
@@ -80,6 +81,7 @@ struct Dataset {
   std::function<bool(std::string_view)> accepts_chat;
   uint64_t marks = 0;  ///< The `RecordMarks` of its records.
   Prefixes prefixes;
+  ChoiceKeys choice_keys;
   /// How many further references a held-out set's records have, as fields after those of `field_count`. They may be
   /// empty.
   size_t references = 0;
@@ -100,6 +102,7 @@ struct Dataset {
   std::string key() const { return role + "." + name; }
   bool held_out() const { return role != "data"; }
   bool is_columnar() const { return container == Container::parquet || container == Container::arrow; }
+  bool has_choices() const { return !choice_keys.choices.empty(); }
   bool has_riders() const { return all_ride || !riders.empty(); }
   /// How many fields each record has: text alone, or source, target and perhaps alignment. 0 if the job does not say.
   size_t field_count() const {

@@ -22,6 +22,7 @@ struct Bookmark {
     uint64_t start_record = 0;
     uint64_t taken = 0;   ///< How many records the dataset has given since the stage began.
     uint64_t length = 0;  ///< How many records an epoch has, or 0 until that is known.
+    uint64_t tokens = 0;  ///< In a mix by tokens, how many the dataset has given since the stage began.
 
     bool operator==(const Lane&) const = default;
   };
@@ -35,6 +36,20 @@ struct Bookmark {
   uint64_t bad_alignments = 0;
   /// How many more records, as the modifiers give them from `position` on, lie before this place.
   uint64_t skip = 0;
+  // These count from the stage's beginning, and only where the stage counts tokens. See `RecordSize`.
+  uint64_t tokens = 0;
+  uint64_t batched_tokens = 0;
+  uint64_t batched_records = 0;
+  uint64_t counted_ahead = 0;  ///< So many of the next records are already in the three counts above.
+  /// The stage goes on for so many more records, even if its end has been moved to before them.
+  uint64_t owed = 0;
+
+  /// Moves from the end of a stage to the beginning of the next.
+  void begin_next_stage() {
+    ++stage;
+    for (Lane& lane : lanes) lane = {lane.epoch, lane.record, lane.epoch, lane.record, 0, lane.length};
+    tokens = batched_tokens = batched_records = counted_ahead = 0;
+  }
 
   /// How many records of the stream lie before it.
   uint64_t records_before() const { return records + skip; }

@@ -1,5 +1,6 @@
 #include "nodes/curriculum/mixer.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -10,6 +11,7 @@ Mixer::Mixer(std::span<const Dataset> datasets, const std::vector<Stage>& stages
       accounts_(options.known),
       most_epochs_(options.epochs),
       block_bytes_(options.block_bytes),
+      numbers_by_dataset_(options.numbers_by_dataset),
       place_(options.start) {
   accounts_.resize(datasets.size());
   place_.lanes.resize(datasets.size());
@@ -41,6 +43,7 @@ void Mixer::push(size_t input, RecordBlock block) {
         "the data has fewer records than it had at the checkpoint.\n  Put the files back as they were, or begin anew "
         "with --restart.");
   }
+  if (numbers_by_dataset_) std::ranges::fill(block.numbers, input);
   if (from.marks != 0) {
     for (uint64_t& number : block.numbers) number |= from.marks;
   }
@@ -57,8 +60,9 @@ std::optional<MixedBlock> Mixer::pull() {
     const size_t input = inputs_[leading].left() == 0 ? leading : choose();
     Input& from = inputs_[input];
     if (from.left() > 0) {
+      const bool may_be_over = place_.owed > 0 || stage().ends_by_counts();
       take(input, run_length(input));
-      if (stage().records == taken_) return send(true);
+      if ((may_be_over || stage().records == taken_) && stage().over(place_)) return send(true);
     } else if (std::exchange(from.block.ends_epoch, false)) {
       ++place_.lanes[input].epoch;
       place_.lanes[input].record = 0;
@@ -83,8 +87,7 @@ bool Mixer::begin_epoch() {
   if (static_cast<double>(place_.epoch) >= most_epochs_) return false;
   if (place_.position == 0 && stage().over(place_)) {
     if (place_.stage + 1 == stages_.size()) return false;
-    ++place_.stage;
-    for (Bookmark::Lane& lane : place_.lanes) lane = {lane.epoch, lane.record, lane.epoch, lane.record, 0, lane.length};
+    place_.begin_next_stage();
   }
   // An end that was lowered since the start was noted may already be behind.
   if (place_.position > 0 && stage().over(place_)) {
@@ -107,6 +110,7 @@ bool Mixer::begin_epoch() {
 // Balinski and Young's quota method: of the datasets that are not ahead of their share, the one whose next record is
 // due soonest.
 size_t Mixer::choose() const {
+  if (stage().by_tokens) return choose_by_tokens();
   const auto place = static_cast<double>(taken_ + 1);
   size_t chosen = stage().leading;
   double soonest = INFINITY;
@@ -121,8 +125,14 @@ size_t Mixer::choose() const {
   return chosen;
 }
 
+size_t Mixer::choose_by_tokens() const {
+  return std::ranges::min(active_, {}, [&](size_t input) {
+    return std::pair(static_cast<double>(place_.lanes[input].tokens) / stage().shares[input], input != stage().leading);
+  });
+}
+
 uint64_t Mixer::run_length(size_t input) const {
-  if (active_.size() > 1) return 1;
+  if (active_.size() > 1 || stage().counts_tokens() || place_.owed > 0) return 1;
   const Bookmark::Lane& lane = place_.lanes[input];
   uint64_t count = std::min({uint64_t{inputs_[input].left()}, stage().records - taken_, leading_left()});
   if (lane.record < lane.start_record) count = std::min(count, lane.start_record - lane.record);
@@ -134,7 +144,7 @@ uint64_t Mixer::run_length(size_t input) const {
 
 uint64_t Mixer::leading_left() const {
   const Bookmark::Lane& lane = place_.lanes[stage().leading];
-  if (lane.length == 0) return UINT64_MAX;
+  if (lane.length == 0 || place_.owed > 0) return UINT64_MAX;
   uint64_t left = UINT64_MAX;
   if (stage().splits_epochs()) left = records_in(stage().epochs, lane.length) - lane.taken;
   if (const double share = most_epochs_ - static_cast<double>(place_.epoch); share < 1) {
@@ -148,6 +158,7 @@ uint64_t Mixer::leading_left() const {
 void Mixer::take(size_t input, size_t count) {
   Input& from = inputs_[input];
   RecordBlock& out = block_.records;
+  if (stage().counts_tokens()) count_tokens(input, from.block.sizes.at(from.next));
   if (from.next == 0 && count == from.block.size() && out.size() == 0) {
     out = {.text = std::move(from.block.text),
            .ends = std::exchange(from.block.ends, {}),
@@ -167,12 +178,29 @@ void Mixer::take(size_t input, size_t count) {
   place_.lanes[input].record += count;
   place_.lanes[input].taken += count;
   place_.position += count;
+  place_.owed -= std::min<uint64_t>(place_.owed, count);
   taken_ += count;
   const bool waits = from.live && from.left() < group_;
   const bool sizeable = active_.size() == 1 && out.bytes() >= block_bytes_ / 2;
   // An epoch's last block is better sent with its end.
   const bool last = from.left() == 0 && from.block.ends_epoch;
   hurry_ = hurry_ || ((waits || sizeable) && !last);
+}
+
+void Mixer::count_tokens(size_t input, RecordSize size) {
+  if (stage().overflow != Stage::Overflow::joined && size.batched > stage().tokens_a_step) {
+    const auto left = static_cast<uint32_t>(stage().overflow == Stage::Overflow::cut ? stage().tokens_a_step : 0);
+    size = {std::min(size.scored, left), left};
+  }
+  // A dataset whose records are all dropped must not keep the turn for ever.
+  if (stage().by_tokens) place_.lanes[input].tokens += std::max<uint32_t>(1, size.scored);
+  if (place_.counted_ahead > 0) {
+    --place_.counted_ahead;
+    return;
+  }
+  place_.tokens += size.scored;
+  place_.batched_tokens += size.batched;
+  place_.batched_records += size.batched > 0 ? 1 : 0;
 }
 
 bool Mixer::pass_is_complete() const {
@@ -188,7 +216,7 @@ MixedBlock Mixer::send(bool ends_epoch) {
   block.accounts = accounts_;
   if (ends_epoch) {
     ++place_.epoch;
-    place_.position = 0;
+    place_.position = place_.owed = 0;
     block.trail.end = place_;
     block.trail.ends_stage = stage().over(place_);
     active_.clear();

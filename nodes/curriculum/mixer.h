@@ -20,7 +20,8 @@ struct MixedBlock {
 };
 
 /// The mix node: takes records from each dataset in turn, as the stages say. At every point of a stage, each dataset
-/// has given its share to within one record. What it gives does not depend on how its input was cut into blocks.
+/// has given its share of the records, or of the tokens, to within one record. What it gives does not depend on how its
+/// input was cut into blocks.
 ///
 /// It ends with the last stage, at `Options::epochs`, or when it needs a record of an input that has ended.
 class Mixer {
@@ -31,10 +32,11 @@ class Mixer {
     std::vector<Account> known;  ///< What an earlier pass found, if there was one. The rest is logged.
     double epochs = INFINITY;    ///< The most epochs of the stream, counted from its beginning.
     size_t block_bytes = 1 << 20;
+    bool numbers_by_dataset = false;  ///< A record's number gives its dataset's index, in place of its own.
   };
 
   /// `datasets` and `stages` must outlive the mixer. Where an end lies inside an epoch, the leading dataset's length
-  /// must be known, or come with its first block.
+  /// must be known, or come with its first block. Where a stage counts tokens, the blocks must have their `sizes`.
   Mixer(std::span<const Dataset> datasets, const std::vector<Stage>& stages, const Options& options);
 
   std::optional<size_t> wanted() const { return done_ ? std::nullopt : wanted_; }
@@ -64,7 +66,10 @@ class Mixer {
   uint64_t run_length(size_t input) const;
   /// How many more of its records the leading dataset may give before an end inside its pass.
   uint64_t leading_left() const;
+  /// The dataset that is furthest behind its share of the tokens.
+  size_t choose_by_tokens() const;
   void take(size_t input, size_t count);
+  void count_tokens(size_t input, RecordSize size);
   bool pass_is_complete() const;
   MixedBlock send(bool ends_epoch);
 
@@ -73,6 +78,7 @@ class Mixer {
   std::vector<Account> accounts_;
   double most_epochs_;
   size_t block_bytes_;
+  bool numbers_by_dataset_;
 
   Bookmark place_;
   std::vector<size_t> active_;  ///< The datasets that the stage has. Empty between epochs.

@@ -12,6 +12,10 @@ uint64_t whole_passes(const Bookmark::Lane& lane) {
 }  // namespace
 
 bool Stage::over(const Bookmark& place) const {
+  if (place.owed > 0) return false;
+  if (tokens != UINT64_MAX) return place.tokens >= tokens;
+  if (steps != UINT64_MAX)
+    return place.batched_tokens / tokens_a_step >= steps || place.batched_records / sequences_a_step >= steps;
   uint64_t taken = 0;
   for (const Bookmark::Lane& lane : place.lanes) taken += lane.taken;
   if (records != UINT64_MAX) return taken >= records;

@@ -13,25 +13,27 @@
 namespace flowtrain {
 
 HeldOutSet::HeldOutSet(const HeldOutInlet& inlet, const ScoringOptions& options, MemoryLease& lease)
-    : dataset(inlet.dataset) {
+    : dataset(inlet.dataset), decodes(options.decodes && !dataset->has_choices()) {
   constexpr size_t per_record = 48;  // A string, and what its allocation wastes.
   while (std::optional<Batch> batch = inlet.batches.next()) {
     lease.grow(batch->bytes());
+    tokens += static_cast<double>(batch->tokens.target_tokens());
+    text_bytes += batch->text_bytes;
     batches.push_back(std::move(batch->tokens));
   }
   inlet.end_turn();
-  take_records(inlet.records->take(), options);
+  take_records(inlet.records->take());
   for (const std::string& record : *records) lease.grow((examples == records ? 1 : 2) * (per_record + record.size()));
-  if (options.decodes) choose_tokenizer(options);
+  if (decodes) choose_tokenizer(options);
 }
 
 HeldOutSet::HeldOutSet(const Dataset& whole, std::vector<std::string> texts, const ScoringOptions& options, bool first)
-    : dataset(&whole) {
-  take_records(std::move(texts), options);
-  if (options.decodes && first) choose_tokenizer(options);
+    : dataset(&whole), decodes(options.decodes && !whole.has_choices()) {
+  take_records(std::move(texts));
+  if (decodes && first) choose_tokenizer(options);
 }
 
-void HeldOutSet::take_records(std::vector<std::string> texts, const ScoringOptions& options) {
+void HeldOutSet::take_records(std::vector<std::string> texts) {
   examples = records = std::make_shared<const std::vector<std::string>>(std::move(texts));
   if (std::ranges::any_of(*records, is_chat)) {
     std::vector<std::string> pairs;
@@ -41,7 +43,7 @@ void HeldOutSet::take_records(std::vector<std::string> texts, const ScoringOptio
     examples = std::make_shared<const std::vector<std::string>>(std::move(pairs));
   }
   for (const std::string& record : *examples) {
-    if (!options.decodes || Texts(record).size() > 1) continue;
+    if (!decodes || Texts(record).size() > 1) continue;
     throw std::runtime_error(
         fmt::format("{} has text alone, so there is no target to compare an output with.\n  Set "
                     "validate.metric = \"loss\", or give the set prompts and completions.",

@@ -37,14 +37,17 @@ struct HeldOutSet {
   std::vector<std::string_view> references_of(std::string_view record) const;
 
   const Dataset* dataset;
+  bool decodes;  ///< Whether the model's own outputs are compared with the targets.
   std::vector<gpu::TokenBatch> batches;
+  double tokens = 0;      ///< The batches' scored tokens.
+  double text_bytes = 0;  ///< The bytes of text that those spell.
   std::shared_ptr<const std::vector<std::string>> records;
   /// The records as they are decoded, in which a chat is a pair: its turns before the last reply, and that reply.
   std::shared_ptr<const std::vector<std::string>> examples;
   BleuTokenizer tokenizer = BleuTokenizer::mteval_13a;
 
  private:
-  void take_records(std::vector<std::string> texts, const ScoringOptions& options);
+  void take_records(std::vector<std::string> texts);
   void choose_tokenizer(const ScoringOptions& options);
 };
 

@@ -8,6 +8,7 @@
 #include "nodes/common/text/utf8.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/corpus/chat.h"
+#include "nodes/inference/multiple_choice.h"
 #include "nodes/scoring/text_scores.h"
 
 namespace flowtrain {
@@ -44,8 +45,7 @@ MemoryLease HeldOutSets::take_in(const std::vector<HeldOutInlet>& inlets, Memory
   MemoryLease lease(budget, "the held-out data", "use smaller held-out sets");
   for (const HeldOutInlet& inlet : inlets) {
     const Set& set = sets_.emplace_back(inlet, options_, lease);
-    if (options_.decodes)
-      bleu_tokenizers_[set.dataset->key()] = bleu_tokenizer_names.at(static_cast<size_t>(set.tokenizer));
+    if (set.decodes) bleu_tokenizers_[set.dataset->key()] = bleu_tokenizer_names.at(static_cast<size_t>(set.tokenizer));
   }
   return lease;
 }
@@ -90,7 +90,14 @@ Scores HeldOutSets::score(const std::string& role, bool finished, std::string* o
   for (const Set& set : sets_) {
     if (set.dataset->role != role) continue;
     Score& score = scores[set.dataset->name] = replicas_.score(set.batches, interrupt_);
-    if (!options_.decodes || !std::isfinite(score.loss)) continue;
+    if (!std::isfinite(score.loss)) continue;
+    score.count_bits(set.tokens, set.text_bytes);
+    if (set.dataset->has_choices()) {
+      ChoiceCounter counter;
+      counter.add(decoder_, replicas_.machines(), *set.records, interrupt_);
+      score.choices = counter.score();
+    }
+    if (!set.decodes) continue;
     Comparison comparison{TextScorer(set.tokenizer)};
     compare(set, comparison, outputs);
     if (finished) comparison.warn_of_cuts(*set.dataset);
@@ -104,12 +111,15 @@ Score HeldOutSets::score_in_parts(const HeldOutInlet& inlet,
   constexpr size_t part_records = 16384;
   Score score;
   double tokens = 0;
+  double bytes = 0;
   uint64_t records = 0;
   std::optional<Comparison> comparison;
+  ChoiceCounter choices;
   const auto take_part = [&] {
     const Set part(*inlet.dataset, inlet.records->take(part_records), options_, records == 0);
     std::string outputs;
-    if (options_.decodes && !comparison) {
+    if (inlet.dataset->has_choices()) choices.add(decoder_, replicas_.machines(), *part.records, interrupt_);
+    if (part.decodes && !comparison) {
       comparison.emplace(TextScorer(part.tokenizer));
       bleu_tokenizers_[inlet.dataset->key()] = bleu_tokenizer_names.at(static_cast<size_t>(part.tokenizer));
     }
@@ -124,6 +134,7 @@ Score HeldOutSets::score_in_parts(const HeldOutInlet& inlet,
       score.accuracy += own.accuracy * count;
       tokens += count;
     }
+    bytes += batch->text_bytes;
     // The lanes of a stream carry their state from batch to batch, which other work on the model would disturb.
     while (batch->tokens.lanes == 0 && inlet.records->size() >= part_records) take_part();
   }
@@ -131,6 +142,8 @@ Score HeldOutSets::score_in_parts(const HeldOutInlet& inlet,
   while (inlet.records->size() > 0) take_part();
   score.loss /= tokens;
   score.accuracy /= tokens;
+  score.count_bits(tokens, bytes);
+  if (inlet.dataset->has_choices()) score.choices = choices.score();
   if (!comparison) return score;
   comparison->warn_of_cuts(*inlet.dataset);
   score.text = comparison->scorer.score();
@@ -139,13 +152,13 @@ Score HeldOutSets::score_in_parts(const HeldOutInlet& inlet,
 
 std::string HeldOutSets::log_probabilities(const Set& part, uint64_t before) const {
   std::string lines;
-  for (const auto& [log_probability, tokens] :
+  for (const auto& [log_probability, tokens, length] :
        decoder_.likelihoods(*part.records, *part.dataset, decoder_.most_tokens())) {
     ++before;
     if (tokens == 0)
       throw std::runtime_error(fmt::format(
-          "record {} has too many tokens, as the model learns only {} positions.\n  Shorten it, or leave it out.",
-          before, decoder_.most_tokens()));
+          "record {} has {} tokens, but the model learns only {} positions.\n  Shorten it, or leave it out.", before,
+          length, decoder_.most_tokens()));
     lines += fmt::format("{:.6f}\n", log_probability);
   }
   return lines;

@@ -164,7 +164,9 @@ std::vector<TextDecoder::Likelihood> TextDecoder::likelihoods(std::span<const st
     }
     gpu::TokenBatch batch = batch_of(vocabularies_, options, texts);
     for (int64_t index = batch.target.count(); index-- > 0;) {
-      if (std::max(batch.target.length(index), translates() ? batch.source.length(index) : 0) <= most_tokens) continue;
+      const int64_t length = std::max(batch.target.length(index), translates() ? batch.source.length(index) : 0);
+      if (length <= most_tokens) continue;
+      all[places[index]].length = length;
       places.erase(places.begin() + index);
       texts.erase(texts.begin() + index);
     }
@@ -179,6 +181,31 @@ std::vector<TextDecoder::Likelihood> TextDecoder::likelihoods(std::span<const st
     }
   }
   return all;
+}
+
+std::vector<double> TextDecoder::continuation_scores(std::string_view context,
+                                                     std::span<const std::string> continuations) const {
+  const Vocabulary& vocabulary = vocabularies_.target();
+  const auto tokens_of = [&](std::string_view text) {
+    std::vector<int32_t> ids;
+    if (const int32_t start = vocabularies_.start_token(); start >= 0 || context.empty())
+      ids.push_back(start >= 0 ? start : vocabulary.end_token());
+    vocabulary.encode_special(text, Specials::tokens, ids);
+    return ids;
+  };
+  const std::vector<int32_t> before = tokens_of(context);
+  gpu::TokenBatch batch;
+  for (const std::string& continuation : continuations) {
+    const std::vector<int32_t> whole = tokens_of(std::string(context) + continuation);
+    std::vector<int32_t> ids = before;
+    ids.insert(ids.end(), whole.begin() + std::min(std::ssize(before), std::ssize(whole) - 1), whole.end());
+    const auto kept = std::span(ids).last(1 + std::min<size_t>(ids.size() - 1, most_tokens()));
+    batch.starts.push_back(kept.front());
+    batch.target.add(kept.subspan(1));
+    const int64_t scored = std::ssize(ids) - std::ssize(before);
+    batch.unscored.push_back(static_cast<int32_t>(std::max<int64_t>(0, std::ssize(kept) - 1 - scored)));
+  }
+  return replicas_.first().log_probabilities(batch);
 }
 
 Reading reading_of(const gpu::ModelConfig& model) {

@@ -37,6 +37,7 @@ class TextDecoder {
   struct Likelihood {
     double log_probability = 0;  ///< In nats.
     int64_t tokens = 0;          ///< How many were scored, the end token among them. 0 for a record that is too long.
+    int64_t length = 0;          ///< For a record that is too long, the tokens of its longer side.
   };
 
   /// `length` is the longest sequence that the model was trained on. `replicas` and `vocabularies` must outlive the
@@ -53,6 +54,9 @@ class TextDecoder {
   /// prefixes. One with more than `most_tokens` tokens a side is not scored.
   std::vector<Likelihood> likelihoods(std::span<const std::string> records, const Dataset& dataset,
                                       int64_t most_tokens) const;
+  /// The log-probability of each continuation of a language model's context, with no end token. Each has the tokens of
+  /// the joined text, beyond as many as the context has alone. A text that is too long loses its start.
+  std::vector<double> continuation_scores(std::string_view context, std::span<const std::string> continuations) const;
   /// The longest sequence that the model can take.
   int64_t most_tokens() const { return model_.most_tokens() != 0 ? model_.most_tokens() : INT64_MAX; }
 

@@ -22,6 +22,8 @@ bool must_not_change(const ResolvedKey& key) {
                                               "split_digits = false",
                                               "symbols = []",
                                               R"(state = "fp32")",
+                                              R"(mix_by = "records")",
+                                              "mask_documents = false",
                                               "modifier = []",
                                               "stage = []",
                                               "clean = []"};

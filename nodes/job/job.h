@@ -72,7 +72,8 @@ struct Job : Resources {
   std::optional<ModelNodeOptions> model_node;  ///< `[translate]` or `[score]`, in a job with a `[write]`.
   /// None in a job that is only fed. Its vocabularies' sizes are not yet filled in.
   std::optional<gpu::ModelConfig> model;
-  Path from;  ///< `model.from`, or empty.
+  Path from;         ///< `model.from`, or empty.
+  Path branch_from;  ///< `train.branch_from`, or empty.
   /// Describes the model at `from` or, where that is gone, the checkpoint that the job resumes.
   std::optional<ModelInfo> origin;
   std::vector<VocabularyOptions> vocabularies;  ///< One for every field, or the source's and the target's.

@@ -24,8 +24,9 @@ size_t first_unreachable_stage(const TrainingPlan& plan) {
   for (size_t index = 1; index < plan.stages.size(); ++index) {
     const Stage& before = plan.stages[index - 1];
     const bool by_records = before.records != UINT64_MAX;
-    least.epochs += by_records ? 1 : std::ceil(before.epochs);
-
+    least.epochs += std::isinf(before.epochs) ? 1 : std::ceil(before.epochs);
+    least.steps += before.steps != UINT64_MAX ? static_cast<int64_t>(before.steps) : 0;
+    least.tokens += before.tokens != UINT64_MAX ? static_cast<int64_t>(before.tokens) : 0;
     least.records += by_records ? static_cast<int64_t>(before.records) : 0;
     if (std::ranges::any_of(plan.until, [&](const Interval& until) { return until.reached(least); })) return index;
   }
@@ -46,27 +47,34 @@ void warn_of_schedule(const TrainingPlan& plan, const RunState& state) {
   if (plan.finished(state)) return;
   const std::vector<Interval> ends = plan.ends();
   Schedule schedule = plan.schedule;
-  if (schedule.horizon.empty()) schedule.horizon = state.horizon.empty() ? ends : state.horizon;
-  const bool cosine = schedule.kind == Schedule::Kind::cosine;
+  schedule.horizon = plan.horizon(state);
+  const bool wsd = schedule.kind == Schedule::Kind::wsd;
+  const char* shape = wsd ? "cool-down" : schedule.kind == Schedule::Kind::linear ? "line" : "cosine";
   const Progress& now = state.progress;
+  if (wsd && state.flat_step != 0 && state.flat_step < now.steps && schedule.cooldown_left(now) >= 1)
+    log::warning(fmt::format(
+        "the run had begun to cool down, and its rate now jumps back to the peak.\n  To go on from the flat rate "
+        "instead, name its checkpoint step-{} in train.branch_from, with another output.",
+        state.flat_step));
 
   constexpr double as_good_as_zero = 1e-14;
   if (now.steps > 0 && !schedule.warming_up(now) &&
       schedule.rate({now, now, state.warmup_end, state.trend.decays}) < as_good_as_zero * schedule.peak) {
-    return log::warning(
-        fmt::format("the schedule gives a rate of 0 from step {} on, so further steps change nothing.\n  {}, or set "
-                    "optimizer.min_rate.",
-                    now.steps + 1,
-                    cosine ? "The cosine ends where the run first did: set optimizer.decay_until to its new end"
-                           : "Let it decay more slowly"));
+    return log::warning(fmt::format(
+        "the schedule gives a rate of 0 from step {} on, so further steps change nothing.\n  {}, or set "
+        "optimizer.min_rate.",
+        now.steps + 1,
+        schedule.has_horizon()
+            ? fmt::format("The {} ends where the run first did: set optimizer.decay_until to its new end", shape)
+            : "Let it decay more slowly"));
   }
   for (const Interval& horizon : schedule.horizon) {
     const auto is_later = [&](const Interval& end) { return end.unit == horizon.unit && end.amount > horizon.amount; };
-    if (!cosine || schedule.min_rate > 0 || !std::ranges::all_of(ends, is_later)) continue;
+    if (!schedule.has_horizon() || schedule.min_rate > 0 || !std::ranges::all_of(ends, is_later)) continue;
     return log::warning(
-        fmt::format("the cosine brings the rate to 0 at {}, and later steps change nothing.\n  Set "
+        fmt::format("the {} brings the rate to 0 at {}, and later steps change nothing.\n  Set "
                     "optimizer.decay_until to the run's end, or set optimizer.min_rate.",
-                    horizon.to_string()));
+                    shape, horizon.to_string()));
   }
   for (const Interval& end : ends) {
     if (end.unit != schedule.warmup.unit || 2 * end.amount >= schedule.warmup.amount) continue;

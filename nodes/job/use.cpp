@@ -54,7 +54,7 @@ void take_chat_key(const SavedModel& saved, Job& job) {
 
 /// `pairs` says that some of the records to be read have two fields.
 BatchOptions read_shape_of_batches(Section& top, const SavedModel& model, bool pairs) {
-  Section table = top.table("batch", {{"layout", "tokens", "sequences", "length", "too_long"}});
+  Section table = top.table("batch", {{"layout", "tokens", "sequences", "length", "too_long", "mask_documents"}});
   BatchOptions batch = model.spec.batch;
   const int64_t most_tokens = model.config.most_tokens();
   const int64_t lanes = batch.whole_sequences();
@@ -67,6 +67,7 @@ BatchOptions read_shape_of_batches(Section& top, const SavedModel& model, bool p
       keeps_lanes ? std::min<int64_t>(batch.sequences * batch.length, 1 << 28) : std::max<int64_t>(batch.length, 4096),
       batch.length, 1 << 28);
   batch.sortagrad = 0;
+  batch.mask_documents = table.flag("mask_documents", batch.mask_documents);
   if (table.has("too_long")) batch.too_long = read_too_long(table);
   if (pairs) batch.layout = BatchOptions::Layout::sentences;
   if (!table.has("layout")) return batch;

@@ -66,7 +66,10 @@ Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, c
   if (!options.trains || range_.total == 1) return;
   // Before the passes are fitted, since NCCL takes memory of its own.
   std::vector<std::unique_ptr<gpu::Collective>> collectives = make_collectives(devices, backends, choices);
-  on_each([&](size_t device, gpu::Replica& replica) { replica.connect(std::move(collectives[device])); });
+  on_each([&](size_t device, gpu::Replica& replica) {
+    replica.connect(std::move(collectives[device]));
+    replica.divide_updates(range_.first + static_cast<int64_t>(device), range_.total);
+  });
 }
 
 // One GPU's end of a sum may wait for the others' to end too.

@@ -21,12 +21,22 @@ struct TextScore {
   double chrf = 0;         ///< chrF, from 0 to 100.
 };
 
+/// The shares of a multiple-choice set's questions that a model answers rightly.
+struct ChoiceScore {
+  double accuracy = 0;             ///< It takes the choice with the highest log-probability.
+  double normalized_accuracy = 0;  ///< It takes the one with the highest log-probability for each character.
+};
+
 /// How a model does on one held-out set.
 struct Score {
-  double loss = 0;                ///< Nats for each target token, with no smoothing.
-  double accuracy = 0;            ///< The share of target tokens that it ranks first.
-  std::optional<TextScore> text;  ///< None unless the set was decoded.
+  double loss = 0;                      ///< Nats for each target token, with no smoothing.
+  double accuracy = 0;                  ///< The share of target tokens that it ranks first.
+  std::optional<TextScore> text;        ///< None unless the set was decoded.
+  std::optional<double> bits_per_byte;  ///< None in the scores that an earlier release stored.
+  std::optional<ChoiceScore> choices;
 
+  /// Sets `bits_per_byte`, given how many tokens the loss is the mean of, and how many bytes they spell.
+  void count_bits(double tokens, double bytes);
   /// The exponential of the loss. It is capped, since JSON has no infinity.
   double perplexity() const { return std::exp(std::fmin(loss, 700)); }
   /// The name and value of each metric that the score has, in the order of `Metric::names`.
@@ -58,16 +68,29 @@ struct ScoringOptions {
 
 /// What decides the best checkpoint.
 struct Metric {
-  enum class Kind : std::uint8_t { loss, perplexity, accuracy, exact_match, bleu, chrf };
-  static constexpr std::array<std::string_view, 6> names{"loss",        "perplexity", "accuracy",
-                                                         "exact_match", "bleu",       "chrf"};
+  enum class Kind : std::uint8_t {
+    loss,
+    perplexity,
+    accuracy,
+    exact_match,
+    bleu,
+    chrf,
+    bits_per_byte,
+    choice_accuracy,
+    choice_accuracy_norm
+  };
+  static constexpr std::array<std::string_view, 9> names{
+      "loss", "perplexity",    "accuracy",        "exact_match",         "bleu",
+      "chrf", "bits_per_byte", "choice_accuracy", "choice_accuracy_norm"};
 
   Kind kind = Kind::loss;
-  std::string set;  ///< Empty for the mean over all sets.
+  std::string set;  ///< Empty for the mean over all sets that have the metric.
 
-  bool needs_text() const { return kind >= Kind::exact_match; }
+  bool needs_text() const { return kind >= Kind::exact_match && kind <= Kind::chrf; }
+  bool needs_choices() const { return kind >= Kind::choice_accuracy; }
+  bool rises() const { return kind >= Kind::accuracy && kind != Kind::bits_per_byte; }
   /// Turns a value of this metric into a cost, for which lower is better.
-  double cost(double value) const { return kind >= Kind::accuracy ? -value : value; }
+  double cost(double value) const { return rises() ? -value : value; }
   double cost(const Scores& scores) const;
 };
 

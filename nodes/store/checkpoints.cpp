@@ -215,7 +215,7 @@ void Checkpoints::tidy(const RunState& state) {
     }
     const std::vector<int64_t> saved = steps();
     for (int64_t index = 0; index < std::ssize(saved) - keep_; ++index) {
-      if (saved[index] == best) continue;
+      if (saved[index] == best || saved[index] == state.flat_step) continue;
       const Path old = path_of(saved[index]);
       file_system_.rename(old, aside(old));
       file_system_.remove(aside(old));

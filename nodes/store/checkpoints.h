@@ -48,7 +48,7 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
 /// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
 class Checkpoints {
  public:
-  /// Keeps the newest `keep` checkpoints, and the best. `file_system` must outlive it.
+  /// Keeps the newest `keep` checkpoints, the best, and the last before a cool-down. `file_system` must outlive it.
   Checkpoints(FileSystem& file_system, Path folder, int64_t keep)
       : file_system_(file_system), folder_(std::move(folder)), keep_(keep) {}
 

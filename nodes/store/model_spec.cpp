@@ -97,6 +97,7 @@ void for_each_field(BatchOptions& batch, Visit& visit) {
   visit("length", batch.length);
   visit("pool", batch.pool);
   visit("too_long", Named{batch.too_long, {BatchOptions::too_long_names.begin(), BatchOptions::too_long_names.end()}});
+  visit("mask_documents", batch.mask_documents, false);
 }
 
 struct FieldWriter {

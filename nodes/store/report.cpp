@@ -1,8 +1,11 @@
 #include "nodes/store/report.h"
 
+#include <fmt/format.h>
+
 #include "nodes/common/io/checksum.h"
 
 #include "nodes/common/io/limits.h"
+#include "nodes/common/text/wording.h"
 #include "nodes/store/report_json.h"
 
 namespace flowtrain {
@@ -31,6 +34,35 @@ ReportJson json_of(const Account& account) {
   for (const Account::Dropped& each : account.dropped) json["dropped"][std::string(each.reason.name)] = each.records;
   if (!account.whole) json["partial"] = true;
   return json;
+}
+
+ReportJson json_of(const std::vector<StageReport>& stages) {
+  ReportJson json = ReportJson::array();
+  for (const StageReport& stage : stages) {
+    ReportJson& entry = json.emplace_back(ReportJson{{"name", stage.name}});
+    if (stage.steps) entry["steps"] = *stage.steps;
+    if (stage.tokens) entry["tokens"] = *stage.tokens;
+    for (const StageReport::Part& part : stage.data) {
+      entry["data"][part.dataset]["share_of_tokens"] = part.share_of_tokens;
+      if (part.epochs) entry["data"][part.dataset]["epochs"] = *part.epochs;
+    }
+  }
+  return json;
+}
+
+std::string describe(const std::vector<StageReport>& stages) {
+  std::string text;
+  for (const StageReport& stage : stages) {
+    text += "stage " + stage.name + ":";
+    if (stage.steps && stage.tokens)
+      text += fmt::format(" {} in {}", counted(*stage.tokens, "token"), counted(*stage.steps, "step"));
+    for (const StageReport::Part& part : stage.data) {
+      text += fmt::format("\n  data.{}: {:.3g}% of the tokens", part.dataset, 100 * part.share_of_tokens);
+      if (part.epochs) text += fmt::format(", {:.4g} epochs", *part.epochs);
+    }
+    text += '\n';
+  }
+  return text;
 }
 
 std::string to_json(const Report& report) {
@@ -62,6 +94,7 @@ std::string to_json(const Report& report) {
   }
   if (run != nullptr) {
     if (run->too_long_tokens > 0) json["too_long_tokens"] = run->too_long_tokens;
+    if (!report.stages.empty()) json["stages"] = json_of(report.stages);
     json["skipped_steps"] = run->skipped_steps;
     json["best_step"] = run->best_step != 0 ? run->best_step : run->progress.steps;
     json["valid"] = json_of(run->best_scores);

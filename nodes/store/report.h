@@ -10,6 +10,23 @@
 
 namespace flowtrain {
 
+/// What a stage has trained on, or is expected to.
+struct StageReport {
+  struct Part {
+    std::string dataset;
+    double share_of_tokens = 0;
+    std::optional<double> epochs;  ///< None while the dataset's length is not known.
+  };
+
+  std::string name;
+  std::optional<int64_t> steps;  ///< None, as `tokens` is, for a stage whose end is not known.
+  std::optional<int64_t> tokens;
+  std::vector<Part> data;
+};
+
+/// A line for each stage, and one for each of its datasets.
+std::string describe(const std::vector<StageReport>& stages);
+
 struct Report {
   std::string status;  ///< "finished", "interrupted" or "failed".
   std::string reason;  ///< "until", "signal", "error" or "trainer".
@@ -23,6 +40,7 @@ struct Report {
   Scores test;
   uint64_t cut = 0;                                    ///< How many records a `[translate]` has cut for their length.
   std::map<std::string, std::string> bleu_tokenizers;  ///< The name of BLEU's tokenizer, by the held-out set's key.
+  std::vector<StageReport> stages;
 };
 
 std::string to_json(const Report& report);

@@ -36,7 +36,8 @@ std::optional<Path> RunFolder::move_run_aside() {
   }
   std::optional<Path> moved;
   // The checkpoints go first: if this is cut short, what is left cannot be taken for a run to resume.
-  for (const Path& path : {checkpoints(), report(), profile(), page(), metrics(), tensorboard(), log(), job()}) {
+  for (const Path& path : {checkpoints(), report(), profile(), page(), metrics(), tensorboard(), log(), job(),
+                           path_ / "learned-vocab", path_ / "learned-vocab.source", path_ / "learned-vocab.target"}) {
     if (!std::filesystem::exists(path)) continue;
     file_system_.make_folder(target);
     file_system_.rename(path, target / path.filename());
@@ -54,6 +55,13 @@ void RunFolder::remove_reports() const {
 
 void RunFolder::write_job(const std::string& toml) {
   file_system_.replace(job(), job_mark + folder_mark + to_hex(checksum(path_.string())) + "\n" + toml);
+}
+
+void RunFolder::write_tokenizer(const std::string& key, const std::string& json) {
+  SideOutput("the learned tokenizer.json").attempt([&] {
+    file_system_.make_folder(path_ / ("learned-" + key));
+    file_system_.replace(path_ / ("learned-" + key) / "tokenizer.json", json);
+  });
 }
 
 std::optional<Path> RunFolder::moved_to(const Path& job_file, const Path& output) {

@@ -19,6 +19,8 @@ class RunFolder {
   std::optional<Path> move_run_aside();
   /// Writes job.toml, or job.resolved.toml where the first is the user's own.
   void write_job(const std::string& toml);
+  /// Writes a learned vocabulary's tokenizer.json, into a folder that is named by the vocabulary's `key`.
+  void write_tokenizer(const std::string& key, const std::string& json);
   /// Copies the log to the folder from now on, or warns that it cannot.
   void open_log() const;
   /// Writes report.json. If the disk has no room for it, removes the profile and any older report, and tries again.

@@ -14,9 +14,48 @@ using Json = nlohmann::json;
 
 // These member names are the stored format. A field that is added later must have a default.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, steps, tokens, records, epochs, seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cursor, epoch, record, token, batches, too_long, bookmark)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bookmark::Lane, epoch, record, start_epoch, start_record, taken, length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetUse, records, tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunState::StageUse, steps, tokens, data)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextScore, exact_match, bleu, chrf)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChoiceScore, accuracy, normalized_accuracy)
+
+/// Adds a count that only some jobs have, unless it is 0.
+static void put_count(Json& json, const char* key, uint64_t count) {
+  if (count != 0) json[key] = count;
+}
+
+static uint64_t count_at(const Json& json, const char* key) { return json.value(key, uint64_t{0}); }
+
+static void to_json(Json& json, const Bookmark::Lane& lane) {
+  json = {{"epoch", lane.epoch},
+          {"record", lane.record},
+          {"start_epoch", lane.start_epoch},
+          {"start_record", lane.start_record},
+          {"taken", lane.taken},
+          {"length", lane.length}};
+  put_count(json, "tokens", lane.tokens);
+}
+
+static void from_json(const Json& json, Bookmark::Lane& lane) {
+  lane = {json.at("epoch"), json.at("record"), json.at("start_epoch"),  json.at("start_record"),
+          json.at("taken"), json.at("length"), count_at(json, "tokens")};
+}
+
+static void to_json(Json& json, const Cursor& cursor) {
+  json = {{"epoch", cursor.epoch},     {"record", cursor.record},     {"token", cursor.token},
+          {"batches", cursor.batches}, {"too_long", cursor.too_long}, {"bookmark", cursor.bookmark}};
+  put_count(json, "stage_steps", cursor.stage_steps);
+}
+
+static void from_json(const Json& json, Cursor& cursor) {
+  cursor = {json.at("epoch"),
+            json.at("record"),
+            json.at("token"),
+            json.at("batches"),
+            json.at("too_long"),
+            json.at("bookmark").get<Bookmark>(),
+            count_at(json, "stage_steps")};
+}
 
 template <class T>
 static Json or_null(const std::optional<T>& value) {
@@ -30,10 +69,13 @@ static std::optional<T> optional_at(const Json& json, const char* key) {
 
 static void to_json(Json& json, const Score& score) {
   json = {{"loss", score.loss}, {"accuracy", score.accuracy}, {"text", or_null(score.text)}};
+  if (score.bits_per_byte) json["bits_per_byte"] = *score.bits_per_byte;
+  if (score.choices) json["choices"] = *score.choices;
 }
 
 static void from_json(const Json& json, Score& score) {
-  score = {json.at("loss"), json.at("accuracy"), optional_at<TextScore>(json, "text")};
+  score = {json.at("loss"), json.at("accuracy"), optional_at<TextScore>(json, "text"),
+           optional_at<double>(json, "bits_per_byte"), optional_at<ChoiceScore>(json, "choices")};
 }
 
 static void to_json(Json& json, const RunState::Trend& trend) {
@@ -71,6 +113,11 @@ void to_json(Json& json, const Bookmark& bookmark) {
   json = {{"stage", bookmark.stage}, {"epoch", bookmark.epoch},     {"position", bookmark.position},
           {"lanes", bookmark.lanes}, {"records", bookmark.records}, {"bad_alignments", bookmark.bad_alignments},
           {"skip", bookmark.skip}};
+  put_count(json, "tokens", bookmark.tokens);
+  put_count(json, "batched_tokens", bookmark.batched_tokens);
+  put_count(json, "batched_records", bookmark.batched_records);
+  put_count(json, "counted_ahead", bookmark.counted_ahead);
+  put_count(json, "owed", bookmark.owed);
 }
 
 void from_json(const Json& json, Bookmark& bookmark) {
@@ -80,7 +127,12 @@ void from_json(const Json& json, Bookmark& bookmark) {
               .lanes = json.at("lanes"),
               .records = json.at("records"),
               .bad_alignments = json.at("bad_alignments"),
-              .skip = json.at("skip")};
+              .skip = json.at("skip"),
+              .tokens = count_at(json, "tokens"),
+              .batched_tokens = count_at(json, "batched_tokens"),
+              .batched_records = count_at(json, "batched_records"),
+              .counted_ahead = count_at(json, "counted_ahead"),
+              .owed = count_at(json, "owed")};
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress, train_seconds, cursor, accounts,
@@ -89,7 +141,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress,
                                                 best_scores, valid_sets, test_sets, trend, skipped_steps,
                                                 skipped_in_a_row, metrics_bytes, events_bytes, unlogged_loss,
                                                 unlogged_tokens, too_long_tokens, owes_validation, origin_scores,
-                                                knows_chats)
+                                                knows_chats, stage_start, stage_uses, leading_records, flat_step,
+                                                branch_step)
 
 namespace {
 

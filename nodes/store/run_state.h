@@ -33,10 +33,21 @@ struct RunState {
   uint64_t too_long_tokens = 0;  ///< How many tokens were lost to drops and cuts for length.
   uint64_t bad_alignments = 0;
   uint64_t stages_begun = 0;
-  bool knows_chats = false;  ///< The model has trained on a chat, here or in the run that it began from.
+  Progress stage_start;  ///< The steps and the tokens before the stage under way.
+  /// What a stage has trained on so far.
+  struct StageUse {
+    int64_t steps = 0;
+    int64_t tokens = 0;
+    DatasetUses data;  ///< Those that are left out have given nothing.
+  };
+  std::vector<StageUse> stage_uses;
+  double leading_records = 0;  ///< How many records the leading dataset has given to the epoch under way.
+  bool knows_chats = false;    ///< The model has trained on a chat, here or in the run that it began from.
 
   std::vector<Interval> horizon;  ///< `train.until` as it was at the first start.
   Progress warmup_end;
+  int64_t flat_step = 0;    ///< The last step before a cool-down began, whose checkpoint is kept. 0 if there is none.
+  int64_t branch_step = 0;  ///< The step at which the run began as a branch of another, or 0.
   int64_t micro_tokens = 0;
   int64_t devices = 1;  ///< How many devices the run has, over all machines.
   /// What the devices settled at start-up, and must keep to for a resume to be exact. See devices.h.
@@ -67,6 +78,11 @@ struct RunState {
   uint64_t events_bytes = 0;   ///< The length of TensorBoard's file.
   double unlogged_loss = 0;    ///< The loss summed over the tokens since it was last written to metrics.jsonl.
   int64_t unlogged_tokens = 0;
+
+  StageUse& use_of_stage(size_t stage) {
+    stage_uses.resize(std::max(stage_uses.size(), stage + 1));
+    return stage_uses[stage];
+  }
 };
 
 /// The content of a checkpoint's state.json.

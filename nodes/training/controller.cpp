@@ -29,8 +29,8 @@ bool TrainingPlan::needs_epoch_length() const {
     return interval.unit == Interval::Unit::epochs && interval.amount > 0;
   };
   // A rate changes at every step, so even whole epochs need their length.
-  const bool decays_by_epochs = schedule.kind == Schedule::Kind::cosine &&
-                                std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
+  const bool decays_by_epochs =
+      schedule.has_horizon() && std::ranges::any_of(schedule.horizon.empty() ? ends() : schedule.horizon, in_epochs);
   const bool falls_by_epochs = schedule.kind == Schedule::Kind::inverse_sqrt && in_epochs(schedule.decay_after);
   return decays_by_epochs || falls_by_epochs || schedule.decay_after.splits_epochs() ||
          schedule.decay_every.splits_epochs() || std::ranges::any_of(stages, &Stage::splits_epochs) ||
@@ -46,23 +46,41 @@ std::string_view TrainingPlan::end_reason(const RunState& state) const {
   if (last_stage && target && trend.last_cost && *trend.last_cost <= metric.cost(*target)) return "target";
   if (last_stage && patience && trend.stalls >= *patience) return "patience";
   const auto reached = [&](const Interval& end) { return end.reached(state.progress); };
-  return std::ranges::any_of(until, reached) || ends_curriculum(stages, state.cursor.bookmark) ? "until" : "";
+  const bool has_last_steps =
+      last_stage && static_cast<uint64_t>(state.progress.steps - state.stage_start.steps) >= stages.back().steps;
+  return std::ranges::any_of(until, reached) || has_last_steps || ends_curriculum(stages, state.cursor.bookmark)
+             ? "until"
+             : "";
 }
 
 std::vector<Interval> TrainingPlan::ends() const {
   Interval epochs{0, Interval::Unit::epochs};
   Interval records{0, Interval::Unit::records};
+  Interval steps{0, Interval::Unit::steps};
+  Interval tokens{0, Interval::Unit::tokens};
+  const auto add = [](Interval& sum, uint64_t count) {
+    sum.amount += count == UINT64_MAX ? INFINITY : static_cast<double>(count);
+  };
   for (const Stage& stage : stages) {
     // The last stage's last epoch may be cut short, and no other's counts for less than a whole.
     epochs.amount += &stage == &stages.back() ? stage.epochs : std::ceil(stage.epochs);
-    records.amount += stage.records == UINT64_MAX ? INFINITY : static_cast<double>(stage.records);
+    add(records, stage.records);
+    add(steps, stage.steps);
+    add(tokens, stage.tokens);
   }
   std::vector<Interval> result = until;
-  for (const Interval& end : {epochs, records}) {
+  for (const Interval& end : {epochs, records, steps, tokens}) {
     if (std::isfinite(end.amount)) result.push_back(end);
   }
   return result;
 }
+
+std::vector<Interval> TrainingPlan::horizon(const RunState& state) const {
+  if (!schedule.horizon.empty()) return schedule.horizon;
+  return schedule.kind == Schedule::Kind::wsd || state.horizon.empty() ? ends() : state.horizon;
+}
+
+bool TrainingPlan::counts_tokens() const { return std::ranges::any_of(stages, &Stage::counts_tokens); }
 
 uint64_t TrainingPlan::limit(Interval::Unit unit) const {
   uint64_t least = UINT64_MAX;
@@ -85,7 +103,7 @@ void update_accounts(std::vector<Account>& accounts, const std::vector<Account>&
 Controller::Controller(TrainingPlan plan, RunState& state)
     : plan_(std::move(plan)), state_(state), first_(state.progress), previous_(state.progress) {
   if (state_.horizon.empty()) state_.horizon = plan_.ends();
-  if (plan_.schedule.horizon.empty()) plan_.schedule.horizon = state_.horizon;
+  plan_.schedule.horizon = plan_.horizon(state_);
 }
 
 void Controller::pass(const Batch& batch) {
@@ -94,6 +112,7 @@ void Controller::pass(const Batch& batch) {
   state_.too_long = batch.too_long;
   state_.too_long_tokens += batch.lost_tokens;
   ends_stage_ = batch.ends_epoch && plan_.stages[batch.next.bookmark.stage].over(batch.next.bookmark);
+  count_uses(batch);
   state_.bad_alignments = batch.bad_alignments;
 
   state_.progress.epochs = static_cast<double>(batch.next.epoch);
@@ -102,7 +121,24 @@ void Controller::pass(const Batch& batch) {
   // Only its last batch ends an epoch, though its last record may end sooner.
   constexpr double almost_all = 1 - 1e-8;
   const double length = static_cast<double>(state_.accounts[stage.leading].kept()) / stage.shares[stage.leading];
-  state_.progress.epochs += std::min(almost_all, static_cast<double>(batch.records_into_epoch) / length);
+  // In a mix by tokens, the leading dataset's share of the records is not known ahead.
+  const double done = stage.by_tokens
+                          ? state_.leading_records / static_cast<double>(state_.accounts[stage.leading].kept())
+                          : static_cast<double>(batch.records_into_epoch) / length;
+  state_.progress.epochs += std::min(almost_all, done);
+}
+
+void Controller::count_uses(const Batch& batch) {
+  if (batch.uses) {
+    RunState::StageUse& stage = state_.use_of_stage(batch.stage);
+    stage.data.resize(std::max(stage.data.size(), batch.uses->size()));
+    for (size_t dataset = 0; dataset < batch.uses->size(); ++dataset) {
+      stage.data[dataset].records += (*batch.uses)[dataset].records;
+      stage.data[dataset].tokens += (*batch.uses)[dataset].tokens;
+    }
+    state_.leading_records += (*batch.uses)[plan_.stages[batch.stage].leading].records;
+  }
+  if (batch.ends_epoch) state_.leading_records = 0;
 }
 
 Controller::Step Controller::begin_step(const Batch& batch) {
@@ -110,6 +146,10 @@ Controller::Step Controller::begin_step(const Batch& batch) {
   pass(batch);
   state_.data_digest = checksum(bytes_of(std::array{state_.data_digest, batch.digest}));
   Progress& progress = state_.progress;
+  if (state_.stages_begun != batch.stage + 1) state_.stage_start = {.steps = progress.steps, .tokens = progress.tokens};
+  RunState::StageUse& use = state_.use_of_stage(batch.stage);
+  ++use.steps;
+  use.tokens += batch.tokens.target_tokens();
   ++progress.steps;
   progress.tokens += batch.tokens.target_tokens();
   progress.records += static_cast<int64_t>(batch.records);
@@ -134,9 +174,14 @@ Controller::Due Controller::end_step(double seconds) {
   const Progress before = std::exchange(previous_, state_.progress);
   const auto due = [&](const Interval& every) { return finished() || every.recurs(before, state_.progress); };
   state_.owes_validation = plan_.validate_every && plan_.validate_every->recurs(before, state_.progress);
+  // The last checkpoint on the flat rate is the one from which a longer run can branch.
+  const Schedule& schedule = plan_.schedule;
+  const bool leaves_flat = schedule.kind == Schedule::Kind::wsd && schedule.cooldown_left(before) > 1 &&
+                           schedule.cooldown_left(state_.progress) <= 1;
+  if (leaves_flat) state_.flat_step = state_.progress.steps;
   return {.log = due(plan_.log_every) || ends_stage_,
           .validate = plan_.validate_every && due(*plan_.validate_every),
-          .save = due(plan_.save_every)};
+          .save = due(plan_.save_every) || leaves_flat};
 }
 
 bool Controller::judge(const Scores& scores) {

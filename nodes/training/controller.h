@@ -31,6 +31,11 @@ struct TrainingPlan {
   bool finished(const RunState& state) const { return !end_reason(state).empty(); }
   /// Where the run ends, as far as one unit can say it.
   std::vector<Interval> ends() const;
+  /// Where the schedule ends. Without one of its own, a cool-down follows `ends`, and the others keep the first
+  /// start's.
+  std::vector<Interval> horizon(const RunState& state) const;
+  /// Whether the mix needs each record's count of tokens.
+  bool counts_tokens() const;
   /// The first `until` in this unit, rounded up; the largest number if there is none.
   uint64_t limit(Interval::Unit unit) const;
 };
@@ -77,6 +82,7 @@ class Controller {
 
  private:
   void follow_trend(double cost);
+  void count_uses(const Batch& batch);
 
   TrainingPlan plan_;
   RunState& state_;

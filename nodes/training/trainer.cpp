@@ -244,8 +244,7 @@ bool Trainer::run_validation(const Ports& ports) {
 
 void Trainer::warn_of_still_metric() {
   constexpr int suspicious = 3;
-  still_validations_ =
-      plan_.metric.cost(scores_) == 0 && plan_.metric.kind >= Metric::Kind::accuracy ? still_validations_ + 1 : 0;
+  still_validations_ = plan_.metric.cost(scores_) == 0 && plan_.metric.rises() ? still_validations_ + 1 : 0;
   if (still_validations_ != suspicious) return;
   log::warning(
       fmt::format("{} has been 0 in {} validations in a row, so it cannot tell the checkpoints apart{}.\n  Choose "

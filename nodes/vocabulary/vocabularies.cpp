@@ -126,11 +126,12 @@ VocabulariesLearner::VocabulariesLearner(std::span<const VocabularyOptions> opti
 
 RecordBlock VocabulariesLearner::with_chats_rendered(const RecordBlock& block) {
   if (!template_) {
-    // The special tokens are no text to learn. Only SentencePiece can make tokens of ChatML's marks.
+    // The special tokens are no text to learn. Only SentencePiece and BPE can make tokens of ChatML's marks.
     ChatSettings settings{options_.back().chat_template, {{"eos_token", " "}}};
     if (settings.source.empty()) {
-      settings.source = options_.back().kind == VocabularyOptions::Kind::sentencepiece ? chatml_template()
-                                                                                       : chatml_template("eos_token");
+      using Kind = VocabularyOptions::Kind;
+      const bool has_symbols = options_.back().kind == Kind::sentencepiece || options_.back().kind == Kind::bpe;
+      settings.source = has_symbols ? chatml_template() : chatml_template("eos_token");
       if (learners_.back()) learners_.back()->add_symbols({"<|im_start|>", "<|im_end|>"});
     }
     template_ = std::make_shared<const ChatTemplate>(settings);

@@ -1,6 +1,7 @@
 #include "nodes/vocabulary/vocabulary.h"
 
 #include "nodes/common/io/limits.h"
+#include "nodes/vocabulary/bpe/learner.h"
 #include "nodes/vocabulary/bpe/vocabulary.h"
 #include "nodes/vocabulary/listed_learner.h"
 #include "nodes/vocabulary/listed_vocabulary.h"
@@ -35,11 +36,13 @@ std::unique_ptr<Vocabulary> load_vocabulary(const VocabularyOptions& options, co
 }
 
 std::unique_ptr<VocabularyLearner> make_vocabulary_learner(const VocabularyOptions& options, MemoryBudget& budget) {
+  if (options.kind == VocabularyOptions::Kind::bpe) return make_bpe_learner(options, budget);
   return options.kind == VocabularyOptions::Kind::sentencepiece ? make_sentencepiece_learner(options, budget)
                                                                 : make_listed_learner(options, budget);
 }
 
 LearningMemory learner_memory(const VocabularyOptions& options) {
+  if (options.kind == VocabularyOptions::Kind::bpe) return bpe_learner_memory(options);
   return options.kind == VocabularyOptions::Kind::sentencepiece ? sentencepiece_learner_memory(options)
                                                                 : listed_learner_memory(options);
 }

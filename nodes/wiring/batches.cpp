@@ -39,7 +39,7 @@ graph::Stream<Batch> wire(Pipeline& pipeline, graph::Stream<Block> input, Tasks 
   const uint64_t marks = datasets.front().held_out() ? datasets.front().marks : 0;
   const auto encode = [=, &job, rule = LengthRule{batch, options.too_long, options.most_kept},
                        stage_tokens = options.stage_tokens](const TokenizeTask& task) {
-    TokenizeOptions own{reading, marks, rule};
+    TokenizeOptions own{.reading = reading, .marks = marks, .rule = rule, .counts_bytes = true};
     if (trains)
       own = {
           reading, marks, rule, job.links, job.piece_alpha, Random(job.seed, "pieces"), task.block.trail.start.records};
@@ -110,13 +110,20 @@ HeldOutStreams::HeldOutStreams(Pipeline& pipeline, const Workspace& workspace, c
     }
     if (dataset.split_off) pipeline.expect_leases(5 * workspace.held_out.bytes());
     const ScoringOptions& scoring = job_.scoring;
-    const HeldOutTasks tasks(dataset,
-                             {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
-                              .texts = records_.emplace_back(std::make_shared<HeldOutTexts>()),
-                              .most_texts = scoring.decodes || scoring.by_record ? UINT64_MAX : scoring.samples});
+    const HeldOutTasks tasks(
+        dataset,
+        {.most_records = dataset.role == "valid" ? scoring.max_records : UINT64_MAX,
+         .texts = records_.emplace_back(std::make_shared<HeldOutTexts>()),
+         .most_texts = scoring.decodes || scoring.by_record || dataset.has_choices() ? UINT64_MAX : scoring.samples});
+    Batcher::Options own = options;
+    if (dataset.has_choices()) {
+      // A question is never joined to the next, and a long one loses its start.
+      own.batch.layout = BatchOptions::Layout::sentences;
+      own.batch.too_long = BatchOptions::TooLong::keep_end;
+    }
     end_turns_.push_back(pipeline.in_turn(Pipeline::Queue::in_order, dataset, [&] {
       streams_.push_back(
-          wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, options));
+          wire(pipeline, wire_records(pipeline, workspace, dataset, {}), tasks, {&dataset, 1}, vocabularies, own));
     }));
   }
 }

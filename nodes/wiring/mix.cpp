@@ -1,12 +1,44 @@
 #include "nodes/wiring/mix.h"
 
+#include "nodes/batching/tokenize.h"
 #include "nodes/corpus/riders.h"
 #include "nodes/curriculum/prefixing.h"
 
+#include "nodes/inference/text_decoder.h"
 #include "nodes/vocabulary/sentencepiece/vocabulary.h"
 #include "nodes/wiring/records.h"
 
 namespace flowtrain {
+namespace {
+
+using Records = graph::Stream<RecordBlock>;
+
+Records wire_without_riders(Pipeline& pipeline, const Dataset& dataset, Records records) {
+  const graph::NodeSpec spec = pipeline.spec("filter", dataset.label() + ".riders");
+  return graph::parallel_map(pipeline.graph(), spec, records, [](RecordBlock block) {
+    remove_riders(block);
+    return block;
+  });
+}
+
+/// The mix comes before the modifiers and the tokenize node, so a stage that counts tokens has its records tokenized
+/// twice.
+Records wire_sizes(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Records records) {
+  const Job& job = pipeline.job();
+  graph::NodeSpec spec = pipeline.spec("tokenize", dataset.label() + ".count");
+  spec.workers = pipeline.parallel_spec("tokenize", dataset).workers;
+  BatchOptions batch = job.batch;
+  batch.tokens = job.most_batch_tokens();
+  const TokenizeOptions options{reading_of(job.model.value()), dataset.marks, {batch}};
+  return graph::parallel_map(pipeline.graph(), spec, records, [&workspace, &dataset, options](RecordBlock block) {
+    std::optional<RecordBlock> tagged;
+    if (!dataset.prefixes.empty()) add_prefixes(tagged.emplace(block), dataset.prefixes);
+    block.sizes = sizes_of(workspace.vocabularies, options, tagged ? *tagged : block);
+    return block;
+  });
+}
+
+}  // namespace
 
 graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspace, Mixer::Options options) {
   const Job& job = pipeline.job();
@@ -20,12 +52,10 @@ graph::Stream<MixedBlock> wire_mix(Pipeline& pipeline, const Workspace& workspac
     const Bookmark::Lane& lane = options.start.lanes[index];
     const Epochs epochs{lane.epoch, epochs_needed(stages, options.start, index, end)};
     inputs.push_back(wire_ordered_records(pipeline, workspace, job.data[index], epochs, lane.record));
-    if (!job.data[index].keeps_riders) continue;
-    const graph::NodeSpec spec = pipeline.spec("filter", job.data[index].label() + ".riders");
-    inputs.back() = graph::parallel_map(pipeline.graph(), spec, inputs.back(), [](RecordBlock block) {
-      remove_riders(block);
-      return block;
-    });
+    if (job.data[index].keeps_riders) inputs.back() = wire_without_riders(pipeline, job.data[index], inputs.back());
+    if (std::ranges::any_of(stages,
+                            [&](const Stage& stage) { return stage.counts_tokens() && stage.shares[index] > 0; }))
+      inputs.back() = wire_sizes(pipeline, workspace, job.data[index], inputs.back());
   }
 
   const auto mixed =

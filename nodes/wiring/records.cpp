@@ -38,7 +38,10 @@ Records wire_clean_records(Pipeline& pipeline, const Workspace& workspace, const
 Records wire_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs) {
   if (dataset.split_off) return wire_split(pipeline, workspace, dataset);
   if (!dataset.stream().empty()) epochs.end = std::min(epochs.end, epochs.first + 1);
-  return wire_clean_records(pipeline, workspace, dataset, std::make_shared<PassGate>(epochs), false);
+  const Records records = wire_clean_records(pipeline, workspace, dataset, std::make_shared<PassGate>(epochs), false);
+  if (!dataset.has_choices()) return records;
+  return graph::parallel_map(pipeline.graph(), pipeline.spec("filter", dataset.label() + ".choices"), records,
+                             [&dataset](RecordBlock block) { return make_questions(dataset, std::move(block)); });
 }
 
 Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Epochs epochs,

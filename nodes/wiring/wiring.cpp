@@ -18,12 +18,14 @@ graph::Stream<Batch> training_batches(Pipeline& pipeline, const Job& job, const 
   const auto records = wire_mix(pipeline, workspace,
                                 {.start = parts.start.bookmark,
                                  .known = parts.accounts,
-                                 .epochs = epochs == UINT64_MAX ? INFINITY : static_cast<double>(epochs)});
+                                 .epochs = epochs == UINT64_MAX ? INFINITY : static_cast<double>(epochs),
+                                 .numbers_by_dataset = job.data.size() > 1});
   Batcher::Options options{.batch = job.batch,
                            .seed = job.seed,
                            .start = parts.start,
                            .most_batches = steps - std::min<uint64_t>(steps, parts.steps_done)};
   options.advice = advice_for(job);
+  options.stages = job.plan.stages;
   for (const Stage& stage : job.plan.stages)
     options.stage_tokens.push_back(stage.batch_tokens.value_or(job.batch.tokens));
   return wire_batches(pipeline, records, parts.vocabularies, options);

@@ -7,6 +7,7 @@
 #include "nodes/corpus/scratch/buckets.h"
 #include "nodes/corpus/scratch/scratch.h"
 #include "nodes/job/job.h"
+#include "nodes/vocabulary/vocabularies.h"
 
 namespace flowtrain {
 
@@ -19,6 +20,7 @@ struct Workspace {
   bool knows_held_out = false;
   /// By name, the hashes of the records of each dataset that another is deduplicated against.
   std::map<std::string, std::shared_ptr<const Buckets>> record_hashes;
+  Vocabularies vocabularies;  ///< What a mix counts tokens with, once `prepare_data` has them.
 };
 
 /// Makes the workspace of a command that keeps no state.

@@ -13,8 +13,10 @@ namespace {
 
 TEST(Nccl, BucketsSummedBesideTheBackwardPassGiveTheWholeBatchsStep) {
   const auto gpus = static_cast<int>(cuda_plugin().gpus().size());
-  for (Replica::Options options : {tiny_models()[0], tiny_elmo()}) {
-    options.optimizer = {.kind = OptimizerConfig::Kind::sgd, .clip = 1};
+  using Kind = OptimizerConfig::Kind;
+  for (auto [options, kind] :
+       {std::pair(tiny_models()[0], Kind::sgd), {tiny_elmo(), Kind::sgd}, {tiny_models()[2], Kind::muon}}) {
+    options.optimizer = {.kind = kind, .clip = 1, .adamw_share = 0, .vector_share = 0};
     Replica whole(make_cpu_backend(1), options);
     const std::vector batches{random_batch(options.model, 5, 1), random_batch(options.model, 1, 2)};
     std::vector<StepOutcome> wanted;
@@ -28,6 +30,7 @@ TEST(Nccl, BucketsSummedBesideTheBackwardPassGiveTheWholeBatchsStep) {
       const auto gpu = static_cast<int>(index);
       Replica& replica = *(replicas[gpu] = std::make_unique<Replica>(cuda_plugin().open({.device = gpu}), options));
       replica.connect(cuda_plugin().join_nccl(replica.backend(), {id, gpu, gpus, 60, gpus}), 1 << 10);
+      replica.divide_updates(gpu, gpus);
       ASSERT_TRUE(replica.try_micro_tokens(tiny_length, tiny_length));
       for (int64_t step = 0; step < std::ssize(batches); ++step) {
         replica.accumulate(batches[step], share_of(batches[step], gpu, gpus), step);
@@ -38,7 +41,7 @@ TEST(Nccl, BucketsSummedBesideTheBackwardPassGiveTheWholeBatchsStep) {
       weights[gpu] = weights_of(replica);
     });
     side_by_side(gpus, [&](size_t gpu) { replicas[gpu].reset(); });
-    EXPECT_LT(relative_error(weights[0], weights_of(whole)), 1e-6);
+    EXPECT_LT(relative_error(weights[0], weights_of(whole)), kind == Kind::sgd ? 1e-6 : 1e-5);
     EXPECT_EQ(weights.back(), weights.front());
   }
 }

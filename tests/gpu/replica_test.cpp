@@ -190,6 +190,7 @@ TEST(Replica, APromptIsReadButNotScored) {
   for (Replica::Options options : tiny_models()) {
     options.model.dropout = options.model.attention_dropout = options.model.lora.dropout = 0;
     options.normalize_by_sequences = true;  // So that the three batches have one divisor.
+    options.guided_alignment = 0;           // Only a translation has links, and it has no prompt.
     const TokenBatch whole = random_batch(options.model, 6, 5);
     TokenBatch prompts{.source = whole.source, .starts = whole.starts};
     TokenBatch completions = whole;
@@ -232,7 +233,9 @@ TEST(Replica, TheWholeModelsGradientMatchesFiniteDifferences) {
         std::vector<HostTensor> moved = weights;
         for (size_t i = 0; i < gradient.size(); ++i) moved[which].values[i] += distance * gradient[i] / norm;
         replica.load_weights(moved);
-        return replica.evaluate(batch, {0, 2}).nll / 2;
+        if (options.guided_alignment == 0) return replica.evaluate(batch, {0, 2}).nll / 2;
+        replica.accumulate(batch, {0, 2}, 0);  // Only training has the loss on the links.
+        return replica.update(0)().totals.loss / 2;
       };
       EXPECT_NEAR((loss_at(0.01F) - loss_at(-0.01F)) / 0.02 / norm, 1, 0.01) << weights[which].name;
     }

@@ -138,6 +138,10 @@ TEST_F(Commands, TheExampleJobsRunOnTheFilesThatTheyName) {
                                                     "train.until=2 steps", "batch.micro_tokens=1024"}));
     EXPECT_EQ(report("runs/" + name)["steps"], 2);
   }
+  succeed(with_settings(
+      {"run", "pretraining.toml"},
+      {"data.fineweb.files=data/train", "valid.fineweb.files=data/valid.txt", "vocab={kind='bpe', size=280}",
+       "model.layers=1", "model.dim=24", "train.until=2 steps", "batch.micro_tokens=1024"}));
   succeed(with_settings({"run", "lstm.toml"}, {"model.dim=24", "train.until=2 steps"}));
   succeed(with_settings({"run", "elmo.toml"}, {"model.dim=24", "model.projection_dim=8", "model.filters=[[2, 4]]",
                                                "model.negatives=9", "batch.sequences=2", "train.until=2 steps"}));

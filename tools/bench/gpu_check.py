@@ -169,6 +169,29 @@ class Parts:
         rate = run.report()["tokens_per_s"]
         return f"{rate:,.0f} tokens/s, or {1e8 / rate / 60:.1f} min for 100 million\n{lines_with(run.log(), 'model:')}"
 
+    def pretraining_flags(self) -> list[str]:
+        """Has configs/pretraining.toml read the words of the GPT-2 benchmark, whose vocabulary is as large."""
+        words = self.folder / "bench" / "gpt2"
+        settings = (f'data={{words={{files="{words}.txt.gz"}}}}', f'vocab={{kind="word", file="{words}.words"}}')
+        return ["--unset", "valid", "--unset", "validate", *(word for each in settings for word in ("--set", each))]
+
+    def resume_muon(self) -> str:
+        size = ("model.layers=2", "model.heads=2", "batch.tokens=1024", "batch.length=256")
+        flags = [word for setting in size for word in ("--set", setting)]
+        return self.resume(BUNDLE / "pretraining.toml", 600 if self.has_gpu else 10, *self.pretraining_flags(), *flags)
+
+    def time_pretraining(self) -> str:
+        self.need_gpu()
+        with self.lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            run = self.run(BUNDLE / "pretraining.toml", "pretraining")
+            run.train_to(8, *self.pretraining_flags(), "--set", "train.log_every=4 steps")
+        # The first steps also plan their products.
+        rate = [line["tokens_per_s"] for line in run.metrics() if line["event"] == "train"][-1]
+        seconds = run.job()["batch"]["tokens"] / rate
+        summary = f"{seconds:.3f} s a step, at {rate:,.0f} tokens/s, or {3250 * seconds / 60:.0f} min for 3,250 steps"
+        return f"{summary}\n{lines_with(run.log(), 'model:', 'time:', 'warning')}"
+
     def benchmark(self, name: str) -> str:
         self.need_gpu()
         steps, least = BENCHMARKS[name]
@@ -218,12 +241,14 @@ class Parts:
             **{f"resume of a small {name}": partial(self.resume_small, name) for name in BENCHMARKS},
             **{f"resume of a {name}": partial(self.resume_recurrent, name) for name in RECURRENT},
             "resume of LoRA": self.resume_lora,
+            "resume of Muon": self.resume_muon,
             "job sample": self.sample,
         }
         for job, most in json.loads((BUNDLE / "jobs.json").read_text()).items():
             parts[f"job {Path(job).stem}"] = partial(self.job, BUNDLE / job, most)
         benchmarks = {f"benchmark {name}": partial(self.benchmark, name) for name in BENCHMARKS}
         benchmarks["benchmark elmo"] = partial(self.time_elmo)
+        benchmarks["benchmark pretraining"] = partial(self.time_pretraining)
         benchmarks |= {f"fine-tuning {shape}": partial(self.time_fine_tuning, shape) for shape in FINE_TUNING}
         return {**{name: partial(self.untimed, part) for name, part in parts.items()}, **benchmarks}
 

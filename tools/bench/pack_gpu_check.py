@@ -86,6 +86,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         bundle = Path(temporary) / "gpu-check"
         shutil.copytree(HERE, bundle / "bench", ignore=shutil.ignore_patterns("__pycache__", ".*", "*.cpp", "*.txt"))
+        shutil.copy(HERE.parents[1] / "configs" / "pretraining.toml", bundle)
         pack_programs(arguments.build, bundle)
         limits = {
             str(pack_job(Path(job), bundle / "jobs" / str(i)).relative_to(bundle)): float(loss)

@@ -143,11 +143,46 @@ SampleFiles distillation_corpus() {
   return files;
 }
 
+SampleFiles pretraining_corpus() {
+  Dates dates;
+  const Random random(0, "documents");
+  uint64_t draws = 0;
+  const auto documents = [&](int count, uint64_t most_sentences) {
+    std::string lines;
+    for (int line = 0; line < count; ++line) {
+      std::vector<std::string> sentences(1 + random.below(draws++, most_sentences));
+      for (std::string& sentence : sentences) {
+        const Dates::Date date = dates.next('-');
+        sentence = fmt::format("Today is {}, or {}.", date.words, date.iso);
+      }
+      lines += fmt::format("{{\"text\": \"{}\"}}\n", fmt::join(sentences, " "));
+    }
+    return gzip(lines);
+  };
+  SampleFiles files;
+  for (int shard = 0; shard < 3; ++shard)
+    files.emplace_back(fmt::format("data/diaries-{}.jsonl.gz", shard), documents(1000, 20));
+  files.emplace_back("data/notes.jsonl.gz", documents(12000, 1));
+  files.emplace_back("data/valid.jsonl.gz", documents(100, 20));
+  std::string quiz;
+  for (int question = 0; question < 100; ++question) {
+    const std::array asked{dates.next('-'), dates.next('-'), dates.next('-'), dates.next('-')};
+    quiz += fmt::format(R"({{"question": "Today is {}, or", "choices": ["{}", "{}", "{}", "{}"], "answer": {}}})",
+                        asked.at(question % 4).words, asked[0].iso, asked[1].iso, asked[2].iso, asked[3].iso,
+                        question % 4) +
+            "\n";
+  }
+  files.emplace_back("data/quiz.jsonl.gz", gzip(quiz));
+  return files;
+}
+
 }  // namespace
 
 int init_command(const Path& folder, const std::string& kind) {
   const bool is_plan = kind == "distillation";
-  SampleFiles files = is_plan ? distillation_corpus() : translation_corpus();
+  SampleFiles files = is_plan                 ? distillation_corpus()
+                      : kind == "pretraining" ? pretraining_corpus()
+                                              : translation_corpus();
   for (const auto& [name, text] : sample_texts) {
     if (name.starts_with(kind + "/")) files.emplace_back(name.substr(kind.size() + 1), text);
   }

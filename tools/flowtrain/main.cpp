@@ -301,9 +301,9 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
 
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
-  init->add_option("--for", given.sample, "translation, or distillation for a whole plan (translation)")
+  init->add_option("--for", given.sample, "translation, pretraining, or distillation for a whole plan (translation)")
       ->type_name("KIND")
-      ->check(CLI::IsMember({"translation", "distillation"}).description(""));
+      ->check(CLI::IsMember({"translation", "pretraining", "distillation"}).description(""));
   init->callback([&] { status = init_command(given.folder, given.sample); });
 
   // For the help: `dispatch_opustrainer` parses it.

@@ -50,7 +50,7 @@ __global__ void decide_update(GradientNormArgs args, const double* partial, int6
 /// Applies UpdateArgs' rule. `direction(g, column)` turns a pack of the gradient into the optimizer's direction.
 template <class L, class Direction>
 __device__ inline void update(const UpdateArgs& args, const Direction& direction) {
-  const auto scale = static_cast<float>(static_cast<const UpdateStatus*>(args.status.data)->scale);
+  const float scale = args.scale(*static_cast<const UpdateStatus*>(args.status.data));
   if (scale == 0) return;
   for_columns(args.master, [&](int64_t column) {
     const auto master = L::Floats::load(args.master, 0, column);
@@ -115,6 +115,40 @@ __global__ void adagrad_kernel(AdagradArgs args) {
 }
 
 template <class L>
+__global__ void nesterov_kernel(NesterovArgs args) {
+  const auto scale = static_cast<float>(static_cast<const UpdateStatus*>(args.status.data)->scale);
+  if (scale == 0) return;
+  for_columns(args.mean, [&](int64_t column) {
+    auto gradient = L::load(args.gradient, 0, column);
+    auto mean = L::load(args.mean, 0, column);
+    FOR_PACK(i) {
+      const float g = gradient[i] * scale;
+      mean.values[i] += (g - mean[i]) * (1 - args.momentum);
+      gradient.values[i] = g + (mean[i] - g) * args.momentum;
+    }
+    L::store(args.mean, 0, column, mean);
+    L::store(args.gradient, 0, column, gradient);
+  });
+}
+
+template <class L>
+__global__ void scale_and_shift_kernel(ScaleAndShiftArgs args) {
+  const auto [row, column] = pack_place(args.to);
+  if (row >= args.to.rows || column >= args.to.cols) return;
+  const float scale = args.scale(static_cast<const UpdateStatus*>(args.norm.data));
+  Pack pack;
+  // A band is a multiple of a pack, so no pack lies on both sides of its end.
+  if (column < args.held_columns(row)) {
+    const auto from = L::Floats::load(args.from, row, column);
+    FOR_PACK(i) pack[i] = from[i];
+  } else {
+    FOR_PACK(i) pack[i] = L::holds(args.to, column, i) ? L::Floats::row(args.from, column + i)[row] : 0;
+  }
+  FOR_PACK(i) pack[i] = pack[i] * scale + (column + i == row ? args.diagonal : 0);
+  L::store(args.to, row, column, pack);
+}
+
+template <class L>
 __global__ void average_kernel(AverageArgs args) {
   const UpdateStatus& status = *static_cast<const UpdateStatus*>(args.status.data);
   if (status.scale == 0) return;
@@ -154,6 +188,17 @@ void sgd(const Queue& queue, const UpdateArgs& args) {
 void adagrad(const Queue& queue, const AdagradArgs& args) {
   with_layout({args.update.weights, args.update.master, args.update.gradient, args.sum},
               [&]<class L>(L) { launch(queue, adagrad_kernel<L>, flat_shape(queue, args.sum), args); });
+}
+
+void nesterov(const Queue& queue, const NesterovArgs& args) {
+  with_layout({args.mean, args.gradient}, [&]<class L>(L) {
+    launch(queue, nesterov_kernel<typename L::Floats>, flat_shape(queue, args.mean), args);
+  });
+}
+
+void scale_and_shift(const Queue& queue, const ScaleAndShiftArgs& args) {
+  with_layout({args.to, args.from},
+              [&]<class L>(L) { launch(queue, scale_and_shift_kernel<L>, pack_shape(args.to), args); });
 }
 
 void average(const Queue& queue, const AverageArgs& args) {

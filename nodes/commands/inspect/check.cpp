@@ -8,6 +8,7 @@
 
 #include "nodes/batching/spellings.h"
 #include "nodes/commands/common/preparation.h"
+#include "nodes/commands/train/branch.h"
 #include "nodes/commands/train/model_setup.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -15,10 +16,11 @@
 #include "nodes/corpus/clean/dedup.h"
 #include "nodes/corpus/shuffle/shuffle.h"
 #include "nodes/curriculum/seeker.h"
+#include "nodes/job/continuation.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/plan_warnings.h"
 #include "nodes/job/refusals.h"
-#include "nodes/job/revision.h"
+#include "nodes/job/stage_reports.h"
 #include "nodes/replicas/devices.h"
 #include "nodes/store/checkpoints.h"
 #include "nodes/vocabulary/chat_format.h"
@@ -89,13 +91,31 @@ Survey survey_dataset(const Job& job, const Workspace& workspace, const Dataset&
   return total;
 }
 
+/// How many passes a dataset makes in one epoch of a stage.
+double passes_of(const Stage& stage, const std::vector<Survey>& data, size_t dataset) {
+  const auto size = [&](size_t which) {
+    const uint64_t count = stage.by_tokens ? data[which].census.scored_tokens : data[which].accounts.account.kept();
+    return static_cast<double>(std::max<uint64_t>(1, count));
+  };
+  return size(stage.leading) / stage.shares[stage.leading] * stage.shares[dataset] / size(dataset);
+}
+
+/// What each dataset gives in so many epochs of a stage.
+DatasetUses uses_in(const Job& job, size_t index, const std::vector<Survey>& data, double epochs) {
+  DatasetUses uses;
+  for (size_t dataset = 0; dataset < data.size(); ++dataset) {
+    const double passes = epochs * passes_of(job.plan.stages[index], data, dataset);
+    uses.push_back({passes * static_cast<double>(data[dataset].accounts.account.kept()),
+                    passes * static_cast<double>(data[dataset].stages[index].census.scored_tokens)});
+  }
+  return uses;
+}
+
 /// What the datasets of a stage add up to in one of its epochs.
 Survey::InStage mix_of(const Job& job, size_t index, const std::vector<Survey>& data) {
-  const Stage& stage = job.plan.stages[index];
-  const auto kept = [&](size_t dataset) { return static_cast<double>(data[dataset].accounts.account.kept()); };
   Survey::InStage mix;
   for (size_t dataset = 0; dataset < data.size(); ++dataset) {
-    const double passes = kept(stage.leading) / stage.shares[stage.leading] * stage.shares[dataset] / kept(dataset);
+    const double passes = passes_of(job.plan.stages[index], data, dataset);
     const Survey::InStage& own = data[dataset].stages[index];
     mix.census.add(own.census, passes);
     mix.records += std::llround(passes * static_cast<double>(own.records));
@@ -118,19 +138,23 @@ void judge_stages(const Job& job, const std::vector<Survey>& data, bool resumes)
     if (job.plan.stages.size() == 1 && !resumes) judge->check_lanes(mix.census.target_tokens, batch);
     if (index == 0 && !resumes) judge->refuse_unknown(mix.census);
     judge->warn(mix.census, batch, true);
+    if (!job.plan.stages[index].names_unit) warn_of_uneven_tokens(uses_in(job, index, data, 1), job.data);
   }
 }
 
 /// The checkpoint that `run` would go on from, whose defaults the job then has. None if it would begin anew.
-std::optional<Checkpoint> find_resume(Job& job) {
+std::optional<Checkpoint> find_resume(Job& job, RunState& state) {
   FileSystem file_system;
   std::optional<Checkpoint> newest = Checkpoints(file_system, job.output / "checkpoints", 0).newest_readable();
+  if (!newest && !job.branch_from.empty()) {
+    state = branch_state(job, newest.emplace(find_branch_point(job)));
+    return newest;
+  }
   if (!newest || !job.model) return std::nullopt;
-  const RunState& state = newest->state().run;
   Job resumed = job;
-  keep_earlier_defaults(state.fingerprint, resumed);
   try {
-    check_unchanged(state.fingerprint, fingerprint_of(resumed), stage_position_of(state.cursor), job.output);
+    check_own_branch(job, newest->state().run);
+    state = continue_under(resumed, newest->state().run, "the checkpoint in " + job.output.string(), resume_way_out);
   } catch (const UsageError& error) {
     log::warning(fmt::format("this checks a new run, since `run` would refuse to resume: {}", error.what()));
     return std::nullopt;
@@ -190,8 +214,8 @@ struct Epoch {
 
 Epoch epoch_of(const Job& job, size_t index, const std::vector<Survey>& data) {
   const Stage& stage = job.plan.stages[index];
-  Epoch epoch{mix_of(job, index, data).census,
-              static_cast<double>(data[stage.leading].accounts.account.kept()) / stage.shares[stage.leading]};
+  Epoch epoch{mix_of(job, index, data).census};
+  for (const DatasetUse& use : uses_in(job, index, data, 1)) epoch.records += use.records;
   epoch.tokens = static_cast<double>(epoch.census.target_tokens);
   const double length = epoch.length = typical_length(job, epoch.census, epoch.census.target_tokens);
   const double sequences =
@@ -199,6 +223,26 @@ Epoch epoch_of(const Job& job, size_t index, const std::vector<Survey>& data) {
                  static_cast<double>(job.batch.sequences));
   epoch.steps = std::ceil(epoch.tokens / (sequences * length) - 1e-6);
   return epoch;
+}
+
+/// How many such epochs the stage's own end allows.
+double epochs_of(const Stage& stage, const Epoch& epoch) {
+  if (stage.records != UINT64_MAX) return static_cast<double>(stage.records) / epoch.records;
+  if (stage.steps != UINT64_MAX) return static_cast<double>(stage.steps) / epoch.steps;
+  if (stage.tokens == UINT64_MAX) return stage.epochs;
+  return static_cast<double>(stage.tokens) / static_cast<double>(epoch.census.scored_tokens);
+}
+
+StageReport expect_stage(const Job& job, size_t index, const std::vector<Survey>& data, const Epoch& epoch,
+                         double epochs) {
+  if (std::isinf(epochs) || epochs == 0) return stage_report(job, index, uses_in(job, index, data, 1), {});
+  std::vector<Account> accounts;
+  accounts.reserve(data.size());
+  for (const Survey& survey : data) accounts.emplace_back(survey.accounts.account).whole = true;
+  StageReport report = stage_report(job, index, uses_in(job, index, data, epochs), accounts);
+  report.steps = std::llround(std::ceil(epochs * epoch.steps - 1e-6));
+  report.tokens = std::llround(epochs * static_cast<double>(epoch.census.scored_tokens));
+  return report;
 }
 
 /// Goes through the stages to the first end. `tokens_per_s` is 0 if it is not known.
@@ -211,13 +255,14 @@ void expect_length(const Job& job, const std::vector<Survey>& data, Findings::Tr
     const double seconds = training.tokens_per_s > 0 ? epoch.tokens / training.tokens_per_s : 0;
     const std::array per_epoch{epoch.steps, 1.0, static_cast<double>(epoch.census.scored_tokens), epoch.records,
                                seconds};
-    const double own = stage.records == UINT64_MAX ? stage.epochs : static_cast<double>(stage.records) / epoch.records;
+    const double own = epochs_of(stage, epoch);
     double epochs = own;
     for (const Interval& until : job.plan.until) {
       const auto unit = static_cast<size_t>(until.unit);
       if (per_epoch.at(unit) > 0)
         epochs = std::min(epochs, std::max(0.0, until.amount - done.at(unit)) / per_epoch.at(unit));
     }
+    training.stages.push_back(expect_stage(job, index, data, epoch, epochs));
     if (std::isinf(epochs)) return;
     for (size_t unit = 0; unit < done.size(); ++unit) done.at(unit) += epochs * per_epoch.at(unit);
     exact_epochs = std::exchange(done[1], std::ceil(done[1]));
@@ -333,12 +378,12 @@ ModelMemory plan_job(const Job& job, int64_t devices, int64_t device_bytes) {
 }
 
 Findings check_job(Job job) {
-  const std::optional<Checkpoint> resumed = find_resume(job);
+  RunState state;
+  const std::optional<Checkpoint> resumed = find_resume(job, state);
   Workspace workspace = temporary_workspace(job);
   Preparation prepared{.needs_vocabularies = job.model.has_value(), .announce = false};
   if (job.model) {
     refuse_untrainable(job);
-    const RunState state = resumed ? resumed->state().run : RunState();
     warn_of_schedule(job.plan, state);
     if (job.plan.finished(state) && state.valid_sets == held_out_fingerprint(job, "valid"))
       warn_if_worse_than_origin(job.plan, state);

@@ -5,6 +5,7 @@
 #include "nodes/batching/survey.h"
 #include "nodes/commands/train/model_memory.h"
 #include "nodes/job/job.h"
+#include "nodes/store/report.h"
 
 namespace flowtrain {
 
@@ -28,6 +29,7 @@ struct Findings {
     std::optional<double> seconds;  ///< None if `steps` is none, or if the device could not be timed.
     std::string device;             ///< What was timed, or why nothing was.
     double tokens_per_s = 0;
+    std::vector<StageReport> stages;  ///< Those that the run reaches.
   };
 
   std::vector<Survey> data;  ///< A survey of each training dataset, in the job's order.

@@ -163,6 +163,7 @@ std::string to_text(const Job& job, const Findings& findings) {
               : fmt::format("scratch: about {} in {}, which has {}{} free\n", format_bytes(room.needed),
                             room.folder.string(), room.needed > room.free ? "only " : "", format_bytes(room.free));
   text += fmt::format("input: one pass over the training data took {}\n", format_duration(findings.pass_seconds));
+  if (findings.training && !job.plan.stages.front().name.empty()) text += describe(findings.training->stages);
   return findings.training ? text + text_of(*findings.training) : text;
 }
 
@@ -198,6 +199,7 @@ std::string to_json(const Job& job, const Findings& findings) {
           {{"device", training->device}, {"tokens_per_s", training->tokens_per_s}, {"seconds", *training->seconds}});
     }
   }
+  if (findings.training) json["stages"] = json_of(findings.training->stages);
   return text_of(json);
 }
 

@@ -32,7 +32,8 @@ gpu::JobShapes shapes_of(const gpu::Replica::Options& options, const BatchOption
           .saves_memory = model.lora.rank > 0 || model.qk_norm || options.optimizer.narrow_state ||
                           (!options.trains && options.frozen_type != gpu::DType::f32),
           .has_ssru = model.has_ssru(),
-          .output_bias = model.output_bias};
+          .output_bias = model.output_bias,
+          .has_muon = options.optimizer.kind == gpu::OptimizerConfig::Kind::muon};
 }
 
 int64_t negatives_of(const gpu::ModelConfig& model) {

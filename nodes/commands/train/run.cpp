@@ -7,20 +7,24 @@
 #include "nodes/commands/common/life_cycle.h"
 #include "nodes/commands/common/preparation.h"
 #include "nodes/commands/common/profiles.h"
+#include "nodes/commands/train/branch.h"
 #include "nodes/commands/train/model_setup.h"
 #include "nodes/commands/train/ranks.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/common/version.h"
+#include "nodes/job/continuation.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/plan_warnings.h"
 #include "nodes/job/refusals.h"
 #include "nodes/job/revision.h"
+#include "nodes/job/stage_reports.h"
 #include "nodes/job/tables/tables.h"
 #include "nodes/replicas/devices.h"
 #include "nodes/store/report.h"
 #include "nodes/store/run_folder.h"
+#include "nodes/vocabulary/bpe/vocabulary.h"
 #include "nodes/wiring/wiring.h"
 
 namespace flowtrain {
@@ -64,13 +68,15 @@ class TrainingSink final : public Sink {
           "{} has the run of a [pipe].\n  Begin anew with --restart, or choose another folder with --set output=DIR.",
           job.output.string()));
     }
-    resumed_ =
-        checkpoints_.emplace(file_system_, start.folder->checkpoints(), job.keep_checkpoints).newest_whole(damaged_);
-    if (resumed_) state_ = resumed_->state().run;
-    if (resumed_) keep_earlier_defaults(state_.fingerprint, job);
-    const Fingerprint fingerprint = fingerprint_of(job);
-    if (resumed_) check_unchanged(state_.fingerprint, fingerprint, stage_position_of(state_.cursor), job.output);
-    state_.fingerprint = fingerprint;
+    Checkpoints& checkpoints = checkpoints_.emplace(file_system_, start.folder->checkpoints(), job.keep_checkpoints);
+    if (!job.branch_from.empty() && checkpoints.steps().empty()) begin_branch(job, checkpoints);
+    resumed_ = checkpoints.newest_whole(damaged_);
+    if (resumed_) {
+      check_own_branch(job, resumed_->state().run);
+      state_ = continue_under(job, resumed_->state().run, "the checkpoint in " + job.output.string(), resume_way_out);
+    } else {
+      state_.fingerprint = fingerprint_of(job);
+    }
     state_.spec = std::make_shared<const ModelSpec>(
         ModelSpec{*job.model, job.batch, state_.spec ? state_.spec->base : ModelSpec::Base()});
   }
@@ -104,6 +110,7 @@ class TrainingSink final : public Sink {
     prepare_profile_ = prepare_data(job, start.workspace, !all_counted && job.plan.needs_epoch_length(), found);
     update_accounts(state_.accounts, found.accounts);
     vocabularies_ = found.vocabularies;
+    if (start.folder) write_learned_tokenizers(*start.folder);
   }
 
   Report consume(JobStart& /*start*/) override { return train(); }
@@ -118,6 +125,7 @@ class TrainingSink final : public Sink {
     report.data = accounts_by_name(start.job, state_.accounts);
     report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
     report.bleu_tokenizers = bleu_tokenizers_;
+    report.stages = stage_reports(start.job, state_);
   }
 
  private:
@@ -179,12 +187,23 @@ class TrainingSink final : public Sink {
     }
   }
 
+  void write_learned_tokenizers(RunFolder& run) const {
+    for (const VocabularyOptions& options : job().vocabularies) {
+      if (options.kind != VocabularyOptions::Kind::bpe || !options.file.empty()) continue;
+      const Vocabulary& vocabulary =
+          options.side == VocabularySide::source ? vocabularies_.source() : vocabularies_.target();
+      run.write_tokenizer(options.key(), tokenizer_json_of(vocabulary));
+    }
+  }
+
   /// What would let a finished run go on.
   std::string way_on() const {
     const std::string_view reason = job().plan.end_reason(state_);
     if (reason != "until") return fmt::format("Another validate.{}", reason);
-    return ends_curriculum(job().plan.stages, state_.cursor.bookmark) ? "A later until for its last stage"
-                                                                      : "A later train.until";
+    const auto reached = [&](const Interval& end) { return end.reached(state_.progress); };
+    return ends_curriculum(job().plan.stages, state_.cursor.bookmark) || std::ranges::none_of(job().plan.until, reached)
+               ? "A later until for its last stage"
+               : "A later train.until";
   }
 
   /// Returns whether they are the checkpoint's. A best score means nothing on other sets, or with no model to show.
@@ -254,6 +273,7 @@ class TrainingSink final : public Sink {
     outcome_ = {finished};
     if (!folder()) return report;
     log::verbatim("\n" + flowtrain::describe(*start_->profile));
+    if (job().data.size() > 1) log::verbatim(flowtrain::describe(stage_reports(job(), state_)));
     if (finished) warn_if_worse_than_origin(job().plan, state_);
     if (reason == "until") warn_of_unfinished_warmup(job().plan, state_.progress);
     // The job has had that warning where its settings show as much.
@@ -316,6 +336,10 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
         "model.from: --restart needs {}, which can no longer be read.\n  Put it back, or resume without --restart.",
         job.from.string()));
   }
+  if (restart && !job.branch_from.empty() && is_own_checkpoint(job, {.folder = find_branch_point(job).folder()}))
+    throw UsageError(
+        "train.branch_from: it is in the job's own output folder, which --restart would move.\n  Choose another folder "
+        "with --set output=DIR.");
   refuse_untrainable(job);
   for (bool fell_back = false;; fell_back = true) {
     try {

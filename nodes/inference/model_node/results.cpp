@@ -111,7 +111,7 @@ std::string scores_of(const TextDecoder& decoder, const ModelNodeOptions& option
       std::string& record = records.emplace_back(texts[options.reverse ? 1 : 0]);
       if (texts.size() > 1) (record += field_separator) += texts[options.reverse ? 0 : 1];
     }
-    for (const auto& [sum, tokens] : decoder.likelihoods(records, dataset, decoder.length()))
+    for (const auto& [sum, tokens, length] : decoder.likelihoods(records, dataset, decoder.length()))
       results += tokens == 0
                      ? fmt::format("{}\n", is_too_long)
                      : fmt::format("{}\t{{\"score\":{}}}\n", is_whole, score_text(sum / static_cast<double>(tokens)));

@@ -68,7 +68,8 @@ void add_job_inputs(const Job& job, Step& step) {
       const bool names_file =
           text.starts_with('/') && (std::ranges::count(file_keys, key.key) > 0 || key.key.starts_with("spm_vocab") ||
                                     std::filesystem::is_regular_file(text, ignored));
-      if (key.key == "from" || names_file) step.inputs.push_back({normal_pattern(text), key.key == "from"});
+      const bool names_model = key.key == "from" || key.key == "branch_from";
+      if (names_model || names_file) step.inputs.push_back({normal_pattern(text), names_model});
     }
   }
 }

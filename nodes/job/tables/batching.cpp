@@ -22,6 +22,20 @@ bool names_a_list(Section& table) {
   return file != nullptr && !file->text.ends_with(".model") && !file->text.ends_with(".spm");
 }
 
+void check_bpe_options(const Section& size, const Section& end, const VocabularyOptions& options) {
+  if (const int64_t least = 257 + std::ssize(options.symbols); options.size < least)
+    size.fail("size",
+              fmt::format("a byte-level BPE needs {} tokens for its bytes, its end token and any symbols.\n  Raise it.",
+                          least));
+  // Such a spelling is no token that merges could make.
+  const std::string& text = options.end_token;
+  if (end.has("end_token") &&
+      (text.size() < 3 || !std::ranges::all_of(text, [](char byte) { return byte > ' ' && byte < 127; }) ||
+       std::isalnum(text.front()) != 0 ||
+       std::ranges::none_of(text, [](char byte) { return std::isalpha(byte) != 0; })))
+    end.fail("end_token", R"(it must be ASCII letters inside marks, such as "<|endoftext|>" or "</s>".)");
+}
+
 /// `own` is the vocabulary's table, and `common` gives the keys that it lacks.
 VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide side, Job& job) {
   using Kind = VocabularyOptions::Kind;
@@ -60,15 +74,12 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
     table_of("kind").fail(
         "kind", fmt::format("a \"mapped\" vocabulary is given, and never learned.\n  Name a vocab.yml in {}.file.",
                             options.key()));
-  } else if (options.kind == Kind::bpe) {
-    table_of("kind").fail(
-        "kind", fmt::format("a \"bpe\" vocabulary is given, and never learned.\n  Name a tokenizer.json in {}.file.",
-                            options.key()));
   } else {
-    if (options.kind == Kind::sentencepiece || has("size")) {
+    const bool has_pieces = options.kind == Kind::sentencepiece || options.kind == Kind::bpe;
+    if (has_pieces || has("size")) {
       options.size = table_of("size").integer("size", 8000, options.elmo ? 4 : 3, most_tokens);
     }
-    if (options.kind != Kind::sentencepiece) options.min_count = table_of("min_count").integer("min_count", 1);
+    if (!has_pieces) options.min_count = table_of("min_count").integer("min_count", 1);
     if (options.kind != Kind::character) {
       const uint64_t sample = table_of("sample").size("sample", options.sample);
       if (sample < 64 << 10 || sample > 1 << 30) table_of("sample").fail("sample", "it must be from 64 KiB to 1 GiB.");
@@ -79,11 +90,18 @@ VocabularyOptions read_vocabulary(Section& own, Section& common, VocabularySide 
       // They are noted only where they are given, since their defaults depend on what the size has room for.
       if (has("normalize")) options.nfkc = table_of("normalize").choice("normalize", "", {{"none", "nfkc"}}) == 1;
       if (has("byte_fallback")) options.byte_fallback = table_of("byte_fallback").flag("byte_fallback", true);
+    }
+    if (has_pieces) {
       if (has("split_digits")) options.split_digits = table_of("split_digits").flag("split_digits", false);
       if (has("symbols")) options.symbols = read_symbols(table_of("symbols"));
     }
+    if (options.kind == Kind::bpe) {
+      if (has("end_token")) options.end_token = table_of("end_token").text("end_token", "");
+      check_bpe_options(table_of("size"), table_of("end_token"), options);
+    }
     own.refuse_unread(options.kind == Kind::character ? "to characters, which are all counted"
                       : options.kind == Kind::word    ? "to a list of words"
+                      : options.kind == Kind::bpe     ? "to a byte-level BPE, which rewrites no text and has every byte"
                                                       : "to SentencePiece");
   }
   for (ResolvedKey& key : std::span(job.resolved).subspan(first_noted)) {
@@ -172,8 +190,8 @@ std::string usual_layout(const Job& job) {
 
 void read_batch(Section& top, Job& job) {
   constexpr int64_t most_tokens = 1 << 28;  // A pool's offsets are 32 bits wide.
-  Section batch = top.table(
-      "batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens", "sortagrad"}});
+  Section batch = top.table("batch", {{"layout", "tokens", "sequences", "length", "too_long", "pool", "micro_tokens",
+                                       "sortagrad", "mask_documents"}});
   batch.declare(Scope::ranks, {"micro_tokens"});
   BatchOptions& options = job.batch;
   const bool language_model = job.model && !job.model->has_source();
@@ -215,6 +233,11 @@ void read_batch(Section& top, Job& job) {
   if (!blocks) {
     options.too_long = read_too_long(batch);
     options.sortagrad = batch.integer("sortagrad", 0, 0);
+  }
+  if (batch.has("mask_documents")) {
+    if (options.layout != BatchOptions::Layout::blocks && (job.model || job.from.empty()))
+      batch.fail("mask_documents", R"(it applies only with layout = "blocks".)");
+    options.mask_documents = batch.flag("mask_documents", false);
   }
   options.pool = batch.integer("pool", options.pool, 1, most_tokens);
   if (batch.has("micro_tokens")) job.micro_tokens = batch.integer("micro_tokens", 0, 1, most_tokens);

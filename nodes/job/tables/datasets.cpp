@@ -9,10 +9,10 @@ namespace flowtrain {
 namespace {
 
 const Choices dataset_keys{
-    {"files",       "source", "target",        "alignment",    "references",       "format",     "header",
-     "delimiter",   "quoted", "fields",        "chat",         "special_tokens",   "keep_empty", "on_bad_record",
-     "on_bad_file", "clean",  "filter",        "hold_out",     "exclude_held_out", "dedup",      "near_dedup",
-     "shuffle",     "window", "source_prefix", "target_prefix"},
+    {"files",       "source", "target",        "alignment",     "references",       "format",     "header",
+     "delimiter",   "quoted", "fields",        "chat",          "special_tokens",   "keep_empty", "on_bad_record",
+     "on_bad_file", "clean",  "filter",        "hold_out",      "exclude_held_out", "dedup",      "near_dedup",
+     "shuffle",     "window", "source_prefix", "target_prefix", "choices",          "answer"},
 };
 
 constexpr int64_t most_records = int64_t{1} << 50;
@@ -65,6 +65,7 @@ Dataset read_dataset(Section& table, const std::string& role, const CommonKeys& 
   table.declare(Scope::nothing, {"on_bad_record", "on_bad_file"});  // They only decide whether the job goes on.
   read_files_and_format(table, job, dataset);
   read_prefixes(table, common.top, job, dataset);
+  read_choices(table, job, dataset);
   read_dedup(table, common.in_order, job, dataset);
   if (!dataset.held_out()) {
     read_training_keys(table, common, job, dataset);

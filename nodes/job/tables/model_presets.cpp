@@ -40,16 +40,51 @@ std::map<std::string, std::string> keys_of(const ModelPreset& preset) {
           {"output_bias", "true"}};
 }
 
+/// A size that the job gives, or else the preset's. One of the wrong type is refused as it is read.
+int64_t size_or(const Setting& table, const char* key, int64_t usual) {
+  const Setting* given = table.find(key);
+  return given != nullptr && given->type == Setting::Type::integer ? std::clamp<int64_t>(given->integer, 1, most_width)
+                                                                   : usual;
+}
+
+/// The keys of `gpt2`, `llama` or `qwen3`. Each size follows from those before it: the layers, the width, the heads.
+std::map<std::string, std::string> keys_of_language_model(const std::string& name, const Setting& table) {
+  constexpr int64_t head_dim = 64;
+  const int64_t layers = size_or(table, "layers", 12);
+  const int64_t dim = size_or(table, "dim", head_dim * std::max<int64_t>(2, layers));
+  int64_t heads = std::max<int64_t>(1, dim / size_or(table, "head_dim", head_dim));
+  while (heads > 1 && table.find("head_dim") == nullptr && dim % (2 * heads) != 0) --heads;
+  std::map<std::string, std::string> keys{{"kind", R"("transformer-lm")"},
+                                          {"layers", std::to_string(layers)},
+                                          {"dim", std::to_string(dim)},
+                                          {"heads", std::to_string(heads)},
+                                          {"dropout", "0.0"},
+                                          {"init.normal", "0.02"}};
+  if (name == "gpt2") {
+    keys.insert({{"activation", R"("gelu")"}, {"positions", R"("learned")"}});
+    return keys;
+  }
+  keys.insert({{"ffn", std::to_string(gpu::round_up(8 * dim / 3, head_dim))},
+               {"activation", R"("swiglu")"},
+               {"norm_kind", R"("rms")"},
+               {"positions", R"("rotary")"},
+               {"bias", "false"}});
+  if (name == "qwen3") keys.insert({{"qk_norm", "true"}, {"norm_epsilon", "1e-6"}});
+  return keys;
+}
+
 }  // namespace
 
 Setting with_preset(Setting table, const Section& model) {
-  if (model.has("from")) model.fail("preset", "model.from gives the shape.\n  Remove one of the two.");
   Choices names;
   for (const ModelPreset& preset : model_presets) names.known.emplace_back(preset.name);
+  names.known.insert(names.known.end(), {"gpt2", "llama", "qwen3"});
   const Setting named = *table.find("preset");
-  const ModelPreset& preset = model_presets.at(model.choice_of("preset", model.text_of("preset", named), names));
+  const size_t index = model.choice_of("preset", model.text_of("preset", named), names);
+  const std::map<std::string, std::string> keys =
+      index < model_presets.size() ? keys_of(model_presets[index]) : keys_of_language_model(names.known[index], table);
   std::erase_if(table.items, [](const Setting& item) { return item.key == "preset"; });
-  for (Setting& item : make_settings(keys_of(preset), named.place).items) {
+  for (Setting& item : make_settings(keys, named.place).items) {
     if (table.find(item.key) == nullptr) table.items.push_back(std::move(item));
   }
   return table;

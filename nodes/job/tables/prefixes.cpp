@@ -24,6 +24,8 @@ void add_prefix_symbol(VocabularyOptions& options, const std::string& prefix) {
     symbols.assign(words.begin(), words.end());
   } else if (options.kind == VocabularyOptions::Kind::sentencepiece && !prefix.empty()) {
     symbols = {" " + prefix};  // SentencePiece puts a space before every text.
+  } else if (options.kind == VocabularyOptions::Kind::bpe && !prefix.empty()) {
+    symbols = {prefix};
   } else {
     for (std::string_view rest = prefix; !rest.empty();) {
       const char* start = rest.data();

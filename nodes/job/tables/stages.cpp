@@ -16,7 +16,17 @@ Names dataset_names(const Job& job) {
   return names;
 }
 
+void require_model(const Section& table, const std::string& key, const Job& job) {
+  if (job.model || !job.from.empty()) return;
+  table.fail(key, "only a job with a [model] has tokens and steps.\n  Go by records or epochs.");
+}
+
 void read_mix(Section& parent, const Job& job, Stage& stage) {
+  stage.names_unit = parent.has("mix_by");
+  if (stage.names_unit) {
+    stage.by_tokens = parent.choice("mix_by", "", {{"records", "tokens"}}) == 1;
+    if (stage.by_tokens) require_model(parent, "mix_by", job);
+  }
   if (!parent.has("mix") && job.data.size() == 1) {
     stage.shares = {1};
     return;
@@ -32,7 +42,7 @@ void read_mix(Section& parent, const Job& job, Stage& stage) {
 }
 
 void read_until(Section& table, const std::string& fallback, const Job& job, Stage& stage) {
-  const std::string forms = R"(Write "2 epochs of NAME", "1e6 records" or "forever".)";
+  const std::string forms = R"(Write "2 epochs of NAME", "1e6 records", "1e9 tokens", "500 steps" or "forever".)";
   const std::string text = table.text("until", fallback);
   if (text == "forever") return;
   const size_t of = text.find(" of ");
@@ -47,10 +57,13 @@ void read_until(Section& table, const std::string& fallback, const Job& job, Sta
     stage.records = static_cast<uint64_t>(length.amount);
     return;
   }
-  if (length.unit != Interval::Unit::epochs) {
-    table.fail("until", fmt::format("a stage cannot end after {}.\n  {} Steps, tokens and time go in train.until.",
-                                    text, forms));
+  if ((length.unit == Interval::Unit::tokens || length.unit == Interval::Unit::steps) && of == std::string::npos) {
+    require_model(table, "until", job);
+    (length.unit == Interval::Unit::tokens ? stage.tokens : stage.steps) = static_cast<uint64_t>(length.amount);
+    return;
   }
+  if (length.unit != Interval::Unit::epochs)
+    table.fail("until", fmt::format("a stage cannot end after {}.\n  {} Time goes in train.until.", text, forms));
   stage.epochs = length.amount;
   if (of == std::string::npos) return;
   stage.leading = table.choice_of("until", text.substr(of + 4), {dataset_names(job)});
@@ -67,6 +80,13 @@ void read_training_keys(Section& table, const Job& job, Stage& stage) {
   if (!job.model && job.from.empty()) return table.refuse_unread("to a job with no [model]");
   if (table.has("batch_tokens")) {
     stage.batch_tokens = table.integer("batch_tokens", 0, job.batch.joins_records() ? job.batch.length : 1, 1 << 28);
+  }
+  BatchOptions batch = job.batch;
+  batch.tokens = stage.batch_tokens.value_or(batch.tokens);
+  stage.tokens_a_step = batch.joins_records() ? batch.whole_sequences() * batch.length : batch.tokens;
+  if (!batch.joins_records()) {
+    stage.sequences_a_step = batch.sequences;
+    stage.overflow = batch.too_long == BatchOptions::TooLong::drop ? Stage::Overflow::dropped : Stage::Overflow::cut;
   }
   if (table.has("dropout")) stage.dropout = static_cast<float>(table.real("dropout", 0, below_one));
   if (table.has("rate")) stage.rate = table.real("rate", 0, {.most = 3e38, .open_below = true});
@@ -99,7 +119,7 @@ void warn_of_unused(const Job& job) {
 void read_stages(Section& top, Job& job) {
   const Modifiers common = read_modifiers(top, "modifier", job);
   std::vector<Section> tables =
-      top.list("stage", {{"name", "mix", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
+      top.list("stage", {{"name", "mix", "mix_by", "until", "modifiers", "batch_tokens", "dropout", "rate"}});
   for (Section& table : tables) table.declare(Scope::ranks, {"rate"});
   std::vector<Stage>& stages = job.plan.stages;
   if (tables.empty()) {

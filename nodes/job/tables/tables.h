@@ -21,6 +21,8 @@ void read_batching(Section& top, Job& job);
 /// Reads `[[modifier]]` and `[[stage]]`.
 void read_stages(Section& top, Job& job);
 /// Reads `[optimizer]`, `[train]`, `[validate]` and `[checkpoint]`.
+void read_choices(Section& table, const Job& job, Dataset& dataset);
+void read_optimizer(Section& top, Job& job);
 void read_training(Section& top, Job& job);
 /// Reads `[resources]`, `[profile]` and `[node.*]`.
 void read_resources(Section& top, Resources& resources);

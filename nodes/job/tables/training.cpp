@@ -6,93 +6,14 @@
 namespace flowtrain {
 namespace {
 
-void read_betas(Section& table, gpu::OptimizerConfig& config) {
-  if (table.has("betas")) {
-    const std::vector<const Setting*> betas = table.one_or_more("betas");
-    if (betas.size() != 2) table.fail("betas", "it must be a list of two numbers, as [0.9, 0.98].");
-    config.beta1 = table.real_of("betas", *betas[0], below_one);
-    config.beta2 = table.real_of("betas", *betas[1], below_one);
-  }
-  table.note("betas", fmt::format("[{}, {}]", config.beta1, config.beta2));
-}
-
-void read_decay(Section& table, Schedule& schedule) {
-  schedule.decay = table.real("decay", 0.5, {.most = 1, .open_below = true});
-  if (schedule.kind == Schedule::Kind::plateau) {
-    schedule.decay_after = table.interval("decay_after", "0 steps", true);
-    schedule.decay_patience = table.integer("decay_patience", 1);
-    return;
-  }
-  schedule.decay_every = table.interval("decay_every", "1 epoch");
-  schedule.decay_after = table.interval("decay_after", schedule.decay_every.to_string(), true);
-  if (schedule.decay_after.unit == schedule.decay_every.unit) return;
-  table.fail("decay_after", fmt::format("it must have the unit of optimizer.decay_every, which is \"{}\".",
-                                        schedule.decay_every.to_string()));
-}
-
-void read_optimizer(Section& top, Job& job) {
-  Section table = top.table("optimizer", {{"kind", "rate", "betas", "epsilon", "initial_accumulator", "weight_decay",
-                                           "clip", "ema", "schedule", "warmup", "min_rate", "decay", "decay_after",
-                                           "decay_every", "decay_patience", "decay_until", "state"}});
-  table.declare(Scope::model, {"kind", "state"});
-  table.declare(Scope::ranks,
-                {"rate", "betas", "epsilon", "initial_accumulator", "weight_decay", "clip", "ema", "schedule", "warmup",
-                 "min_rate", "decay", "decay_after", "decay_every", "decay_patience", "decay_until"});
-  gpu::OptimizerConfig& config = job.optimizer;
-  const Choices kinds{{"adam", "adamw", "sgd", "adagrad"}};
-  const size_t kind = table.choice("kind", "adam", kinds);
-  config.kind = static_cast<gpu::OptimizerConfig::Kind>(kind);
-  Schedule& schedule = job.plan.schedule;
-  schedule.peak = table.real("rate", 5e-4, {.most = 3e38, .open_below = true});
-  if (config.kind == gpu::OptimizerConfig::Kind::adagrad) {
-    config.initial_accumulator = table.real("initial_accumulator", 0);
-    config.epsilon = table.real("epsilon", 1e-10, {.least = 1e-30});
-  } else if (config.kind != gpu::OptimizerConfig::Kind::sgd) {
-    read_betas(table, config);
-    if (table.has("state")) config.narrow_state = table.choice("state", "", {{"fp32", "bf16"}}) == 1;
-    config.epsilon = table.real("epsilon", config.epsilon, {.least = 1e-30});
-  }
-  config.weight_decay = table.real("weight_decay", 0);
-  config.clip = table.real("clip", 0);
-  config.ema = table.real("ema", 0, below_one);
-
-  const Choices shapes{{"constant", "inverse_sqrt", "cosine", "step", "plateau"}};
-  const size_t shape = table.choice("schedule", "constant", shapes);
-  schedule.kind = static_cast<Schedule::Kind>(shape);
-  // The inverse square root takes its scale from `decay_after`, or else from the warm-up, which it must then have.
-  const bool inverse = schedule.kind == Schedule::Kind::inverse_sqrt;
-  schedule.warmup = table.interval("warmup", inverse ? "4000 steps" : "0 steps", !inverse || table.has("decay_after"));
-  if (inverse && table.has("decay_after")) schedule.decay_after = table.interval("decay_after", "");
-  if (schedule.kind != Schedule::Kind::constant) {
-    schedule.min_rate = table.real("min_rate", 0);
-    if (schedule.min_rate > schedule.peak) {
-      table.fail("min_rate", fmt::format("it is above optimizer.rate ({}), which is the peak.", schedule.peak));
-    }
-  }
-  if (schedule.kind == Schedule::Kind::step || schedule.kind == Schedule::Kind::plateau) read_decay(table, schedule);
-  if (schedule.kind == Schedule::Kind::plateau && std::ranges::count(job.held_out, "valid", &Dataset::role) == 0) {
-    table.fail("schedule",
-               "a plateau shows only in validation, and the job has no [valid] table.\n  Add one, or choose \"step\".");
-  }
-  if (schedule.kind == Schedule::Kind::cosine && table.has("decay_until")) {
-    schedule.horizon = table.intervals("decay_until", "");
-  }
-  if (schedule.kind == Schedule::Kind::cosine && schedule.horizon.empty() && job.plan.ends().empty()) {
-    table.fail("schedule",
-               "a cosine needs to know where the run ends, and these stages do not say it in one unit.\n  Set "
-               "optimizer.decay_until or train.until.");
-  }
-  for (const Stage& stage : job.plan.stages) {
-    if (stage.rate.value_or(schedule.peak) >= schedule.min_rate) continue;
-    table.fail("min_rate",
-               fmt::format("it is above stage.{}.rate ({}), which is that stage's peak.", stage.name, *stage.rate));
-  }
-  table.refuse_unread(fmt::format("to {} with the {} schedule", kinds.known[kind], shapes.known[shape]));
-}
-
 void read_train(Section& top, Job& job) {
   Section table = top.table("train", {{"until", "label_smoothing", "precision", "log_every", "normalize", "recompute",
-                                       "guided_alignment", "links"}});
+                                       "guided_alignment", "links", "branch_from"}});
+  table.declare(Scope::nothing, {"branch_from"});  // It matters only until the run has a checkpoint.
+  if (table.has("branch_from")) {
+    if (!job.model && job.from.empty()) table.fail("branch_from", "it goes on training a [model].\n  Remove it.");
+    job.branch_from = table.path("branch_from", {});
+  }
   table.declare(Scope::model, {"guided_alignment", "links"});
   read_guided_alignment(table, job);
   table.declare(Scope::ranks, {"until", "label_smoothing", "precision", "log_every", "normalize", "recompute"});
@@ -119,9 +40,20 @@ void read_train(Section& top, Job& job) {
 /// One that the metric can reach.
 double read_target(Section& table, Metric::Kind kind) {
   using Kind = Metric::Kind;
-  if (kind == Kind::loss || kind == Kind::perplexity)
-    return table.real("target", 0, {.least = kind == Kind::loss ? 0.0 : 1.0});
+  if (!Metric{kind}.rises()) return table.real("target", 0, {.least = kind == Kind::perplexity ? 1.0 : 0.0});
   return table.real("target", 0, {.most = kind == Kind::bleu || kind == Kind::chrf ? 100.0 : 1.0});
+}
+
+void require_set_for_metric(const Section& table, const Job& job) {
+  const Metric& metric = job.plan.metric;
+  const auto has_it = [&](const Dataset& set) {
+    return set.role == "valid" && (metric.set.empty() || set.name == metric.set) &&
+           (set.has_choices() ? !metric.needs_text() : !metric.needs_choices());
+  };
+  if (std::ranges::any_of(job.held_out, has_it)) return;
+  table.fail("metric", metric.needs_choices()
+                           ? "it needs a validation set of multiple choice.\n  Give one `choices` and `answer`."
+                           : "a set of multiple choice has no outputs to compare.\n  Choose \"choice_accuracy\".");
 }
 
 void read_validate(Section& top, Job& job) {
@@ -149,10 +81,12 @@ void read_validate(Section& top, Job& job) {
   const size_t kind = table.choice_of("metric", metric, {{Metric::names.begin(), Metric::names.end()}});
   job.plan.metric.kind = static_cast<Metric::Kind>(kind);
   scoring.decodes = job.plan.metric.needs_text();
+  require_set_for_metric(table, job);
   for (const Dataset& dataset : job.held_out) {
     const bool may_be_chat =
         dataset.episodes_are_chats || (dataset.reads_chats && !dataset.keys.empty() && dataset.keys[0] != "text");
-    if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off || may_be_chat) continue;
+    if (!scoring.decodes || dataset.field_count() != 1 || dataset.split_off || may_be_chat || dataset.has_choices())
+      continue;
     table.fail("metric", fmt::format("{} compares outputs with targets, and {} is text alone.\n  Choose \"loss\", or "
                                      "give the set prompts and completions.",
                                      metric, dataset.key()));

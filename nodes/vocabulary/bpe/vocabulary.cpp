@@ -162,6 +162,20 @@ std::unique_ptr<Vocabulary> from_json(Json json, const VocabularyOptions& option
 
 }  // namespace
 
+std::unique_ptr<Vocabulary> learned_bpe(Json tokenizer, const std::vector<std::string>& symbols) {
+  const size_t size = tokenizer.at("model").at("vocab").size();
+  return from_json({{"format", format_version},
+                    {"end_token", 0},
+                    {"size", size},
+                    {"settings", Json::object()},
+                    {"tokenizer", std::move(tokenizer)}},
+                   {.symbols = symbols});
+}
+
+std::string tokenizer_json_of(const Vocabulary& vocabulary) {
+  return Json::parse(vocabulary.file_content()).at("tokenizer").dump() + "\n";
+}
+
 std::unique_ptr<Vocabulary> parse_bpe(std::string_view content, const VocabularyOptions& options) {
   try {
     limits::check_json_depth(content);

@@ -82,6 +82,14 @@ data.a.files = "a.tsv"
 translate = { from = "marian", beam = 2, n_best = 2, pick = "chrf", length = 9 }
 write.path = "b.tsv"
 )", R"(
+data.a.files = "a.txt"
+valid.v = { files = "a.tsv", fields = [1], choices = [2, 3], answer = 4 }
+stage = [{ name = "s", mix_by = "tokens", until = "9 steps" }]
+batch.mask_documents = true
+model = { preset = "llama" }
+optimizer = { kind = "muon", schedule = "wsd" }
+train.branch_from = "other"
+)", R"(
 data.a.files = "a.tsv"
 score = { from = "marian", keep = 0.5 }
 write.path = "b.tsv"
@@ -118,9 +126,10 @@ class KeyScopes : public testing::Test, public Sandbox {
 };
 
 TEST_F(KeyScopes, AChangeToAnyKeyIsRefusedAtAResumeUnlessItIsDeclaredFree) {
-  std::set<std::string> walked{"model.lora", "data.filter",     "data.near_dedup", "data.exclude_held_out",
-                               "data.clean", "data.references", "vocab.source",    "vocab.target",
-                               "stage.mix",  "stage.modifiers", "model.preset"};
+  std::set<std::string> walked{"model.lora",   "data.filter",     "data.near_dedup", "data.exclude_held_out",
+                               "data.clean",   "data.references", "data.choices",    "data.answer",
+                               "vocab.source", "vocab.target",    "stage.mix",       "stage.modifiers",
+                               "model.preset"};
   for (const std::string& text : jobs) {
     const Job job = load(text);
     for (size_t index = 0; index < job.resolved.size(); ++index) {

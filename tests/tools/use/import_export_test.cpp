@@ -298,7 +298,7 @@ TEST_F(ImportExport, ATranslationModelGoesToCTranslate2WithItsVocabularies) {
   write_translation_job(*this);
   const Words sides{"vocab.source.kind=sentencepiece", "vocab.source.size=50"};
   train(sides);
-  EXPECT_TRUE(fails_with(run({"export", "base", "--to", "huggingface", "out"}), 2, {"model.kind"}));
+  EXPECT_TRUE(fails_with(run({"export", "base", "--to", "huggingface", "out"}), 2, {R"(norm = "post")"}));
   succeed({"export", "base", "--to", "ctranslate2", "out/"});
   EXPECT_THAT(list("out"), ElementsAre("config.json", "model.bin", "source.spm", "source_vocabulary.json",
                                        "target_vocabulary.json"));

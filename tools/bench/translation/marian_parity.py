@@ -133,19 +133,21 @@ def compare_guided_step(bench: Workbench, model: str, pieces: sentencepiece.Sent
         run = bench.run(
             "step",
             'data.pairs = { source = "step.en", target = "step.de", alignment = "step.links" }\n'
-            f'model = {{ from = "{model}", dropout = 0 }}\ntrain = {{ until = "1 step", log_every = "1 step"{guided} }}',
+            f'model = {{ from = "{model}", dropout = 0 }}\n'
+            f'train = {{ until = "1 step", log_every = "1 step"{guided} }}',
         )
         ours = json.loads(bench.lines(f"{run}/metrics.jsonl")[0])["loss"] * bench.json(f"{run}/report.json")["tokens"]
         for old in bench.folder.glob("step.npz*"):
             old.unlink()
         shutil.copy(bench.folder / model, bench.folder / "step.npz")
-        flags = "--model step.npz -t step.en step.de -v v.spm v.spm --cpu-threads 1 --mini-batch 40 --after-batches 1 -w 256"
-        flags += " --disp-freq 1 --cost-type ce-sum --disp-label-counts"
+        flags = "--model step.npz -t step.en step.de -v v.spm v.spm --cpu-threads 1 --mini-batch 40"
+        flags += " --after-batches 1 -w 256 --disp-freq 1 --cost-type ce-sum --disp-label-counts"
         flags += f" --guided-alignment step.links --guided-alignment-weight {weight}" if weight else ""
         cost = re.findall(r"Cost ([\d.]+) \* ([\d,.]+)", bench.call("pymarian", *flags.split()).stderr)[0]
         sums.append((ours, float(cost[0]) * float(cost[1].replace(",", ""))))
     bench.judge(
-        f"{model}: a step's summed loss, ours and Marian's: {sums[0][0]:.2f} and {sums[0][1]:.2f}; guided, {sums[1][0]:.2f} and {sums[1][1]:.2f}",
+        f"{model}: a step's summed loss, ours and Marian's: {sums[0][0]:.2f} and {sums[0][1]:.2f}; "
+        f"guided, {sums[1][0]:.2f} and {sums[1][1]:.2f}",
         all(abs(ours / theirs - 1) < 1e-3 for ours, theirs in sums),
     )
 

@@ -11,7 +11,8 @@ import sys
 from sacremoses import MosesDetokenizer, MosesTokenizer
 from workbench import Workbench
 
-AWKWARD = "a cats l' 's &apos;t ' \" „ “ ” ` `` '' ( ) [ &#93; { } $ € ¿ ¡ , . ... ? ! : ; % \\ @-@ - 3 14 &amp; &amp;lt; 猫 在 。 ， 한국 é"
+AWKWARD = "a cats l' 's &apos;t ' \" „ “ ” ` `` '' ( ) [ &#93; { } $ € ¿ ¡ , . ... "
+AWKWARD += "? ! : ; % \\ @-@ - 3 14 &amp; &amp;lt; 猫 在 。 ， 한국 é"
 
 
 def compare(bench: Workbench, name: str, language: str, lines: list[str]) -> None:

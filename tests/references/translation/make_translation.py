@@ -56,7 +56,8 @@ def make_marian(folder: Path, work: Path, flags: str) -> None:
     flags += (
         " --type transformer --dim-emb 16 --transformer-dim-ffn 24 --transformer-heads 2 --enc-depth 1 --dec-depth 2"
     )
-    flags += " -t source target -v vocab.spm vocab.spm --cpu-threads 1 --mini-batch 32 --learn-rate 0.01 --after 600u --seed 1 -w 64"
+    flags += " -t source target -v vocab.spm vocab.spm --cpu-threads 1 --mini-batch 32"
+    flags += " --learn-rate 0.01 --after 600u --seed 1 -w 64"
     subprocess.run(["pymarian", "--quiet", *flags.split()], cwd=work, check=True)
     shutil.copy(work / "model.npz", folder)
     vocabulary = folder / "vocab.spm"
