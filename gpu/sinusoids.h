@@ -34,7 +34,7 @@ class Sinusoids {
 
  private:
   std::vector<float> values_;
-  int64_t dim_ = 0;
+  int64_t dim_ = 2;
   SinusoidKind kind_ = SinusoidKind::interleaved;
 };
 

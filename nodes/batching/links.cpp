@@ -70,6 +70,7 @@ std::string Linker::word_links(const Pair& tokens, std::span<const int32_t> atte
 
 std::string token_links(std::span<const int32_t> attended) {
   std::vector<modifiers::Link> links;
+  links.reserve(attended.size());
   for (uint32_t place = 0; place < attended.size(); ++place)
     links.push_back({static_cast<uint32_t>(attended[place]), place});
   return text_of_links(std::move(links));

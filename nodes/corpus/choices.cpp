@@ -56,7 +56,7 @@ class QuestionRow {
     // A table's cells are all text, so digits there are always an index.
     const bool is_cell = dataset_.format == Dataset::Format::tsv || dataset_.container == Dataset::Container::table;
     const size_t named = std::ranges::find(choices, text) - choices.begin();
-    if (value.starts_with('"') && named < choices.size() && !(is_cell && index < choices.size())) {
+    if (value.starts_with('"') && named < choices.size() && (!is_cell || index >= choices.size())) {
       if (index < choices.size() && index != named)
         fail(fmt::format("has the answer {}, which is one choice's index and another's text", value),
              "Give the index as a number, without quotes");

@@ -26,7 +26,7 @@ template <class PrefixesOf>
 void prefix_each(RecordBlock& block, const PrefixesOf& prefixes_of) {
   const RecordBlock plain = take_records(block);
   for (size_t index = 0; index < plain.size(); ++index)
-    block.add(with_prefixes(plain[index], prefixes_of(plain.numbers[index])), plain.numbers[index]);
+    block.add(with_prefixes(plain[index], *prefixes_of(plain.numbers[index])), plain.numbers[index]);
 }
 
 }  // namespace
@@ -43,14 +43,14 @@ std::string with_prefixes(std::string_view record, const Prefixes& prefixes) {
 }
 
 void add_prefixes(RecordBlock& block, const Prefixes& prefixes) {
-  if (!prefixes.empty()) prefix_each(block, [&](uint64_t /*number*/) -> const Prefixes& { return prefixes; });
+  if (!prefixes.empty()) prefix_each(block, [&](uint64_t /*number*/) { return &prefixes; });
 }
 
 void add_prefixes(RecordBlock& block, std::span<const Dataset> datasets) {
   const Prefixes none;
-  prefix_each(block, [&](uint64_t number) -> const Prefixes& {
+  prefix_each(block, [&](uint64_t number) {
     const uint64_t dataset = (number & RecordMarks::prefixes) >> RecordMarks::prefixes_shift;
-    return dataset == 0 ? none : datasets[dataset - 1].prefixes;
+    return dataset == 0 ? &none : &datasets[dataset - 1].prefixes;
   });
 }
 

@@ -19,6 +19,7 @@ void ChoiceCounter::add(const TextDecoder& decoder, gpu::Machines& machines, std
     }
     const Question question(records[index]);
     std::vector<std::string> continuations;
+    continuations.reserve(question.choices.size());
     for (const std::string_view choice : question.choices)
       continuations.push_back(std::string(question.gap).append(choice));
     std::vector<double> scores = decoder.continuation_scores(question.context, continuations);

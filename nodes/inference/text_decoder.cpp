@@ -33,7 +33,7 @@ std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string
     if (translates() && inputs[index].empty()) continue;
     gpu::SearchRequest request = request_for(inputs[index], options, outputs[index].cut);
     request.number = first_number + index;
-    if (request.source.size() != 1 && !(options.skips_too_long && outputs[index].cut > 0))
+    if (request.source.size() != 1 && (!options.skips_too_long || outputs[index].cut == 0))
       requests.push_back(std::move(request));
   }
   const std::vector<gpu::SearchResults> results = replicas_.search(requests, options.search);

@@ -43,9 +43,10 @@ Fingerprint with_stage_spelled_out(Fingerprint saved, const Fingerprint& now, co
                                    const std::string& dataset) {
   const std::string table = "stage." + stage;
   const bool had_stage = saved.contains("stage 1");
+  const std::string mix = table + ".mix.";
   for (const std::string& key :
-       {table + ".mix." + dataset, std::string("stage 1"), table + ".name", table + "'s leading dataset"}) {
-    if (now.contains(key) && (!had_stage || key.starts_with(table + ".mix."))) saved.emplace(key, now.at(key));
+       {mix + dataset, std::string("stage 1"), table + ".name", table + "'s leading dataset"}) {
+    if (now.contains(key) && (!had_stage || key.starts_with(mix))) saved.emplace(key, now.at(key));
   }
   return saved;
 }

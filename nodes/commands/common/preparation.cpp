@@ -16,6 +16,7 @@ std::optional<graph::Profile> prepare_data(const Job& job, Workspace& workspace,
     found.vocabularies = load_vocabularies(job.vocabularies);
   const bool learn = found.needs_vocabularies && !found.vocabularies.complete();
   workspace.vocabularies = found.vocabularies;
+  if (learn && job.streamed() != nullptr) refuse_impossible_training(job);
   if (!learn && !count) return std::nullopt;
   const auto pipeline = wire_preparation(job, workspace, learn, found);
   if (found.observe) found.observe(pipeline->graph());

@@ -11,8 +11,8 @@ std::string to_base64(std::string_view bytes) {
   for (size_t start = 0; start < bytes.size(); start += 3) {
     const std::string_view group = bytes.substr(start, 3);
     uint32_t bits = 0;
-    for (size_t index = 0; index < group.size(); ++index)
-      bits |= static_cast<uint8_t>(group[index]) << (16 - 8 * index);
+    for (size_t index = 0; index < 3; ++index)
+      bits = bits << 8 | (index < group.size() ? static_cast<uint8_t>(group[index]) : 0);
     for (size_t index = 0; index < 4; ++index)
       text += index <= group.size() ? base64_digits[bits >> (18 - 6 * index) & 63] : '=';
   }

@@ -44,7 +44,7 @@ bool is_cjk(char32_t code) {
 /// Moses' list of letters has neither Han nor Hangul's syllables.
 bool is_moses_letter(char32_t code) {
   return u_isUAlphabetic(static_cast<UChar32>(code)) != 0 &&
-         !(code >= 0x3400 && is_cjk(code) && (code < 0xa000 || code >= 0xac00));
+         (code < 0x3400 || !is_cjk(code) || (code >= 0xa000 && code < 0xac00));
 }
 
 char32_t first_of(std::string_view text) { return text.empty() ? 0 : take_character(text); }

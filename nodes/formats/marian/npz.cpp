@@ -72,7 +72,7 @@ gpu::HostTensor tensor_of(const std::string& name, const Array& array) {
   for (size_t index = 0; index < tensor.values.size(); ++index) {
     _Float16 value{};
     std::memcpy(&value, array.data.data() + 2 * index, 2);
-    tensor.values[index] = value;
+    tensor.values[index] = static_cast<float>(value);
   }
   return tensor;
 }

@@ -66,7 +66,7 @@ class UnigramSplitter final : public Splitter {
     bool has_symbol = false;
     for (size_t start = word.size(); start-- > 0;) {
       if (continues_character(word[start])) continue;
-      double sum = -infinity;
+      double sum = -std::numeric_limits<double>::infinity();
       for_each_piece(word.substr(start), [&](int32_t id, size_t length) {
         has_symbol |= table_.entries[id].user_defined;
         const double term = weight(start, id, length);

@@ -165,6 +165,14 @@ TEST_F(Recipe, AStageThatIsShortenedEndsAlikeWhereverTheBlocksWereCut) {
   }
 }
 
+TEST_F(Recipe, AStoredRunWithMuonAndStagesOfStepsGoesOnAsItWouldHave) {
+  std::filesystem::copy(source_path("tests/fixtures/format-2-muon"), path("old"),
+                        std::filesystem::copy_options::recursive);
+  EXPECT_TRUE(mentions(succeed({"run", "old/job.toml"}).err, {"resuming from step 3\n"}));
+  EXPECT_EQ(report("old/run")["data_digest"], "58d6370b74b81c8a");
+  EXPECT_NEAR(metrics("train", "old/run").back()["loss"], 1.93052, 1e-3);
+}
+
 TEST_F(Recipe, APresetsSizesFollowFromItsLayersAndEachExports) {
   for (const std::string preset : {"gpt2", "llama", "qwen3"}) {
     train({"output=" + preset, until(1), "vocab={kind='bpe', size=280}", "model={preset='" + preset + "', layers=3}"});

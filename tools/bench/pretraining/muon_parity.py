@@ -2,6 +2,8 @@
 """Compares a step of Muon with torch.optim.Muon, and with its formulas in fp32, on gradients from transformers."""
 
 import argparse
+import random
+import string
 import sys
 
 import torch
@@ -9,7 +11,8 @@ import transformers
 from trials import Bench
 
 RATE, DECAY = 0.02, 0.1
-TEXT = " ".join(f"{number * number % 997} is the rest of {number} squared." for number in range(40))
+# Many distinct tokens give gradients of full rank. In others, bf16's rounding would fill the missing directions.
+TEXT = "".join(random.Random(1).choices(string.ascii_letters + string.digits + string.punctuation, k=1000))
 JOB = 'data.text.files = "text.txt"\nbatch = { layout = "sentences", length = 1024 }\ntrain.until = "1 step"\n'
 
 
@@ -28,7 +31,7 @@ def step_in_fp32(weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
 def main() -> None:
     bench = Bench(argparse.ArgumentParser(description=__doc__))
     (bench.folder / "text.txt").write_text(TEXT + "\n")
-    shape = 'model = { preset = "llama", layers = 2, dim = 256, kv_heads = 2 }\n'
+    shape = 'model = { preset = "llama", layers = 2, dim = 64, heads = 4, kv_heads = 2 }\n'
     bench.train("origin", JOB + shape + 'vocab = { kind = "bpe", size = 280 }\n')
     bench.train(
         "step", JOB + f'model.from = "origin"\noptimizer = {{ kind = "muon", rate = {RATE}, weight_decay = {DECAY} }}'
