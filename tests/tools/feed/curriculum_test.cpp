@@ -110,7 +110,7 @@ TEST_F(Curricula, MistakesAreExit2BeforeAnyWork) {
       {"stage.main.mix.a=0", "no dataset has a weight above 0"},
       {"stage.warm.mix.c=1", "stage.warm.mix.c: unknown key"},
       {"stage.warm.until=2 epochs of c", "unknown value \"c\""},
-      {"stage.warm.until=500 steps", "Steps, tokens and time go in train.until"},
+      {"stage.warm.until=500 steps", "only a job with a [model] has tokens and steps"},
       {"stage.warm.until=soon", "is not a stage's end"},
       {"stage.warm.until=0 records", "it must be above 0"},
       {"stage.main.name=warm", "an earlier stage has this name"},
@@ -188,7 +188,7 @@ TEST_F(Curricula, StagesYetToComeMayChangeAndAFinishedOneMayGoOn) {
   succeed(with_settings({"run"}, {"output=unbroken", "stage.main.until=2 epochs of a"}));
   succeed(with_settings({"run"}, {"train.until=1 step", "stage.main.mix.b=5"}));
   EXPECT_TRUE(fails_with(train({"stage.warm.mix.a=2"}), 2, {"stage.warm.mix.a was 3, and is now 2"}));
-  EXPECT_TRUE(fails_with(train({"stage.warm.until=2 epochs of b"}), 2, {"stage.warm.until was"}));
+  EXPECT_TRUE(fails_with(train({"stage.warm.mix_by=tokens"}), 2, {"stage.warm.mix_by"}));
   EXPECT_TRUE(fails_with(train({"modifier.1.probability=1"}), 2, {"modifier.1.probability was 0.3"}));
   succeed(with_settings({"run"}, {"stage.main.until=1 epoch of a"}));
   succeed(with_settings({"run"}, {"stage.main.until=2 epochs of a"}));

@@ -189,7 +189,7 @@ TEST_F(Warnings, OnlyANearMissIsSuggested) {
     EXPECT_TRUE(fails_with(run({"check", "--set", setting}), 2, {"Did you mean rate?"}));
   EXPECT_TRUE(fails_with(run({"check", "--set", "validation.every=1"}), 2, {"Did you mean validate?"}));
   succeed({"run"});
-  for (const Words& command : {Words{"check", "--set", "optimizer.schedule=linear"},
+  for (const Words& command : {Words{"check", "--set", "optimizer.schedule=one_cycle"},
                                {"export", "runs/job", "--to", "onnx", "out"},
                                {"quantize"}}) {
     const Outcome outcome = run(command);

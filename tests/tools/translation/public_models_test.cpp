@@ -113,7 +113,7 @@ TEST_F(PublicModels, OurOwnModelsGoWhereTheyCanBeExpressedAndAreRefusedElsewhere
   EXPECT_TRUE(mentions(read("narrow/vmap.txt"), {"\n▁cat\t▁CAT\n"}));
   write("plain.tsv", "a\tb\t7-7\n");
   EXPECT_TRUE(fails_with(run({"export", "post", "--to", "ctranslate2", "no", "--shortlist", "plain.tsv"}), 1,
-                         {"--shortlist", "links"}));
+                         {"the shortlist", "plain.tsv has links"}));
   EXPECT_FALSE(exists("no"));
 }
 

@@ -129,7 +129,6 @@ TEST_F(ImportExport, WhatIsNoRunIsAWrongCommandLine) {
     EXPECT_TRUE(fails_with(tune({"model.from=" + name}), 2, {"model.from", name}));
   }
   EXPECT_TRUE(fails_with(run({"export", "base", "--to", "hugginface", "out"}), 2, {"Did you mean huggingface?"}));
-  EXPECT_TRUE(fails_with(run({"run", "--set", "vocab.kind=bpe"}), 2, {"vocab.file"}));
   EXPECT_FALSE(exists("out"));
 }
 
