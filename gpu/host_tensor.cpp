@@ -53,6 +53,13 @@ HostTensor LazyTensor::load() const {
 
 LazyTensor lazy(HostTensor tensor) { return reader_of(std::make_shared<const HostTensor>(std::move(tensor))); }
 
+LazySnapshot lazy(Snapshot snapshot) {
+  LazySnapshot result{.updates = snapshot.updates};
+  for (HostTensor& tensor : snapshot.weights) result.weights.push_back(lazy(std::move(tensor)));
+  for (HostTensor& tensor : snapshot.optimizer) result.optimizer.push_back(lazy(std::move(tensor)));
+  return result;
+}
+
 std::vector<LazyTensor> views_of(const std::vector<HostTensor>& tensors) {
   std::vector<LazyTensor> views;
   views.reserve(tensors.size());

@@ -58,4 +58,16 @@ struct Snapshot {
   int64_t updates = 0;
 };
 
+/// A snapshot whose values are fetched a piece at a time, from a checkpoint's files or from the devices.
+struct LazySnapshot {
+  std::vector<LazyTensor> weights;
+  std::vector<LazyTensor> optimizer;
+  int64_t updates = 0;
+
+  Snapshot load() const { return {load_all(weights), load_all(optimizer), updates}; }
+};
+
+/// A lazy snapshot that owns these values.
+LazySnapshot lazy(Snapshot snapshot);
+
 }  // namespace flowtrain::gpu

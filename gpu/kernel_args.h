@@ -164,19 +164,11 @@ struct RotateArgs {
   bool reverse = false;  ///< Turns the other way, which takes a gradient back.
 };
 
-/// Each head of `few` stands for as many consecutive heads of `many`. `repeat_heads` copies it to them, and
-/// `sum_heads` assigns it their sum.
-struct HeadGroupArgs {
-  Tensor few;
-  Tensor many;
-  int64_t head_dim = 0;
-};
-
 /// out = dropout(softmax(q · kᵀ / √head_dim)) · v, for each sequence and head. Heads are runs of columns.
 struct AttentionArgs {
   Tensor q;  ///< [query rows, dim]
-  Tensor k;  ///< [key rows, dim]
-  Tensor v;  ///< [key rows, dim]
+  Tensor k;  ///< [key rows, dim or a divisor of it]: each head serves as many consecutive heads of `q`.
+  Tensor v;  ///< The values, with the shape and the heads of `k`.
   Sequences queries;
   Sequences keys;  ///< As many as `queries`, and none empty.
   int64_t heads = 1;
@@ -185,6 +177,9 @@ struct AttentionArgs {
   Dropout dropout;     ///< Its row is the query's, and its column the key's place in the sequence.
   Tensor out;          ///< [query rows, dim]
   Tensor log_sum_exp;  ///< f32 [1, query rows * heads]
+
+  /// How many heads of queries share a head of keys.
+  constexpr int64_t group() const { return q.cols / k.cols; }
 };
 
 /// The backward of attention, which assigns `d_q`, `d_k` and `d_v`.
@@ -402,9 +397,11 @@ struct UpdateStatus {
 
 /// Measures the gradient and fills in `status`. A norm that is not finite skips the update.
 struct GradientNormArgs {
-  Tensor gradient;  ///< f32 [1, n]
+  Tensor gradient;  ///< f32 [1, n], optional.
   float clip = 0;   ///< The largest norm; 0 for none.
-  Tensor status;    ///< UpdateStatus
+  Tensor status;    ///< UpdateStatus, optional.
+  /// f64 [1, 1], optional, for a gradient in parts: the sum of the squares so far, which the kernel adds to.
+  Tensor squares;
 };
 
 /// What every optimizer's kernel takes. With g = gradient * status.scale + l2 * master:

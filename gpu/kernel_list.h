@@ -19,8 +19,6 @@
   KERNEL(add_norm, AddNormArgs, &args.x)                                    \
   KERNEL(add_norm_backward, AddNormBackwardArgs, &args.d_normed)            \
   KERNEL(rotate, RotateArgs, &args.x)                                       \
-  KERNEL(repeat_heads, HeadGroupArgs, &args.few, &args.many)                \
-  KERNEL(sum_heads, HeadGroupArgs, &args.few, &args.many)                   \
   KERNEL(cached_attention, CachedAttentionArgs, &args.q, &args.k)           \
   KERNEL(align, AlignArgs, &args.q, &args.k)                                \
   KERNEL(align_backward, AlignBackwardArgs, &args.d_q, &args.d_k)           \

@@ -10,10 +10,11 @@ BUILD_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libssl-dev
 )
 TEST_PACKAGES=(graphviz openmpi-bin)
+SLURM_PACKAGES=(slurmctld slurmd slurm-client munge libpmix-dev)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git python3 python3-venv)
 
-# install_packages build|test|lint|fuzz...: installs those that are missing, with sudo unless we are root.
+# install_packages build|test|lint|fuzz|slurm...: installs those that are missing, with sudo unless we are root.
 install_packages() {
   local group package wanted=() missing=() as_root=()
   for group in "$@"; do
@@ -21,6 +22,7 @@ install_packages() {
       build) wanted+=("${BUILD_PACKAGES[@]}") ;;
       test) wanted+=("${TEST_PACKAGES[@]}") ;;
       fuzz) wanted+=("${FUZZ_PACKAGES[@]}") ;;
+      slurm) wanted+=("${SLURM_PACKAGES[@]}") ;;
       lint) wanted+=("${LINT_PACKAGES[@]}") ;;
     esac
   done

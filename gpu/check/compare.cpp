@@ -43,11 +43,27 @@ std::vector<HostTensor> run_optimizer(Backend& backend, const OptimizerConfig& c
 
   std::vector<HostTensor> tensors = optimizer.save().optimizer;
   tensors.push_back({"the status", {}, statuses});
-  tensors.push_back({"the masters", {}, download_floats(backend, parameters.masters())});
+  tensors.push_back(
+      {"the masters", {}, download_floats(backend, parameters.masters().at({0, parameters.weights().cols}))});
   tensors.push_back({"the weights", {}, download_floats(backend, parameters.weights())});
-  parameters.read_from(optimizer.result());
+  optimizer.choose_weights(false);
   tensors.push_back({"the average", {}, download_floats(backend, all.front()->weight)});
   return tensors;
+}
+
+std::vector<HostTensor> measure_in_parts(Backend& backend) {
+  const DeviceBuffer gradient(backend, DType::f32, 4099);
+  const DeviceBuffer squares(backend, DType::f64, 1);
+  const DeviceBuffer status(backend, DType::f64, sizeof(UpdateStatus) / sizeof(double));
+  upload_floats(backend, gradient.tensor(), random_floats(Random(1, "parts"), gradient.tensor().cols));
+  for (const Span& part : {Span{0, 4096}, Span{4097, 2}})
+    backend.gradient_norm(
+        {.gradient = gradient.tensor().slice(part.first, 1, part.count), .squares = squares.tensor()});
+  backend.gradient_norm({.clip = 1, .status = status.tensor(), .squares = squares.tensor()});
+  UpdateStatus decided;
+  backend.download(&decided, status.tensor());
+  return {{"the norm", {}, {static_cast<float>(decided.gradient_norm)}},
+          {"the scale", {}, {static_cast<float>(decided.scale)}}};
 }
 
 /// Only matrices too large for a quick check have several bands in Muon's iteration on a GPU.
@@ -105,7 +121,7 @@ std::vector<Comparison> comparisons(const std::vector<OpCase>& cases) {
       std::ranges::move(result.gradients, std::back_inserter(result.outputs));
       return std::move(result.outputs);
     };
-    all.push_back({op_case.op, op_case.name(), compute});
+    all.push_back({op_case.op, op_case.name(), compute, false, op_case.feature});
   }
   return all;
 }
@@ -114,17 +130,15 @@ std::vector<Comparison> all_comparisons() {
   std::vector<Comparison> all = comparisons(op_table());
   const auto add = [&](const char* name, const OptimizerConfig& config) {
     all.push_back({"optimizer", std::string("optimizer, ") + name,
-                   [config](Backend& backend) { return run_optimizer(backend, config); }});
+                   [config](Backend& backend) { return run_optimizer(backend, config); }, false, name});
   };
   add("adam", {.kind = OptimizerConfig::Kind::adam, .weight_decay = 0.1, .clip = 1});
   add("adamw",
       {.kind = OptimizerConfig::Kind::adamw, .beta1 = 0.8, .beta2 = 0.95, .epsilon = 1e-2, .weight_decay = 0.3});
   add("sgd", {.kind = OptimizerConfig::Kind::sgd, .weight_decay = 0.1, .clip = 10});
-  add("adagrad, with an average", {.kind = OptimizerConfig::Kind::adagrad,
-                                   .weight_decay = 0.1,
-                                   .clip = 5,
-                                   .initial_accumulator = 0.1,
-                                   .ema = 0.22});
+  add("adagrad", {.kind = OptimizerConfig::Kind::adagrad, .weight_decay = 0.1, .clip = 5, .initial_accumulator = 0.1});
+  add("ema", {.kind = OptimizerConfig::Kind::adam, .clip = 5, .ema = 0.22});
+  all.push_back({"optimizer", "the norm of a gradient in parts", measure_in_parts, false, "shard"});
   const OptimizerConfig narrow{.kind = OptimizerConfig::Kind::adamw, .weight_decay = 0.1, .narrow_state = true};
   all.push_back({"narrow_state", "optimizer, adamw with its state in bf16",
                  [narrow](Backend& backend) { return run_optimizer(backend, narrow); }, true});

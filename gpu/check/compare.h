@@ -21,7 +21,8 @@ struct Comparison {
   std::string op;
   std::string name;
   std::function<std::vector<HostTensor>(Backend&)> compute;
-  bool rough = false;  ///< It rounds to bf16 on any device.
+  bool rough = false;   ///< It rounds to bf16 on any device.
+  std::string feature;  ///< As in OpCase.
 };
 
 std::vector<Comparison> comparisons(const std::vector<OpCase>& cases);

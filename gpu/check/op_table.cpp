@@ -71,7 +71,7 @@ OpCase linear_case(int64_t rows, int64_t in, int64_t out, Activation activation,
   return {"linear",
           fmt::format("{} x {} to {}, {}{}", rows, in, out, names.at(static_cast<size_t>(activation)),
                       has == no_bias ? ", no bias" : ""),
-          run};
+          run, activation == Activation::swiglu ? "swiglu" : ""};
 }
 
 OpCase logits_case(int64_t rows, int64_t dim, int64_t vocabulary, Bias has = no_bias) {
@@ -110,7 +110,8 @@ OpCase dropout_add_case(const SumShape& shape, Uses uses = once) {
 
 /// Without a bias, an RMS norm.
 OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once, Bias has = with_bias) {
-  return {"add_norm", shape.name() + (has == no_bias ? ", rms" : ""), [=](Tape& tape, Operands& make) {
+  return {"add_norm", shape.name() + (has == no_bias ? ", rms" : ""),
+          [=](Tape& tape, Operands& make) {
             const Sum sum = shape.make(make);
             Parameter& gain = make.vector(shape.dim);
             Parameter* bias = has == with_bias ? &make.vector(shape.dim) : nullptr;
@@ -121,7 +122,8 @@ OpCase add_norm_case(const SumShape& shape, bool sum_is_used, Uses uses = once, 
               if (sum_is_used) results.push_back(out.sum);
             }
             return results;
-          }};
+          },
+          has == no_bias ? "rms" : ""};
 }
 
 /// One more head follows, which must stay as it is.
@@ -169,7 +171,7 @@ OpCase attention_case(const AttentionShape& shape) {
                               .causal = shape.causal,
                               .dropout = shape.dropout})};
   };
-  return {"attention", name, run};
+  return {"attention", name, run, shape.kv_heads != 0 ? "kv_heads" : ""};
 }
 
 /// One query for each of `shape.keys`, which are the lengths of the runs. Where slots are listed, each query also
@@ -299,6 +301,7 @@ std::vector<OpCase> op_table() {
       attention_case({.queries = {6, 19}, .keys = {23, 2}, .heads = 2, .head_dim = 48, .dropout = 0.1F}),
       attention_case({.queries = {17, 3}, .heads = 4, .head_dim = 16, .causal = true, .kv_heads = 2}),
       attention_case({.queries = {2, 7}, .keys = {9, 1}, .heads = 3, .head_dim = 5, .kv_heads = 1}),
+      attention_case({.queries = {140, 66}, .heads = 3, .head_dim = 8, .causal = true, .dropout = 0.1F, .kv_heads = 1}),
 
       cached_attention_case({.keys = {1}, .heads = 1, .head_dim = 3}, 0),
       cached_attention_case({.keys = {37, 2, 9}, .heads = 2, .head_dim = 64}, 0),
@@ -321,16 +324,26 @@ std::vector<OpCase> op_table() {
   return cases;
 }
 
-bool JobShapes::uses(const std::string& op) const {
+bool JobShapes::uses(const std::string& op, const std::string& feature) const {
   const auto among = [&](std::initializer_list<std::string_view> ops) { return std::ranges::count(ops, op) > 0; };
-  if (among({"add_norm", "norm_heads", "rotate", "attention", "cached_attention"})) return !recurrent();
-  if (among({"lora", "narrow_weights", "narrow_state"})) return saves_memory;
-  if (op == "ssru") return has_ssru;
-  if (op == "muon") return has_muon;
-  if (op == "align") return has_source;
-  if (op == "swish") return activation == Activation::swish;
-  if (among({"char_cnn", "gate", "look_up", "sampled_xent"})) return traits().reads_spelling;
-  return recurrent() || !among({"lstm", "gru"});
+  if (!feature.empty() && !has(feature)) return false;
+  if (among({"add_norm", "attention"})) return !recurrent();
+  if (op == "cached_attention") return !recurrent() && has("search");
+  if (op == "top_tokens") return has("search");
+  if (among({"norm_heads", "rotate", "lora", "narrow_weights", "narrow_state", "ssru", "muon", "align", "swish", "lstm",
+             "gru"}))
+    return has(op);
+  return traits().reads_spelling || !among({"char_cnn", "gate", "look_up", "sampled_xent"});
+}
+
+OpCase typical_attention(const JobShapes& shapes) {
+  const auto longest = static_cast<int32_t>(std::min<int64_t>(shapes.length, 1024));
+  const bool dense = shapes.equal_lengths && shapes.length % 128 == 0;
+  return attention_case({.queries = {longest, dense ? longest : longest / 3 + 1},
+                         .heads = shapes.heads,
+                         .head_dim = shapes.head_dim != 0 ? shapes.head_dim : shapes.dim / shapes.heads,
+                         .causal = true,
+                         .kv_heads = shapes.kv_heads});
 }
 
 std::vector<OpCase> cases_for(const JobShapes& shapes) {
@@ -360,7 +373,7 @@ std::vector<OpCase> cases_for(const JobShapes& shapes) {
       linear_xent_case(rows, shapes.dim, vocabulary, 0, shapes.output_bias ? with_bias : no_bias),
       logits_case(std::min<int64_t>(rows, 16), shapes.dim, vocabulary, shapes.output_bias ? with_bias : no_bias),
   };
-  if (shapes.saves_memory)
+  if (shapes.has("lora") || shapes.has("narrow_weights"))
     std::ranges::move(fine_tuning_cases_for(rows, shapes.dim, q_dim + 2 * kv_dim), std::back_inserter(cases));
   // Each kind of batch that cuDNN tells apart. It may decline very long sequences, yet take the job's shorter ones.
   for (const int32_t longest : std::set{length, std::min(length, 1024)}) {

@@ -3,6 +3,7 @@
 // The cases that every back end is held to. The tests check their gradients by finite differences on the CPU, and
 // compare other devices with the CPU. The same comparisons run on a GPU before it trains.
 
+#include <algorithm>
 #include <string>
 
 #include "gpu/check/operands.h"
@@ -15,6 +16,8 @@ struct OpCase {
   std::string variant;
   /// Makes the inputs, runs the op, and gives the results that get a gradient.
   std::function<std::vector<Value>(Tape&, Operands&)> run;
+
+  std::string feature;  ///< What a job must use beside the op, for this case to concern it. It may be empty.
 
   std::string name() const { return op + ", " + variant; }
 };
@@ -46,17 +49,21 @@ struct JobShapes {
   /// For a recurrent kind, `dim` is the width of what recurs, and `ffn` that of its gates.
   ModelConfig::Kind kind = ModelConfig::Kind::transformer;
 
-  int64_t head_dim = 0;       ///< 0 for dim / heads.
-  bool saves_memory = false;  ///< The job has LoRA, narrow weights or a narrow optimizer's state.
-  bool has_ssru = false;
+  int64_t head_dim = 0;  ///< 0 for dim / heads.
   bool output_bias = false;
-  bool has_muon = false;
+  bool equal_lengths = false;  ///< All the sequences of a batch are `length` long.
+  /// What the job uses, of the ops and the cases' features that only some jobs do.
+  std::vector<std::string> features;
 
   const ModelTraits& traits() const { return model_kinds.at(static_cast<size_t>(kind)); }
   bool recurrent() const { return traits().recurrent; }
-  /// Whether a failure of this op is any concern of the job's.
-  bool uses(const std::string& op) const;
+  bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
+  /// Whether a failure of a case of this op is any concern of the job's. `feature` is the case's.
+  bool uses(const std::string& op, const std::string& feature) const;
 };
+
+/// The case of attention that is most like the job's batches.
+OpCase typical_attention(const JobShapes& shapes);
 
 /// The ops that have a fast path, at a job's widths and length, on up to a few thousand of its tokens.
 std::vector<OpCase> cases_for(const JobShapes& shapes);

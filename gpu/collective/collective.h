@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "gpu/segment.h"
 #include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
@@ -25,7 +26,13 @@ class Collective {
   /// Begins to replace a row of f32 or f64, as the queued work leaves it, by its sum. Nothing may use it until
   /// `finish`.
   virtual void start(const Tensor& values) = 0;
-  /// Work that is queued after this sees the sums, which have the same bits on every device.
+  /// Begins a sum of a row of f32, as `start` does, but each device gets only the part that it owns. The rest of its
+  /// row keeps its values, or holds partial sums. If all own it, they must divide it evenly, and it may be no longer
+  /// than a shared `Segment`.
+  virtual void start_reduce(const Tensor& values, Owner owner) = 0;
+  /// Begins to fill in a row of f32 or bf16, each part from the device that owns it.
+  virtual void start_gather(const Tensor& values, Owner owner) = 0;
+  /// Work that is queued after this sees the results, which have the same bits on every device that gets them.
   virtual void finish() = 0;
   /// Throws if a sum has failed. Call it after waiting for the device, and before trusting what came.
   virtual void check() {}

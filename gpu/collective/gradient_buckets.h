@@ -8,7 +8,8 @@
 namespace flowtrain::gpu {
 
 /// Hands the gradient to a collective in fixed pieces and a fixed order, each as soon as it is complete. The last
-/// matrices come first, as they do in a backward pass, and the vectors last.
+/// matrices come first, as they do in a backward pass, and the vectors last. With sharded state, each device gets only
+/// the sums of what it owns.
 class GradientBuckets {
  public:
   static constexpr int64_t usual_bytes = 25 << 20;
@@ -26,12 +27,14 @@ class GradientBuckets {
 
  private:
   struct Bucket {
-    int64_t offset = 0;
-    Tensor gradient;
+    Span span;
     int parameters = 0;
     int completed = 0;
   };
 
+  void start_next();
+
+  const Parameters& parameters_;
   std::unique_ptr<Collective> collective_;
   std::vector<Bucket> buckets_;
   size_t started_ = 0;

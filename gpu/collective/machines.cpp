@@ -3,12 +3,13 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "gpu/plugin_folder.h"
 
 namespace flowtrain::gpu {
-namespace {
 
 long launched_ranks() {
   if (const char* wanted = std::getenv("FLOWTRAIN_MPI"); wanted != nullptr && wanted == std::string_view("0")) return 1;
@@ -18,8 +19,6 @@ long launched_ranks() {
   }
   return 1;
 }
-
-}  // namespace
 
 Machines& one_machine() {
   static Machines alone;
@@ -34,6 +33,10 @@ std::unique_ptr<Machines> join_machines(double patience) {
         "the launcher started {} ranks, but {}.\n  {}, or set FLOWTRAIN_MPI=0 if each is to run a job of its own.",
         launched, cause, way_out));
   };
+  // Without a process manager's interface, Open MPI would abort with advice to rebuild it.
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  if (std::ranges::none_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"}, is_set))
+    throw refuse("srun gave them no way to find each other", "Pass --mpi=pmix to srun");
   const std::filesystem::path path = plugin_folder() / "libflowtrain_mpi.so";
   if (!std::filesystem::exists(path))
     throw refuse("this flowtrain was built without Open MPI", "Build it with libopenmpi-dev");

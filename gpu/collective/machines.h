@@ -5,9 +5,14 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
+
+#include "gpu/segment.h"
+#include "gpu/tensor.h"
 
 namespace flowtrain::gpu {
 
@@ -33,8 +38,15 @@ class Machines {
   std::string name(int rank) const { return "rank " + std::to_string(rank) + " (" + host(rank) + ")"; }
 
   /// Replaces `values` by their sums over all ranks. Every rank gets the same bits.
-  virtual void sum(std::span<float> /*values*/) {}
-  virtual void sum(std::span<double> /*values*/) {}
+  void sum(std::span<float> values) { sum(Tensor{values.data(), DType::f32, 1, std::ssize(values)}, {}); }
+  void sum(std::span<double> values) { sum(Tensor{values.data(), DType::f64, 1, std::ssize(values)}, {}); }
+  /// Sums a row of f32, f64 or bf16 in host memory over all ranks. With `parts`, which has a span for each rank and
+  /// covers the row in order, each rank gets only the sums of its span.
+  virtual void sum(const Tensor& /*row*/, std::span<const Span> /*parts*/) {}
+  /// Fills in each of `parts` of a row of f32 or bf16 in host memory, from the rank that the part belongs to.
+  virtual void gather(const Tensor& /*row*/, std::span<const Span> /*parts*/) {}
+  /// Returns on rank 0 the string that each rank gave, in order of rank, and nothing on the others.
+  virtual std::vector<std::string> collect(const std::string& own) { return {own}; }
   /// Returns the string that each rank gave, in order of rank.
   virtual std::vector<std::string> gather(const std::string& own) { return {own}; }
   /// Gives all ranks the bytes of rank 0.
@@ -52,6 +64,18 @@ class Machines {
     broadcast({reinterpret_cast<char*>(&value), sizeof(value)});
   }
 
+  // Any thread may send or receive at any time. Messages from one rank on one channel arrive in order. Both calls wait
+  // for the other rank, and give up once `stop` is requested.
+  static constexpr int most_channels = 32767;
+  virtual void send(int /*rank*/, int /*channel*/, std::string_view /*bytes*/, const std::stop_token& /*stop*/) {}
+  virtual std::optional<std::string> receive(int /*rank*/, int /*channel*/, const std::stop_token& /*stop*/) {
+    return std::nullopt;
+  }
+
+  /// Tells the other ranks that this one has had a signal. Any thread may call it.
+  virtual void pass_on_signal(int /*signal*/) {}
+  /// Sets what is called, on another thread, with a signal that another rank has passed on.
+  virtual void hear_signals(const std::function<void(int)>& /*hear*/) {}
   /// Sets the listener, in place of any earlier one.
   virtual void listen(const Listener& /*listener*/) {}
   /// Ends every rank with this status. Any thread may call it at any time.
@@ -61,6 +85,9 @@ class Machines {
 };
 
 Machines& one_machine();
+
+/// How many ranks this process's launcher started. It is 1 if there is no launcher, and with FLOWTRAIN_MPI=0.
+long launched_ranks();
 
 /// Connects to the other ranks that this process's launcher started. Returns null if there is no launcher, if it
 /// started no other rank, or with FLOWTRAIN_MPI=0. Throws if the ranks cannot be reached. A rank that is silent for

@@ -1,4 +1,4 @@
-// What comes between the projections and attention: rotary positions, and heads of keys that queries share.
+// Rotary positions, which turn the heads of queries and keys before attention.
 
 #include <numbers>
 
@@ -46,38 +46,12 @@ void rotate_row(const RotateArgs& args, int64_t r, float* scratch) {
   }
 }
 
-/// Calls `body(few, many, first)` for each head of `many`, where `first` says that it is the first of its group.
-template <class Body>
-void for_grouped_heads(Threads& threads, const HeadGroupArgs& args, const Body& body) {
-  const int64_t group = args.many.cols / args.few.cols;
-  threads.for_ranges(args.many.rows, args.many.cols, [&](Range range) HWY_ATTR {
-    for (int64_t r = range.first; r < range.last; ++r) {
-      float* many = row(args.many, r);
-      for (int64_t column = 0; column < args.few.cols; column += args.head_dim) {
-        for (int64_t i = 0; i < group; ++i, many += args.head_dim) body(row(args.few, r) + column, many, i == 0);
-      }
-    }
-  });
-}
-
 }  // namespace
 
 void rotate(Threads& threads, const RotateArgs& args) {
   threads.for_ranges(args.x.rows, args.x.cols, [&](Range range) HWY_ATTR {
     float* scratch = threads.scratch(range.part, 2 * args.frequencies.cols);
     for (int64_t r = range.first; r < range.last; ++r) rotate_row(args, r, scratch);
-  });
-}
-
-void repeat_heads(Threads& threads, const HeadGroupArgs& args) {
-  for_grouped_heads(threads, args,
-                    [&](const float* few, float* many, bool /*first*/) { std::copy_n(few, args.head_dim, many); });
-}
-
-void sum_heads(Threads& threads, const HeadGroupArgs& args) {
-  for_grouped_heads(threads, args, [&](float* few, const float* many, bool first) HWY_ATTR {
-    for_vectors(args.head_dim,
-                [&](auto lanes) FLOWTRAIN_VECTORS { store_or_add(lanes, lanes.load(many), few, !first); });
   });
 }
 
@@ -89,12 +63,6 @@ namespace flowtrain::gpu::cpu {
 
 HWY_EXPORT(rotate);
 void rotate(Threads& threads, const RotateArgs& args) { HWY_DYNAMIC_DISPATCH(rotate)(threads, args); }
-
-HWY_EXPORT(repeat_heads);
-void repeat_heads(Threads& threads, const HeadGroupArgs& args) { HWY_DYNAMIC_DISPATCH(repeat_heads)(threads, args); }
-
-HWY_EXPORT(sum_heads);
-void sum_heads(Threads& threads, const HeadGroupArgs& args) { HWY_DYNAMIC_DISPATCH(sum_heads)(threads, args); }
 
 }  // namespace flowtrain::gpu::cpu
 #endif

@@ -49,8 +49,11 @@ void gradient_norm(Threads& threads, const GradientNormArgs& args) {
     }
   });
 
+  double total = std::accumulate(sums.begin(), sums.end(), 0.0);
+  if (args.squares) total = *row<double>(args.squares) += total;
+  if (!args.status) return;
   UpdateStatus& status = *row<UpdateStatus>(args.status);
-  status.gradient_norm = std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
+  status.gradient_norm = std::sqrt(total);
   status.scale = 0;
   if (!std::isfinite(status.gradient_norm)) return;
   status.scale = args.clip > 0 ? std::min(1.0, args.clip / (status.gradient_norm + 1e-6)) : 1;

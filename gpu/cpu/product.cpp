@@ -16,7 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool many_registers = width == 16 || HWY_ARCH_ARM_A64;
 constexpr int strip_rows = 6;
 constexpr int panel_vectors = many_registers ? 4 : 2;
 constexpr int64_t panel_cols = panel_vectors * width;
@@ -98,27 +97,6 @@ HWY_INLINE void multiply_any(int64_t rows, const Strip& a, const float* panel, i
   multiply_strip<Rows, Vectors>(a, panel, depth, out);
 }
 
-/// to[k * panel_cols + c] = from[c * stride + k], for four of each.
-HWY_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 16; ++i) to[i / 4 * panel_cols + i % 4] = from[i % 4 * stride + i / 4];
-#else
-  const hn::Full128<float> four;
-  const auto a = hn::LoadU(four, from);
-  const auto b = hn::LoadU(four, from + stride);
-  const auto c = hn::LoadU(four, from + 2 * stride);
-  const auto d = hn::LoadU(four, from + 3 * stride);
-  const auto low_ac = hn::InterleaveLower(four, a, c);
-  const auto low_bd = hn::InterleaveLower(four, b, d);
-  const auto high_ac = hn::InterleaveUpper(four, a, c);
-  const auto high_bd = hn::InterleaveUpper(four, b, d);
-  hn::StoreU(hn::InterleaveLower(four, low_ac, low_bd), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low_ac, low_bd), four, to + panel_cols);
-  hn::StoreU(hn::InterleaveLower(four, high_ac, high_bd), four, to + 2 * panel_cols);
-  hn::StoreU(hn::InterleaveUpper(four, high_ac, high_bd), four, to + 3 * panel_cols);
-#endif
-}
-
 void pack_transposed_panel(const Tensor& b, float* panel) {
   const int64_t depth = b.cols;
   if (b.rows < panel_cols) std::fill_n(panel, depth * panel_cols, 0.0F);
@@ -130,7 +108,7 @@ void pack_transposed_panel(const Tensor& b, float* panel) {
     for (int64_t k = 0; k < whole_depth; k += 4) {
       for (int64_t c = first; c < last; c += 4) {
         __builtin_prefetch(row(b, c + 16 + k / 4 % 4) + k);
-        transpose_four(row(b, c) + k, b.stride, panel + k * panel_cols + c);
+        transpose_four(row(b, c) + k, b.stride, panel + k * panel_cols + c, panel_cols);
       }
     }
   }

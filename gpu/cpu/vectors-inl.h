@@ -25,6 +25,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr int64_t width = hn::MaxLanes(Floats());
+/// Whether there are 32 vector registers, and not 16.
+constexpr bool many_registers = width == 16 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
@@ -92,6 +94,27 @@ HWY_INLINE void for_vectors(int64_t size, const Body& body) {
 template <class Lanes>
 HWY_INLINE void store_or_add(Lanes lanes, Vector value, float* row, bool add) {
   lanes.store(add ? value + lanes.load(row) : value, row);
+}
+
+/// to[k * to_stride + c] = from[c * stride + k], for four of each.
+HWY_INLINE void transpose_four(const float* from, int64_t stride, float* to, int64_t to_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) to[i / 4 * to_stride + i % 4] = from[i % 4 * stride + i / 4];
+#else
+  const hn::Full128<float> four;
+  const auto a = hn::LoadU(four, from);
+  const auto b = hn::LoadU(four, from + stride);
+  const auto c = hn::LoadU(four, from + 2 * stride);
+  const auto d = hn::LoadU(four, from + 3 * stride);
+  const auto low_ac = hn::InterleaveLower(four, a, c);
+  const auto low_bd = hn::InterleaveLower(four, b, d);
+  const auto high_ac = hn::InterleaveUpper(four, a, c);
+  const auto high_bd = hn::InterleaveUpper(four, b, d);
+  hn::StoreU(hn::InterleaveLower(four, low_ac, low_bd), four, to);
+  hn::StoreU(hn::InterleaveUpper(four, low_ac, low_bd), four, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(four, high_ac, high_bd), four, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(four, high_ac, high_bd), four, to + 3 * to_stride);
+#endif
 }
 
 /// `Dropout::keeps` for one row, a vector at a time.

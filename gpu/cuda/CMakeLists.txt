@@ -10,6 +10,7 @@ add_library(flowtrain_cuda MODULE ${host_sources} ${kernel_sources})
 flowtrain_plugin(flowtrain_cuda ${FLOWTRAIN_PLUGIN_DIR})
 target_compile_options(flowtrain_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 target_link_libraries(flowtrain_cuda PRIVATE CUDA::cudart CUDA::cublas CUDA::cublasLt ${CMAKE_DL_LIBS})
+set_source_files_properties(plugin.cpp PROPERTIES COMPILE_DEFINITIONS "${FLOWTRAIN_CODE_DEFINITIONS}")
 set_target_properties(flowtrain_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 
 if(TARGET cudnn_frontend)

@@ -39,7 +39,7 @@ std::optional<SdpaProblem> problem_of(const AttentionArgs& args, int64_t min_len
     return SdpaAxes{length * tensor.stride, dim, tensor.stride, 1};
   };
   return SdpaProblem{.queries = {batch, args.heads, queries, dim},
-                     .keys = {batch, args.heads, keys, dim},
+                     .keys = {batch, args.heads / args.group(), keys, dim},
                      .q_strides = strides(args.q, queries),
                      .k_strides = strides(args.k, keys),
                      .out_strides = strides(args.out, queries),

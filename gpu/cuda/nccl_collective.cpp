@@ -1,7 +1,9 @@
 #include "gpu/cuda/nccl_collective.h"
 
 #include "gpu/collective/deadline.h"
+#include "gpu/collective/nccl_settings.h"
 #include "gpu/cuda/handles.h"
+#include "gpu/cuda/kernels.h"
 
 #if __has_include(<nccl.h>)
 
@@ -21,14 +23,18 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// The first release whose communicators need not block.
+constexpr int oldest_nccl = 21400;
+
+std::string nccl_version_text(int version) {
+  // Up to 2.8, the major version counted in thousands.
+  const int major = version < 10000 ? 1000 : 10000;
+  return std::to_string(version / major) + "." + std::to_string(version % major / 100) + "." +
+         std::to_string(version % 100);
+}
+
 class Library {
  public:
-  Library() {
-    // The other algorithms do not always sum in one order. The user's own choice stands.
-    setenv("NCCL_ALGO", "Ring", 0);
-    setenv("NCCL_NVLS_ENABLE", "0", 0);
-  }
-
   void check(ncclResult_t status, const char* call) const {
     if (status == ncclSuccess || status == ncclInProgress) return;
     throw std::runtime_error(std::string(call) + " failed: " + error_string(status) + ". " + last_error(nullptr));
@@ -36,6 +42,7 @@ class Library {
 
  private:
   static void* open() {
+    prefer_repeatable_nccl();
     const char* named = std::getenv("FLOWTRAIN_NCCL_LIBRARY");
     void* library = dlopen(named != nullptr ? named : "libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) throw std::runtime_error(dlerror());
@@ -45,25 +52,40 @@ class Library {
   template <class Function>
   Function* find(const char* name) const {
     void* found = dlsym(handle_, name);
-    if (found == nullptr) throw std::runtime_error(std::string("this NCCL is too old: it lacks ") + name);
+    if (found == nullptr) throw std::runtime_error(std::string("this NCCL lacks ") + name);
     return reinterpret_cast<Function*>(found);
+  }
+
+  int checked_version() const {
+    int found = 0;
+    if (find<decltype(ncclGetVersion)>("ncclGetVersion")(&found) == ncclSuccess && found >= oldest_nccl) return found;
+    throw std::runtime_error("NCCL " + nccl_version_text(found) + " is too old: flowtrain needs " +
+                             nccl_version_text(oldest_nccl) + " or later. FLOWTRAIN_NCCL_LIBRARY names another");
   }
 
   void* handle_ = open();
 
  public:
+  const int version = checked_version();  // It comes first, since an old library also lacks functions.
 #define FLOWTRAIN_NCCL(member, name) decltype(name)* const member = find<decltype(name)>(#name)
-  FLOWTRAIN_NCCL(version, ncclGetVersion);
   FLOWTRAIN_NCCL(unique_id, ncclGetUniqueId);
   FLOWTRAIN_NCCL(init_rank, ncclCommInitRankConfig);
   FLOWTRAIN_NCCL(async_error, ncclCommGetAsyncError);
   FLOWTRAIN_NCCL(count, ncclCommCount);
   FLOWTRAIN_NCCL(all_reduce, ncclAllReduce);
+  FLOWTRAIN_NCCL(reduce, ncclReduce);
+  FLOWTRAIN_NCCL(reduce_scatter, ncclReduceScatter);
+  FLOWTRAIN_NCCL(broadcast, ncclBroadcast);
+  FLOWTRAIN_NCCL(all_gather, ncclAllGather);
   FLOWTRAIN_NCCL(abort, ncclCommAbort);
   FLOWTRAIN_NCCL(error_string, ncclGetErrorString);
   FLOWTRAIN_NCCL(last_error, ncclGetLastError);
 #undef FLOWTRAIN_NCCL
 };
+
+ncclDataType_t nccl_type(const Tensor& row) {
+  return row.type == DType::f64 ? ncclFloat64 : row.type == DType::bf16 ? ncclBfloat16 : ncclFloat32;
+}
 
 const Library& nccl() {
   static const Library library;
@@ -84,6 +106,7 @@ class NcclCollective final : public Collective {
  public:
   NcclCollective(const Placement& placement, const NcclOptions& options)
       : placement_(placement),
+        place_{options.rank, options.ranks},
         patience_(options.patience),
         ranks_here_(options.ranks_here),
         arrivals_(arrivals_for(options.id)) {
@@ -91,16 +114,13 @@ class NcclCollective final : public Collective {
     stream_ = make_stream();
     ready_ = make_event();
     summed_ = make_event();
+    if (options.narrow_sums) halves_ = allocate_device(Segment::most_shared(place_.count) * size_of(DType::bf16));
     ncclUniqueId id;
     std::memcpy(&id, options.id.data(), sizeof(id));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     try {
       await("ncclCommInitRankConfig", nccl().init_rank(&communicator_, options.ranks, id, options.rank, &config));
-      // Up to 2.26, NCCL keeps a pointer into this thread's own storage until the communicator is first used, and this
-      // thread may have ended by the first sum.
-      int ranks = 0;
-      nccl().check(nccl().count(communicator_, &ranks), "ncclCommCount");
     } catch (...) {
       abort();
       throw;
@@ -114,15 +134,22 @@ class NcclCollective final : public Collective {
     abort();
   }
 
-  void start(const Tensor& values) override {
-    const std::lock_guard lock(mutex_);
-    throw_failure();
-    try {
-      queue_sum(values);
-    } catch (...) {
-      fail();  // A sum that is on its way would wait for ever.
-      throw;
-    }
+  void start(const Tensor& values) override { start_sum(values, std::nullopt); }
+  void start_reduce(const Tensor& values, Owner owner) override { start_sum(values, owner); }
+
+  void start_gather(const Tensor& values, Owner owner) override {
+    queue([&] {
+      if (owner.device != Owner::all) {
+        return launch("ncclBroadcast", [&] {
+          return nccl().broadcast(values.data, values.data, values.cols, nccl_type(values),
+                                  static_cast<int>(owner.device), communicator_, stream_.get());
+        });
+      }
+      const Tensor own = own_part(values, owner);
+      launch("ncclAllGather", [&] {
+        return nccl().all_gather(own.data, values.data, own.cols, nccl_type(values), communicator_, stream_.get());
+      });
+    });
   }
 
   void finish() override {
@@ -141,19 +168,71 @@ class NcclCollective final : public Collective {
  private:
   void select_device() const { cuda::check(cudaSetDevice(placement_.device), "cudaSetDevice"); }
 
-  void queue_sum(const Tensor& values) {
+  Tensor own_part(const Tensor& row, const std::optional<Owner>& owner) const {
+    const Span part = owner ? owner->part(row.cols, place_) : Span{0, row.cols};
+    return row.col_range(part.first, part.count);
+  }
+
+  /// With no owner, every GPU gets the whole sum.
+  void start_sum(const Tensor& values, const std::optional<Owner>& owner) {
+    queue([&] {
+      if (!halves_ || values.type != DType::f32) return launch_sum(values, owner);
+      const Queue own{stream_.get()};
+      const int64_t most = Segment::most_shared(place_.count);
+      for (int64_t first = 0; first < values.cols; first += most) {
+        const Tensor wide = values.slice(first, 1, std::min(most, values.cols - first));
+        const Tensor narrow{halves_.get(), DType::bf16, 1, wide.cols, wide.cols};
+        convert(own, narrow, wide);
+        launch_sum(narrow, owner);
+        if (const Tensor sums = own_part(narrow, owner); sums.cols > 0)
+          rescale(own, {.from = sums, .to = own_part(wide, owner)});
+      }
+    });
+  }
+
+  /// Each call is in place, as NCCL defines that.
+  void launch_sum(const Tensor& row, const std::optional<Owner>& owner) {
+    if (!owner) {
+      launch("ncclAllReduce", [&] {
+        return nccl().all_reduce(row.data, row.data, row.cols, nccl_type(row), ncclSum, communicator_, stream_.get());
+      });
+    } else if (owner->device != Owner::all) {
+      launch("ncclReduce", [&] {
+        return nccl().reduce(row.data, row.data, row.cols, nccl_type(row), ncclSum, static_cast<int>(owner->device),
+                             communicator_, stream_.get());
+      });
+    } else {
+      const Tensor own = own_part(row, owner);
+      launch("ncclReduceScatter", [&] {
+        return nccl().reduce_scatter(row.data, own.data, own.cols, nccl_type(row), ncclSum, communicator_,
+                                     stream_.get());
+      });
+    }
+  }
+
+  /// Has `work` queue its part on our stream, after all that the back end has queued so far.
+  void queue(const std::function<void()>& work) {
+    const std::lock_guard lock(mutex_);
+    throw_failure();
+    try {
+      select_device();
+      cuda::check(cudaEventRecord(ready_.get(), placement_.stream), "cudaEventRecord");
+      cuda::check(cudaStreamWaitEvent(stream_.get(), ready_.get(), 0), "cudaStreamWaitEvent");
+      work();
+      cuda::check(cudaEventRecord(summed_.get(), stream_.get()), "cudaEventRecord");
+      started_ = Clock::now();
+    } catch (...) {
+      fail();  // A sum that is on its way would wait for ever.
+      throw;
+    }
+  }
+
+  void launch(const char* name, const std::function<ncclResult_t()>& call) {
     // A launch may block in CUDA, with the watchdog locked out. The three waits below each have their own limit.
     const std::jthread timer = deadline(3 * patience_.count() + 60, "a sum over the GPUs did not start");
-    select_device();
-    cuda::check(cudaEventRecord(ready_.get(), placement_.stream), "cudaEventRecord");
-    cuda::check(cudaStreamWaitEvent(stream_.get(), ready_.get(), 0), "cudaStreamWaitEvent");
     meet();
-    await("ncclAllReduce", nccl().all_reduce(values.data, values.data, values.cols,
-                                             values.type == DType::f64 ? ncclFloat64 : ncclFloat32, ncclSum,
-                                             communicator_, stream_.get()));
+    await(name, call());
     meet();
-    cuda::check(cudaEventRecord(summed_.get(), stream_.get()), "cudaEventRecord");
-    started_ = Clock::now();
   }
 
   void fail() {
@@ -197,6 +276,10 @@ class NcclCollective final : public Collective {
       expect_time_left(start, call);
     }
     nccl().check(status, call);
+    // Before 2.26, NCCL keeps a pointer into this thread's own storage until the communicator's next use, and this
+    // thread may have ended by then. Any call counts as a use.
+    int ranks = 0;
+    nccl().check(nccl().count(communicator_, &ranks), "ncclCommCount");
   }
 
   void watch(const std::stop_token& done) {
@@ -225,6 +308,7 @@ class NcclCollective final : public Collective {
   }
 
   Placement placement_;
+  DevicePlace place_;
   std::chrono::duration<double> patience_;
   int ranks_here_;
   std::shared_ptr<std::atomic<int64_t>> arrivals_;
@@ -232,6 +316,7 @@ class NcclCollective final : public Collective {
   Stream stream_;
   Event ready_;
   Event summed_;
+  DeviceMemory halves_;  // Room for a row in bf16, where sums are narrow.
   std::atomic<bool> abandoned_ = false;
   std::mutex mutex_;  // Over what follows, and each call into NCCL.
   ncclComm_t communicator_ = nullptr;
@@ -242,12 +327,7 @@ class NcclCollective final : public Collective {
 
 }  // namespace
 
-std::string nccl_version() {
-  int version = 0;
-  nccl().check(nccl().version(&version), "ncclGetVersion");
-  return std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." +
-         std::to_string(version % 100);
-}
+std::string nccl_version() { return nccl_version_text(nccl().version); }
 
 std::string new_nccl_id() {
   ncclUniqueId id;

@@ -4,6 +4,8 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "gpu/cuda/cuda_backend.h"
@@ -23,6 +25,22 @@ int driver_version() {
   return version;
 }
 
+/// Says why no kernel can start on a GPU, or nothing. Machine code runs on later chips of its own major version, and
+/// PTX on any later chip whose driver is as new as the toolkit.
+std::string lack_of_code(int capability, int driver) {
+  const auto precedes = [&](int built) { return built > 0 && built <= capability; };
+  const auto runs = [&](int built) { return precedes(built) && built / 10 == capability / 10; };
+  const bool has_ptx = std::ranges::any_of(std::array{0, FLOWTRAIN_PTX}, precedes);
+  if ((has_ptx && driver >= CUDART_VERSION) || std::ranges::any_of(std::array{0, FLOWTRAIN_MACHINE_CODE}, runs))
+    return {};
+  const std::string chip = std::to_string(capability);
+  return "this build has no machine code for sm_" + chip +
+         (has_ptx ? ", and a driver for CUDA " + cuda_version(driver) + " cannot compile the PTX of CUDA " +
+                        cuda_version(CUDART_VERSION) + ". Update the driver, or build"
+                  : ". Build") +
+         " with -DCMAKE_CUDA_ARCHITECTURES=" + chip;
+}
+
 class Plugin final : public CudaPlugin {
  public:
   std::vector<GpuInfo> gpus() const override {
@@ -30,7 +48,8 @@ class Plugin final : public CudaPlugin {
     if (driver == 0) throw std::runtime_error("no NVIDIA driver is installed");
     if (driver / 1000 < CUDART_VERSION / 1000) {
       throw std::runtime_error("the NVIDIA driver is too old: it is for CUDA " + cuda_version(driver) +
-                               ", and flowtrain was built with CUDA " + cuda_version(CUDART_VERSION));
+                               ", and flowtrain was built with CUDA " + cuda_version(CUDART_VERSION) +
+                               ". Update the driver, or build with an older toolkit, from 12.0 on");
     }
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
@@ -44,6 +63,7 @@ class Plugin final : public CudaPlugin {
       gpus.push_back({properties.name, 10 * properties.major + properties.minor,
                       static_cast<int64_t>(properties.totalGlobalMem),
                       std::string(properties.uuid.bytes, sizeof(properties.uuid.bytes))});
+      gpus.back().lack = lack_of_code(gpus.back().capability, driver);
     }
     return gpus;
   }

@@ -38,14 +38,16 @@ struct GpuInfo {
   int capability = 0;  ///< 90 for sm_90.
   int64_t memory = 0;
   std::string uuid;  ///< The UUID's raw bytes. The same GPU may have other numbers in other processes.
+  std::string lack;  ///< Why this build cannot run on it with this driver, or empty.
 };
 
 struct NcclOptions {
   std::string id;
   int rank = 0;  ///< This GPU's index among all the GPUs of a run.
   int ranks = 1;
-  double patience = 300;  ///< In seconds: the longest that a start, or a step with its sums, may take.
-  int ranks_here = 1;     ///< How many of the run's GPUs belong to this process.
+  double patience = 300;     ///< In seconds: the longest that a start, or a step with its sums, may take.
+  int ranks_here = 1;        ///< How many of the run's GPUs belong to this process.
+  bool narrow_sums = false;  ///< Rows of f32 are summed in bf16.
 };
 
 class CudaPlugin {

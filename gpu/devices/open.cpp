@@ -15,10 +15,7 @@ constexpr int oldest_capability = 75;
 std::vector<std::string> checks_for(const OpenOptions& options, DType type) {
   std::vector<std::string> checks = options.plain_kernels ? std::vector<std::string>{} : fast_paths_for(type);
   std::erase_if(checks, [&](const std::string& name) {
-    const JobShapes& job = options.shapes;
-    const bool unused =
-        name == "cudnn" && (job.length < CudaOptions{}.cudnn_min_length || job.attention_dropout || job.recurrent());
-    return unused || std::ranges::count(options.turned_off, name) > 0;
+    return (name == "cudnn" && !may_use_cudnn(options.shapes)) || std::ranges::count(options.turned_off, name) > 0;
   });
 
   return checks;
@@ -43,7 +40,7 @@ AutomaticChoice choose_devices() {
     if (gpus.empty()) return {};
     AutomaticChoice choice{.devices = {}};
     for (int index = 0; index < std::ssize(gpus); ++index) {
-      if (gpus[index].capability >= oldest_capability) choice.devices.push_back({index});
+      if (gpus[index].capability >= oldest_capability && gpus[index].lack.empty()) choice.devices.push_back({index});
     }
     if (choice.devices.empty()) usable_gpu(0);  // It says why not.
     return choice;
@@ -63,7 +60,17 @@ GpuInfo usable_gpu(int index) {
     throw std::runtime_error(fmt::format("the GPU is too old: the {} is sm_{}, and flowtrain needs sm_{}", gpu.name,
                                          gpu.capability, oldest_capability));
   }
+  if (!gpu.lack.empty()) throw std::runtime_error(gpu.lack);
   return gpu;
+}
+
+bool may_use_cudnn(const JobShapes& job, std::optional<int> capability) {
+  if (job.recurrent() || job.length < CudaOptions{}.cudnn_min_length || job.attention_dropout) return false;
+  const int64_t head_dim = job.head_dim != 0 ? job.head_dim : job.dim / job.heads;
+  const int major = capability.value_or(90) / 10;
+  // Only these chips have a deterministic backward pass for mixed lengths, or for wide heads.
+  const bool dense = job.equal_lengths && job.length % 128 == 0;
+  return head_dim % 8 == 0 && (major == 9 || major == 10 || (dense && head_dim <= 128));
 }
 
 DType best_type(const GpuInfo& gpu) { return gpu.capability >= 80 ? DType::bf16 : DType::f32; }

@@ -22,6 +22,9 @@ AutomaticChoice choose_devices();
 /// Throws, naming the cause, unless this GPU exists and is new enough.
 GpuInfo usable_gpu(int index);
 DType best_type(const GpuInfo& gpu);
+/// Whether cuDNN's attention is expected to take the job's batches, on a GPU of this capability or else on the best.
+/// `check_device` has the last word.
+bool may_use_cudnn(const JobShapes& job, std::optional<int> capability = std::nullopt);
 /// The fast paths that there are for a type.
 std::vector<std::string> fast_paths_for(DType type);
 
@@ -39,7 +42,7 @@ struct OpenOptions {
 /// cannot be had, or its plain path is wrong.
 std::vector<CheckResult> check_device(const OpenOptions& options);
 /// Opens the device, with each fast path that it could use and that is not turned off. It runs no check, so put those
-/// that failed `check_device` in `options.turned_off`.
+/// that `check_device` found wrong or unused in `options.turned_off`.
 std::unique_ptr<Backend> open_device(const OpenOptions& options);
 
 }  // namespace flowtrain::gpu

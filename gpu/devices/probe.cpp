@@ -97,6 +97,7 @@ CheckResult await_verdict(ProbeProcess& child, const std::string& check, int sec
   std::string last_words;
   while (const std::optional<std::string> line = child.next_line(deadline)) {
     if (line->starts_with(passed_mark)) return {check, true, line->substr(passed_mark.size())};
+    if (line->starts_with(unused_mark)) return {check, true, line->substr(unused_mark.size()), true};
     if (line->starts_with(failed_mark)) return {check, false, line->substr(failed_mark.size())};
     if (!line->empty()) last_words = ": " + *line;
   }
@@ -112,9 +113,11 @@ std::vector<std::string> ProbeRequest::to_arguments() const {
   for (const int64_t number : std::initializer_list<int64_t>{
            device, static_cast<int64_t>(type), job.vocabulary, job.dim, job.heads, job.ffn,
            static_cast<int64_t>(job.activation), job.length, job.tokens, job.has_source ? 1 : 0, job.kv_heads,
-           job.bias ? 1 : 0, static_cast<int64_t>(job.kind), job.head_dim, job.saves_memory ? 1 : 0}) {
+           job.bias ? 1 : 0, static_cast<int64_t>(job.kind), job.head_dim, job.output_bias ? 1 : 0,
+           job.equal_lengths ? 1 : 0, std::ssize(job.features)}) {
     arguments.push_back(std::to_string(number));
   }
+  arguments.insert(arguments.end(), job.features.begin(), job.features.end());
   arguments.insert(arguments.end(), checks.begin(), checks.end());
   return arguments;
 }
@@ -128,7 +131,9 @@ ProbeRequest ProbeRequest::from_arguments(const std::vector<std::string>& argume
   job.bias = next() != 0;
   job.kind = static_cast<ModelConfig::Kind>(next());
   job.head_dim = next();
-  job.saves_memory = next() != 0;
+  job.output_bias = next() != 0;
+  job.equal_lengths = next() != 0;
+  for (int64_t left = next(); left > 0; --left) job.features.push_back(arguments.at(used++));
   if (job.dim != 0) request.shapes = job;
   request.checks.assign(arguments.begin() + static_cast<ptrdiff_t>(used), arguments.end());
   return request;

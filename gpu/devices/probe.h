@@ -40,12 +40,14 @@ struct ProbeRequest {
 
 /// The child ends each check with a line that starts with one of these, and exits after a failure.
 constexpr std::string_view passed_mark = "@passed ";
+constexpr std::string_view unused_mark = "@unused ";
 constexpr std::string_view failed_mark = "@failed ";
 
 struct CheckResult {
   std::string check;
   bool passed = false;
   std::string detail;
+  bool unused = false;  ///< The path declines the job's batches, so it is not worth its memory.
 };
 
 /// A verdict for each check, in order. A check that errs, crashes, differs or outlasts its time limit fails alone,

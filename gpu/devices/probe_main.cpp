@@ -32,7 +32,8 @@ CaseCounts check_plain(const ProbeRequest& request) {
   for (const DType type : {DType::f32, DType::bf16}) {
     const auto gpu = cuda_plugin().open({.device = request.device, .type = type, .widening_bytes = 1});
     for (const Comparison& comparison : all_comparisons()) {
-      if (!request.shapes || request.shapes->uses(comparison.op)) tally.add(compare(comparison, *gpu, *cpu));
+      if (!request.shapes || request.shapes->uses(comparison.op, comparison.feature))
+        tally.add(compare(comparison, *gpu, *cpu));
     }
     if (type == request.type) break;
   }
@@ -52,9 +53,26 @@ CaseCounts check_fast(const ProbeRequest& request, const FastPath& path) {
   return tally;
 }
 
+/// Why cuDNN would leave the job's batches to our own attention, or nothing.
+std::string cudnn_objection(const ProbeRequest& request, const JobShapes& shapes) {
+  std::string objection;
+  const auto notice = [&](const std::string& text) { objection = text.substr(0, text.find('\n')); };
+  run_case(
+      *cuda_plugin().open({.device = request.device, .type = request.type, .fast = {.cudnn = true}, .notice = notice}),
+      typical_attention(shapes));
+  return objection;
+}
+
 void run_checks(const ProbeRequest& request) {
   for (const std::string& check : request.checks) {
     const auto* path = std::ranges::find(fast_paths, check, &FastPath::name);
+    if (const std::string objection =
+            check == "cudnn" && request.shapes ? cudnn_objection(request, *request.shapes) : "";
+        !objection.empty()) {
+      fmt::print("\n{}{}\n", unused_mark, objection);
+      std::fflush(stdout);
+      continue;
+    }
     const CaseCounts tally = path == fast_paths.end() ? check_plain(request) : check_fast(request, *path);
     fmt::print("\n{}{} cases, largest relative error {:.1e}\n", passed_mark, tally.cases, tally.largest_error);
     std::fflush(stdout);

@@ -44,19 +44,11 @@ Value attend_to_cache(Tape& tape, Value q, const Columns& columns, const Attenti
 Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const AttentionOptions& options) {
   expect_shape("attention: the key offsets", options.keys.offsets, 1, options.queries.offsets.cols);
   const int64_t dim = columns.dim;
-  const int64_t head_dim = dim / options.heads;
-  // The kernels want a head of keys for each head of queries.
-  Value repeated = columns.kv_dim == dim ? nullptr : tape.result(kv, 2 * dim);
-  const auto repeat = [=, &tape] {
-    tape.backend().repeat_heads({columns.keys_and_values(kv->data), repeated->data, head_dim});
-  };
-  if (repeated != nullptr) repeat();
-  const Tensor keys = repeated != nullptr ? repeated->data : columns.keys_and_values(kv->data);
-
+  const Tensor keys = columns.keys_and_values(kv->data);
   Value out = tape.result(q, dim);
   const AttentionArgs args{.q = q->data.col_range(0, dim),
-                           .k = keys.col_range(0, dim),
-                           .v = keys.col_range(dim, dim),
+                           .k = keys.col_range(0, columns.kv_dim),
+                           .v = keys.col_range(columns.kv_dim, columns.kv_dim),
                            .queries = options.queries,
                            .keys = options.keys,
                            .heads = options.heads,
@@ -70,21 +62,13 @@ Value attend(Tape& tape, Value q, Value kv, const Columns& columns, const Attent
     if (q->gradient || kv->gradient) throw std::logic_error("attention: another op uses its inputs");
     const Tensor d_q = tape.gradient_for(q).tensor;
     const Tensor d_kv = columns.keys_and_values(tape.gradient_for(kv).tensor);
-    const Tensor d_keys = repeated != nullptr ? tape.gradient_for(repeated).tensor : d_kv;
-    AttentionArgs forward = args;
-    if (repeated != nullptr) {
-      forward.k = repeated->data.col_range(0, dim);
-      forward.v = repeated->data.col_range(dim, dim);
-    }
-    tape.backend().attention_backward({.forward = forward,
+    tape.backend().attention_backward({.forward = args,
                                        .d_out = out->gradient,
                                        .d_q = d_q.col_range(0, dim),
-                                       .d_k = d_keys.col_range(0, dim),
-                                       .d_v = d_keys.col_range(dim, dim)});
-    if (repeated != nullptr) tape.backend().sum_heads({d_kv, d_keys, head_dim});
+                                       .d_k = d_kv.col_range(0, columns.kv_dim),
+                                       .d_v = d_kv.col_range(columns.kv_dim, columns.kv_dim)});
   };
-  tape.record("attention", {{}, repeated != nullptr ? std::vector{out, repeated} : std::vector{out}, backward});
-  if (repeated != nullptr) tape.release_until_backward(repeated, repeat);
+  tape.record("attention", {{}, {out}, backward});
   return out;
 }
 

@@ -16,11 +16,6 @@ constexpr double muon_c = 2.0315;
 constexpr double muon_shift = muon_b / (2 * muon_c);
 constexpr double muon_rest = muon_a - muon_c * muon_shift * muon_shift;
 
-int64_t cost_of(const Tensor& matrix) {
-  const int64_t side = std::min(matrix.rows, matrix.cols);
-  return side * (3 * matrix.rows * matrix.cols + side * side);
-}
-
 }  // namespace
 
 Orthogonalizer::Orthogonalizer(Backend& backend, const Parameters& parameters)
@@ -31,7 +26,8 @@ Orthogonalizer::Orthogonalizer(Backend& backend, const Parameters& parameters)
     if (!takes(*parameter)) continue;
     int64_t first = 0;
     for (const int64_t rows : parameter->parts.empty() ? std::vector{parameter->rows} : parameter->parts) {
-      matrices_.push_back({parameter->gradient.row_range(std::exchange(first, first + rows), rows)});
+      matrices_.push_back({parameter->gradient.row_range(first, rows), parameter->offset + first * parameter->cols});
+      first += rows;
       const int64_t side = std::min(rows, parameter->cols);
       largest = std::max(largest, rows * backend.row_stride(parameter->cols));
       largest_square = std::max(largest_square, side * backend.row_stride(side));
@@ -43,29 +39,19 @@ Orthogonalizer::Orthogonalizer(Backend& backend, const Parameters& parameters)
   product_ = DeviceBuffer(backend, DType::f32, largest_square);
 }
 
-void Orthogonalizer::divide(Collective& collective, int64_t device, int64_t devices) {
-  collective_ = &collective;
-  // Each matrix, from the costliest down, goes to the device that has the least work so far.
-  std::ranges::stable_sort(matrices_, std::greater(), [](const Matrix& matrix) { return cost_of(matrix.values); });
-  std::vector<int64_t> loads(devices);
-  for (Matrix& matrix : matrices_) {
-    const auto least = std::ranges::min_element(loads);
-    *least += cost_of(matrix.values);
-    matrix.is_own = least - loads.begin() == device;
-  }
+void Orthogonalizer::divide(const Shards& shards, Collective* collective) {
+  device_ = shards.place().index;
+  collective_ = collective;
+  for (Matrix& matrix : matrices_) matrix.owner = shards.owner_at(matrix.offset);
 }
 
-void Orthogonalizer::run(const std::vector<Tensor>& ranges) {
+void Orthogonalizer::run() {
   for (const Matrix& matrix : matrices_) {
-    if (matrix.is_own) {
-      orthogonalize(matrix.values);
-    } else {
-      backend_.zero(matrix.values);
-    }
+    if (matrix.owner.device == device_) orthogonalize(matrix.values);
   }
   if (collective_ == nullptr) return;
-  // All devices but one give zeros for each matrix, so the sum is exact.
-  for (const Tensor& range : ranges) collective_->start(range);
+  for (const Matrix& matrix : matrices_)
+    collective_->start_gather(matrix.values.slice(0, 1, matrix.values.rows * matrix.values.cols), matrix.owner);
   collective_->finish();
 }
 

@@ -18,18 +18,18 @@ class Orthogonalizer {
   /// `parameters` must be allocated.
   Orthogonalizer(Backend& backend, const Parameters& parameters);
 
-  /// From now on, this device does only its share of the matrices, and gets the rest from the others. `collective`
-  /// must outlive every later `run`.
-  void divide(Collective& collective, int64_t device, int64_t devices);
+  /// From now on, this device does only the matrices that it owns, which `shards` must keep whole. With a `collective`,
+  /// which must outlive every later `run`, it gets the other directions from their owners.
+  void divide(const Shards& shards, Collective* collective);
 
-  /// Replaces the gradient of each of its matrices by the direction. `ranges` are the stretches of the flat gradient
-  /// that hold those matrices, and nothing else.
-  void run(const std::vector<Tensor>& ranges);
+  /// Replaces the gradient of each of its matrices by the direction.
+  void run();
 
  private:
   struct Matrix {
-    Tensor values;  ///< f32, dense.
-    bool is_own = true;
+    Tensor values;       ///< f32, dense.
+    int64_t offset = 0;  ///< Where it begins in the flat buffers.
+    Owner owner{0};
   };
 
   void orthogonalize(const Tensor& matrix);
@@ -39,6 +39,7 @@ class Orthogonalizer {
 
   Backend& backend_;
   std::vector<Matrix> matrices_;
+  int64_t device_ = 0;
   Collective* collective_ = nullptr;
   DeviceBuffer norm_;
   DeviceBuffer iterate_;

@@ -1,6 +1,7 @@
 #include "gpu/replica/memory_plan.h"
 
 #include "gpu/device_sizes.h"
+#include "gpu/host_memory.h"
 
 namespace flowtrain::gpu {
 namespace {
@@ -57,6 +58,12 @@ class CountingBackend final : public Backend {
 
 }  // namespace
 
+bool saves_from_a_copy(int64_t snapshot_bytes, bool gpu, bool sharded) {
+  // On a CPU, one step of a larger model takes longer than writing it does.
+  constexpr int64_t most_on_cpu = 256 << 20;
+  return !sharded && snapshot_bytes <= (gpu ? host_memory().total / 2 : most_on_cpu);
+}
+
 MemoryPlan plan_memory(Replica::Options options, const PlannedDevice& device, int64_t tokens, int64_t length,
                        bool recompute) {
   constexpr int64_t program_bytes = 64 << 20;
@@ -67,7 +74,8 @@ MemoryPlan plan_memory(Replica::Options options, const PlannedDevice& device, in
   replica.try_micro_tokens(tokens, length, recompute);
   plan.activations = replica.activation_bytes();
   if (!device.gpu) {
-    plan.snapshot = options.trains ? replica.snapshot_values() * size_of(DType::f32) : 0;
+    const int64_t snapshot = options.trains ? replica.snapshot_values() * size_of(DType::f32) : 0;
+    plan.snapshot = saves_from_a_copy(snapshot, false, options.shard.count > 1) ? snapshot : 0;
     plan.reserve = program_bytes;
     plan.fits =
         plan.total() <= device.memory && plan.activations <= CpuSizes::activation_budget(device.memory, plan.weights);
@@ -75,7 +83,7 @@ MemoryPlan plan_memory(Replica::Options options, const PlannedDevice& device, in
   }
   const bool widens = options.model.lora.rank > 0 && size_of(options.frozen_type) < size_of(device.type);
   plan.reserve = context_bytes + GpuSizes::reserve(device.memory) + (widens ? GpuSizes::widening_bytes : 0) +
-                 (device.type == DType::bf16 ? GpuSizes::cudnn_share(device.memory) : 0);
+                 (device.cudnn ? GpuSizes::cudnn_share(device.memory) : 0);
   plan.fits = plan.total() <= device.memory;
   return plan;
 }

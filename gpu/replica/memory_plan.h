@@ -11,7 +11,13 @@ struct PlannedDevice {
   bool gpu = false;
   DType type = DType::f32;  ///< The compute type.
   int64_t memory = 0;
+  std::optional<int> capability;  ///< None for a GPU that is not here.
+  bool cudnn = false;             ///< Whether cuDNN's attention will run, and so needs its workspace.
 };
+
+/// Whether a save copies the state to the host's memory, to write it while training goes on. Otherwise training waits
+/// while the state is written a piece at a time, which takes no memory.
+bool saves_from_a_copy(int64_t snapshot_bytes, bool gpu, bool sharded);
 
 /// One device's bytes.
 struct MemoryPlan {

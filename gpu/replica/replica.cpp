@@ -12,7 +12,7 @@ namespace {
 /// Allocates the parameters and, if they are to train, gives them their first values and an optimizer.
 std::optional<Optimizer> start(Backend& backend, Parameters& parameters, const Replica::Options& options) {
   if (!options.trains || options.model.lora.rank > 0) parameters.freeze(options.frozen_type, options.trains);
-  parameters.allocate(backend);
+  parameters.allocate(backend, {options.shard, options.optimizer.kind == OptimizerConfig::Kind::muon});
   if (!options.trains) return std::nullopt;
   using Draws = Replica::Options::Draws;
   if (options.draws != Draws::none)
@@ -61,9 +61,14 @@ Replica::Replica(std::unique_ptr<Backend> backend, const Options& options)
       carried_(*backend_, options_.model),
       held_out_carried_(*backend_, options_.model) {}
 
+void Replica::connect(std::unique_ptr<Collective> collective, const DevicePlace& place, int64_t bucket_bytes) {
+  optimizer_.value().connect(buckets_.emplace(parameters_, std::move(collective), bucket_bytes).collective(), place);
+  arena_.set_budget(backend_->activation_budget());  // The collective has taken some.
+}
+
 void Replica::choose_weights(bool training) {
   if (optimizer_) {
-    parameters_.read_from(training ? parameters_.masters() : optimizer_->result());
+    optimizer_->choose_weights(training);
   } else if (training) {
     throw std::logic_error("this replica was made without an optimizer, and cannot train");
   }
@@ -102,6 +107,7 @@ void Replica::accumulate(const TokenBatch& batch, Share share, int64_t step, std
   PassOptions pass_options = training(step, dropout);
   pass_options.tape.stopwatch = &stopwatch_;
   if (!std::exchange(in_step_, true)) stopwatch_.begin_step();
+  choose_weights(true);  // A device with an empty share must take part too.
   attention_flops_ += attention_flops(options_.model, batch, share);
   run_passes(batch, share, pass_options);
 }
@@ -249,22 +255,47 @@ Snapshot Replica::snapshot() const {
   return optimizer_ ? optimizer_->save() : Snapshot{.weights = parameters_.download_frozen()};
 }
 
-void Replica::restore(const Snapshot& snapshot) {
-  carried_.restore(snapshot.optimizer);
-  if (optimizer_) {
-    optimizer_->restore(snapshot);
-  } else {
-    parameters_.load(snapshot.weights);
+void Replica::restore(std::span<Replica* const> replicas, const LazySnapshot& snapshot) {
+  std::vector<HostTensor> carried;
+  for (const LazyTensor& tensor : snapshot.optimizer) {
+    if (tensor.name.starts_with(Carry::prefix)) carried.push_back(tensor.load());
+  }
+  for (Replica* replica : replicas) {
+    replica->choose_weights(true);
+    replica->carried_.restore(carried);
+    replica->optimizer_.value().set_updates(snapshot.updates);
+  }
+  for (const StateTensor& tensor : replicas.front()->optimizer().tensors_in(snapshot)) {
+    const LazyTensor& source =
+        find_tensor(tensor.is_weight ? snapshot.weights : snapshot.optimizer, tensor.name, tensor.shape);
+    source.for_each_piece([&](int64_t first, std::span<float> values) {
+      for (Replica* replica : replicas) replica->optimizer_.value().write(tensor, first, values);
+    });
   }
 }
 
+void Replica::restore_weights(std::span<Replica* const> replicas, const std::vector<LazyTensor>& weights) {
+  for (Replica* replica : replicas) replica->choose_weights(true);
+  const std::vector<Parameter*>& trained = replicas.front()->parameters_.trained();
+  for (size_t index = 0; index < trained.size(); ++index) {
+    find_tensor(weights, trained[index]->name, trained[index]->shape())
+        .for_each_piece([&](int64_t first, std::span<float> values) {
+          for (Replica* replica : replicas)
+            replica->parameters_.put(*replica->parameters_.trained()[index], first, values);
+        });
+  }
+  for (Replica* replica : replicas) replica->optimizer_.value().restart_average();
+}
+
 void Replica::load_weights(const std::vector<HostTensor>& weights) {
+  choose_weights(optimizer_.has_value());
   parameters_.load(weights);
   if (optimizer_) optimizer_->restart_average();
 }
 
 void Replica::load_weights(const std::vector<LazyTensor>& weights,
                            const std::function<bool(const Parameter&)>& may_lack) {
+  choose_weights(optimizer_.has_value());
   parameters_.load(weights, may_lack);
   if (optimizer_) optimizer_->restart_average();
 }

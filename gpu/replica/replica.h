@@ -2,6 +2,7 @@
 
 // The rest of the program trains, scores and searches with a model through a `Replica`.
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -38,6 +39,7 @@ class Replica {
     DType frozen_type =
         DType::f32;              ///< What frozen matrices are held in, where that is narrower than the compute type.
     float guided_alignment = 0;  ///< The weight of the loss on a batch's links.
+    DevicePlace shard;           ///< Which shard of the masters and the optimizer's state it keeps, and of how many.
   };
 
   /// Starts from the first weights that the seed gives.
@@ -48,16 +50,14 @@ class Replica {
   /// A replica that does not train sizes it for `evaluate`. With `recompute`, training keeps only each layer's input.
   bool try_micro_tokens(int64_t tokens, int64_t length, bool recompute = false);
 
-  /// From now on, `update` sums the gradient and the totals over all devices. A step is then one `accumulate`, whose
-  /// share may be empty, and an `update`.
-  void connect(std::unique_ptr<Collective> collective, int64_t bucket_bytes = GradientBuckets::usual_bytes) {
-    buckets_.emplace(parameters_, std::move(collective), bucket_bytes);
-    arena_.set_budget(backend_->activation_budget());  // The collective has taken some.
-  }
-  /// After `connect`, has this device do only its share of the optimizer's work, where that can be divided.
-  void divide_updates(int64_t device, int64_t devices) {
-    optimizer_.value().divide(buckets_.value().collective(), device, devices);
-  }
+  /// From now on, `update` sums the gradient and the totals over all devices, of which this one is at `place`. A step
+  /// is then one `accumulate`, whose share may be empty, and an `update`.
+  void connect(std::unique_ptr<Collective> collective, const DevicePlace& place,
+               int64_t bucket_bytes = GradientBuckets::usual_bytes);
+  /// Has ops read the weights to train, or else those to evaluate. Other calls do this as they need to. But with
+  /// sharded state it may gather weights, so all devices must then call it together, before they evaluate or are
+  /// loaded.
+  void choose_weights(bool training);
   /// Throws if a sum over the devices has failed. Call it after waiting for the device, and before trusting what came.
   void check_sums() const {
     if (buckets_) buckets_->collective().check();
@@ -90,19 +90,25 @@ class Replica {
 
   /// Copies the weights and the optimizer's state to the host. With `ema`, the weights are the average, which
   /// `evaluate` and `search` also use, and the optimizer's tensors include the trained weights, as `trained.NAME`.
+  /// The state must not be sharded.
   Snapshot snapshot() const;
   /// How many values a snapshot of a replica that trains has.
   int64_t snapshot_values() const { return optimizer_.value().snapshot_values(); }
   /// What a stream's lanes carry, as tensors that `restore` takes among the optimizer's.
   std::vector<HostTensor> carried() const { return carried_.save(); }
   /// Takes a snapshot that was made with or without `ema`.
-  void restore(const Snapshot& snapshot);
+  void restore(Snapshot snapshot) { restore(std::array{this}, lazy(std::move(snapshot))); }
+  /// Has each of some replicas that train take what it holds of a snapshot. It reads each piece once, in a fixed order.
+  static void restore(std::span<Replica* const> replicas, const LazySnapshot& snapshot);
+  /// Sets the weights that train, and their average, in the same way.
+  static void restore_weights(std::span<Replica* const> replicas, const std::vector<LazyTensor>& weights);
   /// Sets the weights and their average. Throws, naming the tensor, when one is missing or has another shape.
   void load_weights(const std::vector<HostTensor>& weights);
   /// Sets the frozen weights too, a piece at a time. A parameter that has no tensor is an error, unless `may_lack` it.
   void load_weights(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack);
 
   Backend& backend() const { return *backend_; }
+  const Optimizer& optimizer() const { return optimizer_.value(); }
   Parameters& parameters() { return parameters_; }
   int64_t activation_bytes() const { return arena_.capacity(); }
   Stopwatch& stopwatch() { return stopwatch_; }
@@ -117,8 +123,6 @@ class Replica {
   };
 
   PassOptions training(int64_t step, std::optional<float> dropout) const;
-  /// Has ops read the weights to train, or else those to evaluate.
-  void choose_weights(bool training);
   void run_passes(const TokenBatch& batch, Share share, const PassOptions& pass_options);
   void run_pass(const TokenBatch& batch, Share share, const PassOptions& pass_options, bool last = false);
   /// Runs the pass, and appends each of its sequences' alignment.

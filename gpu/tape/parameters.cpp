@@ -39,11 +39,6 @@ void quantize(std::span<const float> values, int64_t cols, std::vector<int8_t>& 
   }
 }
 
-std::vector<int64_t> shape_of(const Parameter& parameter) {
-  if (parameter.kind == Parameter::Kind::matrix) return {parameter.rows, parameter.cols};
-  return {parameter.cols};
-}
-
 std::vector<float> first_values(const Parameter& parameter, const Init& init, const Random& random) {
   std::vector<float> values(parameter.rows * parameter.cols, parameter.first_value);
   if (parameter.kind != Parameter::Kind::matrix) return values;
@@ -85,7 +80,7 @@ void Parameters::freeze(DType type, bool keep_adapters) {
   for (Parameter& parameter : all_) parameter.frozen = !keep_adapters || parameter.role != Parameter::Role::adapter;
 }
 
-void Parameters::allocate(Backend& backend) {
+void Parameters::allocate(Backend& backend, const Sharding& sharding) {
   backend_ = &backend;
   for (Parameter& parameter : all_) {
     if (!parameter.frozen) trained_.push_back(&parameter);
@@ -100,14 +95,32 @@ void Parameters::allocate(Backend& backend) {
     }
     if (matrices) matrices_end_ = end;
   }
-  masters_ = DeviceBuffer(backend, DType::f32, end);
+  size_ = end;
+  shards_ = divide(sharding);
+  weights_ = DeviceBuffer(backend, backend.compute_type(), end);
+  masters_ = backend.compute_type() == DType::f32 ? PartialBuffer(weights(), shards_.own())
+                                                  : PartialBuffer(backend, DType::f32, shards_.own());
   gradients_ = DeviceBuffer(backend, DType::f32, end);
-  if (backend.compute_type() != DType::f32) converted_ = DeviceBuffer(backend, backend.compute_type(), end);
   for (Parameter* parameter : trained_) {
     parameter->weight = slice_of(weights(), *parameter);
     parameter->gradient = slice_of(gradients(), *parameter);
   }
-  read_ = masters().data;
+}
+
+Shards Parameters::divide(const Sharding& sharding) const {
+  std::vector<Shards::Whole> wholes;
+  for (const Parameter* each : trained_) {
+    if (!sharding.whole_matrices || each->role != Parameter::Role::hidden) continue;
+    int64_t first = each->offset;
+    for (const int64_t rows : each->parts.empty() ? std::vector{each->rows} : each->parts) {
+      // The cost is that of an iteration of Muon's.
+      const int64_t side = std::min(rows, each->cols);
+      const int64_t size = rows * each->cols;
+      wholes.push_back({{std::exchange(first, first + size), size}, side * (3 * size + side * side)});
+    }
+    wholes.back().span.count += each->offset + room_of(*each) - first;
+  }
+  return {size_, matrices_end_, wholes, sharding.place};
 }
 
 void Parameters::allocate_frozen() {
@@ -141,7 +154,13 @@ void Parameters::allocate_frozen() {
 void Parameters::put(const Parameter& parameter, int64_t first, std::span<const float> values) {
   const int64_t rows = std::ssize(values) / parameter.cols;
   const Tensor to =
-      (parameter.frozen ? parameter.weight : slice_of(masters(), parameter)).row_range(first / parameter.cols, rows);
+      (parameter.frozen ? parameter.weight : slice_of(weights(), parameter)).row_range(first / parameter.cols, rows);
+  if (!parameter.frozen && to.type != DType::f32) {
+    const Span given{parameter.offset + first, std::ssize(values)};
+    masters_.for_each_held(given, [&](const Span& part, const Tensor& held) {
+      backend_->upload(held, &values[part.first - given.first]);
+    });
+  }
   if (to.type != DType::i8) return upload_floats(*backend_, to, values);
   std::vector<int8_t> bytes;
   std::vector<float> scales;
@@ -156,7 +175,6 @@ void Parameters::initialize(const Init& init, uint64_t seed, bool only_adapters)
     put(parameter, 0,
         first_values(parameter, parameter.init.value_or(init), Random(seed, "init").fork(parameter.name)));
   }
-  refresh_weights(masters());
 }
 
 void Parameters::forget_gradients() {
@@ -172,65 +190,39 @@ void Parameters::complete_gradients() {
   }
 }
 
-std::vector<HostTensor> Parameters::download(const Tensor& flat, const std::string& prefix,
-                                             const Places& places) const {
-  std::vector<HostTensor> tensors;
-  tensors.reserve(trained_.size());
-  for (const Parameter* each : trained_) {
-    const std::optional<int64_t> offset = places ? places(*each) : each->offset;
-    if (!offset) continue;
-    tensors.push_back({prefix + each->name, shape_of(*each),
-                       download_floats(*backend_, flat.slice(*offset, each->rows, each->cols)), flat.type});
-  }
-  return tensors;
-}
-
 std::vector<HostTensor> Parameters::download_frozen() const {
   std::vector<HostTensor> tensors;
   for (const Parameter& each : all_) {
-    if (each.frozen) tensors.push_back({each.name, shape_of(each), download_floats(*backend_, each.weight)});
+    if (each.frozen) tensors.push_back({each.name, each.shape(), download_floats(*backend_, each.weight)});
   }
   return tensors;
 }
 
-void Parameters::upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix,
-                        const Places& places) {
-  for (const Parameter* each : trained_) {
-    const std::optional<int64_t> offset = places ? places(*each) : each->offset;
-    if (!offset) continue;
-    upload_floats(*backend_, flat.slice(*offset, each->rows, each->cols),
-                  find_tensor(tensors, prefix + each->name, shape_of(*each)).values);
-  }
-}
-
-void Parameters::load(const std::vector<HostTensor>& weights, const std::string& prefix) {
+void Parameters::load(const std::vector<HostTensor>& weights) {
   for (const Parameter& each : all_) {
-    if (!each.frozen || trained_.empty()) put(each, 0, find_tensor(weights, prefix + each.name, shape_of(each)).values);
+    if (!each.frozen || trained_.empty()) put(each, 0, find_tensor(weights, each.name, each.shape()).values);
   }
-  refresh_weights(masters());
 }
 
 void Parameters::load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack) {
   for (const Parameter& each : all_) {
     if (may_lack(each) && std::ranges::count(weights, each.name, &LazyTensor::name) == 0) continue;
-    find_tensor(weights, each.name, shape_of(each)).for_each_piece([&](int64_t first, std::span<float> values) {
+    find_tensor(weights, each.name, each.shape()).for_each_piece([&](int64_t first, std::span<float> values) {
       put(each, first, values);
     });
   }
-  refresh_weights(masters());
 }
 
-void Parameters::read_from(const Tensor& flat) {
-  if (flat.data != read_) refresh_weights(flat);
-}
-
-void Parameters::refresh_weights(const Tensor& flat) {
-  read_ = flat.data;
-  if (converted_.tensor()) {
-    backend_->convert(converted_.tensor(), flat);
-    return;
-  }
+Tensor Parameters::read_from(const PartialBuffer& source) {
+  const bool is_masters = &source == &masters_;
+  if (std::exchange(reads_masters_, is_masters) == is_masters) return {};
+  const bool converts = weights().type != DType::f32;
+  Tensor flat = weights();
+  if (!converts && !is_masters) flat = sharded() ? gradients() : source.at({0, size_});
   for (Parameter* parameter : trained_) parameter->weight = slice_of(flat, *parameter);
+  if (!converts && (is_masters || !sharded())) return {};
+  for (const Span& span : shards_.own()) backend_->convert(flat.col_range(span.first, span.count), source.at(span));
+  return sharded() ? flat : Tensor{};
 }
 
 int64_t Parameters::count(bool only_trained) const {

@@ -10,6 +10,7 @@
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
 #include "gpu/tape/init.h"
+#include "gpu/tape/shards.h"
 
 namespace flowtrain::gpu {
 
@@ -41,6 +42,14 @@ struct Parameter {
   float first_value = 0;       ///< The initial value of each element of a vector.
   std::optional<Init> init;    ///< How a matrix is initialized, in place of the model's `Init`.
   std::vector<int64_t> parts;  ///< The rows of each matrix that is fused into a hidden one. Empty stands for one.
+
+  std::vector<int64_t> shape() const { return kind == Kind::matrix ? std::vector{rows, cols} : std::vector{cols}; }
+};
+
+/// How the devices of a run divide the master weights and the optimizer's state. As it stands here, they do not.
+struct Sharding {
+  DevicePlace place;
+  bool whole_matrices = false;  ///< Each hidden matrix, or each part of a fused one, is on one device.
 };
 
 /// A model's parameters. Those that train are slices of flat buffers: all matrices first, then all vectors.
@@ -55,7 +64,9 @@ class Parameters {
   /// that is narrower than the compute type. Call it before `allocate`.
   void freeze(DType type, bool keep_adapters);
   /// Allocates the buffers on `backend`. All values start as zeros.
-  void allocate(Backend& backend);
+  void allocate(Backend& backend, const Sharding& sharding = {});
+  /// The division of the flat buffers that `sharding` gives. The parameters must be allocated.
+  Shards divide(const Sharding& sharding) const;
   /// Gives the parameters, or only the adapters, their first values. Each depends only on the seed, the parameter's
   /// name and its place.
   void initialize(const Init& init, uint64_t seed, bool only_adapters = false);
@@ -65,31 +76,29 @@ class Parameters {
   /// Zeroes each gradient that nothing has written since `forget_gradients`.
   void complete_gradients();
 
-  /// Gives a parameter's offset in a buffer that holds only some of them, or none. Empty for the masters' layout.
-  using Places = std::function<std::optional<int64_t>(const Parameter&)>;
-
-  /// Each trained parameter's slice of a flat buffer of f32 or bf16, named `prefix` plus its own name.
-  std::vector<HostTensor> download(const Tensor& flat, const std::string& prefix = "", const Places& places = {}) const;
   /// The frozen parameters, none of which may be held in i8.
   std::vector<HostTensor> download_frozen() const;
-  /// Fills each trained parameter's slice of a flat buffer from the tensor named `prefix` plus its own name. Throws,
-  /// naming the tensor, when one is missing or has another shape.
-  void upload(const Tensor& flat, const std::vector<HostTensor>& tensors, const std::string& prefix = "",
-              const Places& places = {});
   /// Sets the parameters that train, or all of them if none does.
-  void load(const std::vector<HostTensor>& weights, const std::string& prefix = "");
+  void load(const std::vector<HostTensor>& weights);
   /// Sets each parameter, frozen or not, from the tensor of its name, a piece at a time. One that has no tensor keeps
   /// its values if `may_lack` says so, and is otherwise an error.
   void load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack);
-  /// Has ops read `flat`: the masters, or another f32 buffer of their layout. Go back to the masters before either
-  /// changes. It costs nothing where they already read it.
-  void read_from(const Tensor& flat);
+  /// Sets whole rows of a parameter, from the element `first` on: its weight, and what this device has of its master.
+  void put(const Parameter& parameter, int64_t first, std::span<const float> values);
+  /// Has ops read `source`: the masters, or another f32 buffer that holds the same spans. Go back to the masters before
+  /// either changes. With sharded state, it may return a flat buffer in which only this device's part is in place, and
+  /// the caller must then gather the others' parts into that. It may overwrite the gradients.
+  Tensor read_from(const PartialBuffer& source);
 
   const std::deque<Parameter>& all() const { return all_; }
   const std::vector<Parameter*>& trained() const { return trained_; }
-  const Tensor& masters() const { return masters_.tensor(); }
+  const Shards& shards() const { return shards_; }
+  bool sharded() const { return shards_.place().count > 1; }
+  /// f32: the spans that this device owns.
+  const PartialBuffer& masters() const { return masters_; }
   const Tensor& gradients() const { return gradients_.tensor(); }
-  const Tensor& weights() const { return converted_.tensor() ? converted_.tensor() : masters(); }
+  /// All the weights that train, in the compute type. Where that is f32, the masters are a part of them.
+  const Tensor& weights() const { return weights_.tensor(); }
   /// Where the matrices end in the flat buffers.
   int64_t matrices_end() const { return matrices_end_; }
   /// The number of values, or only of those that train.
@@ -97,20 +106,19 @@ class Parameters {
 
  private:
   Parameter& declare(std::string name, Parameter::Kind kind, int64_t rows, int64_t cols);
-  void refresh_weights(const Tensor& flat);
   void allocate_frozen();
-  /// Sets whole rows of a parameter's master, or of a frozen one's weight, from the element `first` on.
-  void put(const Parameter& parameter, int64_t first, std::span<const float> values);
 
   std::deque<Parameter> all_;
   std::vector<Parameter*> trained_;
   DType frozen_type_ = DType::f32;
   std::vector<DeviceBuffer> frozen_;
   Backend* backend_ = nullptr;
-  DeviceBuffer masters_;
+  Shards shards_;
+  DeviceBuffer weights_;
+  PartialBuffer masters_;
   DeviceBuffer gradients_;
-  DeviceBuffer converted_;
-  const void* read_ = nullptr;  // The buffer whose values ops read.
+  bool reads_masters_ = true;
+  int64_t size_ = 0;
   int64_t matrices_end_ = 0;
 };
 

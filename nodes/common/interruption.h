@@ -22,6 +22,9 @@ class Interruption {
   /// From now on, a signal waits for a save.
   void begin_training() { training_ = true; }
 
+  /// From now on, a signal may end the process at once again.
+  void end_training() { training_ = false; }
+
   /// The first signal that was received, or 0 if there was none.
   int signal() const { return signal_; }
   std::stop_token token() const { return source_.get_token(); }

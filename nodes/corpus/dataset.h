@@ -97,6 +97,7 @@ struct Dataset {
   uint64_t window = 0;
   /// Whether this is the validation set that `hold_out` makes of the training data of this name, whose sides it shows.
   bool split_off = false;
+  bool is_part = false;  ///< It has only this rank's share of the files, which may be none, and may keep no record.
 
   /// The name of the dataset's table in the job file.
   std::string key() const { return role + "." + name; }

@@ -107,7 +107,7 @@ void Tally::add(const RecordBlock& block) {
       log::warning(fmt::format("{}: dropped {}", dataset_.key(), example));
     }
   }
-  if (!account_.whole) return;
+  if (!account_.whole || dataset_.is_part) return;
   if (account_.kept() == 0 && (!may_be_copies_ || account_.dropped_as(Drop::duplicate) == 0))
     throw_nothing_left(dataset_, account_);
   if (!announce_) return;

@@ -6,7 +6,7 @@
 
 #include "gpu/plugin_folder.h"
 #include "graph/drawing.h"
-#include "nodes/commands/train/run.h"
+#include "nodes/commands/launch/launch.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
@@ -127,7 +127,9 @@ RunResult Runner::run(bool restart) {
     state->interruption(true);
   };
   const std::unique_ptr<State, decltype(tidy)> running(state_.get(), tidy);
-  const RunOutcome outcome = run_job_on_ranks(job, restart, *interruption, [](const RunOutcome& /*outcome*/) {});
+  Launch launch(*interruption, job.devices.timeout);
+  const RunOutcome outcome = launch.run(job, restart);
+  launch.finish();
   return {outcome.finished, outcome.summary, job.output};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "gpu/collective/gradient_buckets.h"
 #include "gpu/collective/host_collective.h"
 #include "gpu/cpu/cpu_backend.h"
 #include "gpu/devices/cuda_loader.h"
@@ -40,17 +41,27 @@ std::string any_failure(gpu::Machines& machines, const std::string& own) {
   return machines.count() == 1 ? *found : machines.name(static_cast<int>(found - all.begin())) + ": " + *found;
 }
 
-bool is_off(const std::vector<std::string>& choices, const std::string& path) {
-  return std::ranges::count(choices, path + std::string(off)) > 0;
-}
-
 /// `failure` is empty if it passed.
 void note_verdict(const std::string& path, const std::string& failure, std::vector<std::string>& choices) {
   const bool was_on = std::erase(choices, path + std::string(on)) > 0;
+  const bool was_off = std::erase(choices, path + std::string(off)) > 0;
   choices.push_back(path + std::string(failure.empty() ? on : off));
-  if (failure.empty()) return;
-  log::warning(fmt::format("the fast path {} is turned off, and a slower one does its work: {}", path, failure));
-  if (was_on) log::warning("it was on at the checkpoint, so the run may round differently from an unbroken one");
+  if (!failure.empty())
+    log::warning(fmt::format("the fast path {} is turned off, and a slower one does its work: {}", path, failure));
+  if (failure.empty() ? was_off : was_on) {
+    log::warning(
+        fmt::format("the fast path {} was {} at the checkpoint, so the run may round differently from an unbroken one",
+                    path, was_on ? "on" : "off"));
+  }
+}
+
+bool slurm_gave_gpus() {
+  return std::ranges::any_of(std::array{"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"},
+                             [](const char* name) {
+                               const char* value = std::getenv(name);
+                               return value != nullptr && *value != '\0' &&
+                                      (value != std::string_view("0") || !std::string_view(name).ends_with("NODE"));
+                             });
 }
 
 /// The best that every GPU of the run has.
@@ -62,21 +73,36 @@ gpu::DType common_type(const DeviceOptions& options, const std::vector<gpu::Devi
   return any_failure(*options.machines, all ? "" : "fp32").empty() ? gpu::DType::bf16 : gpu::DType::f32;
 }
 
-/// Throws unless a sum of known values comes out right.
-void try_collective(gpu::Backend& backend, gpu::Collective& collective, int64_t device, int64_t devices) {
-  constexpr int64_t size = 1 << 12;
-  const gpu::DeviceBuffer values(backend, gpu::DType::f32, size);
-  gpu::upload_floats(backend, values.tensor(), std::vector(size, static_cast<float>(device + 1)));
-  collective.start(values.tensor());
-  collective.finish();
-  const std::vector<float> sums = gpu::download_floats(backend, values.tensor());
-  collective.check();
-  if (sums != std::vector(size, static_cast<float>(devices * (devices + 1)) / 2))
-    throw std::runtime_error("its sums are wrong");
+/// Throws unless each kind of call that the run will make gives the right result for known values. NCCL chooses its
+/// protocol by size, so it tries a small row, and one of a bucket's size.
+void try_collective(gpu::Backend& backend, gpu::Collective& collective, const gpu::DevicePlace& place,
+                    const CollectiveUse& use) {
+  // The first and the last device give a term, so that the sum is exact in bf16 too.
+  const auto term = static_cast<float>((place.index == 0 ? 1 : 0) + (place.index == place.count - 1 ? 2 : 0));
+  for (const int64_t wanted : {int64_t{1}, std::min(use.gradient_values, gpu::GradientBuckets::usual_bytes / 4)}) {
+    const int64_t size = gpu::round_up(wanted, 256 * place.count);
+    const gpu::DeviceBuffer values(backend, gpu::DType::f32, size);
+    const auto expect_sums = [&](const std::function<void()>& start) {
+      gpu::upload_floats(backend, values.tensor(), std::vector(size, term));
+      start();
+      collective.finish();
+      const std::vector<float> sums = gpu::download_floats(backend, values.tensor());
+      collective.check();
+      if (sums != std::vector(size, 3.0F)) throw std::runtime_error("its sums are wrong");
+    };
+    expect_sums([&] { collective.start(values.tensor()); });
+    for (const gpu::Owner owner : {gpu::Owner{}, gpu::Owner{place.count - 1}}) {
+      if (!use.has_owners) break;
+      expect_sums([&] {
+        collective.start_reduce(values.tensor(), owner);
+        collective.start_gather(values.tensor(), owner);
+      });
+    }
+  }
 }
 
 /// Gives the failure, on which all ranks agree, or nothing.
-std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* const> backends,
+std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* const> backends, const CollectiveUse& use,
                       std::vector<std::unique_ptr<gpu::Collective>>& collectives) {
   const auto together = [&](const std::function<void()>& attempt) {
     std::string failure;
@@ -103,11 +129,12 @@ std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* cons
   failure = on_each([&](size_t index) {
     collectives[index] =
         plugin.join_nccl(*backends[index], {id, static_cast<int>(range.first + index), static_cast<int>(range.total),
-                                            options.timeout, static_cast<int>(backends.size())});
+                                            options.timeout, static_cast<int>(backends.size()), options.narrow_sums});
   });
   if (!failure.empty()) return failure;
   return on_each([&](size_t index) {
-    try_collective(*backends[index], *collectives[index], range.first + static_cast<int64_t>(index), range.total);
+    try_collective(*backends[index], *collectives[index], {range.first + static_cast<int64_t>(index), range.total},
+                   use);
   });
 }
 
@@ -130,6 +157,13 @@ std::vector<std::string> device_labels(const DeviceOptions& options) {
 }
 
 void require_devices(const DeviceOptions& options) {
+  if (options.devices.empty() && !automatic_choice().devices.front().gpu && slurm_gave_gpus()) {
+    const std::string& cause = automatic_choice().unusable;
+    throw std::runtime_error(fmt::format(
+        "Slurm has given this job GPUs, but none can be used: {}.\n  Fix that, or set resources.devices = [\"cpu\"] to "
+        "say that the CPU is meant.",
+        cause.empty() ? "this process sees none" : cause));
+  }
   if (options.devices.empty() && !automatic_choice().unusable.empty()) {
     log::warning(
         fmt::format("THIS MACHINE'S GPU CANNOT BE USED, so training runs on the CPU, far slower: {}.\n  Fix that, "
@@ -163,11 +197,6 @@ std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& op
                           .shapes = shapes,
                           .plain_kernels = options.plain_kernels,
                           .notice = [](const std::string& text) { log::info(text); }};
-  for (const std::string& choice : choices) {
-    if (!choice.ends_with(off)) continue;
-    common.turned_off.push_back(choice.substr(0, choice.size() - off.size()));
-    log::info(fmt::format("the fast path {} stays off, as it was at the checkpoint", common.turned_off.back()));
-  }
   const auto on_each = [&](const std::function<void(size_t, const gpu::OpenOptions&)>& work) {
     side_by_side(devices.size(), [&](size_t index) {
       gpu::OpenOptions own = common;
@@ -184,19 +213,28 @@ std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& op
 
   std::vector<std::vector<gpu::CheckResult>> verdicts(devices.size());
   on_each([&](size_t index, const gpu::OpenOptions& own) { verdicts[index] = gpu::check_device(own); });
-  // A path that was on, and is not tried now, has no place in the next checkpoint.
+  // A path that is not tried now, has no place in the next checkpoint.
   std::erase_if(choices, [&](const std::string& choice) {
     const auto names = [&](const gpu::CheckResult& verdict) { return choice.starts_with(verdict.check); };
-    return choice.ends_with(on) && !choice.starts_with(nccl) && std::ranges::none_of(verdicts[0], names);
+    return !choice.starts_with(nccl) && std::ranges::none_of(verdicts[0], names);
   });
   for (size_t check = 0; check < verdicts[0].size(); ++check) {
+    const std::string& path = verdicts[0][check].check;
     std::string failure;
+    std::string objection;
     for (const std::vector<gpu::CheckResult>& own : verdicts) {
       if (!own[check].passed) failure = own[check].detail;
+      if (own[check].unused) objection = own[check].detail;
     }
     failure = any_failure(*options.machines, failure);
-    note_verdict(verdicts[0][check].check, failure, choices);
-    if (!failure.empty()) common.turned_off.push_back(verdicts[0][check].check);
+    objection = any_failure(*options.machines, objection);
+    if (failure.empty() && !objection.empty()) {
+      log::info(objection);
+      std::erase_if(choices, [&](const std::string& choice) { return choice.starts_with(path); });
+    } else {
+      note_verdict(path, failure, choices);
+    }
+    if (!failure.empty() || !objection.empty()) common.turned_off.push_back(path);
   }
   std::vector<std::unique_ptr<gpu::Backend>> backends(devices.size());
   on_each([&](size_t index, const gpu::OpenOptions& own) { backends[index] = gpu::open_device(own); });
@@ -215,15 +253,16 @@ DeviceRange device_range_of(const DeviceOptions& options) {
 
 std::vector<std::unique_ptr<gpu::Collective>> make_collectives(const DeviceOptions& options,
                                                                std::span<gpu::Backend* const> backends,
+                                                               const CollectiveUse& use,
                                                                std::vector<std::string>& choices) {
-  if (devices_of(options).front().gpu && !options.plain_kernels && !is_off(choices, nccl)) {
+  if (devices_of(options).front().gpu && !options.plain_kernels) {
     std::vector<std::unique_ptr<gpu::Collective>> collectives;
-    const std::string failure = join_nccl(options, backends, collectives);
+    const std::string failure = join_nccl(options, backends, use, collectives);
     note_verdict(nccl, failure, choices);
     if (failure.empty()) return collectives;
     side_by_side(collectives.size(), [&](size_t index) { collectives[index].reset(); });
   }
-  return gpu::make_host_collectives(backends, *options.machines);
+  return gpu::make_host_collectives(backends, *options.machines, options.narrow_sums);
 }
 
 }  // namespace flowtrain

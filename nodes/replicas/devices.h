@@ -21,8 +21,8 @@ std::vector<std::string> device_labels(const DeviceOptions& options);
 void require_devices(const DeviceOptions& options);
 
 /// A back end for each device. `choices` comes from the checkpoint, or is empty at the first start; what is left in
-/// it goes into the next checkpoint. A fast path that was off stays off, so that a resume is exact. One that fails on
-/// any device of any machine is off on all.
+/// it goes into the next checkpoint. Every fast path is tried at each start. One that fails on any device of any
+/// machine is off on all.
 std::vector<std::unique_ptr<gpu::Backend>> make_backends(const DeviceOptions& options, const gpu::JobShapes& shapes,
                                                          std::vector<std::string>& choices);
 
@@ -33,9 +33,16 @@ struct DeviceRange {
 };
 DeviceRange device_range_of(const DeviceOptions& options);
 
+/// What a run will ask of its collectives, which NCCL's check then tries.
+struct CollectiveUse {
+  int64_t gradient_values = 0;
+  bool has_owners = false;  ///< It reduces to owners, or gathers from them.
+};
+
 /// A collective for each back end: NCCL for GPUs, as a fast path, and else host memory.
 std::vector<std::unique_ptr<gpu::Collective>> make_collectives(const DeviceOptions& options,
                                                                std::span<gpu::Backend* const> backends,
+                                                               const CollectiveUse& use,
                                                                std::vector<std::string>& choices);
 
 }  // namespace flowtrain

@@ -8,23 +8,14 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "gpu/replica/memory_plan.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/replicas/side_by_side.h"
+#include "nodes/replicas/transfer.h"
 
 namespace flowtrain {
 namespace {
-
-void share_tensors(gpu::Machines& machines, std::vector<gpu::HostTensor>& tensors) {
-  size_t count = tensors.size();
-  machines.share_value(count);
-  tensors.resize(count);
-  for (gpu::HostTensor& tensor : tensors) {
-    machines.share(tensor.name);
-    machines.share(tensor.shape);
-    machines.share(tensor.values);
-  }
-}
 
 /// Gives every rank the results that only one of them has.
 void merge_results(gpu::Machines& machines, std::vector<gpu::SearchResults>& results) {
@@ -53,7 +44,7 @@ void merge_results(gpu::Machines& machines, std::vector<gpu::SearchResults>& res
 
 Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
                    std::vector<std::string>& choices)
-    : machines_(devices.machines), range_(device_range_of(devices)) {
+    : machines_(devices.machines), range_(device_range_of(devices)), sharded_(options.shard.count > 1) {
   std::vector<std::unique_ptr<gpu::Backend>> opened = make_backends(devices, shapes, choices);
   std::vector<gpu::Backend*> backends(opened.size());
   replicas_.resize(opened.size());
@@ -61,20 +52,23 @@ Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, c
   const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, devices.threads);
   side_by_side(opened.size(), [&](size_t device) {
     backends[device] = opened[device].get();
-    replicas_[device] = std::make_unique<gpu::Replica>(std::move(opened[device]), options);
+    gpu::Replica::Options own = options;
+    if (sharded_) own.shard = {range_.first + static_cast<int64_t>(device), range_.total};
+    replicas_[device] = std::make_unique<gpu::Replica>(std::move(opened[device]), own);
   });
   if (!options.trains || range_.total == 1) return;
   // Before the passes are fitted, since NCCL takes memory of its own.
-  std::vector<std::unique_ptr<gpu::Collective>> collectives = make_collectives(devices, backends, choices);
+  const CollectiveUse use{first().parameters().count(true),
+                          sharded_ || options.optimizer.kind == gpu::OptimizerConfig::Kind::muon};
+  std::vector<std::unique_ptr<gpu::Collective>> collectives = make_collectives(devices, backends, use, choices);
   on_each([&](size_t device, gpu::Replica& replica) {
-    replica.connect(std::move(collectives[device]));
-    replica.divide_updates(range_.first + static_cast<int64_t>(device), range_.total);
+    replica.connect(std::move(collectives[device]), {range_.first + static_cast<int64_t>(device), range_.total});
   });
 }
 
 // One GPU's end of a sum may wait for the others' to end too.
 Replicas::~Replicas() {
-  if (!replicas_.empty()) side_by_side(replicas_.size(), [&](size_t device) { replicas_[device].reset(); });
+  side_by_side(replicas_.size(), [&](size_t device) { replicas_[device].reset(); });
 }
 
 void Replicas::on_each(const std::function<void(size_t, gpu::Replica&)>& work) const {
@@ -137,6 +131,7 @@ std::function<gpu::StepOutcome()> Replicas::train(const gpu::TokenBatch& batch, 
 }
 
 Score Replicas::score(std::span<const gpu::TokenBatch> batches, const std::stop_token& interrupt) {
+  choose_weights(false);
   std::vector<gpu::LossTotals> each(replicas_.size());
   on_each_together([&](size_t device, gpu::Replica& replica) {
     for (const gpu::TokenBatch& batch : batches) {
@@ -154,6 +149,7 @@ Score Replicas::score(std::span<const gpu::TokenBatch> batches, const std::stop_
 
 std::vector<gpu::SearchResults> Replicas::search(std::span<const gpu::SearchRequest> requests,
                                                  const gpu::SearchOptions& options) {
+  choose_weights(false);
   std::vector<gpu::SearchResults> results(requests.size());
   on_each_together([&](size_t device, gpu::Replica& replica) {
     std::vector<gpu::SearchRequest> own;
@@ -182,24 +178,54 @@ std::vector<gpu::HostTensor> Replicas::carried() const {
   return all;
 }
 
-gpu::Snapshot Replicas::snapshot() const {
+std::vector<gpu::Replica*> Replicas::all() const {
+  std::vector<gpu::Replica*> pointers(replicas_.size());
+  std::ranges::transform(replicas_, pointers.begin(), [](const auto& replica) { return replica.get(); });
+  return pointers;
+}
+
+void Replicas::choose_weights(bool training) const {
+  if (!sharded_) return;
+  on_each([&](size_t /*device*/, gpu::Replica& replica) {
+    try {
+      replica.choose_weights(training);
+    } catch (...) {
+      abandon();
+      throw;
+    }
+  });
+}
+
+bool Replicas::copies_snapshots() const {
+  return gpu::saves_from_a_copy(snapshot_bytes(), !replicas_.front()->backend().uses_host_memory(), sharded_);
+}
+
+void Replicas::lend_snapshot(const std::function<void(gpu::LazySnapshot)>& use) const {
   std::vector<gpu::HostTensor> lanes = carried();
-  if (!machines_->leads()) return {};
-  gpu::Snapshot snapshot = replicas_.front()->snapshot();
-  std::ranges::move(lanes, std::back_inserter(snapshot.optimizer));
-  return snapshot;
+  const auto with_lanes = [&](gpu::LazySnapshot snapshot) {
+    for (gpu::HostTensor& tensor : lanes) snapshot.optimizer.push_back(gpu::lazy(std::move(tensor)));
+    use(std::move(snapshot));
+  };
+  if (sharded_) {
+    flowtrain::lend_snapshot(*machines_, all(), with_lanes);
+  } else if (machines_->leads() && copies_snapshots()) {
+    with_lanes(gpu::lazy(replicas_.front()->snapshot()));
+  } else if (machines_->leads()) {
+    flowtrain::lend_snapshot(gpu::one_machine(), std::array{replicas_.front().get()}, with_lanes);
+  }
 }
 
-void Replicas::restore(gpu::Snapshot snapshot) {
-  share_tensors(*machines_, snapshot.weights);
-  share_tensors(*machines_, snapshot.optimizer);
+void Replicas::restore(gpu::LazySnapshot snapshot) {
+  snapshot.weights = broadcast_tensors(*machines_, std::move(snapshot.weights));
+  snapshot.optimizer = broadcast_tensors(*machines_, std::move(snapshot.optimizer));
   machines_->share_value(snapshot.updates);
-  on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.restore(snapshot); });
+  choose_weights(true);
+  gpu::Replica::restore(all(), snapshot);
 }
 
-void Replicas::load_weights(std::vector<gpu::HostTensor> weights) {
-  share_tensors(*machines_, weights);
-  on_each([&](size_t /*device*/, gpu::Replica& replica) { replica.load_weights(weights); });
+void Replicas::restore_weights(std::vector<gpu::LazyTensor> weights) {
+  choose_weights(true);
+  gpu::Replica::restore_weights(all(), broadcast_tensors(*machines_, std::move(weights)));
 }
 
 void Replicas::load_weights(const std::vector<gpu::LazyTensor>& weights,
@@ -218,7 +244,7 @@ void Replicas::settle_loads() const {
   for (const auto& replica : replicas_) replica->stopwatch().settle();
 }
 
-uint64_t Replicas::snapshot_bytes() { return first().snapshot_values() * sizeof(float); }
+int64_t Replicas::snapshot_bytes() const { return replicas_.front()->snapshot_values() * size_of(gpu::DType::f32); }
 
 std::string Replicas::description() {
   std::vector<std::string> devices;

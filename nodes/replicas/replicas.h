@@ -22,7 +22,7 @@ struct StepOrder {
 /// same calls. One thread at a time may use it, but for `train_on` and `abandon`.
 class Replicas {
  public:
-  /// `choices` is as for `make_backends`.
+  /// `choices` is as for `make_backends`. If `options` has several shards, each device gets its own.
   Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, const gpu::Replica::Options& options,
            std::vector<std::string>& choices);
   Replicas(Replicas&&) = default;
@@ -51,11 +51,14 @@ class Replicas {
   /// This process's first replica, for work that is not shared.
   gpu::Replica& first() { return *replicas_.front(); }
 
-  /// Copies the weights and the optimizer's state. Only rank 0 gets them; the other ranks get an empty snapshot.
-  gpu::Snapshot snapshot() const;
-  /// `restore` and `load_weights` give rank 0's argument to every replica, and ignore those of the other ranks.
-  void restore(gpu::Snapshot snapshot);
-  void load_weights(std::vector<gpu::HostTensor> weights);
+  /// Whether `lend_snapshot` gives a copy, which may be kept while training goes on.
+  bool copies_snapshots() const;
+  /// Calls `use` with the weights and the optimizer's state, on rank 0 alone. Unless it is a copy, the snapshot reads
+  /// from the devices, on any one thread, and only until `use` returns.
+  void lend_snapshot(const std::function<void(gpu::LazySnapshot)>& use) const;
+  /// `restore` and `restore_weights` give rank 0's argument to every replica, and ignore those of the other ranks.
+  void restore(gpu::LazySnapshot snapshot);
+  void restore_weights(std::vector<gpu::LazyTensor> weights);
   /// Gives each of this process's replicas these weights, frozen ones too. Every rank reads its own files.
   void load_weights(const std::vector<gpu::LazyTensor>& weights,
                     const std::function<bool(const gpu::Parameter&)>& may_lack);
@@ -67,7 +70,7 @@ class Replicas {
   void settle_loads() const;
 
   /// About what a snapshot takes.
-  uint64_t snapshot_bytes();
+  int64_t snapshot_bytes() const;
   /// For the log: the model's size and the devices.
   std::string description();
 
@@ -75,12 +78,16 @@ class Replicas {
   void on_each(const std::function<void(size_t, gpu::Replica&)>& work) const;
   /// Runs `work` on each of this process's replicas at once. Every rank throws if any does, so that they stay in step.
   void on_each_together(const std::function<void(size_t, gpu::Replica&)>& work) const;
+  /// Has every device read the weights to train, or else those to evaluate.
+  void choose_weights(bool training) const;
+  std::vector<gpu::Replica*> all() const;
   gpu::Share share_of(const gpu::TokenBatch& batch, size_t device) const;
   /// Each lane's state, from the device that trains it.
   std::vector<gpu::HostTensor> carried() const;
 
   gpu::Machines* machines_;
   DeviceRange range_;
+  bool sharded_;
   std::vector<std::unique_ptr<gpu::Replica>> replicas_;
 };
 

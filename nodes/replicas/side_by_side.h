@@ -27,7 +27,7 @@ inline void side_by_side(size_t count, const std::function<void(size_t)>& work) 
   {
     std::vector<std::jthread> threads;
     for (size_t index = 1; index < count; ++index) threads.emplace_back(attempt, index);
-    attempt(0);
+    if (count > 0) attempt(0);
   }
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

@@ -22,14 +22,21 @@ const std::string model_file = "model.safetensors";
 const std::string optimizer_file = "optimizer.safetensors";
 const std::string state_file = "state.json";
 
-void check_finite(const std::vector<gpu::HostTensor>& tensors, int64_t step) {
-  for (const gpu::HostTensor& tensor : tensors) {
-    if (std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); })) continue;
-    throw std::runtime_error(
-        fmt::format("{} is not finite after step {}, so that step is not saved.\n  Lower "
-                    "optimizer.rate, or set optimizer.clip.",
-                    tensor.name, step));
+/// Returns the tensors with reads that throw for a value that is not finite.
+std::vector<gpu::LazyTensor> if_finite(std::vector<gpu::LazyTensor> tensors, int64_t step) {
+  for (gpu::LazyTensor& tensor : tensors) {
+    tensor.read = [read = tensor.read, name = tensor.name, step](int64_t first, std::span<float> values) {
+      read(first, values);
+      float zero = 0;
+#pragma omp simd reduction(+ : zero)
+      for (size_t i = 0; i < values.size(); ++i) zero += values[i] * 0;  // NOLINT(modernize-loop-convert)
+      if (zero == 0) return;
+      throw std::runtime_error(fmt::format(
+          "{} is not finite after step {}, so that step is not saved.\n  Lower optimizer.rate, or set optimizer.clip.",
+          name, step));
+    };
   }
+  return tensors;
 }
 
 }  // namespace
@@ -48,17 +55,14 @@ Checkpoint::Checkpoint(Path folder) : folder_(std::move(folder)) {
   }
 }
 
-void Checkpoint::verify() const {
+void Checkpoint::verify() {
   for (const auto& file : state_.checksums) check(file.first);
+  verified_ = true;
 }
 
 std::vector<gpu::LazyTensor> Checkpoint::weights() const { return tensors(model_file); }
 
-gpu::Snapshot Checkpoint::snapshot() const {
-  return {.weights = gpu::load_all(weights()),
-          .optimizer = gpu::load_all(tensors(optimizer_file)),
-          .updates = state_.updates};
-}
+gpu::LazySnapshot Checkpoint::snapshot() const { return {weights(), tensors(optimizer_file), state_.updates}; }
 
 Vocabularies Checkpoint::vocabularies(std::span<const VocabularyOptions> options) const {
   std::vector<std::string> names;
@@ -75,6 +79,7 @@ Vocabularies Checkpoint::vocabularies(std::span<const VocabularyOptions> options
 void Checkpoint::check(const std::string& name) const {
   const auto expected = state_.checksums.find(name);
   if (expected == state_.checksums.end() || !std::filesystem::exists(folder_ / name)) fail(name, "is missing");
+  if (verified_) return;
   File file(folder_ / name, File::Mode::read);
   Checksummer content;
   for (std::string piece; !(piece = file.read(1 << 20)).empty();) content.add(piece);
@@ -151,11 +156,8 @@ void Checkpoints::require_room(uint64_t bytes) const {
       fmt::format("{}, where {} more may be needed at once. Make room, or lower checkpoint.keep.", lack, to_come));
 }
 
-void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
-                      const std::map<std::string, std::string>& files) {
-  check_finite(snapshot.weights, state.progress.steps);
-  check_finite(snapshot.optimizer, state.progress.steps);
-
+void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state,
+                      const gpu::LazySnapshot& snapshot, const std::map<std::string, std::string>& files) {
   const Path draft = aside(folder);
   StoredState stored{.run = state, .updates = snapshot.updates};
   const auto write = [&](const std::string& name, const Content& content) {
@@ -175,8 +177,8 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
   try {
     file_system.remove(draft);
     file_system.make_folder(draft);
-    write(model_file, safetensors_content(gpu::views_of(snapshot.weights)));
-    write(optimizer_file, safetensors_content(gpu::views_of(snapshot.optimizer)));
+    write(model_file, safetensors_content(if_finite(snapshot.weights, state.progress.steps)));
+    write(optimizer_file, safetensors_content(if_finite(snapshot.optimizer, state.progress.steps)));
     for (const auto& [name, content] : files) write_text(name, content);
     write_text(state_file, to_json(stored));
     file_system.sync(draft);
@@ -189,7 +191,7 @@ void write_checkpoint(FileSystem& file_system, const Path& folder, const RunStat
   file_system.sync(folder.parent_path());
 }
 
-void Checkpoints::save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies) {
+void Checkpoints::save(const RunState& state, const gpu::LazySnapshot& snapshot, const Vocabularies& vocabularies) {
   write_checkpoint(file_system_, path_of(state.progress.steps), state, snapshot, vocabularies.files());
   file_system_.sync(folder_.parent_path());  // The first save made the folder itself.
   tidy(state);

@@ -24,11 +24,11 @@ class Checkpoint {
 
   const StoredState& state() const { return state_; }
   const Path& folder() const { return folder_; }
-  /// Checks every file.
-  void verify() const;
+  /// Checks every file, after which no read checks one again.
+  void verify();
   /// Checks the weights' file, and keeps it open for as long as the tensors last.
   std::vector<gpu::LazyTensor> weights() const;
-  gpu::Snapshot snapshot() const;
+  gpu::LazySnapshot snapshot() const;
   Vocabularies vocabularies(std::span<const VocabularyOptions> options) const;
 
  private:
@@ -38,12 +38,13 @@ class Checkpoint {
 
   Path folder_;
   StoredState state_;
+  bool verified_ = false;
 };
 
 /// Writes a checkpoint under a hidden name, syncs it, and renames it to `folder`, which must be absent or empty.
 /// `files` are the vocabularies' and any others, by name. If it fails, it removes what it has written.
-void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state, const gpu::Snapshot& snapshot,
-                      const std::map<std::string, std::string>& files);
+void write_checkpoint(FileSystem& file_system, const Path& folder, const RunState& state,
+                      const gpu::LazySnapshot& snapshot, const std::map<std::string, std::string>& files);
 
 /// A run's `checkpoints/` folder. However a save is cut short, every `step-N` in it is whole.
 class Checkpoints {
@@ -66,8 +67,8 @@ class Checkpoints {
   std::vector<int64_t> steps() const;
   Path path_of(int64_t step) const { return folder_ / ("step-" + std::to_string(step)); }
 
-  /// Writes the checkpoint of the state's step. Throws, and writes nothing, if a value is not finite.
-  void save(const RunState& state, const gpu::Snapshot& snapshot, const Vocabularies& vocabularies);
+  /// Writes the checkpoint of the state's step. Throws, and leaves nothing, if a value is not finite.
+  void save(const RunState& state, const gpu::LazySnapshot& snapshot, const Vocabularies& vocabularies);
   /// Replaces the run's state in the checkpoint of the state's step, which must already be saved, and then calls
   /// `tidy`.
   void replace_state(const RunState& state);

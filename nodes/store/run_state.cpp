@@ -142,7 +142,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunState, fingerprint, progress,
                                                 skipped_in_a_row, metrics_bytes, events_bytes, unlogged_loss,
                                                 unlogged_tokens, too_long_tokens, owes_validation, origin_scores,
                                                 knows_chats, stage_start, stage_uses, leading_records, flat_step,
-                                                branch_step)
+                                                branch_step, sharded)
 
 namespace {
 

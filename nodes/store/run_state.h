@@ -49,8 +49,9 @@ struct RunState {
   int64_t flat_step = 0;    ///< The last step before a cool-down began, whose checkpoint is kept. 0 if there is none.
   int64_t branch_step = 0;  ///< The step at which the run began as a branch of another, or 0.
   int64_t micro_tokens = 0;
-  int64_t devices = 1;  ///< How many devices the run has, over all machines.
-  /// What the devices settled at start-up, and must keep to for a resume to be exact. See devices.h.
+  int64_t devices = 1;   ///< How many devices the run has, over all machines.
+  bool sharded = false;  ///< The devices have divided the optimizer's state, which a checkpoint does not show.
+  /// Which fast paths the devices took at start-up. A resume is exact if it takes the same. See devices.h.
   std::vector<std::string> device_choices;
 
   int64_t validated_step = 0;

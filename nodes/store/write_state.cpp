@@ -21,16 +21,22 @@ constexpr int write_state_version = 1;
 std::string to_json(const WriteState& state) {
   nlohmann::json json = state;
   if (state.cut > 0) json["cut"] = state.cut;
+  if (state.ranks > 1) json["ranks"] = state.ranks;
   return seal(std::move(json), write_state_version);
+}
+
+WriteState parse_write_state(std::string text) {
+  const nlohmann::json json = unseal(std::move(text), write_state_version);
+  auto state = json.get<WriteState>();
+  state.cut = json.value("cut", uint64_t{0});
+  state.ranks = json.value("ranks", 1);
+  return state;
 }
 
 WriteState read_write_state(const Path& file, const std::string& way_out) {
   std::string text = read_file(file, limits::state_bytes);
   try {
-    const nlohmann::json json = unseal(std::move(text), write_state_version);
-    auto state = json.get<WriteState>();
-    state.cut = json.value("cut", uint64_t{0});
-    return state;
+    return parse_write_state(std::move(text));
   } catch (const LaterFormat& error) {
     throw std::runtime_error(fmt::format("{} {}", file.string(), error.what()));
   } catch (const nlohmann::json::exception& error) {

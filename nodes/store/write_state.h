@@ -35,9 +35,12 @@ struct WriteState {
   uint64_t found = 0;      ///< See `LineFormat::found`.
   double seconds = 0;
   uint64_t cut = 0;  ///< How many records of the datasets that are done a model has cut for their length.
+  int ranks = 1;     ///< How many ranks have divided the job. Until it ends, each of several has a state of its own.
 };
 
 std::string to_json(const WriteState& state);
+/// Its errors complete a sentence that begins with a file's name.
+WriteState parse_write_state(std::string text);
 /// Throws if the file is damaged, or from a later version. `way_out` is a sentence on how to begin anew.
 WriteState read_write_state(const Path& file, const std::string& way_out);
 

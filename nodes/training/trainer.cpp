@@ -259,10 +259,18 @@ void Trainer::save(const Ports& ports) {
   if (ruined()) throw Diverged(not_finite("loss", state_.progress.steps), began_ruined());
   // Otherwise the clock moves with steps alone, so that time cannot end a run between two of them.
   if (controller_.finished()) state_.progress.seconds = seconds_;
-  SaveRequest request{state_};
-  if (saved_step_ != state_.progress.steps) request.snapshot = parts_.replicas.snapshot();
-  saved_step_ = state_.progress.steps;
-  if (parts_.checkpoints != nullptr) ports.saves.put(std::move(request));
+  if (std::exchange(saved_step_, state_.progress.steps) == state_.progress.steps) {
+    if (parts_.checkpoints != nullptr) ports.saves.put({state_});
+    return;
+  }
+  parts_.replicas.lend_snapshot([&](gpu::LazySnapshot snapshot) {
+    SaveRequest request{state_, std::move(snapshot)};
+    if (parts_.replicas.copies_snapshots()) {
+      ports.saves.put(std::move(request));
+    } else {
+      write(request);  // The checkpoint node is idle, and the devices must wait anyway.
+    }
+  });
 }
 
 void Trainer::validate(const std::vector<HeldOutInlet>& sets, const graph::Inlet<ValidateRequest>& requests,
@@ -292,24 +300,26 @@ Scores Trainer::score(const std::string& role, int64_t step, bool finished) cons
 }
 
 void Trainer::checkpoint(const graph::Inlet<SaveRequest>& requests) const {
-  while (const std::optional<SaveRequest> request = requests.next()) {
-    parts_.metrics->sync(parts_.file_system);  // The state gives the files' lengths.
-    if (request->snapshot) {
-      parts_.checkpoints->save(request->state, *request->snapshot, parts_.vocabularies);
-    } else {
-      parts_.checkpoints->replace_state(request->state);
-    }
-    log::routine(fmt::format("saved {}", parts_.checkpoints->path_of(request->state.progress.steps).string()));
+  while (const std::optional<SaveRequest> request = requests.next()) write(*request);
+}
+
+void Trainer::write(const SaveRequest& request) const {
+  parts_.metrics->sync(parts_.file_system);  // The state gives the files' lengths.
+  if (request.snapshot) {
+    parts_.checkpoints->save(request.state, *request.snapshot, parts_.vocabularies);
+  } else {
+    parts_.checkpoints->replace_state(request.state);
   }
+  log::routine(fmt::format("saved {}", parts_.checkpoints->path_of(request.state.progress.steps).string()));
 }
 
 std::optional<Scores> Trainer::test() try {
   if (!parts_.held_out.has("test")) return Scores();
   const int64_t step = state_.best_step != 0 ? state_.best_step : state_.progress.steps;
   if (step != state_.progress.steps) {
-    parts_.replicas.load_weights(parts_.checkpoints != nullptr
-                                     ? gpu::load_all(Checkpoint(parts_.checkpoints->path_of(step)).weights())
-                                     : std::vector<gpu::HostTensor>{});
+    parts_.replicas.restore_weights(parts_.checkpoints != nullptr
+                                        ? Checkpoint(parts_.checkpoints->path_of(step)).weights()
+                                        : std::vector<gpu::LazyTensor>{});
   }
   Scores scores = score("test", step, true);
   if (parts_.metrics != nullptr) parts_.metrics->add("test", step, scores, false);

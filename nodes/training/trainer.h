@@ -26,7 +26,7 @@ struct ValidateRequest {
 /// A request from the train node to the checkpoint node, which writes the checkpoint while training goes on.
 struct SaveRequest {
   RunState state;
-  std::optional<gpu::Snapshot> snapshot;  ///< None when the step is on disk, and only its state has changed.
+  std::optional<gpu::LazySnapshot> snapshot;  ///< None when the step is on disk, and only its state has changed.
 
   /// One snapshot is part of the model's memory, and there is never a second.
   size_t bytes() const { return sizeof(*this); }
@@ -125,6 +125,7 @@ class Trainer {
   double guessing() const;
   void warn_if_worse_than_at_first();
   void save(const Ports& ports);
+  void write(const SaveRequest& request) const;
   Scores score(const std::string& role, int64_t step, bool finished) const;
 
   const TrainingPlan& plan_;

@@ -67,14 +67,17 @@ Records wire_cleaners(Pipeline& pipeline, const Dataset& dataset, Records record
 
 Records wire_dedup(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset, Records records, bool near,
                    bool may_withdraw) {
-  const graph::NodeSpec spec = pipeline.spec(near ? "near_dedup" : "dedup", dataset.label());
+  graph::NodeSpec spec = pipeline.spec(near ? "near_dedup" : "dedup", dataset.label());
+  const auto found = workspace.dedup_peers.find(spec.name());
+  const DedupPeers* peers = found != workspace.dedup_peers.end() ? &found->second : nullptr;
+  if (peers != nullptr) spec.may_share_thread = may_withdraw = false;  // It waits for other ranks.
   const auto memory = pipeline.claim(spec, dataset.held_out() ? 1 : near ? 32 : 8, DedupOptions::least_memory);
   const auto& against = pipeline.job().dedup_against;
   const Names others =
       !near && !dataset.held_out() && against.contains(dataset.name) ? against.at(dataset.name) : Names();
   return relay(pipeline, spec, records,
                [=, &workspace, &dataset, bytes = pipeline.block_bytes()](const RecordPorts& ports) {
-                 DedupOptions options{dataset, workspace.scratch, bytes, memory(), may_withdraw, near};
+                 DedupOptions options{dataset, workspace.scratch, bytes, memory(), may_withdraw, near, {}, peers};
                  for (const std::string& other : others)
                    options.earlier.push_back(workspace.record_hashes.at(other).get());
                  deduplicate(options, ports);

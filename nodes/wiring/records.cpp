@@ -29,6 +29,14 @@ Records wire_split(Pipeline& pipeline, const Workspace& workspace, const Dataset
 
 Records wire_clean_records(Pipeline& pipeline, const Workspace& workspace, const Dataset& dataset,
                            const std::shared_ptr<PassGate>& passes, bool may_withdraw) {
+  if (dataset.is_part && dataset.sides.front().files.empty()) {
+    const auto nothing = [](const graph::Outlet<RecordBlock>& outlet) {
+      outlet.put({.ends_epoch = true, .account = {.whole = true}});
+    };
+    return wire_cleaning(pipeline, workspace, dataset,
+                         graph::source<RecordBlock>(pipeline.graph(), pipeline.spec("read", dataset.label()), nothing),
+                         false);
+  }
   const Records parsed = (dataset.is_columnar() ? wire_columns : wire_files)(pipeline, workspace, dataset, passes);
   return wire_cleaning(pipeline, workspace, dataset, parsed, may_withdraw);
 }
@@ -56,13 +64,15 @@ Records wire_ordered_records(Pipeline& pipeline, const Workspace& workspace, con
   } else {
     records = wire_records(pipeline, workspace, dataset, epochs);
   }
+  // Other ranks wait for a shared dedup in every pass, so its records cannot come from an earlier pass's scratch.
+  const bool is_shared = workspace.dedup_peers.contains("dedup:" + dataset.label());
   const ShuffleOptions options{.dataset = dataset,
                                .scratch = workspace.scratch,
                                .seed = pipeline.job().seed,
                                .epochs = epochs,
                                .first_record = first_record,
                                .block_bytes = pipeline.block_bytes(),
-                               .identity = workspace.identity,
+                               .identity = is_shared ? std::nullopt : workspace.identity,
                                .has_records = end_turn};
   const graph::NodeSpec spec = pipeline.spec("shuffle", dataset.label());
   const auto memory = pipeline.claim(spec, 16, ShuffleOptions::least_memory);

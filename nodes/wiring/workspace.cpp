@@ -155,6 +155,10 @@ void find_held_out(const Job& job, Workspace& workspace) {
     found.splits.emplace(dataset.name, std::move(*split));
   }
   if (std::ranges::any_of(job.data, &Dataset::exclude_held_out)) found.fields = read_held_out_fields(job, workspace);
+  find_record_hashes(job, workspace);
+}
+
+void find_record_hashes(const Job& job, Workspace& workspace) {
   for (const auto& [name, others] : job.dedup_against) {
     for (const std::string& other : others) {
       if (workspace.record_hashes.contains(other)) continue;

@@ -32,6 +32,17 @@ WrittenDatasets wire_written_datasets(Pipeline& pipeline, const Workspace& works
   return {std::move(streams), std::move(inputs)};
 }
 
+/// Adds the nodes that give other ranks the hashes of records which this one does not write.
+void wire_served(Pipeline& pipeline, const Workspace& workspace, const std::stop_token& interrupt) {
+  for (const size_t index : workspace.served) {
+    const Dataset& dataset = pipeline.job().data[index];
+    graph::sink(pipeline.graph(), pipeline.spec("filter", dataset.label() + ".served"),
+                wire_records(pipeline, workspace, dataset, {}), [interrupt](const graph::Inlet<RecordBlock>& blocks) {
+                  while (!interrupt.stop_requested() && blocks.next(interrupt)) continue;
+                });
+  }
+}
+
 graph::Stream<DatasetBlock> wire_model_node(Pipeline& pipeline, WrittenDatasets datasets, bool announce,
                                             const ModelWork& work) {
   const Job& job = pipeline.job();
@@ -86,6 +97,8 @@ graph::Stream<Frame> wire_compress(Pipeline& pipeline, const WriteOptions& optio
 
 std::unique_ptr<Pipeline> wire_model_pass(const Job& job, const Workspace& workspace, const ModelWork& work) {
   return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
+    wire_served(pipeline, workspace, {});
+    if (job.write.value().order.empty()) return;
     const auto results =
         wire_model_node(pipeline, wire_written_datasets(pipeline, workspace, job.write.value(), 0), false, work);
     graph::sink(pipeline.graph(), pipeline.spec("write"), results, [](const graph::Inlet<DatasetBlock>& blocks) {
@@ -101,6 +114,8 @@ std::unique_ptr<Pipeline> wire_writing(const Job& job, const Workspace& workspac
   const WriteOptions& options = job.write.value();
   start.places.resize(options.targets().size());
   return Pipeline::fit(job, workspace.held_out.bytes(), [&](Pipeline& pipeline) {
+    wire_served(pipeline, workspace, start.interrupt);
+    if (start.datasets_done == options.order.size()) return;
     const auto lines =
         wire_format(pipeline, wire_written_datasets(pipeline, workspace, options, start.datasets_done), options, work);
     graph::sink(pipeline.graph(), pipeline.spec("write"), wire_compress(pipeline, options, lines, start.places),

@@ -13,6 +13,7 @@ namespace flowtrain {
 struct WriteStart {
   size_t datasets_done = 0;
   std::vector<FramePlace> places;  ///< One for each target. With none, the next dataset begins a file.
+  std::stop_token interrupt;       ///< It ends the nodes that only serve other ranks.
 };
 
 /// The work of a `[translate]` or a `[score]`. It may throw gpu::Interrupted once its token is requested.

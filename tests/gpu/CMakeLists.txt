@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_executable(gpu_tests muon_test.cpp op_table_test.cpp recurrent_test.cpp replica_test.cpp search_test.cpp)
+add_executable(gpu_tests muon_test.cpp op_table_test.cpp recurrent_test.cpp replica_test.cpp search_test.cpp
+  shards_test.cpp)
 target_link_libraries(gpu_tests PRIVATE flowtrain_gpu GTest::gtest_main)
 gtest_discover_tests(gpu_tests DISCOVERY_MODE PRE_TEST)
 

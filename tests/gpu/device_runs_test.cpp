@@ -138,14 +138,15 @@ INSTANTIATE_TEST_SUITE_P(DeviceRun, FailingFastPath,
                                           testing::Values("error", "crash", "hang", "wrong")),
                          [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
-TEST(DeviceRun, AFastPathThatWasOffStaysOffOnResume) {
+TEST(DeviceRun, AFastPathThatWasOffIsTriedAgainOnResume) {
   const Sandbox sandbox;
   write_language_model_job(sandbox);
   sandbox.succeed(run_on("cuda:0", "gpu", {"train.precision=fp32", "train.until=1 step"}), emulated("cublaslt=error"));
   const Outcome outcome =
       sandbox.succeed(run_on("cuda:0", "gpu", {"train.precision=fp32", "train.until=2 steps"}), emulated());
-  EXPECT_TRUE(mentions(outcome.err, {"resuming from step 1\n", "cublaslt stays off", "fp32, two streams"}));
-  EXPECT_EQ(choices_of(sandbox, "gpu"), (Words{"cublaslt: off", "upload_stream: on"}));
+  EXPECT_TRUE(mentions(
+      outcome.err, {"resuming from step 1\n", "cublaslt was off at the checkpoint", "round differently", "cuBLASLt"}));
+  EXPECT_EQ(choices_of(sandbox, "gpu"), (Words{"upload_stream: on", "cublaslt: on"}));
 }
 
 TEST(DeviceRun, PlainKernelsTouchNoFastPath) {
@@ -166,6 +167,16 @@ TEST(DeviceRun, AMissingCudnnCostsOnlyItsFastPath) {
   environment["FLOWTRAIN_CUDA_PLUGIN"] = sandbox.path("alone.so");
   EXPECT_TRUE(mentions(sandbox.succeed(run_on("cuda:0", "gpu", settings), environment).err, {"without cuDNN"}));
   EXPECT_EQ(choices_of(sandbox, "gpu"), (Words{"upload_stream: on", "cublaslt: on", "cudnn: off"}));
+}
+
+TEST(DeviceRun, NoMemoryIsKeptForACudnnThatDeclinesTheJobsBatches) {
+  if (!has_cudnn) GTEST_SKIP() << "built without cuDNN";
+  const Sandbox sandbox;
+  Words settings = long_sequences(sandbox);
+  settings.insert(settings.end(), {"batch.mask_documents=true", "train.until=1 step"});
+  const Outcome outcome = sandbox.succeed(run_on("cuda:0", "gpu", settings), emulated("capability=86"));
+  EXPECT_TRUE(mentions(outcome.err, {"own attention runs where cuDNN's cannot", "cuBLASLt, two streams"}));
+  EXPECT_THAT(outcome.err, testing::Not(testing::HasSubstr("warning")));
 }
 
 TEST(DeviceRun, AWrongPlainPathStopsTheRun) {
@@ -208,7 +219,7 @@ TEST(DeviceChoice, AGpuThatCannotBeHadIsNamedWithTheCause) {
     return fails_with(sandbox.run(run_on(device, "gpu", {"train.precision=bf16"}), environment), 1, parts);
   };
   EXPECT_TRUE(refused("cuda:0", emulated("driver=0"), {"cuda:0", "no NVIDIA driver"}));
-  EXPECT_TRUE(refused("cuda:0", emulated("driver=12040"), {"driver is too old", "CUDA 12.4"}));
+  EXPECT_TRUE(refused("cuda:0", emulated("driver=11080"), {"driver is too old", "CUDA 11.8"}));
   EXPECT_TRUE(refused("cuda:0", emulated("capability=70"), {"GPU is too old", "sm_70"}));
   EXPECT_TRUE(refused("cuda:0", emulated("capability=75"), {"train.precision", "sm_80"}));
   EXPECT_TRUE(refused("cuda:0", emulated("gpus=0"), {"shows no GPU"}));
@@ -225,8 +236,17 @@ TEST(DeviceChoice, AGpuThatCannotBeHadIsNamedWithTheCause) {
 TEST(DeviceChoice, AutoWarnsOfAGpuThatItCannotUse) {
   const Sandbox sandbox;
   write_language_model_job(sandbox);
-  EXPECT_TRUE(mentions(sandbox.succeed(run_on("auto", "run"), emulated("driver=12040")).err,
+  EXPECT_TRUE(mentions(sandbox.succeed(run_on("auto", "run"), emulated("driver=11080")).err,
                        {"warning", "GPU CANNOT BE USED", "driver is too old", "chose cpu"}));
+}
+
+TEST(DeviceChoice, AutoFailsWhereSlurmGaveGpusThatCannotBeUsed) {
+  const Sandbox sandbox;
+  write_language_model_job(sandbox);
+  Environment environment = emulated("driver=11080");
+  environment["SLURM_JOB_GPUS"] = "0";
+  EXPECT_TRUE(fails_with(sandbox.run(run_on("auto", "run"), environment), 1, {"Slurm has given", "driver is too old"}));
+  sandbox.succeed(run_on("cpu", "run"), environment);
 }
 
 TEST(Doctor, ChecksEveryPathOfAGpu) {

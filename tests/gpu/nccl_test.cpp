@@ -29,8 +29,7 @@ TEST(Nccl, BucketsSummedBesideTheBackwardPassGiveTheWholeBatchsStep) {
     side_by_side(gpus, [&](size_t index) {
       const auto gpu = static_cast<int>(index);
       Replica& replica = *(replicas[gpu] = std::make_unique<Replica>(cuda_plugin().open({.device = gpu}), options));
-      replica.connect(cuda_plugin().join_nccl(replica.backend(), {id, gpu, gpus, 60, gpus}), 1 << 10);
-      replica.divide_updates(gpu, gpus);
+      replica.connect(cuda_plugin().join_nccl(replica.backend(), {id, gpu, gpus, 60, gpus}), {gpu, gpus}, 1 << 10);
       ASSERT_TRUE(replica.try_micro_tokens(tiny_length, tiny_length));
       for (int64_t step = 0; step < std::ssize(batches); ++step) {
         replica.accumulate(batches[step], share_of(batches[step], gpu, gpus), step);

@@ -15,6 +15,13 @@
 namespace flowtrain::gpu {
 namespace {
 
+std::vector<HostTensor> gradients_of(Replica& replica) {
+  std::vector<HostTensor> gradients;
+  for (const Parameter* each : replica.parameters().trained())
+    gradients.push_back({each->name, each->shape(), download_floats(replica.backend(), each->gradient)});
+  return gradients;
+}
+
 std::vector<float> gradient_of(const Replica::Options& options, const TokenBatch& batch, int64_t micro_tokens,
                                int64_t step) {
   Replica replica(make_cpu_backend(2), options);
@@ -110,7 +117,7 @@ TEST(Replica, AdagradDividesByTheRootOfTheSummedSquares) {
   std::vector<float> sums(wanted.size(), 1e-4F);
   for (int step = 0; step < 3; ++step) {
     replica.accumulate(random_batch(options.model, 3, step), {0, 3}, step);
-    const std::vector<float> gradient = joined(replica.parameters().download(replica.parameters().gradients()));
+    const std::vector<float> gradient = joined(gradients_of(replica));
     replica.update(0.2)();
     for (size_t i = 0; i < wanted.size(); ++i) {
       sums[i] += gradient[i] * gradient[i];
@@ -222,7 +229,7 @@ TEST(Replica, TheWholeModelsGradientMatchesFiniteDifferences) {
     const TokenBatch batch = random_batch(options.model, 2, 3);
     if (options.model.lora.rank > 0) train(replica, batch, 0);  // Until then, half of each adapter has no gradient.
     replica.accumulate(batch, {0, 2}, 0);
-    const std::vector<HostTensor> gradients = replica.parameters().download(replica.parameters().gradients());
+    const std::vector<HostTensor> gradients = gradients_of(replica);
     replica.update(0)();
     const std::vector<HostTensor> weights = replica.snapshot().weights;
     for (size_t which = 0; which < weights.size(); ++which) {

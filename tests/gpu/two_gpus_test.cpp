@@ -37,11 +37,65 @@ TEST_F(TwoGpus, AStreamTrainsAsOnOneCpuAndResumesToTheSameBytes) {
   succeed(command("gpus"), emulated("gpus=2"));
   EXPECT_TRUE(trained_alike(*this, "gpus", "cpu", 1e-4));
 
-  // A run that loses a link ends, and keeps its checkpoint. A step is three sums, after one at the start.
+  // A run that loses a link ends, and keeps its checkpoint. A step is three sums, after two at the start.
   const Words broken = command("broken", {"checkpoint.every=2 steps"});
-  EXPECT_TRUE(fails_with(run(broken, emulated("gpus=2,nccl_fails_at=12")), 1, {"ncclAllReduce failed"}));
+  EXPECT_TRUE(fails_with(run(broken, emulated("gpus=2,nccl_fails_at=13")), 1, {"ncclAllReduce failed"}));
   EXPECT_TRUE(mentions(succeed(broken, emulated("gpus=2")).err, {"resuming from step 2"}));
   EXPECT_TRUE(read("broken/checkpoints/last/model.safetensors") == read("gpus/checkpoints/last/model.safetensors"));
+}
+
+TEST_F(TwoGpus, ShardedStateTrainsAsOnOneCpuAndResumesOnAnyDevices) {
+  write_translation_job(*this);
+  model = {"optimizer={kind='muon', schedule='constant', warmup='2 steps', ema=0.5}", "validate.every=2 steps",
+           "resources.shard=optimizer"};
+  succeed(command("cpu"));
+  EXPECT_TRUE(mentions(succeed(command("moved", {"train.until=2 steps"}), emulated("gpus=3")).err, {"sharded over 3"}));
+  succeed(command("moved", {"train.until=4 steps", "resources.kernels=plain"}), emulated("gpus=2"));
+  succeed(command("moved"));
+  EXPECT_TRUE(trained_alike(*this, "moved", "cpu", 1e-3));
+}
+
+TEST_F(TwoGpus, ShardedStateInBf16WithNarrowSumsSurvivesALostLink) {
+  model.insert(model.end(), {"optimizer.ema=0.5", "validate.every=2 steps", "checkpoint.every=2 steps",
+                             "resources.shard=optimizer"});
+  succeed(command("cpu"));
+  const Words narrow{"train.precision=bf16", "resources.gradient_sums=bf16"};
+  succeed(command("gpus", narrow), emulated("gpus=2"));
+  EXPECT_TRUE(trained_alike(*this, "gpus", "cpu", 3e-2));
+  EXPECT_TRUE(fails_with(run(command("broken", narrow), emulated("gpus=2,nccl_fails_at=40")), 1, {"failed"}));
+  EXPECT_TRUE(mentions(succeed(command("broken", narrow), emulated("gpus=2")).err, {"resuming from step"}));
+  for (const std::string file : {"/checkpoints/last/model.safetensors", "/checkpoints/last/optimizer.safetensors"})
+    EXPECT_TRUE(read("broken" + file) == read("gpus" + file)) << file;
+}
+
+TEST_F(TwoGpus, CheckPlansWhatShardedGpusAllocate) {
+  write("words.txt", "ash\nelm\n");
+  model = {"model={preset='llama', layers=2}", "batch={length=16, sequences=2}", "resources.shard=optimizer",
+           "vocab={kind='word', file='words.txt', max_unknown=1}"};
+  // Two sizes are compared, since the libraries' own buffers count among the plan's reserve.
+  double planned = 0;
+  double allocated = 0;
+  for (const auto& [dim, sign] : {std::pair("64", -1), {"256", 1}}) {
+    Words words = command(dim, {std::string("model.dim=") + dim, "train.precision=bf16", "train.until=1 step",
+                                "validate.samples=0", "validate.max_records=2"});
+    succeed(words, emulated("gpus=2,peak=peak"));
+    allocated += sign * std::stod(read("peak")) / 2;
+    words.front() = "check";
+    words.insert(words.end(), {"--json", "--devices", "2", "--device-memory", "8 GiB"});
+    const Json plan = Json::parse(succeed(words).out)["memory"]["plan"];
+    planned += sign * (plan["weights_bytes"].get<double>() + plan["activations_bytes"].get<double>());
+  }
+  RecordProperty("ratio", std::to_string(planned / allocated));
+  EXPECT_GT(planned, 1e7);
+  EXPECT_NEAR(planned / allocated, 1, 0.15);
+}
+
+TEST_F(TwoGpus, AnOldNcclIsNamedAndTheNextStartTriesAgain) {
+  EXPECT_TRUE(mentions(succeed(command("gpus", {"train.until=1 step"}), emulated("gpus=2,nccl_version=2708")).err,
+                       {"NCCL 2.7.8 is too old", "2.14.0 or later"}));
+  EXPECT_TRUE(mentions(succeed(command("gpus", {"train.until=2 steps"}), emulated("gpus=2")).err,
+                       {"nccl was off at the checkpoint"}));
+  EXPECT_THAT(json("gpus/checkpoints/last/state.json")["device_choices"], testing::Contains("nccl: on"));
 }
 
 TEST_F(TwoGpus, HostMemoryTakesOverFromAnNcclThatIsWrongOrHangs) {

@@ -10,7 +10,9 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// A message's tag is the exit status that it asks for, and 0 for a sign of life.
+constexpr int signal_tags = 256;
+
+/// A message's tag is the exit status that it asks for, 0 for a sign of life, or `signal_tags` plus a signal.
 void send(std::string_view text, int rank, int status, MPI_Comm channel) {
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_CHAR, rank, status, channel, &request);
@@ -29,6 +31,11 @@ void Watch::listen(const Machines::Listener& listener) {
   listener_ = listener;
 }
 
+void Watch::hear_signals(const std::function<void(int)>& hear) {
+  const std::lock_guard lock(mutex_);
+  hear_ = hear;
+}
+
 void Watch::fail(int status, const std::string& cause) {
   if (machines_.leads()) end(status, cause);
   send(cause, 0, status, channel_);
@@ -43,11 +50,14 @@ void Watch::keep_watch(const std::stop_token& done) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
+  int passed_on = 0;
   // Silence is counted in ticks, so that a run that is suspended as a whole goes on afterwards.
   for (int64_t ticks = 0; !done.stop_requested(); ++ticks) {
     read_messages(silences);
+    const int signal = passed_on == 0 ? passed_on = signal_ : 0;
     for (int rank = machines_.leads() ? 1 : 0; rank < (machines_.leads() ? machines_.count() : 1); ++rank) {
       if (ticks % ticks_between_signs == 0) send("", rank, 0, channel_);
+      if (signal != 0) send("", rank, signal_tags + signal, channel_);
       silences[rank] += tick;
       if (silences[rank] <= patience_) continue;
       end(1, machines_.name(rank) + " has been silent for " + std::to_string(std::llround(patience_)) +
@@ -70,7 +80,12 @@ void Watch::read_messages(std::vector<double>& silences) {
     MPI_Get_count(&status, MPI_CHAR, &size);
     std::string text(size, '\0');
     MPI_Recv(text.data(), size, MPI_CHAR, status.MPI_SOURCE, status.MPI_TAG, channel_, MPI_STATUS_IGNORE);
-    if (status.MPI_TAG != 0) end(status.MPI_TAG, machines_.name(status.MPI_SOURCE) + ": " + text);
+    if (status.MPI_TAG > signal_tags) {
+      const std::lock_guard lock(mutex_);
+      if (hear_) hear_(status.MPI_TAG - signal_tags);
+    } else if (status.MPI_TAG != 0) {
+      end(status.MPI_TAG, machines_.name(status.MPI_SOURCE) + ": " + text);
+    }
     silences[status.MPI_SOURCE] = 0;
   }
 }

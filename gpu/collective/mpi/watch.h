@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <mutex>
 #include <thread>
 
@@ -19,6 +20,9 @@ class Watch {
   Watch(const Machines& machines, double patience);
 
   void listen(const Machines::Listener& listener);
+  /// Has the next tick tell the other ranks of a signal, through rank 0.
+  void pass_on_signal(int signal) { signal_ = signal; }
+  void hear_signals(const std::function<void(int)>& hear);
   /// Ends every rank with `status`. Rank 0 reports `cause` if it still can, and otherwise this rank does.
   [[noreturn]] void fail(int status, const std::string& cause);
 
@@ -33,6 +37,8 @@ class Watch {
   MPI_Comm channel_ = MPI_COMM_NULL;
   std::mutex mutex_;
   Machines::Listener listener_;
+  std::function<void(int)> hear_;
+  std::atomic<int> signal_ = 0;
   std::jthread thread_;
 };
 

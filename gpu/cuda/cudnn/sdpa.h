@@ -41,7 +41,7 @@ using SdpaAxes = std::array<int64_t, 4>;
 /// All that a graph is built from.
 struct SdpaProblem {
   SdpaAxes queries{};  ///< When packed, the batch and the sequence are upper bounds.
-  SdpaAxes keys{};
+  SdpaAxes keys{};     ///< Each of their heads serves as many consecutive heads of the queries.
   SdpaAxes q_strides{};
   SdpaAxes k_strides{};  ///< The strides of both k and v.
   SdpaAxes out_strides{};

@@ -1,6 +1,7 @@
 // Attention over packed sequences, in tiles, with the running softmax of FlashAttention (Dao et al., 2022). A block
 // takes one tile of one head of one sequence. Going backward, it makes the gradient of its tile of queries and then
 // that of its tile of keys, so no two blocks add to one row. A sequence that fits one tile is read only once.
+// Where heads of queries share a head of keys, the block of the group's first head makes the keys' gradient for all.
 
 #include "gpu/cuda/kernels/tiles.cuh"
 
@@ -26,6 +27,8 @@ struct Task {
     head = static_cast<int>(blockIdx.x / grid.tiles % heads);
     first = static_cast<int>(grid.tiles - 1 - blockIdx.x % grid.tiles) * Rows;  // The longest causal tiles first.
     dim = static_cast<int>(static_cast<unsigned>(args.q.cols) / heads);
+    group = static_cast<int>(static_cast<unsigned>(args.q.cols) / static_cast<unsigned>(args.k.cols));
+    key_head = head / group;
     scale = rsqrtf(static_cast<float>(dim));
     const int32_t* query_offsets = static_cast<const int32_t*>(args.queries.offsets.data) + sequence;
     const int32_t* key_offsets = static_cast<const int32_t*>(args.keys.offsets.data) + sequence;
@@ -39,7 +42,7 @@ struct Task {
     return {Layout<T, false>::row(tensor, first_query) + head * dim, tensor.stride, queries, dim, aligned};
   }
   __device__ HeadRows<T> key_rows(const Tensor& tensor) const {
-    return {Layout<T, false>::row(tensor, first_key) + head * dim, tensor.stride, keys, dim, aligned};
+    return {Layout<T, false>::row(tensor, first_key) + key_head * dim, tensor.stride, keys, dim, aligned};
   }
   /// How many keys a query sees.
   __device__ int visible(int query) const { return args.causal ? min(keys, query + 1 + keys - queries) : keys; }
@@ -52,7 +55,7 @@ struct Task {
 
   const AttentionArgs& args;
   bool aligned;
-  int head, first, dim, first_query, queries, first_key, keys;
+  int head, group, key_head, first, dim, first_query, queries, first_key, keys;
   float scale;
 };
 
@@ -167,10 +170,28 @@ class Backward {
   }
 
   __device__ void make_key_gradients() {
-    if (task_.first >= task_.keys) return;
+    if (task_.first >= task_.keys || task_.head != task_.key_head * task_.group) return;
     const bool has_rows = task_.first + warp_row() < task_.keys;
     Fragment<Dim> d_k;
     Fragment<Dim> d_v;
+    for (int member = 0; member < task_.group; ++member) {
+      if (member > 0) {
+        ++task_.head;
+        first_query_ = -1;  // The queries that are held are another head's.
+      }
+      add_key_gradients(d_k, d_v, has_rows);
+    }
+    if (!has_rows) return;
+    tiles_.out.store(d_k, task_.key_rows(args_.d_k), task_.first);
+    tiles_.out.store(d_v, task_.key_rows(args_.d_v), task_.first);
+  }
+
+ private:
+  /// Scores are made this many columns at a time, which saves registers and skips what a mask hides.
+  static constexpr int strip = 16;
+
+  /// Adds the terms of one head of queries.
+  __device__ void add_key_gradients(Fragment<Dim>& d_k, Fragment<Dim>& d_v, bool has_rows) {
     for (int first_query = 0; first_query < task_.queries; first_query += Rows) {
       if (task_.visible(first_query + Rows - 1) <= task_.first) continue;
       hold(first_query, task_.first);
@@ -187,20 +208,13 @@ class Backward {
         multiply_add(d_k, d_scores, tiles_.q, query);
       }
     }
-    if (!has_rows) return;
-    tiles_.out.store(d_k, task_.key_rows(args_.d_k), task_.first);
-    tiles_.out.store(d_v, task_.key_rows(args_.d_v), task_.first);
   }
-
- private:
-  /// Scores are made this many columns at a time, which saves registers and skips what a mask hides.
-  static constexpr int strip = 16;
 
   /// Brings these tiles of queries and keys into shared memory, unless they are there. The whole block calls it.
   __device__ void hold(int first_query, int first_key) {
     const bool new_queries = first_query != first_query_;
     if (!new_queries && first_key == first_key_) return;
-    if (first_query_ >= 0) __syncthreads();
+    if (first_key_ >= 0) __syncthreads();
     const AttentionArgs& forward = args_.forward;
     if (first_key != first_key_) {
       tiles_.k.load(task_.key_rows(forward.k), first_key);
@@ -259,7 +273,7 @@ class Backward {
   }
 
   const AttentionBackwardArgs& args_;
-  const Task<T, Rows> task_;
+  Task<T, Rows> task_;
   BackwardTiles<T, Rows, Dim>& tiles_;
   int first_query_ = -1;
   int first_key_ = -1;

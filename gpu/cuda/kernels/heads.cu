@@ -1,4 +1,4 @@
-// What comes between the projections and attention: rotary positions, and heads of keys that queries share.
+// Rotary positions, which turn the heads of queries and keys before attention.
 
 #include "gpu/cuda/kernels/packs.cuh"
 
@@ -37,39 +37,11 @@ __global__ void rotate_kernel(RotateArgs args) {
   }
 }
 
-/// A thread takes one element of `few`, and those of `many` that it stands for.
-template <class T, bool Sum>
-__global__ void head_group_kernel(HeadGroupArgs args, int64_t group) {
-  const auto [row, column] = element_place(args.few.cols);
-  if (row >= args.few.rows) return;
-  T& few = Layout<T, false>::row(args.few, row)[column];
-  const int64_t channel = column % args.head_dim;
-  T* many = Layout<T, false>::row(args.many, row) + (column - channel) * group + channel;
-  if constexpr (Sum) {
-    float sum = 0;
-    for (int64_t i = 0; i < group; ++i) sum += to_float(many[i * args.head_dim]);
-    assign(few, sum);
-  } else {
-    const T value = few;
-    for (int64_t i = 0; i < group; ++i) many[i * args.head_dim] = value;
-  }
-}
-
-template <bool Sum>
-void launch_head_groups(const Queue& queue, const HeadGroupArgs& args) {
-  launch(queue, args.few.type == DType::bf16 ? head_group_kernel<Bf16, Sum> : head_group_kernel<float, Sum>,
-         element_shape(args.few.rows, args.few.cols), args, args.many.cols / args.few.cols);
-}
-
 }  // namespace
 
 void rotate(const Queue& queue, const RotateArgs& args) {
   launch(queue, args.x.type == DType::bf16 ? rotate_kernel<Bf16> : rotate_kernel<float>,
          element_shape(args.x.rows, args.frequencies.cols), args);
 }
-
-void repeat_heads(const Queue& queue, const HeadGroupArgs& args) { launch_head_groups<false>(queue, args); }
-
-void sum_heads(const Queue& queue, const HeadGroupArgs& args) { launch_head_groups<true>(queue, args); }
 
 }  // namespace flowtrain::gpu::cuda

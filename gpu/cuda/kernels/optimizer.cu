@@ -39,6 +39,8 @@ __global__ void decide_update(GradientNormArgs args, const double* partial, int6
   for (int64_t i = threadIdx.x; i < count; i += block_threads) sum[0] += partial[i];
   across_row(sum, shared_memory<double>(), Plus());
   if (threadIdx.x > 0) return;
+  if (args.squares.data != nullptr) sum[0] = *static_cast<double*>(args.squares.data) += sum[0];
+  if (args.status.data == nullptr) return;
   UpdateStatus& status = *static_cast<UpdateStatus*>(args.status.data);
   status.gradient_norm = sqrt(sum[0]);
   status.scale = 0;
@@ -166,8 +168,9 @@ __global__ void average_kernel(AverageArgs args) {
 void gradient_norm(const Queue& queue, const GradientNormArgs& args) {
   Shape shape = flat_shape(queue, args.gradient);
   auto* partial = static_cast<double*>(queue.scratch);
-  launch(queue, has_whole_packs({args.gradient}) ? sum_squares<Layout<float, true>> : sum_squares<Layout<float, false>>,
-         shape, args.gradient, partial);
+  auto* kernel =
+      has_whole_packs({args.gradient}) ? sum_squares<Layout<float, true>> : sum_squares<Layout<float, false>>;
+  if (shape.blocks > 0) launch(queue, kernel, shape, args.gradient, partial);
   const int64_t count = std::exchange(shape.blocks, 1);
   launch(queue, decide_update, shape, args, partial, count);
 }

@@ -92,6 +92,7 @@ ReportJson json_of(const ModelMemory& memory) {
            {{"devices", memory.devices},
             {"device_bytes", memory.device.memory},
             {"fits", plan.fits},
+            {"sharded", memory.sharded},
             {"weights_bytes", plan.weights},
             {"activations_bytes", plan.activations},
             {"micro_tokens", memory.pass.tokens},

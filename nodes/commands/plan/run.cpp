@@ -52,12 +52,49 @@ void move_outputs_aside(const Plan& plan, const Step& step, FileSystem& file_sys
 }
 
 Child::Exit run_process(const Plan& plan, const Step& step, const Interruption& interruption) {
-  Child child(command_of(plan, step), Child::Output::ours, "step " + step.name);
+  std::vector<std::string> command = command_of(plan, step);
+  // The step is no rank, though it has the launcher's variables.
+  if (gpu::launched_ranks() > 1)
+    command.insert(command.begin(), {"sh", "-c", R"(export FLOWTRAIN_MPI=0; exec "$@")", "sh"});
+  Child child(command, Child::Output::ours, "step " + step.name);
   child.close_input();
   for (bool told = false;;) {
     if (const std::optional<Child::Exit> exit = child.await_exit(0.05)) return *exit;
     if (interruption.signal() != 0 && !std::exchange(told, true)) child.signal(interruption.signal());
   }
+}
+
+/// What rank 0 tells the other ranks: the step whose job they are to run with it, or else the plan's exit status.
+struct PlanOrder {
+  int64_t step = -1;
+  int status = 0;
+};
+
+Child::Exit run_on_ranks(const Step& step, Interruption& interruption, Launch& launch) {
+  const std::string context = "step " + step.name + ": ";
+  Job job;
+  std::exception_ptr failure;
+  try {
+    job = load_job(step.job);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  launch.agree(failure, context);
+  interruption.end_training();
+  const RunOutcome outcome = launch.run(std::move(job), false, context);
+  interruption.begin_training();
+  log::stop_copying();
+  if (launch.machines().leads()) File::standard_output().write(outcome.summary);
+  launch.machines().gather({});  // Every rank's files are closed before the next step reads them.
+  return {outcome.finished ? 0 : 128 + interruption.signal()};
+}
+
+Child::Exit carry_out(const Plan& plan, const Step& step, Interruption& interruption, Launch& launch) {
+  if (launch.machines().count() == 1 || step.kind != Step::Kind::job || step.pipes)
+    return run_process(plan, step, interruption);
+  PlanOrder order{&step - plan.steps.data()};
+  launch.machines().share_value(order);
+  return run_on_ranks(step, interruption, launch);
 }
 
 /// Returns once the step's outputs are on disk. Throws if one is missing.
@@ -98,7 +135,7 @@ void warn_of_unwritten(const Plan& plan, const Step& step, const std::vector<fs:
 }
 
 /// Returns the step's exit status.
-int run_step(const Plan& plan, const Step& step, PlanProgress& progress, const Interruption& interruption) {
+int run_step(const Plan& plan, const Step& step, PlanProgress& progress, Interruption& interruption, Launch& launch) {
   FileSystem file_system;
   const PlanState::Origin origin = progress.origin_of(step);
   PlanState::Step& state = progress.of(step);
@@ -115,7 +152,7 @@ int run_step(const Plan& plan, const Step& step, PlanProgress& progress, const I
 
   const std::vector<fs::file_time_type> written = times_written(step);
   const auto began = std::chrono::steady_clock::now();
-  const Child::Exit exit = run_process(plan, step, interruption);
+  const Child::Exit exit = carry_out(plan, step, interruption, launch);
   state.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   // A command that is told to stop may end well with its work half done. A job's status can be trusted.
   const bool finished = exit.status() == 0 && (interruption.signal() == 0 || step.kind != Step::Kind::command);
@@ -162,9 +199,7 @@ std::string times_of(const Plan& plan, PlanProgress& progress) {
   return text + fmt::format("  {:{}}  {}\n", "all", width, format_duration(all));
 }
 
-}  // namespace
-
-int run_plan(const Plan& plan, const Redo& redo, Interruption& interruption) {
+int lead_plan(const Plan& plan, const Redo& redo, Interruption& interruption, Launch& launch) {
   const std::vector<bool> redone = steps_to_redo(plan, redo);
   FileSystem().make_folder(plan.output);
   // A step's job may have this very folder as its own, and lock that.
@@ -191,7 +226,7 @@ int run_plan(const Plan& plan, const Redo& redo, Interruption& interruption) {
     log::info(fmt::format("step {} of {}: {}{}", index + 1, plan.steps.size(), step.name,
                           pending[index] ? "" : " is already finished"));
     if (!pending[index]) continue;
-    if (const int status = run_step(plan, step, progress, interruption); status != 0) return status;
+    if (const int status = run_step(plan, step, progress, interruption, launch); status != 0) return status;
     // A step that was added to the plan may have changed what a finished one had read.
     std::vector<bool> excused(pending.size());
     for (size_t other = 0; other < excused.size(); ++other) excused[other] = !plan.steps[other].reads_from(step);
@@ -199,6 +234,22 @@ int run_plan(const Plan& plan, const Redo& redo, Interruption& interruption) {
   }
   File::standard_output().write(times_of(plan, progress));
   return 0;
+}
+
+}  // namespace
+
+int run_plan(const Plan& plan, const Redo& redo, Interruption& interruption, Launch& launch) {
+  gpu::Machines& machines = launch.machines();
+  PlanOrder order;
+  if (machines.leads()) {
+    launch.guard([&] { order.status = lead_plan(plan, redo, interruption, launch); });
+    machines.share_value(order);
+    return order.status;
+  }
+  interruption.begin_training();
+  for (machines.share_value(order); order.step >= 0; machines.share_value(order))
+    launch.guard([&] { run_on_ranks(plan.steps.at(order.step), interruption, launch); });
+  return order.status;
 }
 
 }  // namespace flowtrain

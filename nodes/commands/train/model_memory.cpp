@@ -7,15 +7,17 @@
 #include "gpu/devices/open.h"
 #include "gpu/host_memory.h"
 #include "graph/drawing.h"
+#include "nodes/commands/train/job_shapes.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/replicas/devices.h"
 
 namespace flowtrain {
 namespace {
 
-ModelMemory plan_as_set(const Job& job, const gpu::Replica::Options& options, const gpu::PlannedDevice& device,
-                        int64_t devices) {
-  ModelMemory memory{device, devices};
+ModelMemory plan_passes(const Job& job, gpu::Replica::Options options, const gpu::PlannedDevice& device,
+                        int64_t devices, bool sharded) {
+  ModelMemory memory{device, devices, sharded};
+  options.shard = {0, sharded ? devices : 1};
   const int64_t whole = tokens_of_one_share(job, devices);
   fit_passes(job, job.micro_tokens != 0 ? std::min(job.micro_tokens, whole) : whole, job.micro_tokens != 0,
              [&](const PassSize& pass) {
@@ -24,6 +26,16 @@ ModelMemory plan_as_set(const Job& job, const gpu::Replica::Options& options, co
                return memory.plan.fits;
              });
   return memory;
+}
+
+/// Left to choose, it shards where the model would not fit otherwise, or only by recomputing, which costs more.
+ModelMemory plan_as_set(const Job& job, const gpu::Replica::Options& options, const gpu::PlannedDevice& device,
+                        int64_t devices) {
+  ModelMemory memory = plan_passes(job, options, device, devices, devices > 1 && job.devices.shard == true);
+  if (devices == 1 || job.devices.shard.has_value()) return memory;
+  if (memory.plan.fits && (!memory.pass.recompute || job.recompute.has_value())) return memory;
+  ModelMemory sharded = plan_passes(job, options, device, devices, true);
+  return memory.plan.fits && sharded.pass.recompute ? memory : sharded;
 }
 
 /// Changes one setting after another, from the least loss to the greatest, until the model fits.
@@ -36,6 +48,9 @@ void find_remedies(Job job, gpu::Replica::Options options, ModelMemory& memory) 
     memory.remedied_bytes = changed.plan.total();
     return changed.plan.fits;
   };
+  if (std::exchange(job.devices.shard, std::nullopt) == false && memory.devices > 1 &&
+      helps(R"(resources.shard = "auto")"))
+    return;
   if (std::exchange(job.recompute, std::nullopt) == false && helps("train.recompute = true")) return;
   gpu::ModelConfig& model = options.model;
   using Kind = gpu::OptimizerConfig::Kind;
@@ -95,11 +110,11 @@ std::optional<PassSize> fit_passes(const Job& job, int64_t wanted, bool keeps_si
 std::string ModelMemory::describe() const {
   using graph::format_bytes;
   std::string text = fmt::format(
-      "{} on {}, which has {}: {} of weights and their state, {} of activations for passes of {}{}, and {} besides",
+      "{} on {}, which has {}: {} of weights and their {}state, {} of activations for passes of {}{}, and {} besides",
       format_bytes(plan.total()),
       devices == 1 ? (device.gpu ? "the GPU" : "the CPU") : "each of " + counted(devices, "device"),
-      format_bytes(device.memory), format_bytes(plan.weights), format_bytes(plan.activations),
-      counted(pass.tokens, "token"), pass.recompute ? " with recomputation" : "",
+      format_bytes(device.memory), format_bytes(plan.weights), sharded ? "sharded " : "",
+      format_bytes(plan.activations), counted(pass.tokens, "token"), pass.recompute ? " with recomputation" : "",
       format_bytes(plan.snapshot + plan.reserve));
   if (plan.fits) return text;
   if (remedies.empty()) return text + ".\n  That does not fit. Choose a smaller model, or a device with more memory.";
@@ -109,15 +124,22 @@ std::string ModelMemory::describe() const {
 
 gpu::PlannedDevice device_to_plan_for(const Job& job) {
   const std::vector<gpu::Device> devices = devices_of(job.devices);
-  const std::optional<int> index = devices.front().gpu;
-  if (!index)
-    return {false, job.devices.precision.value_or(gpu::DType::f32), gpu::host_memory().total / std::ssize(devices)};
-  const gpu::GpuInfo info = gpu::usable_gpu(*index);
-  return {true, job.devices.precision.value_or(gpu::best_type(info)), info.memory};
+  if (const std::optional<int> index = devices.front().gpu) {
+    const gpu::GpuInfo info = gpu::usable_gpu(*index);
+    return {true, job.devices.precision.value_or(gpu::best_type(info)), info.memory, info.capability};
+  }
+  const gpu::Machines& machines = *job.devices.machines;
+  int64_t sharers = 0;
+  for (int rank = 0; rank < machines.count(); ++rank)
+    sharers += machines.host(rank) == machines.host(machines.rank()) ? 1 : 0;
+  return {false, job.devices.precision.value_or(gpu::DType::f32),
+          gpu::host_memory().total / sharers / std::ssize(devices)};
 }
 
-ModelMemory plan_model_memory(const Job& job, const gpu::Replica::Options& options, const gpu::PlannedDevice& device,
+ModelMemory plan_model_memory(const Job& job, const gpu::Replica::Options& options, gpu::PlannedDevice device,
                               int64_t devices) {
+  device.cudnn = device.gpu && device.type == gpu::DType::bf16 && !job.devices.plain_kernels &&
+                 gpu::may_use_cudnn(shapes_of(options, job.batch), device.capability);
   ModelMemory memory = plan_as_set(job, options, device, devices);
   if (!memory.plan.fits) find_remedies(job, options, memory);
   return memory;

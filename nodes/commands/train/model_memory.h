@@ -31,6 +31,7 @@ std::optional<PassSize> fit_passes(const Job& job, int64_t wanted, bool keeps_si
 struct ModelMemory {
   gpu::PlannedDevice device;
   int64_t devices = 1;
+  bool sharded = false;
   PassSize pass;         ///< The one that a run would take, or the smallest if none fits.
   gpu::MemoryPlan plan;  ///< For that pass.
   /// Settings, in a job's words, that together would make the model fit. Empty if it fits, or if none would.
@@ -44,7 +45,7 @@ struct ModelMemory {
 /// The first of the job's devices on this machine. Throws if that is a GPU that cannot be used.
 gpu::PlannedDevice device_to_plan_for(const Job& job);
 /// Plans for `devices` devices like `device`, which need not be here. It reads no weights.
-ModelMemory plan_model_memory(const Job& job, const gpu::Replica::Options& options, const gpu::PlannedDevice& device,
+ModelMemory plan_model_memory(const Job& job, const gpu::Replica::Options& options, gpu::PlannedDevice device,
                               int64_t devices);
 
 }  // namespace flowtrain

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "nodes/commands/train/job_shapes.h"
 #include "nodes/commands/train/origin_weights.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
@@ -13,28 +14,6 @@
 
 namespace flowtrain {
 namespace {
-
-gpu::JobShapes shapes_of(const gpu::Replica::Options& options, const BatchOptions& batch) {
-  const gpu::ModelConfig& model = options.model;
-  return {.vocabulary = model.vocabulary,
-          .dim = model.recurrent() ? model.hidden_dim() : model.dim,
-          .heads = model.heads,
-          .ffn = model.recurrent() ? 4 * model.dim : model.ffn,
-          .activation = model.activation,
-          .length = batch.length,
-          .tokens = tokens_of_one_pass(model, batch),
-          .has_source = model.has_source(),
-          .attention_dropout = model.attention_dropout > 0,
-          .kv_heads = model.kv_heads,
-          .bias = model.bias,
-          .kind = model.kind,
-          .head_dim = model.head_size,
-          .saves_memory = model.lora.rank > 0 || model.qk_norm || options.optimizer.narrow_state ||
-                          (!options.trains && options.frozen_type != gpu::DType::f32),
-          .has_ssru = model.has_ssru(),
-          .output_bias = model.output_bias,
-          .has_muon = options.optimizer.kind == gpu::OptimizerConfig::Kind::muon};
-}
 
 int64_t negatives_of(const gpu::ModelConfig& model) {
   if (model.negatives < 0) return std::clamp<int64_t>(model.vocabulary / 4, 1, 4096);
@@ -84,6 +63,20 @@ gpu::Replica::Options options_of(const Job& job, const Vocabularies& vocabularie
   if (options.model.length == 0) options.model.length = job.batch.length;
   options.model.negatives = negatives_of(options.model);
   return options;
+}
+
+/// Whether the devices divide the optimizer's state. All ranks agree, and do so if any of them must.
+bool chooses_to_shard(const Job& job, const gpu::Replica::Options& options, int64_t devices, const RunState& state) {
+  if (devices == 1 || job.devices.shard.has_value()) return devices > 1 && job.devices.shard == true;
+  // On the same devices, a run goes on as it was if it can, so that its rounding stays the same.
+  Job as_before = job;
+  as_before.devices.shard = state.sharded;
+  const gpu::PlannedDevice device = device_to_plan_for(job);
+  const bool stays = state.progress.steps > 0 && state.devices == devices &&
+                     plan_model_memory(as_before, options, device, devices).plan.fits;
+  double ranks = (stays ? state.sharded : plan_model_memory(job, options, device, devices).sharded) ? 1 : 0;
+  job.devices.machines->sum(std::span(&ranks, 1));
+  return ranks > 0;
 }
 
 /// Throws, before any of that memory is taken, if the weights and their state alone pass what a device has.
@@ -178,12 +171,24 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   if (origin) check_given_vocabularies(job, vocabularies, *origin);
   if (origin) options.frozen_type = frozen_type_of(options.model, origin->stored_type());
   if (origin && origin->has_softmax) options.draws = Draws::adapters;
-  refuse_too_large(job, options, device_range_of(job.devices).total);
+  const int64_t devices = device_range_of(job.devices).total;
+  const bool sharded = chooses_to_shard(job, options, devices, state);
+  if (sharded) options.shard.count = devices;
+  refuse_too_large(job, options, devices);
+  // A checkpoint gives every weight that trains, and the base of adapters gives the others.
+  if (state.progress.steps > 0) options.draws = Draws::none;
 
   BatchOptions largest = job.batch;
   largest.tokens = job.most_batch_tokens();
-  Replicas replicas(job.devices, shapes_of(options, largest), options, state.device_choices);
+  const bool searches = !job.held_out.empty() && (job.scoring.decodes || job.scoring.samples > 0);
+  Replicas replicas(job.devices, shapes_of(options, largest, searches), options, state.device_choices);
   log::info(fmt::format("model: {}, with {}", replicas.description(), describe(vocabularies)));
+  if (sharded)
+    log::info(fmt::format("the master weights and the optimizer's state are sharded over {} devices", devices));
+  if (std::exchange(state.sharded, sharded) != sharded && state.progress.steps > 0 && state.devices == devices) {
+    log::info("resources.shard has changed: the run's batches stay the same, and its rounding does not");
+    state.micro_tokens = 0;
+  }
   if (const int64_t before = std::exchange(state.devices, replicas.devices());
       before != state.devices && state.progress.steps > 0) {
     log::info(fmt::format("the run moves from {} to {}: its batches stay the same, and its rounding does not",

@@ -52,7 +52,7 @@ Fingerprint facts_of(const Job& job, const std::string& version) {
   facts["the hash of the validation sets"] = held_out_fingerprint(job, "valid");
   facts["the hash of the test sets"] = held_out_fingerprint(job, "test");
   facts["flowtrain's version"] = version;
-  facts["the kind of device"] = devices_of(job.devices).front().gpu ? "GPU" : "CPU";
+  if (job.model) facts["the kind of device"] = devices_of(job.devices).front().gpu ? "GPU" : "CPU";
   return facts;
 }
 
@@ -77,7 +77,7 @@ void divide_cores(Job& job, gpu::Machines& machines) {
     std::ifstream(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)) >> siblings;
     cores.insert(siblings);
   }
-  if (cores.size() != 1 || CPU_COUNT(&allowed) >= sysconf(_SC_NPROCESSORS_ONLN)) return;
+  if (!job.model || cores.size() != 1 || CPU_COUNT(&allowed) >= sysconf(_SC_NPROCESSORS_ONLN)) return;
   log::warning(
       fmt::format("the launcher has bound rank {} to one core, so its input and its training take turns.\n  Pass "
                   "--bind-to none to mpirun, or --cpus-per-task to srun.",
@@ -104,10 +104,9 @@ void divide_gpus(Job& job, gpu::Machines& machines) {
 
 void join_ranks(Job& job, gpu::Machines& machines, const std::string& version) {
   job.devices.machines = &machines;
-  if (!machines.leads()) log::speak_as(machines.name(machines.rank()));
   require_same(machines, facts_of(job, version));
   divide_cores(job, machines);
-  divide_gpus(job, machines);
+  if (job.model || job.model_node) divide_gpus(job, machines);
 }
 
 void share_state(gpu::Machines& machines, RunState& state) {

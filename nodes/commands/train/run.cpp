@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "gpu/host_memory.h"
-#include "graph/drawing.h"
 #include "nodes/commands/common/life_cycle.h"
 #include "nodes/commands/common/preparation.h"
 #include "nodes/commands/common/profiles.h"
@@ -13,7 +11,6 @@
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
-#include "nodes/common/version.h"
 #include "nodes/job/continuation.h"
 #include "nodes/job/fingerprint.h"
 #include "nodes/job/plan_warnings.h"
@@ -227,22 +224,11 @@ class TrainingSink final : public Sink {
     return false;
   }
 
-  /// A save first copies the model to the host's memory, and then writes it.
-  void require_room_to_save(uint64_t bytes) const {
-    if (const auto memory = static_cast<uint64_t>(gpu::host_memory().total); bytes > memory) {
-      throw std::runtime_error(
-          fmt::format("a save takes {} of the host's memory, and this process may have {}.\n  Ask for more memory, or "
-                      "train with [model.lora].",
-                      graph::format_bytes(bytes), graph::format_bytes(memory)));
-    }
-    checkpoints_->require_room(bytes);
-  }
-
   Report train() {
     require_same_vocabularies(machines(), vocabularies_);
     Replicas replicas = make_replicas(job(), vocabularies_, state_);
-    if (state_.progress.steps > 0) replicas.restore(resumed_ ? resumed_->snapshot() : gpu::Snapshot{});
-    if (folder() && !job().plan.finished(state_)) require_room_to_save(replicas.snapshot_bytes());
+    if (state_.progress.steps > 0) replicas.restore(resumed_ ? resumed_->snapshot() : gpu::LazySnapshot{});
+    if (folder() && !job().plan.finished(state_)) checkpoints_->require_room(replicas.snapshot_bytes());
     std::optional<Scores> test;
     {
       std::optional<Metrics> metrics;
@@ -350,23 +336,6 @@ RunOutcome run_job(const Job& job, bool restart, Interruption& interruption, Fil
       continue;
     }
   }
-}
-
-RunOutcome run_job_on_ranks(Job job, bool restart, Interruption& interruption,
-                            const std::function<void(const RunOutcome&)>& announce) {
-  const std::unique_ptr<gpu::Machines> machines = gpu::join_machines(job.devices.timeout);
-  FileSystem file_system;
-  RunOutcome outcome;
-  try {
-    if (machines) join_ranks(job, *machines, program_version());
-    outcome = run_job(job, restart, interruption, file_system);
-  } catch (const std::exception& error) {
-    if (machines) machines->fail(dynamic_cast<const UsageError*>(&error) != nullptr ? 2 : 1, error.what());
-    throw;
-  }
-  if (job.devices.machines->leads()) announce(outcome);
-  job.devices.machines->finish();
-  return outcome;
 }
 
 }  // namespace flowtrain

@@ -126,7 +126,7 @@ std::vector<Path> average_checkpoints(const std::vector<Path>& runs, int64_t las
   if (!mean.job_file.empty()) files["job.toml"] = read_file(mean.job_file, limits::job_bytes);
   // A folder that exists may be a mount point, or someone's working folder, so it is filled and not replaced.
   const Path made = exists ? target / ".average" : target;
-  write_checkpoint(file_system, made, state, snapshot, files);
+  write_checkpoint(file_system, made, state, gpu::lazy(std::move(snapshot)), files);
   if (!exists) return folders;
   const Checkpoint written(made);
   for (const auto& file : written.state().checksums) file_system.rename(made / file.first, target / file.first);

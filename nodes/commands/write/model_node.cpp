@@ -73,19 +73,32 @@ DatasetBlock ModelNode::apply(Portion portion, const std::stop_token& interrupt)
   return with_results(std::move(portion.records), results, options_, least_score_);
 }
 
-void ModelNode::find_least_score(const Workspace& workspace) {
+void ModelNode::find_least_score(const Workspace& workspace, gpu::Machines& machines) {
   if (options_.keep == 1) return;
   log::info("score: a first pass scores every record, to find the best share");
   std::mutex counting;
   std::map<int64_t, uint64_t> counts;
-  uint64_t all = 0;
   const auto count = [&](const Portion& portion, const std::stop_token& interrupt) {
     const std::string results = results_for(portion, interrupt);
     const std::lock_guard lock(counting);
-    for_each_score(results, [&](int64_t score) { ++counts[score], ++all; });
+    for_each_score(results, [&](int64_t score) { ++counts[score]; });
     return DatasetBlock();
   };
-  wire_model_pass(job_, workspace, count)->graph().run();
+  if (!job_.write.value().order.empty() || !workspace.served.empty())
+    wire_model_pass(job_, workspace, count)->graph().run();
+  // Each rank adds the others' counts to its own, as pairs of a score and its records.
+  std::vector<int64_t> own;
+  for (const auto& [score, records] : std::exchange(counts, {}))
+    own.insert(own.end(), {score, static_cast<int64_t>(records)});
+  uint64_t all = 0;
+  for (const std::string& bytes : machines.gather(std::string(bytes_of(own)))) {
+    std::vector<int64_t> pairs(bytes.size() / sizeof(int64_t));
+    std::ranges::copy(bytes, reinterpret_cast<char*>(pairs.data()));
+    for (size_t index = 0; index < pairs.size(); index += 2) {
+      counts[pairs[index]] += pairs[index + 1];
+      all += pairs[index + 1];
+    }
+  }
   const auto wanted = static_cast<uint64_t>(std::ceil(options_.keep * static_cast<double>(all) - 1e-6));
   uint64_t kept = 0;
   for (const auto& [score, records] : std::views::reverse(counts)) {

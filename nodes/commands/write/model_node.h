@@ -17,7 +17,7 @@ class ModelNode {
   ModelNode(const Job& job, const ModelNodeOptions& options, const Path& journal);
 
   /// With `score.keep`, scores all of the job's records, to find the least score that is kept.
-  void find_least_score(const Workspace& workspace);
+  void find_least_score(const Workspace& workspace, gpu::Machines& machines);
 
   /// Passes a portion through the model. As many threads as there are devices may call it at once.
   DatasetBlock apply(Portion portion, const std::stop_token& interrupt);

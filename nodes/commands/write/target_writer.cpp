@@ -67,7 +67,9 @@ TargetWriter::TargetWriter(WriteOptions::Target target, bool sharded, WriteState
     : target_(std::move(target)), sharded_(sharded), state_(state), file_system_(file_system), save_(std::move(save)) {}
 
 Path TargetWriter::path_of(size_t shard) const {
-  return sharded_ ? target_.path / fmt::format("{:05}{}{}", shard, target_.suffix, target_.compression) : target_.path;
+  return sharded_
+             ? target_.path / fmt::format("{}{:05}{}{}", target_.prefix, shard, target_.suffix, target_.compression)
+             : target_.path;
 }
 
 Path TargetWriter::draft_of(size_t shard) const {

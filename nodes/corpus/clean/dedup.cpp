@@ -11,7 +11,7 @@
 #include <fmt/core.h>
 
 #include "nodes/common/log.h"
-#include "nodes/corpus/clean/duplicate_finder.h"
+#include "nodes/corpus/clean/shared_finder.h"
 #include "nodes/corpus/scratch/stored_record.h"
 
 namespace flowtrain {
@@ -28,19 +28,22 @@ class Deduplicator {
         table_memory_(options.memory - writer_memory(options.memory)),
         table_(table_memory_),
         finder_(table_, options.scratch, writer_memory(options.memory) / 2),
-        reason_(options.near ? Drop::near_duplicate : Drop::duplicate) {}
+        reason_(options.near ? Drop::near_duplicate : Drop::duplicate) {
+    if (options.peers != nullptr)
+      shared_.emplace(*options.peers, table_, options.scratch, writer_memory(options.memory) / 2);
+  }
 
   void add(RecordBlock block) {
-    const bool decided = !finder_.undecided();
+    const bool decided = !undecided() || (shared_ && share_ == 0);
     if (!std::exchange(in_epoch_, true)) add_earlier();
     block.keeps_rejects = options_.dataset.keeps_rejects;
     options_.near ? drop_known_bands(block) : drop_known(block);
     records_ += block.size();
     bytes_ += block.text.size();
     share_ += block.account.share;
-    if (decided && finder_.undecided()) check_room();
+    if (decided && undecided()) check_room();
     const bool ends_epoch = block.ends_epoch;
-    if (finder_.undecided()) {
+    if (undecided()) {
       block.ends_epoch = block.account.whole = false;
       if (!options_.may_withdraw) hold_back(block);
     }
@@ -51,8 +54,16 @@ class Deduplicator {
 
  private:
   static constexpr size_t lookahead = 16;
-  /// Stands for the number of another dataset's record.
-  static constexpr uint64_t no_number = UINT64_MAX;
+  static constexpr uint64_t no_number = SharedFinder::no_number;
+
+  bool undecided() const { return shared_ || finder_.undecided(); }
+
+  /// Whether the hash is already known to have come before.
+  bool repeats(const DuplicateFinder::Entry& entry) {
+    if (!shared_) return finder_.repeats(entry);
+    shared_->add(entry);
+    return false;
+  }
 
   void add_earlier() {
     for (const Buckets* hashes : options_.earlier) {
@@ -60,7 +71,7 @@ class Deduplicator {
         ports_.throw_if_unwanted();
         for (TextHash hash; !stored.empty(); stored.remove_prefix(sizeof(hash))) {
           std::memcpy(&hash, stored.data(), sizeof(hash));
-          finder_.repeats({hash, no_number});
+          repeats({hash, no_number});
         }
       });
     }
@@ -77,13 +88,13 @@ class Deduplicator {
     };
     const RecordBlock input = take_records(block);
     for (size_t record = 0; record < input.size(); ++record) {
-      bool repeats = false;
+      bool known = false;
       for (size_t band = 0; band < bands; ++band) {
         if (record + 1 < input.size()) table_.prefetch(band_of(input[record + 1], band));
-        repeats = finder_.repeats({band_of(input[record], band), input.numbers[record]}) || repeats;
+        known = repeats({band_of(input[record], band), input.numbers[record]}) || known;
       }
       const std::string_view text = input[record].substr(0, input[record].size() - tail);
-      repeats ? block.drop(reason_, text, input.numbers[record]) : block.add(text, input.numbers[record]);
+      known ? block.drop(reason_, text, input.numbers[record]) : block.add(text, input.numbers[record]);
     }
   }
 
@@ -92,12 +103,12 @@ class Deduplicator {
     for (size_t record = 0; record < block.size(); ++record) hashes_[record] = TextHash::of(own_fields(block[record]));
     block.drop_if([&](size_t record, std::string_view /*text*/) -> std::optional<Drop> {
       if (record + lookahead < hashes_.size()) table_.prefetch(hashes_[record + lookahead]);
-      if (finder_.repeats({hashes_[record], block.numbers[record]})) return Drop::duplicate;
+      if (repeats({hashes_[record], block.numbers[record]})) return Drop::duplicate;
       return std::nullopt;
     });
   }
 
-  /// Checks that scratch has room for the rest of the pass, when the table has just filled.
+  /// Checks that scratch has room for the rest of the pass, when records have just begun to wait.
   void check_room() {
     const std::string key = options_.dataset.key();
     const uint64_t so_far =
@@ -105,7 +116,7 @@ class Deduplicator {
         (options_.may_withdraw ? 0 : bytes_);
     const double rest = share_ > 0 ? std::max(0.0, 1 - share_) / share_ : 0;
     options_.scratch.require_room(static_cast<uint64_t>(static_cast<double>(so_far) * rest), "the dedup of " + key);
-    if (options_.may_withdraw || std::exchange(announced_, true)) return;
+    if (options_.may_withdraw || shared_ || std::exchange(announced_, true)) return;
     log::info(fmt::format("{}: {} has filled its memory, so the rest of the pass waits in {} until its end", key,
                           options_.near ? "near_dedup" : "dedup", options_.scratch.folder().string()));
   }
@@ -130,7 +141,7 @@ class Deduplicator {
     in_epoch_ = false;
     share_ = 0;
     records_ = bytes_ = 0;
-    if (!finder_.undecided()) return table_.clear();
+    if (!undecided()) return table_.clear();
     if (options_.may_withdraw) {
       settle([this](uint64_t number) {
         block_.withdrawn.push_back(number);
@@ -148,7 +159,8 @@ class Deduplicator {
     const auto if_own = [&](uint64_t number) {
       if (number != no_number) found(number);
     };
-    finder_.settle(if_own, [this] { ports_.throw_if_unwanted(); });
+    const auto check = [this] { ports_.throw_if_unwanted(); };
+    shared_ ? shared_->settle(found, ports_.output.unwanted(), check) : finder_.settle(if_own, check);
   }
 
   /// The duplicates are found in no order. So a bit map of them is made for one span of numbers at a time, in the
@@ -201,6 +213,7 @@ class Deduplicator {
   size_t table_memory_;
   HashSet table_;
   DuplicateFinder finder_;
+  std::optional<SharedFinder> shared_;
   Drop reason_;
   std::vector<TextHash> hashes_;
   std::optional<BucketWriter> waiting_;

@@ -10,6 +10,8 @@
 
 namespace flowtrain {
 
+struct DedupPeers;
+
 struct DedupOptions {
   static constexpr size_t least_memory = 64 << 10;
 
@@ -25,6 +27,9 @@ struct DedupOptions {
   bool near = false;
   /// The hashes of other datasets' records, as `add_hashes` stores them. They count as having come before.
   std::vector<const Buckets*> earlier;
+  /// The ranks that have the rest of the dataset, or null. With them, the node makes one pass, and all of its records
+  /// wait on scratch. It never withdraws.
+  const DedupPeers* peers = nullptr;
 };
 
 /// Drops each record whose bytes came before in its epoch, going by a 128-bit hash. The first stays, whatever the

@@ -21,6 +21,7 @@ struct WriteOptions {
     Format format = Format::text;
     std::string suffix;       ///< The part of the name that gave the format, such as ".tsv".
     std::string compression;  ///< The suffix that names it, such as ".zst", or nothing.
+    std::string prefix;       ///< What a shard's name has before its number.
 
     /// The style of its lines. Parquet is made of lines of JSON.
     LineFormat::Style style() const {

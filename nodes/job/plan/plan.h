@@ -38,6 +38,8 @@ struct Step {
   Path run_folder;                        ///< A job's output folder.
   std::optional<gpu::ModelConfig> model;  ///< The shape of the model that it trains, if its job alone gives that.
   bool translates = false;                ///< Its job has a `[translate]`.
+  double timeout = 0;                     ///< Its job's `resources.timeout`, or 0 if it has no job.
+  bool pipes = false;                     ///< Its job has a `[pipe]`.
   /// All that the step's own files say of its result, but for `train.until`, which is apart since a run can go on.
   std::string settings;
   std::string until;

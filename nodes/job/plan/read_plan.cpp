@@ -108,6 +108,8 @@ void read_job_step(Section& table, const JobSource& changes, const Plan& plan, S
   note_job_settings(step);
   step.run_folder = normal_output(job.output);
   step.model = job.model;
+  step.timeout = job.devices.timeout;
+  step.pipes = job.pipe.has_value();
   step.translates = job.model_node && job.model_node->translates;
   if (!job.write) step.outputs = {step.run_folder};
   for (const WriteOptions::Target& target : job.write ? job.write->targets() : std::vector<WriteOptions::Target>())

@@ -65,11 +65,15 @@ void read_nodes(Section& top, Resources& resources) {
 }  // namespace
 
 void read_resources(Section& top, Resources& resources) {
-  Section table = top.table("resources", {{"devices", "threads", "kernels", "memory", "scratch", "timeout"}});
-  table.declare(Scope::ranks, {"kernels", "timeout"});
+  Section table = top.table(
+      "resources", {{"devices", "threads", "kernels", "memory", "scratch", "timeout", "shard", "gradient_sums"}});
+  table.declare(Scope::ranks, {"kernels", "timeout", "shard", "gradient_sums"});
   table.declare(Scope::nothing, {"devices", "threads", "memory", "scratch"});
   read_devices(table, resources.devices);
   resources.devices.plain_kernels = table.choice("kernels", "fast", {{"fast", "plain"}}) == 1;
+  if (const size_t shard = table.choice("shard", "auto", {{"auto", "optimizer", "none"}}); shard > 0)
+    resources.devices.shard = shard == 1;
+  resources.devices.narrow_sums = table.choice("gradient_sums", "fp32", {{"fp32", "bf16"}}) == 1;
   resources.threads = resources.devices.threads =
       static_cast<int>(table.integer("threads", std::min(graph::usable_cores(), most_threads), 1, most_threads));
   resources.chose_threads = table.has("threads");

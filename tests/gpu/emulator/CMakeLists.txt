@@ -23,6 +23,8 @@ list(FILTER kernels INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing")
 add_library(emulated_cuda MODULE ${sources})
 flowtrain_plugin(emulated_cuda ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(${PROJECT_SOURCE_DIR}/gpu/cuda/plugin.cpp
+  PROPERTIES COMPILE_DEFINITIONS "${FLOWTRAIN_CODE_DEFINITIONS}")
 target_include_directories(emulated_cuda BEFORE PRIVATE include)
 target_link_libraries(emulated_cuda PRIVATE emulated_device ${CMAKE_DL_LIBS})
 

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <fstream>
 #include <map>
 
 #include "tests/gpu/emulator/device.h"
@@ -29,6 +30,14 @@ std::map<const std::byte*, Allocation> allocations;
 
 std::byte* mapping_of(const std::byte* start) { return const_cast<std::byte*>(start) - page; }
 
+void note_peak() {
+  static const std::string file = setting("peak");
+  static size_t peak = 0;
+  if (file.empty() || total_bytes() - free_bytes() <= peak) return;
+  peak = total_bytes() - free_bytes();
+  std::ofstream(file) << peak;
+}
+
 }  // namespace
 
 void* allocate(Space space, size_t bytes) {
@@ -45,6 +54,7 @@ void* allocate(Space space, size_t bytes) {
   __asan_poison_memory_region(start + usable, allocation.mapped() - page - usable);
   if (space == Space::device) mprotect(mapping, allocation.mapped(), PROT_NONE);
   allocations.emplace(start, allocation);
+  note_peak();
   return start;
 }
 

@@ -51,9 +51,9 @@ class Head {
     }
   }
 
-  void backward() const {
-    std::vector<float> d_k(keys_ * dim_);
-    std::vector<float> d_v(keys_ * dim_);
+  /// `d_k` and `d_v` carry the sums over the heads that share their keys.
+  void backward(std::vector<float>& d_k, std::vector<float>& d_v) const {
+    if (head_ % group() == 0) d_k = d_v = std::vector<float>(keys_ * dim_);
     for (int64_t query = 0; query < queries_; ++query) {
       const float delta = dot(sdpa_d_out, query, sdpa_out, query);
       std::vector<float> d_q(dim_);
@@ -73,6 +73,8 @@ class Head {
   }
 
  private:
+  int64_t group() const { return problem_.queries[1] / problem_.keys[1]; }
+
   int64_t length(SdpaSlot lengths, int64_t most) const {
     const int64_t length = problem_.packed ? static_cast<const int32_t*>(pointers_.at(lengths))[sequence_] : most;
     if (length < 0 || length > most)
@@ -86,7 +88,7 @@ class Head {
   int64_t element(const SdpaAxes& strides, SdpaSlot offsets, int64_t position) const {
     const int64_t start =
         problem_.packed ? static_cast<const int64_t*>(pointers_.at(offsets))[sequence_] : sequence_ * strides[0];
-    return start + head_ * strides[1] + position * strides[2];
+    return start + (offsets == sdpa_k_offsets ? head_ / group() : head_) * strides[1] + position * strides[2];
   }
 
   float& statistic(int64_t query) const {
@@ -147,10 +149,12 @@ class Plan final : public SdpaPlan {
     if (!lies_in(Space::device, workspace, workspace_bytes())) die("the workspace is smaller than the plan asked for");
     trace("ran", problem_);
     queue(stream_, [problem = problem_, pointers, factor = injected_factor("cudnn")] {
+      std::vector<float> d_k;
+      std::vector<float> d_v;
       for (int64_t sequence = 0; sequence < problem.queries[0]; ++sequence) {
         for (int64_t number = 0; number < problem.queries[1]; ++number) {
           const Head head(problem, pointers, sequence, number);
-          problem.backward ? head.backward() : head.forward(factor);
+          problem.backward ? head.backward(d_k, d_v) : head.forward(factor);
         }
       }
     });

@@ -6,8 +6,10 @@
 //   first_uuid=0                                      which GPUs of the machine it has
 //   order=0|1                                         which launches run their blocks and threads backwards
 //   trace=FILE                                        gets a line for each cuDNN graph that is validated or run
+//   peak=FILE                                         gets the most bytes that all the GPUs have held at once
 //   upload_stream|cublaslt|cudnn|nccl|plain=FAULT     makes that path fail by error, crash, hang or wrong
 //   nccl_fails_at=N                                   makes NCCL fail at its Nth collective
+//   nccl_version=N                                    the version that NCCL claims, as in 22809
 //   plant=barrier|overrun|leading_dimension|stream_wait|shared_memory
 //                                                     acts as if the back end had that bug
 

@@ -17,7 +17,7 @@ class Saving : public testing::Test, public Sandbox {
  protected:
   void save(int64_t step, int64_t best_step, float weight = 0.5F) {
     const gpu::Snapshot snapshot{{{"w", {2, 1}, {weight, -2}}}, {{"mean.w", {2, 1}, {3, 4}}}, step};
-    store().save({.progress = {.steps = step}, .data_digest = UINT64_MAX, .best_step = best_step}, snapshot,
+    store().save({.progress = {.steps = step}, .data_digest = UINT64_MAX, .best_step = best_step}, gpu::lazy(snapshot),
                  Vocabularies({parse_listed(Kind::word, "a\n"), parse_listed(Kind::character, "b\n")}));
   }
   Checkpoints store() { return {file_system_, path("checkpoints"), 2}; }
@@ -38,7 +38,7 @@ TEST_F(Saving, KeepsTheNewestAndTheBestAndTheUsersOwn) {
   const Checkpoint newest(path("checkpoints/last"));
   EXPECT_EQ(newest.state().run.data_digest, UINT64_MAX);
   EXPECT_EQ(newest.snapshot().updates, 11);
-  EXPECT_THAT(newest.snapshot().weights[0].values, ElementsAre(0.5, -2));
+  EXPECT_THAT(newest.snapshot().weights[0].load().values, ElementsAre(0.5, -2));
   EXPECT_THAT(newest.snapshot().optimizer[0].shape, ElementsAre(2, 1));
 }
 

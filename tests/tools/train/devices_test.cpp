@@ -4,6 +4,7 @@
 
 #include <thread>
 #include "tests/support/corpora.h"
+#include "tests/support/ranks.h"
 
 namespace flowtrain::test {
 namespace {
@@ -25,32 +26,8 @@ class Devices : public testing::Test, public Sandbox {
         settings);
   }
 
-  /// Rank N notes its process in pid-N, and runs in the folder rank-N if there is one.
   Process launch(const std::array<Words, 2>& settings) const {
-    Words words{"mpirun",
-                "--allow-run-as-root",
-                "--oversubscribe",
-                "--bind-to",
-                "none",
-                "--mca",
-                "mpi_yield_when_idle",
-                "1",
-                "--mca",
-                "pml",
-                "ob1",
-                "--mca",
-                "btl",
-                "self,vader"};
-    for (const Words& own : settings) {
-      if (&own != settings.data()) words.emplace_back(":");
-      words.insert(
-          words.end(),
-          {"-n", "1", "bash", "-c",
-           R"(echo $$ > pid-$OMPI_COMM_WORLD_RANK; cd rank-$OMPI_COMM_WORLD_RANK 2> /dev/null; exec "$0" "$@")",
-           program_path()});
-      std::ranges::copy(command(own), std::back_inserter(words));
-    }
-    return spawn(words, {{"TMPDIR", path("")}});
+    return launch_ranks(*this, {command(settings[0]), command(settings[1])});
   }
   Process launch_both(const Words& settings) const { return launch({settings, settings}); }
   Outcome succeed_on_ranks(const Words& settings) const {

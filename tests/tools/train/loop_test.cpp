@@ -40,11 +40,11 @@ class Loop : public testing::Test, public Sandbox {
     FileSystem file_system;
     Checkpoints checkpoints(file_system, path("runs/job/checkpoints"), 1);
     const Checkpoint checkpoint(checkpoints.path_of(1));
-    gpu::Snapshot snapshot = checkpoint.snapshot();
+    gpu::Snapshot snapshot = checkpoint.snapshot().load();
     const Vocabularies vocabularies = checkpoint.vocabularies({{{.kind = VocabularyOptions::Kind::word}}});
     std::ranges::find(snapshot.weights, "source_embedding.weight", &gpu::HostTensor::name)->values.back() = 3e38F;
     std::filesystem::remove_all(checkpoints.path_of(1));
-    checkpoints.save(checkpoint.state().run, snapshot, vocabularies);
+    checkpoints.save(checkpoint.state().run, gpu::lazy(snapshot), vocabularies);
   }
 
   /// It soon learns the training pairs by heart, and then does worse on the others.

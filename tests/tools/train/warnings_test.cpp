@@ -47,12 +47,12 @@ TEST_F(Warnings, ACheckpointThatCannotTrainIsSetAsideForAnEarlierOne) {
   // Earlier releases could save such weights, which are finite where their loss is not.
   const Path folder = path("runs/job/checkpoints/step-20");
   const Checkpoint sound(folder);
-  gpu::Snapshot ruined = sound.snapshot();
+  gpu::Snapshot ruined = sound.snapshot().load();
   for (gpu::HostTensor& tensor : ruined.weights) std::ranges::fill(tensor.values, 1e30F);
   const std::string vocabulary = read_file(folder / "vocab.json");
   FileSystem file_system;
   file_system.remove(folder);
-  write_checkpoint(file_system, folder, sound.state().run, ruined, {{"vocab.json", vocabulary}});
+  write_checkpoint(file_system, folder, sound.state().run, gpu::lazy(ruined), {{"vocab.json", vocabulary}});
 
   const std::string log = succeed({"run", "--set", "train.until=30 steps"}).err;
   EXPECT_TRUE(mentions(log, {"diverged-step-20", "resuming from step 10"}));
