@@ -76,26 +76,27 @@ gpu::DType common_type(const DeviceOptions& options, const std::vector<gpu::Devi
 /// Throws unless each kind of call that the run will make gives the right result for known values. NCCL chooses its
 /// protocol by size, so it tries a small row, and one of a bucket's size.
 void try_collective(gpu::Backend& backend, gpu::Collective& collective, const gpu::DevicePlace& place,
-                    const CollectiveUse& use) {
+                    const gpu::Tensor& room, bool has_owners) {
   // The first and the last device give a term, so that the sum is exact in bf16 too.
   const auto term = static_cast<float>((place.index == 0 ? 1 : 0) + (place.index == place.count - 1 ? 2 : 0));
-  for (const int64_t wanted : {int64_t{1}, std::min(use.gradient_values, gpu::GradientBuckets::usual_bytes / 4)}) {
-    const int64_t size = gpu::round_up(wanted, 256 * place.count);
-    const gpu::DeviceBuffer values(backend, gpu::DType::f32, size);
+  for (const int64_t wanted : {256 * place.count, gpu::GradientBuckets::usual_bytes / 4}) {
+    const int64_t size = std::min(wanted, room.cols) / place.count * place.count;
+    if (size == 0) continue;
+    const gpu::Tensor values = room.slice(0, 1, size);
     const auto expect_sums = [&](const std::function<void()>& start) {
-      gpu::upload_floats(backend, values.tensor(), std::vector(size, term));
+      gpu::upload_floats(backend, values, std::vector(size, term));
       start();
       collective.finish();
-      const std::vector<float> sums = gpu::download_floats(backend, values.tensor());
+      const std::vector<float> sums = gpu::download_floats(backend, values);
       collective.check();
       if (sums != std::vector(size, 3.0F)) throw std::runtime_error("its sums are wrong");
     };
-    expect_sums([&] { collective.start(values.tensor()); });
+    expect_sums([&] { collective.start(values); });
     for (const gpu::Owner owner : {gpu::Owner{}, gpu::Owner{place.count - 1}}) {
-      if (!use.has_owners) break;
+      if (!has_owners) break;
       expect_sums([&] {
-        collective.start_reduce(values.tensor(), owner);
-        collective.start_gather(values.tensor(), owner);
+        collective.start_reduce(values, owner);
+        collective.start_gather(values, owner);
       });
     }
   }
@@ -134,7 +135,7 @@ std::string join_nccl(const DeviceOptions& options, std::span<gpu::Backend* cons
   if (!failure.empty()) return failure;
   return on_each([&](size_t index) {
     try_collective(*backends[index], *collectives[index], {range.first + static_cast<int64_t>(index), range.total},
-                   use);
+                   use.gradients[index], use.has_owners);
   });
 }
 
@@ -259,8 +260,9 @@ std::vector<std::unique_ptr<gpu::Collective>> make_collectives(const DeviceOptio
     std::vector<std::unique_ptr<gpu::Collective>> collectives;
     const std::string failure = join_nccl(options, backends, use, collectives);
     note_verdict(nccl, failure, choices);
+    if (!failure.empty()) side_by_side(collectives.size(), [&](size_t index) { collectives[index].reset(); });
+    for (size_t index = 0; index < backends.size(); ++index) backends[index]->zero(use.gradients[index]);
     if (failure.empty()) return collectives;
-    side_by_side(collectives.size(), [&](size_t index) { collectives[index].reset(); });
   }
   return gpu::make_host_collectives(backends, *options.machines, options.narrow_sums);
 }

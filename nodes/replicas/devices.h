@@ -35,8 +35,8 @@ DeviceRange device_range_of(const DeviceOptions& options);
 
 /// What a run will ask of its collectives, which NCCL's check then tries.
 struct CollectiveUse {
-  int64_t gradient_values = 0;
-  bool has_owners = false;  ///< It reduces to owners, or gathers from them.
+  std::vector<gpu::Tensor> gradients;  ///< Each device's flat gradient, which the check borrows and leaves as zeros.
+  bool has_owners = false;             ///< It reduces to owners, or gathers from them.
 };
 
 /// A collective for each back end: NCCL for GPUs, as a fast path, and else host memory.

@@ -58,8 +58,8 @@ Replicas::Replicas(const DeviceOptions& devices, const gpu::JobShapes& shapes, c
   });
   if (!options.trains || range_.total == 1) return;
   // Before the passes are fitted, since NCCL takes memory of its own.
-  const CollectiveUse use{first().parameters().count(true),
-                          sharded_ || options.optimizer.kind == gpu::OptimizerConfig::Kind::muon};
+  CollectiveUse use{.has_owners = sharded_ || options.optimizer.kind == gpu::OptimizerConfig::Kind::muon};
+  for (const auto& replica : replicas_) use.gradients.push_back(replica->parameters().gradients());
   std::vector<std::unique_ptr<gpu::Collective>> collectives = make_collectives(devices, backends, use, choices);
   on_each([&](size_t device, gpu::Replica& replica) {
     replica.connect(std::move(collectives[device]), {range_.first + static_cast<int64_t>(device), range_.total});

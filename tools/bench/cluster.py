@@ -20,7 +20,7 @@ from runs import DEFAULT_PROGRAM, as_flags, read_text
 TRAINING = """
 data.text.files = "train.txt"
 vocab.kind = "char"
-model = { kind = "transformer_lm", layers = 8, dim = 768, heads = 12, ffn = 3072, dropout = 0 }
+model = { kind = "transformer-lm", layers = 8, dim = 768, heads = 12, ffn = 3072, dropout = 0 }
 batch = { length = 32, sequences = 4, pool = 4096 }
 optimizer = { kind = "adamw", rate = 1e-4, schedule = "constant", warmup = "2 steps" }
 train.log_every = "1 step"

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "gpu/random.h"
 #include "tests/support/corpora.h"
 #include "tests/support/ranks.h"
 
@@ -22,19 +23,20 @@ write.path = "clean.txt"
 )");
   }
 
-  static std::string documents(int seed, const std::string& ending, int count = 60) {
+  /// Its words are letters, since near_dedup takes all numbers for the same.
+  static std::string documents(int seed, const std::string& ending) {
+    const Random random(seed, "documents");
     std::string text;
-    for (int line = 0; line < count; ++line) {
-      for (int word = 0; word < 40; ++word) text += "w" + std::to_string((seed * 100003 + line) * 41 + word) + " ";
+    for (uint64_t line = 0, draw = 0; line < 60; ++line) {
+      for (int place = 1; place <= 240; ++place)
+        text += place % 6 == 0 ? ' ' : static_cast<char>('a' + random.below(draw++, 26));
       text += "end" + ending + "\n";
     }
     return text;
   }
 
   static Words named(const std::string& name, const Words& settings = {}) {
-    return with_settings(with_settings({"run"}, {"output=runs/" + name, "write.path=" + name + ".txt",
-                                                 "write.dropped=" + name + ".jsonl"}),
-                         settings);
+    return with_settings(with_settings({"run"}, {"output=runs/" + name, "write.path=" + name + ".txt"}), settings);
   }
 
   static Words with_drops(const std::string& name, Words settings = {}) {
