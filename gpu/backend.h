@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -73,10 +74,13 @@ class Backend {
   /// Copies f32 values into a tensor of the compute type, or of f32.
   virtual void convert(const Tensor& to, const Tensor& from) = 0;
 
+  /// The type in which weights that do not change are best kept packed, or none if that gains this device nothing.
+  virtual std::optional<DType> packed_type() const { return std::nullopt; }
   /// How many elements `pack` makes of a right operand. 0 where this device gains nothing by it.
-  virtual int64_t packed_size(int64_t /*depth*/, int64_t /*cols*/) const { return 0; }
-  /// Lays out a right operand that many products will share, for MatmulArgs::packed_b.
-  virtual void pack(const Tensor& /*packed*/, const Tensor& /*b*/, bool /*transposed*/) {}
+  virtual int64_t packed_size(int64_t /*depth*/, int64_t /*cols*/, DType /*type*/) const { return 0; }
+  /// Lays out the right operand of `product`, which many products will share, in its `packed_b`. To pack in i8, it must
+  /// be transposed. To pack in f32, it must be f32.
+  virtual void pack(const MatmulArgs& /*product*/) {}
   virtual void matmul(const MatmulArgs& args) = 0;
   virtual void embed(const EmbedArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;

@@ -33,7 +33,8 @@ void upload_floats(Backend& backend, const Tensor& tensor, std::span<const float
     return;
   }
   std::vector<uint16_t> halves(values.size());
-  std::ranges::transform(values, halves.begin(), [](float value) { return to_bf16(value); });
+#pragma omp simd
+  for (size_t index = 0; index < values.size(); ++index) halves[index] = to_bf16(values[index]);
   backend.upload(tensor, halves.data());
 }
 

@@ -13,6 +13,9 @@ namespace flowtrain::gpu {
 /// A packed operand is laid out in groups of so many columns.
 constexpr int64_t packed_columns = 64;
 
+/// The elements that a column of a packed operand takes. In i8, it has whole fours of values, a scale and a sum.
+constexpr int64_t packed_depth(int64_t depth, DType type) { return type == DType::i8 ? round_up(depth, 4) + 8 : depth; }
+
 /// out (+)= activation(a · b + bias). Adding to `out` excludes a bias and an activation.
 struct MatmulArgs {
   Tensor a;  ///< [m, k], or [k, m] when transposed.
@@ -23,8 +26,9 @@ struct MatmulArgs {
   Tensor bias;   ///< [1, n], optional.
   Activation activation = Activation::none;
   Tensor preactivation;  ///< [m, n], optional, for GELU: receives the values before it.
-  Tensor packed_b;       ///< Optional: what `Backend::pack` made of `b`.
-  Tensor b_scales;       ///< f32 [rows of b, 1], for i8: what each row of `b` is multiplied by.
+  Tensor
+      packed_b;  ///< Optional: what `Backend::pack` made of `b`. If it is i8, each row of `a` is rounded to that too.
+  Tensor b_scales;  ///< f32 [rows of b, 1], for i8: what each row of `b` is multiplied by.
 
   int64_t depth() const { return transpose_a ? a.rows : a.cols; }
   double flops() const {
@@ -48,7 +52,8 @@ struct MatmulArgs {
     if (b_scales && transpose_b) part.b_scales = b_scales.row_range(first, count);
     if (bias) part.bias = bias.col_range(first, count);
     if (preactivation) part.preactivation = preactivation.col_range(first, count);
-    if (packed_b) part.packed_b = packed_b.col_range(first * depth(), count * depth());
+    const int64_t each = packed_depth(depth(), packed_b.type);
+    if (packed_b) part.packed_b = packed_b.col_range(first * each, count * each);
     return part;
   }
 };
@@ -317,7 +322,7 @@ struct PoolBackwardArgs {
 /// keys, and none is ever moved.
 struct CachedKeys {
   Tensor runs;          ///< i32 [1, 2 * queries]: each run's first row, and its length, which is not 0.
-  Tensor listed;        ///< i32 [queries, any], optional.
+  Tensor listed;        ///< i32 [queries, any], optional. A row ends at its first negative number.
   int64_t longest = 0;  ///< No query sees more rows.
 };
 
@@ -339,9 +344,33 @@ struct Candidate {
 /// Each row's `count` likeliest tokens, the likeliest first, and the lower id first among equals. They are distinct
 /// tokens of the vocabulary even where the logits are not finite.
 struct TopTokensArgs {
-  Tensor logits;      ///< f32 [rows, vocabulary]
-  int64_t count = 1;  ///< At most the vocabulary.
-  Tensor candidates;  ///< i32 [1, 2 * rows * count], which holds Candidates.
+  Tensor logits;           ///< f32 [rows, vocabulary]
+  int64_t count = 1;       ///< At most the vocabulary.
+  Tensor candidates;       ///< i32 [1, 2 * rows * count], which holds Candidates.
+  bool normalizes = true;  ///< If false, a row's log-probabilities may all be off by one amount.
+};
+
+/// Draws a token for each row from softmax(logits / temperature): the one at which the probabilities, summed in the
+/// order of the ids, pass the row's uniform. A row that is not finite gives some token of the vocabulary. It overwrites
+/// the logits.
+struct DrawTokensArgs {
+  Tensor logits;    ///< f32 [rows, vocabulary]
+  Tensor uniforms;  ///< f32 [1, rows], each in [0, 1).
+  Tensor banned;    ///< i32 [1, any], optional: tokens that are never drawn.
+  float temperature = 1;
+  Tensor candidates;  ///< i32 [1, 2 * rows], which holds Candidates. Their log-probabilities are the model's own.
+};
+
+/// The logits of a shortlist: out[r][i] = x[r] · table[t] * scales[t] + bias[t], where t is lists[list_rows[r]][i]. It
+/// is minus infinity where t is negative.
+struct ListedLogitsArgs {
+  Tensor x;          ///< [rows, dim]
+  Tensor table;      ///< [vocabulary, dim], which may be bf16 or i8.
+  Tensor scales;     ///< f32 [vocabulary, 1], optional.
+  Tensor bias;       ///< [1, vocabulary], optional.
+  Tensor lists;      ///< i32 [any, columns of out]
+  Tensor list_rows;  ///< i32 [1, rows]
+  Tensor out;        ///< f32 [rows, any]
 };
 
 /// Sums over target tokens. On the device this is an f64 [1, 3] tensor.

@@ -36,6 +36,8 @@
   KERNEL(sampled_xent, SampledXentArgs, &args.x, &args.logits)              \
   KERNEL(xent, XentArgs, &args.logits)                                      \
   KERNEL(top_tokens, TopTokensArgs, &args.logits)                           \
+  KERNEL(draw_tokens, DrawTokensArgs, &args.logits)                         \
+  KERNEL(listed_logits, ListedLogitsArgs, &args.x, &args.out)               \
   KERNEL(gradient_norm, GradientNormArgs, &args.gradient)                   \
   KERNEL(adam, AdamArgs, &args.mean)                                        \
   KERNEL(sgd, UpdateArgs, &args.master)                                     \

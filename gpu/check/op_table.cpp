@@ -188,7 +188,9 @@ OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
       new_slots.push_back(static_cast<int32_t>(old_slots + queries - 1 - query));
       for (int64_t i = 0; i < listed; ++i) {
         lists.push_back(i == 0 ? new_slots.back()
-                               : static_cast<int32_t>((7 * i + query) % std::max<int64_t>(1, old_slots + queries)));
+                        : i + query >= listed
+                            ? -1
+                            : static_cast<int32_t>((7 * i + query) % std::max<int64_t>(1, old_slots + queries)));
       }
     }
     const DType type = tape.backend().compute_type();
@@ -204,24 +206,64 @@ OpCase cached_attention_case(const AttentionShape& shape, int64_t listed) {
   return {"cached_attention", fmt::format("{} queries, {}, {} listed", queries, shape.heads_name(), listed), run};
 }
 
+void report_candidates(Tape& tape, const Tensor& found, Operands& make) {
+  std::vector<Candidate> candidates(found.cols / 2);
+  tape.backend().download(candidates.data(), found);
+  std::vector<float> tokens;
+  std::vector<float> log_probabilities;
+  for (const Candidate& candidate : candidates) {
+    tokens.push_back(static_cast<float>(candidate.token));
+    log_probabilities.push_back(candidate.log_probability);
+  }
+  make.report("the tokens", std::move(tokens));
+  make.report("their log-probabilities", std::move(log_probabilities));
+}
+
 /// The logits have bf16's few digits, so a large vocabulary has many ties.
 OpCase top_tokens_case(int64_t rows, int64_t vocabulary, int64_t count) {
   const auto run = [=](Tape& tape, Operands& make) {
-    std::vector<Candidate> candidates(rows * count);
     const Tensor found = tape.arena().take(DType::i32, 1, 2 * rows * count);
     tape.backend().top_tokens({make.constant(rows, vocabulary, DType::f32), count, found});
-    tape.backend().download(candidates.data(), found);
-    std::vector<float> tokens;
-    std::vector<float> log_probabilities;
-    for (const Candidate& candidate : candidates) {
-      tokens.push_back(static_cast<float>(candidate.token));
-      log_probabilities.push_back(candidate.log_probability);
-    }
-    make.report("the tokens", std::move(tokens));
-    make.report("their log-probabilities", std::move(log_probabilities));
+    report_candidates(tape, found, make);
     return Results{};
   };
   return {"top_tokens", fmt::format("{} of {} x {}", count, rows, vocabulary), run};
+}
+
+/// Three tokens share each row's weight beside a banned one, and the uniforms lie far from where a token's weight ends.
+OpCase draw_tokens_case(int64_t vocabulary) {
+  const auto run = [=](Tape& tape, Operands& make) {
+    const std::vector<float> uniforms{0.1F, 0.5F, 0.9F};
+    std::vector<float> values(uniforms.size() * vocabulary, -40);
+    for (size_t place = 0; place < values.size(); place += vocabulary) {
+      for (const int64_t token : {int64_t{0}, int64_t{1}, vocabulary / 2, vocabulary - 1})
+        values[place + token] = token == 0 ? 3 : 1;
+    }
+    const Tensor found = tape.arena().take(DType::i32, 1, 2 * std::ssize(uniforms));
+    tape.backend().draw_tokens({tape.upload(values).slice(0, std::ssize(uniforms), vocabulary), tape.upload(uniforms),
+                                tape.upload(std::vector<int32_t>{0}), 0.7F, found});
+    report_candidates(tape, found, make);
+    return Results{};
+  };
+  return {"draw_tokens", fmt::format("of {}", vocabulary), run};
+}
+
+OpCase listed_logits_case(int64_t dim, DType stored, Bias has) {
+  const auto run = [=](Tape& tape, Operands& make) {
+    const DType type = tape.backend().compute_type();
+    Result x{make.constant(3, dim, type)};
+    const Parameter weight{
+        .rows = 11, .cols = dim, .weight = make.constant(11, dim, stored == DType::f32 ? type : stored)};
+    const Parameter bias{.weight = make.constant(1, 11, type)};
+    const Shortlists lists{tape.upload(std::vector<int32_t>{0, 2, 3, 7, 9, 10, 4, 5, -1, -1, -1, -1}).slice(0, 2, 6),
+                           tape.upload(std::vector<int32_t>{1, 0, 1})};
+    std::vector<float> values =
+        download_floats(tape.backend(), logits(tape, &x, weight, has == with_bias ? &bias : nullptr, lists));
+    std::ranges::replace(values, -INFINITY, -9);
+    make.report("the logits", std::move(values));
+    return Results{};
+  };
+  return {"listed_logits", fmt::format("of {} channels{}", dim, stored == DType::f32 ? "" : " in bf16"), run};
 }
 
 OpCase linear_xent_case(int64_t rows, int64_t dim, int64_t vocabulary, float smoothing, Bias has = no_bias) {
@@ -311,6 +353,10 @@ std::vector<OpCase> op_table() {
       top_tokens_case(1, 3, 3),
       top_tokens_case(5, 37, 1),
       top_tokens_case(2, 9001, 5),
+      draw_tokens_case(5),
+      draw_tokens_case(1031),
+      listed_logits_case(5, DType::f32, with_bias),
+      listed_logits_case(72, DType::bf16, no_bias),
 
       linear_xent_case(1, 3, 2, 0),
       linear_xent_case(29, 13, 37, 0.1F),
@@ -330,6 +376,7 @@ bool JobShapes::uses(const std::string& op, const std::string& feature) const {
   if (among({"add_norm", "attention"})) return !recurrent();
   if (op == "cached_attention") return !recurrent() && has("search");
   if (op == "top_tokens") return has("search");
+  if (among({"draw_tokens", "listed_logits"})) return has("sampling_and_shortlists");
   if (among({"norm_heads", "rotate", "lora", "narrow_weights", "narrow_state", "ssru", "muon", "align", "swish", "lstm",
              "gru"}))
     return has(op);

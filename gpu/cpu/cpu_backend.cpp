@@ -58,7 +58,10 @@ class CpuBackend final : public Backend {
 
   std::string description() const override {
     return fmt::format("the CPU ({} thread{}, {}, {})", threads_.count(), threads_.count() == 1 ? "" : "s",
-                       instructions(), products_ == DType::bf16 ? "bf16 products" : "fp32");
+                       instructions(),
+                       products_ == DType::f32  ? "fp32"
+                       : products_ == DType::i8 ? "int8 products"
+                                                : "bf16 products");
   }
 
   DType compute_type() const override { return DType::f32; }
@@ -116,6 +119,14 @@ class CpuBackend final : public Backend {
   }
 
   void zero(const Tensor& tensor) override {
+    // A model's buffers are single rows, and the first write to their pages is much of the time to start.
+    if (tensor.rows == 1) {
+      threads_.for_ranges(tensor.cols, 1, [&](cpu::Range range) {
+        const int64_t each = size_of(tensor.type);
+        std::memset(row_bytes(tensor, 0) + range.first * each, 0, (range.last - range.first) * each);
+      });
+      return;
+    }
     threads_.for_ranges(tensor.rows, tensor.cols, [&](cpu::Range range) {
       for (int64_t r = range.first; r < range.last; ++r) {
         std::memset(row_bytes(tensor, r), 0, tensor.cols * size_of(tensor.type));
@@ -131,10 +142,13 @@ class CpuBackend final : public Backend {
     cpu::embed(threads_, with_table);
   }
 
-  int64_t packed_size(int64_t depth, int64_t cols) const override { return depth * round_up(cols, packed_columns); }
-  void pack(const Tensor& packed, const Tensor& b, bool transposed) override {
-    cpu::pack(threads_, packed, b, transposed);
+  std::optional<DType> packed_type() const override {
+    return products_ == DType::bf16 ? std::nullopt : std::optional(products_);
   }
+  int64_t packed_size(int64_t depth, int64_t cols, DType type) const override {
+    return packed_depth(depth, type) * round_up(cols, packed_columns);
+  }
+  void pack(const MatmulArgs& product) override { cpu::pack(threads_, product); }
   void matmul(const MatmulArgs& args) override {
     flops_ += args.flops();
     cpu::matmul(threads_, args, products_);

@@ -58,15 +58,21 @@ void multiply(const MatmulArgs& tile) {
 void matmul(Threads& threads, const MatmulArgs& args, DType products) {
   const Tensor& out = args.out.tensor;
   constexpr int64_t products_per_operation = 16;
-  const int parts = threads.parts_for(out.rows * out.cols * args.depth() / products_per_operation);
+  // With few rows, reading the other operand takes the time, and packing it would take more.
+  const bool few_rows =
+      args.transpose_b && !args.transpose_a && !args.packed_b && out.rows <= (args.b.type == DType::f32 ? 8 : 16);
+  const int parts =
+      threads.parts_for(std::max<int64_t>(out.rows, 4) * out.cols * args.depth() / products_per_operation);
   // With few rows, rounding the other operand would take longer than the product.
   const bool rounds = products == DType::bf16 && out.rows >= 32 && !args.packed_b && args.b.type == DType::f32;
-  const Grid grid = choose_grid(args, parts);
+  const Grid grid = out.rows <= 16 ? Grid{1, parts} : choose_grid(args, parts);
   threads.run(parts, [&](int part) {
     const Range rows = piece(out.rows, part / grid.cols, grid.rows, 16);
     const Range cols = piece(out.cols, part % grid.cols, grid.cols, args.packed_b ? packed_columns : 16);
     if (rows.first == rows.last || cols.first == cols.last) return;
     const MatmulArgs tile = args.rows(rows.first, rows.last - rows.first).columns(cols.first, cols.last - cols.first);
+    if (few_rows) return multiply_few_rows(tile);
+    if (args.packed_b && args.packed_b.type == DType::i8) return multiply_tile_in_int8(threads, part, tile);
     if (!rounds && !args.transpose_a) return multiply_tile(threads, part, tile);
     if (rounds) {
       multiply_tile_in_bf16(threads, part, tile);
@@ -77,14 +83,17 @@ void matmul(Threads& threads, const MatmulArgs& args, DType products) {
   });
 }
 
-void pack(Threads& threads, const Tensor& packed, const Tensor& b, bool transposed) {
+void pack(Threads& threads, const MatmulArgs& product) {
+  const Tensor& b = product.b;
   const int parts = threads.parts_for(b.rows * b.cols);
-  const int64_t depth = transposed ? b.cols : b.rows;
+  MatmulArgs whole = product;
+  whole.a.cols = product.transpose_b ? b.cols : b.rows;  // It gives the depth.
   threads.run(parts, [&](int part) {
-    const auto [index, first, last] = piece(transposed ? b.rows : b.cols, part, parts, packed_columns);
-    if (first == last) return;
-    pack_panels(transposed ? b.row_range(first, last - first) : b.col_range(first, last - first), transposed,
-                row(packed) + first * depth);
+    const Range cols = piece(product.transpose_b ? b.rows : b.cols, part, parts, packed_columns);
+    if (cols.first == cols.last) return;
+    const MatmulArgs tile = whole.columns(cols.first, cols.last - cols.first);
+    if (tile.packed_b.type == DType::i8) return pack_in_int8(threads, part, tile);
+    pack_panels(tile.b, tile.transpose_b, row(tile.packed_b));
   });
 }
 

@@ -69,14 +69,24 @@ struct Tail {
   int64_t count;
 
   HWY_INLINE Vector load(const float* row) const {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    return Vector{_mm512_maskz_loadu_ps(hn::FirstN(Floats(), count).raw, row + column)};
+#elif HWY_TARGET == HWY_AVX2
+    return Vector{_mm256_maskload_ps(row + column, _mm256_castps_si256(hn::FirstN(Floats(), count).raw))};
+#else
     std::array<float, width> lanes{};
     std::copy_n(row + column, count, lanes.data());
     return hn::LoadU(Floats(), lanes.data());
+#endif
   }
   HWY_INLINE void store(Vector value, float* row) const {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    _mm512_mask_storeu_ps(row + column, hn::FirstN(Floats(), count).raw, value.raw);
+#else
     std::array<float, width> lanes;
     hn::StoreU(value, Floats(), lanes.data());
     std::copy_n(lanes.data(), count, row + column);
+#endif
   }
   HWY_INLINE Vector within(Vector value, Vector rest) const {
     return hn::IfThenElse(hn::FirstN(Floats(), count), value, rest);
@@ -89,6 +99,30 @@ HWY_INLINE void for_vectors(int64_t size, const Body& body) {
   int64_t column = 0;
   for (; column + width <= size; column += width) body(Whole{column});
   if (column < size) body(Tail{column, size - column});
+}
+
+/// Loads the lanes of a row of f32, or of weights that are stored as bf16 or i8.
+template <class Lanes, class Stored>
+HWY_INLINE Vector load_stored(Lanes lanes, const Stored* row) {
+  if constexpr (std::is_same_v<Stored, float>) {
+    return lanes.load(row);
+  } else if constexpr (std::is_same_v<Lanes, Tail>) {
+    std::array<Stored, width> padded{};
+    std::copy_n(row + lanes.column, lanes.count, padded.data());
+    return load_stored(Whole{0}, padded.data());
+  } else {
+    const auto whole =
+        hn::PromoteTo(hn::RebindToSigned<Floats>(), hn::LoadU(hn::Rebind<Stored, Floats>(), row + lanes.column));
+    if constexpr (std::is_same_v<Stored, int8_t>) return hn::ConvertTo(Floats(), whole);
+    return hn::BitCast(Floats(), hn::ShiftLeft<16>(whole));
+  }
+}
+
+/// Calls `use` with a null pointer to the type in which a matrix of weights is stored.
+template <class Use>
+HWY_INLINE void with_stored_type(const Tensor& weights, const Use& use) {
+  if (weights.type == DType::i8) return use(static_cast<const int8_t*>(nullptr));
+  weights.type == DType::bf16 ? use(static_cast<const uint16_t*>(nullptr)) : use(static_cast<const float*>(nullptr));
 }
 
 template <class Lanes>

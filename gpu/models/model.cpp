@@ -4,9 +4,9 @@
 
 namespace flowtrain::gpu {
 
-Tensor Model::predict(Tape& tape, const Pass& pass) const {
+Tensor Model::predict(Tape& tape, const Pass& pass, const Shortlists& shortlists) const {
   const Head head = forward(tape, pass).front();
-  return logits(tape, head.states, *head.weight, head.bias);
+  return logits(tape, head.states, *head.weight, head.bias, shortlists);
 }
 
 std::unique_ptr<Model> make_model(const ModelConfig& config, Parameters& parameters) {

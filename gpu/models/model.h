@@ -47,8 +47,8 @@ class Model {
 
   /// Runs the model as far as its head, or one head for each of its directions. An Objective makes a loss of them.
   virtual std::vector<Head> forward(Tape& tape, const Pass& pass) const = 0;
-  /// Returns the logits of the next token, as f32 [rows, vocabulary]. Not for use in training.
-  Tensor predict(Tape& tape, const Pass& pass) const;
+  /// Returns the logits of the next token, as `logits` gives them. Not for use in training.
+  Tensor predict(Tape& tape, const Pass& pass, const Shortlists& shortlists = {}) const;
   /// For each of ELMo's directions, returns the words' vectors and then each layer's output. Other models return
   /// nothing. Not for use in training.
   virtual std::vector<Value> layer_outputs(Tape& /*tape*/, const Pass& /*pass*/) const { return {}; }

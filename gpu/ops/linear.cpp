@@ -35,14 +35,15 @@ Value fused_linear(Tape& tape, Value x, Parameter& weight, Parameter* bias, Acti
   // ReLU's output tells its slope; GELU's does not.
   const bool keep_input = tape.training() && activation == Activation::gelu;
   const Tensor preactivation = keep_input ? tape.result(x, weight.rows)->data : Tensor{};
-  tape.backend().matmul({.a = x->data,
-                         .b = weight.weight,
-                         .transpose_b = true,
-                         .out = {out->data},
-                         .bias = bias != nullptr ? bias->weight : Tensor{},
-                         .activation = activation,
-                         .preactivation = preactivation,
-                         .b_scales = weight.scales});
+  tape.multiply({.a = x->data,
+                 .b = weight.weight,
+                 .transpose_b = true,
+                 .out = {out->data},
+                 .bias = bias != nullptr ? bias->weight : Tensor{},
+                 .activation = activation,
+                 .preactivation = preactivation,
+                 .b_scales = weight.scales},
+                weight);
 
   const auto backward = [=, &tape, &weight] {
     Backend& backend = tape.backend();
@@ -115,16 +116,23 @@ void adapt(Tape& tape, Value x, const Adapter& adapter, Value out) {
   tape.record("lora", {.parameters = {&b}, .backward = backward});
 }
 
-Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias) {
+Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias, const Shortlists& shortlists) {
   expect_shape("logits: the input", x->data, x->data.rows, weight.cols);
+  if (shortlists.lists) {
+    const Tensor listed = tape.arena().take(DType::f32, x->data.rows, shortlists.lists.cols);
+    tape.backend().listed_logits({x->data, weight.weight, weight.scales, bias != nullptr ? bias->weight : Tensor{},
+                                  shortlists.lists, shortlists.rows, listed});
+    return listed;
+  }
   const int64_t columns = tape.backend().logit_columns(weight.rows);
   const Tensor out = tape.arena().take(DType::f32, x->data.rows, columns);
-  tape.backend().matmul({.a = x->data,
-                         .b = weight.weight.row_range(0, columns),
-                         .transpose_b = true,
-                         .out = {out},
-                         .bias = bias != nullptr ? bias->weight.col_range(0, columns) : Tensor{},
-                         .b_scales = weight.scales});
+  tape.multiply({.a = x->data,
+                 .b = weight.weight.row_range(0, columns),
+                 .transpose_b = true,
+                 .out = {out},
+                 .bias = bias != nullptr ? bias->weight.col_range(0, columns) : Tensor{},
+                 .b_scales = weight.scales},
+                weight);
   return out.col_range(0, weight.rows);
 }
 

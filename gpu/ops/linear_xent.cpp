@@ -25,8 +25,9 @@ void linear_xent(Tape& tape, Value x, Parameter& weight, const Loss& loss, Param
     const int64_t count = std::min(chunk_rows, rows - first);
     const Tensor input = x->data.row_range(first, count);
     const Tensor logits = chunk.row_range(0, count);
-    backend.matmul(
-        {.a = input, .b = table, .transpose_b = true, .out = {logits}, .bias = biases, .b_scales = weight.scales});
+    tape.multiply(
+        {.a = input, .b = table, .transpose_b = true, .out = {logits}, .bias = biases, .b_scales = weight.scales},
+        weight);
     backend.xent({.logits = logits.col_range(0, weight.rows),
                   .targets = loss.targets.col_range(first, count),
                   .smoothing = loss.smoothing,

@@ -56,8 +56,16 @@ struct Adapter {
 /// Adds the adapter's term to `out`, in place. No earlier op may use `out`, or need its values for its backward.
 void adapt(Tape& tape, Value x, const Adapter& adapter, Value out);
 
-/// x · weightᵀ + bias, in f32 on every device. It has no backward.
-Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias = nullptr);
+/// The tokens that each row may be followed by.
+struct Shortlists {
+  Tensor lists;  ///< i32 [any, any]: each a list of tokens, and then -1s. Left out for the whole vocabulary.
+  Tensor rows;   ///< i32 [1, rows]: each row's list.
+};
+
+/// x · weightᵀ + bias, in f32 on every device. With shortlists, a column is a place in the row's list. It has no
+/// backward.
+Tensor logits(Tape& tape, Value x, const Parameter& weight, const Parameter* bias = nullptr,
+              const Shortlists& shortlists = {});
 
 /// What `dropout_add` and `add_norm` compute first: base + dropout(x).
 struct Sum {

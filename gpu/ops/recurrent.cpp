@@ -77,11 +77,11 @@ class Unrolled {
   /// A product that each time step makes with this matrix, less its `a` and its `out`.
   MatmulArgs product_with(const Parameter& matrix, bool transposed) {
     MatmulArgs args{.b = matrix.weight, .transpose_b = transposed};
-    const int64_t size =
-        transposed ? backend_.packed_size(matrix.cols, matrix.rows) : backend_.packed_size(matrix.rows, matrix.cols);
+    const int64_t size = transposed ? backend_.packed_size(matrix.cols, matrix.rows, DType::f32)
+                                    : backend_.packed_size(matrix.rows, matrix.cols, DType::f32);
     if (size == 0 || time_.steps() == 1) return args;
     args.packed_b = take(1, size);
-    backend_.pack(args.packed_b, args.b, transposed);
+    backend_.pack(args);
     return args;
   }
 

@@ -58,6 +58,7 @@ Replica::Replica(std::unique_ptr<Backend> backend, const Options& options)
       optimizer_(start(*backend_, parameters_, options)),
       totals_(*backend_, DType::f64, sizeof(LossTotals) / sizeof(double)),
       arena_(*backend_),
+      packed_(*backend_, options.trains ? 64 << 20 : 512 << 20),
       carried_(*backend_, options_.model),
       held_out_carried_(*backend_, options_.model) {}
 
@@ -67,6 +68,7 @@ void Replica::connect(std::unique_ptr<Collective> collective, const DevicePlace&
 }
 
 void Replica::choose_weights(bool training) {
+  if (training) packed_.clear();
   if (optimizer_) {
     optimizer_->choose_weights(training);
   } else if (training) {
@@ -119,6 +121,7 @@ std::function<StepOutcome()> Replica::update(double rate) {
     buckets_->finish(totals_.tensor());
     stopwatch_.lap("exchange", Phase::all_reduce);
   }
+  packed_.clear();
   optimizer_->update(rate);
   stopwatch_.lap("optimizer", Phase::optimizer);
   if (std::exchange(in_step_, false)) stopwatch_.end_step(std::exchange(attention_flops_, 0));
@@ -190,7 +193,7 @@ std::vector<SearchResults> Replica::search(std::span<const SearchRequest> reques
   // Training's arena may hold all that the device has.
   const int64_t held = arena_.capacity();
   arena_.clear();
-  std::vector<SearchResults> results = Searcher(*backend_, *model_, options_.model, options).run(requests);
+  std::vector<SearchResults> results = Searcher(*backend_, *model_, options_.model, options, packed_).run(requests);
   arena_.resize(held);
   return results;
 }
@@ -224,7 +227,9 @@ void Replica::run_passes(const TokenBatch& batch, Share share, const PassOptions
 void Replica::run_pass(const TokenBatch& batch, Share share, const PassOptions& pass_options, bool last) {
   const bool trains = pass_options.tape.training;
   choose_weights(trains);
-  Tape tape(*backend_, arena_, pass_options.tape);
+  Tape::Options tape_options = pass_options.tape;
+  if (!trains) tape_options.packed = &packed_;
+  Tape tape(*backend_, arena_, tape_options);
   Pass pass = pass_over(tape, options_.model, batch, share, trains ? carried_ : held_out_carried_);
   if (pass_options.alignments != nullptr)
     return align_pass(tape, std::move(pass), batch, share, *pass_options.alignments);
@@ -289,6 +294,7 @@ void Replica::restore_weights(std::span<Replica* const> replicas, const std::vec
 
 void Replica::load_weights(const std::vector<HostTensor>& weights) {
   choose_weights(optimizer_.has_value());
+  packed_.clear();
   parameters_.load(weights);
   if (optimizer_) optimizer_->restart_average();
 }
@@ -296,6 +302,7 @@ void Replica::load_weights(const std::vector<HostTensor>& weights) {
 void Replica::load_weights(const std::vector<LazyTensor>& weights,
                            const std::function<bool(const Parameter&)>& may_lack) {
   choose_weights(optimizer_.has_value());
+  packed_.clear();
   parameters_.load(weights, may_lack);
   if (optimizer_) optimizer_->restart_average();
 }

@@ -137,6 +137,7 @@ class Replica {
   std::optional<Optimizer> optimizer_;  // Empty in a replica that does not train.
   DeviceBuffer totals_;
   Arena arena_;
+  PackedWeights packed_;
   Carry carried_;
   Carry held_out_carried_;
   Stopwatch stopwatch_{*backend_};

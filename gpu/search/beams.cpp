@@ -6,60 +6,48 @@
 
 namespace flowtrain::gpu {
 
-Beams::Beams(std::span<const SearchRequest* const> requests, const SearchOptions& options)
-    : requests_(requests), options_(options), finished_(requests.size()) {
-  for (size_t request = 0; request < requests.size(); ++request) open_.push_back({request});
-}
-
-void Beams::extend(std::span<const Candidate> candidates) {
-  const std::vector<Hypothesis> parents = std::exchange(open_, {});
-  const size_t each = candidates.size() / parents.size();
+void Beam::extend(std::span<const Candidate> candidates) {
+  const size_t each = candidates.size() / open_.size();
   ++length_;
-  std::vector<Extension> extensions;
-  for (size_t i = 0; i < parents.size(); ++i) {
-    const Hypothesis& parent = parents[i];
-    for (const Candidate& candidate : candidates.subspan(i * each, each)) {
-      const double sum = parent.log_probability + candidate.log_probability;
-      // The weights of a run that diverged give NaN, which has no order.
-      extensions.push_back({{candidate.token, parent.last}, std::isnan(sum) ? -HUGE_VAL : sum});
-    }
-    if (i + 1 < parents.size() && parents[i + 1].request == parent.request) continue;
-    std::ranges::stable_sort(extensions, std::greater(), &Extension::log_probability);
-    choose(parent.request, extensions);
-    extensions.clear();
+  extensions_.clear();
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const Hypothesis& parent = open_[i / each];
+    const double sum = parent.log_probability + candidates[i].log_probability;
+    // The weights of a run that diverged give NaN, which has no order.
+    const Extension extension{{candidates[i].token, parent.last}, std::isnan(sum) ? -HUGE_VAL : sum};
+    extensions_.insert(
+        std::ranges::upper_bound(extensions_, extension.log_probability, std::greater(), &Extension::log_probability),
+        extension);
   }
+  choose();
 }
 
-void Beams::choose(size_t request, std::span<const Extension> extensions) {
-  const double divisor = std::pow(static_cast<double>(length_), options_.length_penalty);
-  const bool at_limit = length_ == requests_[request]->most_tokens;
-  Finished& finished = finished_[request];
-  const size_t first_open = open_.size();
-  const size_t first_node = nodes_.size();
+void Beam::choose() {
+  const auto score_of = [&](double sum) {
+    return sum / std::pow(static_cast<double>(length_), options_.length_penalty);
+  };
+  const bool at_limit = length_ == most_tokens_;
   const auto beam = static_cast<size_t>(options_.beam);
-  for (size_t rank = 0; rank < extensions.size() && open_.size() - first_open < beam; ++rank) {
-    const Extension& extension = extensions[rank];
+  open_.clear();
+  for (size_t rank = 0; rank < extensions_.size() && open_.size() < beam; ++rank) {
+    const Extension& extension = extensions_[rank];
     if (!at_limit && !ends(extension.node.token)) {
-      open_.push_back({request, static_cast<int32_t>(nodes_.size()), extension.log_probability});
+      open_.push_back({static_cast<int32_t>(nodes_.size()), extension.log_probability});
       nodes_.push_back(extension.node);
     } else if (rank < beam) {
-      const double score = extension.log_probability / divisor;
-      ++finished.count;
-      finished.best.insert(std::ranges::upper_bound(finished.best, score, std::greater(), &Ending::score),
-                           {extension, score});
-      if (std::ssize(finished.best) > options_.n_best) finished.best.pop_back();
+      const double score = score_of(extension.log_probability);
+      ++finished_;
+      best_.insert(std::ranges::upper_bound(best_, score, std::greater(), &Ending::score), {extension, score});
+      if (std::ssize(best_) > options_.n_best) best_.pop_back();
     }
   }
-  if (open_.size() > first_open && finished.count >= options_.beam &&
-      open_[first_open].log_probability / divisor <= finished.best.front().score) {
-    open_.resize(first_open);
-    nodes_.resize(first_node);
-  }
+  if (!open_.empty() && finished_ >= options_.beam && score_of(open_.front().log_probability) <= best_.front().score)
+    open_.clear();
 }
 
-SearchResults Beams::results(size_t request) const {
+SearchResults Beam::results() const {
   SearchResults results;
-  for (const auto& [extension, score] : finished_[request].best) {
+  for (const auto& [extension, score] : best_) {
     std::vector<int32_t> tokens;
     if (!ends(extension.node.token)) tokens.push_back(extension.node.token);
     for (int32_t at = extension.node.parent; at != none; at = nodes_[at].parent) tokens.push_back(nodes_[at].token);

@@ -11,12 +11,12 @@
 
 namespace flowtrain::gpu {
 
-/// The hypotheses of a batch of requests, on the host. They all grow together, a token at a time. Greedy search and
-/// sampling are beams of 1.
+/// The hypotheses of one request, on the host. They all grow together, a token at a time. Greedy search and sampling
+/// are beams of 1.
 ///
-/// A request ends when `beam` hypotheses have finished and no open one scores better as it stands, or at its
+/// The search ends when `beam` hypotheses have finished and no open one scores better as it stands, or at the request's
 /// `most_tokens`, where the open ones compete with the finished.
-class Beams {
+class Beam {
  public:
   static constexpr int32_t none = -1;
 
@@ -27,15 +27,14 @@ class Beams {
   };
 
   struct Hypothesis {
-    size_t request = 0;
     int32_t last = none;  ///< Its newest node.
     double log_probability = 0;
   };
 
-  /// Each request starts with one empty hypothesis, and must allow at least one token.
-  Beams(std::span<const SearchRequest* const> requests, const SearchOptions& options);
+  /// It starts with one empty hypothesis. `most_tokens` must be at least 1, and `options` must outlive the beam.
+  Beam(int64_t most_tokens, const SearchOptions& options) : most_tokens_(most_tokens), options_(options) {}
 
-  /// The open hypotheses, by request. The search is over when there are none.
+  /// The open hypotheses, whose last nodes are the newest, in order. The search is over when there are none.
   const std::vector<Hypothesis>& open() const { return open_; }
   /// The tokens in each open hypothesis.
   int64_t length() const { return length_; }
@@ -44,8 +43,8 @@ class Beams {
   /// Grows the hypotheses by one token. `candidates` holds equally many for each open hypothesis, in the order of
   /// `open()`.
   void extend(std::span<const Candidate> candidates);
-  /// The `n_best` best finished hypotheses of a request.
-  SearchResults results(size_t request) const;
+  /// The `n_best` best finished hypotheses.
+  SearchResults results() const;
 
  private:
   struct Extension {
@@ -58,23 +57,20 @@ class Beams {
     double score = 0;
   };
 
-  struct Finished {
-    int count = 0;
-    std::vector<Ending> best;  ///< The best is first, and of two equals the earlier.
-  };
-
-  /// `extensions` are all of one request, the likeliest first.
-  void choose(size_t request, std::span<const Extension> extensions);
+  /// Opens or finishes the likeliest of `extensions_`, which are in that order.
+  void choose();
   bool ends(int32_t token) const {
     return options_.stop_at_end && (token == options_.end_token || std::ranges::count(options_.stop_tokens, token) > 0);
   }
 
-  std::span<const SearchRequest* const> requests_;
-  SearchOptions options_;
+  int64_t most_tokens_;
+  const SearchOptions& options_;
   int64_t length_ = 0;
   std::vector<Node> nodes_;
-  std::vector<Hypothesis> open_;
-  std::vector<Finished> finished_;
+  std::vector<Hypothesis> open_{1};
+  std::vector<Extension> extensions_;
+  int finished_ = 0;
+  std::vector<Ending> best_;  // The best is first, and of two equals the earlier.
 };
 
 /// The token at `uniform`, in [0, 1), of softmax(logits / temperature) cut to `top_k` and `top_p`.

@@ -18,6 +18,9 @@ struct SearchRequest {
   int64_t most_tokens = 0;      ///< How many new tokens it may get, the end token among them.
   uint64_t number = 0;          ///< Keys its random draws.
   int32_t start = -1;           ///< The first id that the decoder reads, or -1 for the end token.
+  /// The only tokens that it may get, in ascending order and with no banned one. All requests of a search have one, or
+  /// none.
+  std::vector<int32_t> shortlist;
 };
 
 struct SearchOptions {
@@ -35,6 +38,7 @@ struct SearchOptions {
   int64_t top_k =
       0;           ///< Samples among so many of the likeliest tokens, or with 0 among all. It applies before `top_p`.
   int n_best = 1;  ///< How many results a request gets at most. It must not pass `beam`.
+  bool needs_scores = true;  ///< If false, the results of a greedy search may have any log-probabilities and scores.
 };
 
 /// One text that a search has found.

@@ -1,244 +1,297 @@
 #include "gpu/search/searcher.h"
 
 #include <fmt/core.h>
-#include <tbb/parallel_for.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <deque>
+#include <list>
 #include <tuple>
 
 #include "gpu/models/carry.h"
 #include "gpu/search/beams.h"
+#include "gpu/search/candidates.h"
+#include "gpu/search/slots.h"
 
 namespace flowtrain::gpu {
 namespace {
 
-// Larger batches make the products no faster.
+// Larger batches make a GPU's products no faster. A CPU does better with fewer rows, which stay in its caches.
 constexpr int64_t most_hypotheses = 512;
 constexpr int64_t most_first_tokens = 8192;
-// Up to this `top_k`, the device finds the tokens to draw from, and the host need not read all the logits.
-constexpr int64_t most_drawn_candidates = 64;
+constexpr int64_t cpu_hypotheses = 256;
+constexpr int64_t cpu_first_tokens = 768;
 
-Tokens upload_all(Tape& tape, const PackedTokens& tokens) {
-  return upload_tokens(tape, tokens.ids, tokens, {0, tokens.count()});
+using Waiting = std::deque<const SearchRequest*>;
+
+int64_t first_tokens_of(const SearchRequest& request) {
+  return std::max(std::ssize(request.source), std::ssize(request.prompt) + 1);
 }
 
-/// 0, 1, 2 and so on.
-std::vector<int32_t> first_slots(size_t count) {
-  std::vector<int32_t> slots(count);
-  std::iota(slots.begin(), slots.end(), 0);
-  return slots;
-}
-
-float log_sum_exp(std::span<const float> values) {
-  const float top = std::ranges::max(values);
-  double total = 0;
-  for (const float value : values) total += std::exp(value - top);
-  return top + static_cast<float>(std::log(total));
-}
-
-/// For each open hypothesis, the run of slots that holds its request's sequence.
-CachedKeys runs_of(Tape& tape, const PackedTokens& sequences, const Beams& beams) {
-  std::vector<int32_t> runs;
-  int64_t longest = 0;
-  for (const Beams::Hypothesis& hypothesis : beams.open()) {
-    const int64_t length = sequences.length(static_cast<int64_t>(hypothesis.request));
-    runs.insert(runs.end(), {sequences.offsets[hypothesis.request], static_cast<int32_t>(length)});
-    longest = std::max(longest, length);
-  }
-  return {.runs = tape.upload(runs), .longest = longest};
+void append_slots(const Span& run, std::vector<int32_t>& slots) {
+  for (int64_t slot = run.first; slot < run.end(); ++slot) slots.push_back(static_cast<int32_t>(slot));
 }
 
 }  // namespace
 
-/// The search of one batch. The decoder's cache holds the prompts' keys, and then those of each node of the beams, or
-/// an SSRU's cells in those places. A recurrent model has a state after each prompt, and then one after each node.
+/// The requests that are searched together. The decoder's cache holds the prompts' keys, and after them those of each
+/// node of the beams, or an SSRU's cells in those places. A recurrent model has a state for each prompt, and then one
+/// for each node.
 class Searcher::Batch {
  public:
-  Batch(Searcher& searcher, std::span<const SearchRequest* const> requests)
-      : searcher_(searcher), options_(searcher.options_), requests_(requests), beams_(requests, options_) {
-    int64_t most_nodes = 0;
-    for (const SearchRequest* request : requests) {
-      if (searcher.config_.has_source()) sources_.add(request->source);
-      prompts_.ids.push_back(request->start >= 0 ? request->start : options_.end_token);
-      prompts_.add(request->prompt);
-      most_nodes += options_.beam * std::min<int64_t>(request->most_tokens - 1, INT32_MAX);
+  /// It has room for `sample`, which must begin with the first request that it is given. `seats` requests may be open
+  /// at once.
+  Batch(Searcher& searcher, std::span<const SearchRequest* const> sample, int64_t seats, int64_t shortlist_size)
+      : searcher_(searcher), config_(searcher.config_), options_(searcher.options_), seats_(seats) {
+    int64_t prompts = 0;
+    int64_t sources = 0;
+    for (const SearchRequest* request : sample) {
+      prompts += prompt_slots(*request);
+      sources += std::ssize(request->source);
+      nodes_left_ += most_nodes(*request);
     }
+    if (prompts + nodes_left_ > INT32_MAX) throw OutOfMemory("its keys are too many to number");
+    prompt_runs_ = SlotRuns(prompts);
+    source_runs_ = SlotRuns(sources);
+    node_slots_ = SingleSlots(prompts);
     searcher.keys_.reset();
-    if (searcher.config_.recurrent()) {
-      states_ = take_states(searcher.keys_, searcher.backend_.compute_type(), searcher.config_,
-                            numbered(prompts_.count() + most_nodes));
+    if (shortlist_size > 0) lists_ = searcher.keys_.take(DType::i32, seats, shortlist_size);
+    if (config_.recurrent()) {
+      states_ = take_states(searcher.keys_, searcher.backend_.compute_type(), config_, prompts + nodes_left_);
       return;
     }
-    reserve(cache_, numbered(std::ssize(prompts_.ids) + most_nodes), searcher.config_.has_ssru());
-    if (searcher.config_.has_source()) reserve(source_cache_, std::ssize(sources_.ids), false);
+    reserve(cache_, prompts + nodes_left_, config_.has_ssru());
+    if (config_.has_source()) reserve(source_cache_, sources, false);
   }
 
-  const Beams& run() {
-    while (!beams_.open().empty()) {
-      if (options_.interrupt.stop_requested()) throw Interrupted();
-      Tape tape(searcher_.backend_, searcher_.passes_, {});
-      const Tensor logits = searcher_.model_.predict(tape, beams_.length() == 0 ? first_pass(tape) : next_pass(tape));
-      beams_.extend(options_.temperature > 0 ? drawn(tape, logits) : likeliest(tape, logits, beam_candidates()));
+  /// Searches until the open requests have ended, and the next that waits does not fit. It calls `finish` for each.
+  void run(Waiting& waiting, const std::function<void(const SearchRequest&, SearchResults)>& finish) {
+    finish_ = &finish;
+    for (;;) {
+      // A first pass is worth running once a quarter of the seats are free.
+      if (4 * std::ssize(open_) <= 3 * seats_) {
+        for (Seats group = admit(waiting); !group.empty(); group = admit(waiting)) {
+          step(group, true);
+          open_.splice(open_.end(), group);
+        }
+      }
+      if (open_.empty()) return;
+      step(open_, false);
     }
-    return beams_;
   }
 
  private:
-  static int64_t numbered(int64_t slots) {
-    if (slots > INT32_MAX) throw OutOfMemory("its keys are too many to number");
-    return slots;
+  /// An open request, and its places in the caches.
+  struct Seat {
+    const SearchRequest& request;
+    Beam beam;
+    Span prompt;
+    Span source;
+    int32_t list = 0;            ///< Its row among the shortlists.
+    std::vector<int32_t> slots;  ///< The slot of each node that the decoder has read.
+
+    /// The slot of a node's parent, or of the prompt's last token.
+    int32_t slot_before(int32_t node) const {
+      const int32_t parent = beam.node(node).parent;
+      return parent == Beam::none ? static_cast<int32_t>(prompt.end() - 1) : slots[parent];
+    }
+  };
+  using Seats = std::list<Seat>;
+
+  int64_t prompt_slots(const SearchRequest& request) const {
+    return config_.recurrent() ? 1 : std::ssize(request.prompt) + 1;
+  }
+  int64_t most_nodes(const SearchRequest& request) const {
+    return options_.beam * std::min<int64_t>(request.most_tokens - 1, INT32_MAX);
   }
 
   void reserve(KeyCache& cache, int64_t slots, bool cells) {
-    const ModelConfig& config = searcher_.config_;
-    for (int64_t layer = 0; layer < config.decoder_depth(); ++layer) {
-      cache.layers.push_back(cells
-                                 ? searcher_.keys_.take(DType::f32, slots, config.dim)
-                                 : searcher_.keys_.take(searcher_.backend_.compute_type(), slots, 2 * config.kv_dim()));
+    for (int64_t layer = 0; layer < config_.decoder_depth(); ++layer) {
+      cache.layers.push_back(
+          cells ? searcher_.keys_.take(DType::f32, slots, config_.dim)
+                : searcher_.keys_.take(searcher_.backend_.compute_type(), slots, 2 * config_.kv_dim()));
     }
   }
 
-  /// Reads the sources and the prompts.
-  Pass first_pass(Tape& tape) {
-    Pass pass{.input = upload_all(tape, prompts_), .cache = &cache_, .source_cache = &source_cache_};
-    cache_.new_slots = tape.upload(first_slots(prompts_.ids.size()));
-    pass.states = states_;
-    if (!states_.empty()) pass.timeline = Timeline(tape, prompts_.offsets, {.to = first_slots(prompts_.count())});
-    if (sources_.count() > 0) {
-      pass.source = upload_all(tape, sources_);
-      source_cache_.new_slots = tape.upload(first_slots(sources_.ids.size()));
+  /// Seats as many of the waiting requests as fit, and as one first pass may read.
+  Seats admit(Waiting& waiting) {
+    const int64_t most_tokens = searcher_.backend_.uses_host_memory() ? cpu_first_tokens : most_first_tokens;
+    Seats group;
+    for (int64_t tokens = 0; !waiting.empty() && std::ssize(open_) + std::ssize(group) < seats_; waiting.pop_front()) {
+      const SearchRequest& request = *waiting.front();
+      tokens += first_tokens_of(request);
+      if ((tokens > most_tokens && !group.empty()) || most_nodes(request) > nodes_left_) break;
+      const std::optional<Span> prompt = prompt_runs_.take(prompt_slots(request));
+      const std::optional<Span> source = prompt ? source_runs_.take(std::ssize(request.source)) : std::nullopt;
+      if (!prompt || !source) {
+        prompt_runs_.give_back(prompt.value_or(Span{}));
+        break;
+      }
+      nodes_left_ -= most_nodes(request);
+      const Seat& seat =
+          group.emplace_back(Seat{request, Beam(request.most_tokens, options_), *prompt, *source, list_rows_.take()});
+      if (!lists_) continue;
+      std::vector<int32_t> list = request.shortlist;
+      list.resize(lists_.cols, -1);
+      searcher_.backend_.upload(lists_.row_range(seat.list, 1), list.data());
     }
-    std::vector<int32_t> last_rows(prompts_.offsets.begin() + 1, prompts_.offsets.end());
-    for (int32_t& row : last_rows) --row;
-    pass.rows = tape.upload(last_rows);
+    return group;
+  }
+
+  /// Extends each of these requests by a token, and lets those go that end with it.
+  void step(Seats& seats, bool first) {
+    if (options_.interrupt.stop_requested()) throw Interrupted();
+    Tape tape(searcher_.backend_, searcher_.passes_, {.packed = &searcher_.packed_});
+    std::vector<int32_t> lists;
+    std::vector<double> uniforms;
+    for (const Seat& seat : seats) {
+      lists.insert(lists.end(), seat.beam.open().size(), seat.list);
+      if (options_.temperature > 0)
+        uniforms.push_back(options_.random.fork(seat.request.number).uniform(seat.beam.length()));
+    }
+    const Pass pass = first ? first_pass(tape, seats) : next_pass(tape, seats);
+    const Tensor logits =
+        searcher_.model_.predict(tape, pass, lists_ ? Shortlists{lists_, tape.upload(lists)} : Shortlists{});
+    std::vector<Candidate> candidates =
+        find_candidates(tape, logits, options_, lists_ ? std::span<const int32_t>() : options_.banned_tokens, uniforms);
+
+    const size_t each = candidates.size() / lists.size();
+    std::span<Candidate> rest = candidates;
+    for (auto seat = seats.begin(); seat != seats.end();) {
+      const std::span<Candidate> own = rest.first(each * seat->beam.open().size());
+      rest = rest.subspan(own.size());
+      // A place past the end of a shortlist has no probability, so any token may stand for it.
+      const std::vector<int32_t>& list = seat->request.shortlist;
+      for (Candidate& candidate : lists_ ? own : std::span<Candidate>())
+        candidate.token = list[std::min<size_t>(candidate.token, list.size() - 1)];
+      seat->beam.extend(own);
+      if (seat->beam.open().empty()) release(*seat);
+      seat = seat->beam.open().empty() ? seats.erase(seat) : std::next(seat);
+    }
+  }
+
+  void release(const Seat& seat) {
+    (*finish_)(seat.request, seat.beam.results());
+    prompt_runs_.give_back(seat.prompt);
+    source_runs_.give_back(seat.source);
+    list_rows_.give_back(seat.list);
+    for (const int32_t slot : seat.slots) node_slots_.give_back(slot);
+    nodes_left_ += most_nodes(seat.request);
+  }
+
+  /// Reads the sources and the prompts.
+  Pass first_pass(Tape& tape, const Seats& seats) {
+    PackedTokens prompts;  // Each has its start before it.
+    PackedTokens sources;
+    std::vector<int32_t> prompt_slots;
+    std::vector<int32_t> source_slots;
+    std::vector<int32_t> last_rows;
+    for (const Seat& seat : seats) {
+      prompts.ids.push_back(seat.request.start >= 0 ? seat.request.start : options_.end_token);
+      prompts.add(seat.request.prompt);
+      last_rows.push_back(prompts.offsets.back() - 1);
+      sources.add(seat.request.source);
+      append_slots(seat.prompt, prompt_slots);
+      append_slots(seat.source, source_slots);
+    }
+    cache_ = {.layers = cache_.layers};
+    source_cache_ = {.layers = source_cache_.layers};
+    Pass pass{.input = upload_tokens(tape, prompts.ids, prompts, {0, prompts.count()}),
+              .rows = tape.upload(last_rows),
+              .cache = &cache_,
+              .source_cache = &source_cache_,
+              .states = states_};
+    cache_.new_slots = tape.upload(prompt_slots);
+    if (!states_.empty()) pass.timeline = Timeline(tape, prompts.offsets, {.to = prompt_slots});
+    if (!config_.has_source()) return pass;
+    pass.source = upload_tokens(tape, sources.ids, sources, {0, sources.count()});
+    source_cache_.new_slots = tape.upload(source_slots);
     return pass;
   }
 
   /// Reads the newest token of each open hypothesis.
-  Pass next_pass(Tape& tape) { return states_.empty() ? next_pass_with_keys(tape) : next_pass_with_states(tape); }
-
-  Pass next_pass_with_states(Tape& tape) const {
-    const auto first_node_slot = static_cast<int32_t>(prompts_.count());
-    std::vector<int32_t> ids;
-    Slots slots;
-    for (const Beams::Hypothesis& hypothesis : beams_.open()) {
-      const Beams::Node& node = beams_.node(hypothesis.last);
-      ids.push_back(node.token);
-      slots.from.push_back(node.parent == Beams::none ? static_cast<int32_t>(hypothesis.request)
-                                                      : first_node_slot + node.parent);
-      slots.to.push_back(first_node_slot + hypothesis.last);
-    }
-    return {
-        .input = {tape.upload(ids)}, .timeline = Timeline(tape, first_slots(ids.size() + 1), slots), .states = states_};
-  }
-
-  Pass next_pass_with_keys(Tape& tape) {
-    const auto first_node_slot = static_cast<int32_t>(prompts_.ids.size());
+  Pass next_pass(Tape& tape, Seats& seats) {
     std::vector<int32_t> ids;
     std::vector<int32_t> positions;
-    std::vector<int32_t> slots;
-    std::vector<int32_t> listed;
-    const bool recurs = searcher_.config_.has_ssru();
-    for (const Beams::Hypothesis& hypothesis : beams_.open()) {
-      ids.push_back(beams_.node(hypothesis.last).token);
-      positions.push_back(static_cast<int32_t>(std::ssize(requests_[hypothesis.request]->prompt) + beams_.length()));
-      slots.push_back(first_node_slot + hypothesis.last);
-      if (recurs) {
-        const int32_t parent = beams_.node(hypothesis.last).parent;
-        listed.push_back(parent == Beams::none ? prompts_.offsets[hypothesis.request + 1] - 1
-                                               : first_node_slot + parent);
-        continue;
-      }
-      for (int32_t at = hypothesis.last; at != Beams::none; at = beams_.node(at).parent) {
-        listed.push_back(first_node_slot + at);
+    Slots slots;
+    for (Seat& seat : seats) {
+      for (const Beam::Hypothesis& hypothesis : seat.beam.open()) {
+        ids.push_back(seat.beam.node(hypothesis.last).token);
+        positions.push_back(static_cast<int32_t>(std::ssize(seat.request.prompt) + seat.beam.length()));
+        slots.from.push_back(seat.slot_before(hypothesis.last));
+        slots.to.push_back(seat.slots.emplace_back(node_slots_.take()));
       }
     }
-    cache_.new_slots = tape.upload(slots);
-    cache_.seen = runs_of(tape, prompts_, beams_);
-    if (recurs) {
-      cache_.previous_slots = tape.upload(listed);
+    if (!states_.empty()) {
+      std::vector<int32_t> offsets;
+      append_slots({0, std::ssize(ids) + 1}, offsets);
+      return {.input = {tape.upload(ids)}, .timeline = Timeline(tape, offsets, slots), .states = states_};
+    }
+    cache_.new_slots = tape.upload(slots.to);
+    cache_.seen = runs_of(tape, seats, &Seat::prompt);
+    cache_.seen.longest = std::ranges::max(positions) + 1;
+    if (config_.has_ssru()) {
+      cache_.previous_slots = tape.upload(slots.from);
     } else {
-      cache_.seen.listed = tape.upload(listed).slice(0, std::ssize(ids), beams_.length());
+      cache_.seen.listed = paths_of(tape, seats, std::ssize(ids));
     }
-    cache_.seen.longest += beams_.length();
-    if (sources_.count() > 0) source_cache_.seen = runs_of(tape, sources_, beams_);
+    if (config_.has_source()) source_cache_.seen = runs_of(tape, seats, &Seat::source);
     // Attention has the cache in place of offsets. The embedding needs the bound on positions.
     const Tokens input{tape.upload(ids), tape.upload(positions), {.longest = cache_.seen.longest}};
     return {.input = input, .cache = &cache_, .source_cache = &source_cache_};
   }
 
-  /// How many extensions a hypothesis needs. One may fill the whole beam, besides ending.
-  int64_t beam_candidates() const {
-    return options_.beam == 1 ? 1 : options_.beam + 1 + std::ssize(options_.stop_tokens);
+  /// For each open hypothesis, the run of slots that holds its request's prompt or source.
+  static CachedKeys runs_of(Tape& tape, const Seats& seats, Span Seat::* run) {
+    std::vector<int32_t> runs;
+    int64_t longest = 0;
+    for (const Seat& seat : seats) {
+      for (size_t left = seat.beam.open().size(); left > 0; --left)
+        runs.insert(runs.end(), {static_cast<int32_t>((seat.*run).first), static_cast<int32_t>((seat.*run).count)});
+      longest = std::max(longest, (seat.*run).count);
+    }
+    return {.runs = tape.upload(runs), .longest = longest};
   }
 
-  /// Each row's `wanted` likeliest tokens that are not banned, or as many as the vocabulary has.
-  std::vector<Candidate> likeliest(Tape& tape, const Tensor& logits, int64_t wanted) const {
-    const int64_t spare = std::ssize(options_.banned_tokens);
-    const int64_t count = std::min(wanted + spare, logits.cols);
-    std::vector<Candidate> candidates(logits.rows * count);
-    const Tensor found = tape.arena().take(DType::i32, 1, 2 * std::ssize(candidates));
-    tape.backend().top_tokens({.logits = logits, .count = count, .candidates = found});
-    tape.backend().download(candidates.data(), found);
-    // Each row loses the banned tokens, or else its last.
-    size_t kept = 0;
-    for (int64_t row = 0; row < logits.rows; ++row) {
-      for (int64_t rank = 0; kept < static_cast<size_t>((row + 1) * (count - spare)); ++rank) {
-        const Candidate candidate = candidates[row * count + rank];
-        if (std::ranges::count(options_.banned_tokens, candidate.token) == 0) candidates[kept++] = candidate;
+  /// For each of the open hypotheses, the slots of its nodes.
+  static Tensor paths_of(Tape& tape, const Seats& seats, int64_t hypotheses) {
+    int64_t longest = 0;
+    for (const Seat& seat : seats) longest = std::max(longest, seat.beam.length());
+    std::vector<int32_t> listed(hypotheses * longest, -1);
+    auto row = listed.begin();
+    for (const Seat& seat : seats) {
+      for (const Beam::Hypothesis& hypothesis : seat.beam.open()) {
+        auto next = std::exchange(row, row + longest);
+        for (int32_t at = hypothesis.last; at != Beam::none; at = seat.beam.node(at).parent) *next++ = seat.slots[at];
       }
     }
-    candidates.resize(kept);
-    return candidates;
-  }
-
-  int32_t draw(std::span<const float> logits, int64_t row) const {
-    const Random random = options_.random.fork(requests_[beams_.open()[row].request]->number);
-    return draw_token(logits, options_, random.uniform(beams_.length()));
-  }
-
-  std::vector<Candidate> drawn(Tape& tape, const Tensor& logits) const {
-    std::vector<Candidate> candidates(logits.rows);
-    if (options_.top_k > 0 && options_.top_k <= std::min(most_drawn_candidates, logits.cols - 1)) {
-      const std::vector<Candidate> top = likeliest(tape, logits, options_.top_k);
-      std::vector<float> values(top.size() / logits.rows);
-      for (int64_t row = 0; row < logits.rows; ++row) {
-        const auto own = std::span(top).subspan(row * values.size(), values.size());
-        std::ranges::transform(own, values.begin(), &Candidate::log_probability);
-        candidates[row] = own[draw(values, row)];
-      }
-      return candidates;
-    }
-    std::vector<float> values(logits.rows * logits.cols);
-    searcher_.backend_.download(values.data(), logits);
-    tbb::parallel_for(int64_t{0}, logits.rows, [&](int64_t row) {
-      const std::span<float> own = std::span(values).subspan(row * logits.cols, logits.cols);
-      const float log_total = log_sum_exp(own);
-      for (const int32_t banned : options_.banned_tokens) own[banned] = -INFINITY;
-      const int32_t token = draw(own, row);
-      candidates[row] = {token, own[token] - log_total};
-    });
-    return candidates;
+    return tape.upload(listed).slice(0, hypotheses, longest);
   }
 
   Searcher& searcher_;
+  const ModelConfig& config_;
   const SearchOptions& options_;
-  std::span<const SearchRequest* const> requests_;
-  Beams beams_;
-  PackedTokens sources_;
-  PackedTokens prompts_;  // Each has its start before it.
+  int64_t seats_;
+  const std::function<void(const SearchRequest&, SearchResults)>* finish_ = nullptr;
+  Seats open_;
+  SlotRuns prompt_runs_{0};
+  SlotRuns source_runs_{0};
+  SingleSlots node_slots_{0};
+  SingleSlots list_rows_{0};
+  int64_t nodes_left_ = 0;  // The slots for nodes that no open request may come to need.
   KeyCache cache_;
   KeyCache source_cache_;
   std::vector<RecurrentState> states_;
+  Tensor lists_;  // Left out where the requests have no shortlists.
 };
 
-Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options)
+Searcher::Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options,
+                   PackedWeights& packed)
     : backend_(backend),
       model_(model),
       config_(config),
       options_(options),
+      packed_(packed),
       keys_(backend, backend.activation_budget() / 2),
       passes_(backend, backend.activation_budget() / 2) {
   const auto require = [](bool holds, const char* rule) {
@@ -268,18 +321,24 @@ void Searcher::check(const SearchRequest& request) const {
   };
   check_ids(request.source, config_.source_vocabulary != 0 ? config_.source_vocabulary : config_.vocabulary);
   check_ids(request.prompt, config_.vocabulary);
+  check_ids(request.shortlist, config_.vocabulary);
   if (request.start >= 0) check_ids({request.start}, config_.vocabulary);
   if (request.source.empty() == config_.has_source()) {
     throw std::invalid_argument("search: a translation model needs a source, and a language model takes none");
   }
 }
 
+int64_t Searcher::most_open() const {
+  const int64_t most = backend_.uses_host_memory() ? cpu_hypotheses : most_hypotheses;
+  return std::max<int64_t>(1, std::min(most, backend_.logit_rows(config_.vocabulary)) / options_.beam);
+}
+
 size_t Searcher::batch_size(std::span<const SearchRequest* const> requests) const {
-  const int64_t most = std::min(most_hypotheses, backend_.logit_rows(config_.vocabulary)) / options_.beam;
+  const int64_t most = most_open();
   int64_t count = 0;
   int64_t tokens = 0;
   for (const SearchRequest* request : requests) {
-    tokens += std::max(std::ssize(request->source), std::ssize(request->prompt) + 1);
+    tokens += first_tokens_of(*request);
     if (count > 0 && (count >= most || tokens > most_first_tokens)) break;
     ++count;
   }
@@ -288,35 +347,44 @@ size_t Searcher::batch_size(std::span<const SearchRequest* const> requests) cons
 
 std::vector<SearchResults> Searcher::run(std::span<const SearchRequest> requests) {
   std::vector<const SearchRequest*> order;
+  int64_t shortlist_size = 0;
   for (const SearchRequest& request : requests) {
     check(request);
+    if (request.shortlist.empty() != requests.front().shortlist.empty())
+      throw std::invalid_argument("search: all requests must have a shortlist, or none");
+    shortlist_size = std::max(shortlist_size, std::ssize(request.shortlist));
     if (request.most_tokens > 0) order.push_back(&request);
   }
-  // Like sources end together. The longest come first, so that the arenas grow once.
+  // The longest come first, so that the arenas grow once, and the batch ends with short ones.
   std::ranges::stable_sort(order, std::greater(), [](const SearchRequest* request) {
     return std::tuple(request->source.size(), request->most_tokens, request->prompt.size());
   });
 
   std::vector<SearchResults> results(requests.size(), SearchResults(1));
-  std::span<const SearchRequest* const> left = order;
-  for (size_t count = batch_size(left); count > 0;) {
+  std::vector<bool> done(requests.size());
+  const auto finish = [&](const SearchRequest& request, SearchResults found) {
+    results[&request - requests.data()] = std::move(found);
+    done[&request - requests.data()] = true;
+  };
+  for (int64_t seats = most_open(); !order.empty();) {
+    const int64_t count = std::min<int64_t>(seats, batch_size(order));
     try {
-      Batch batch(*this, left.first(count));
-      const Beams& beams = batch.run();
-      for (size_t i = 0; i < count; ++i) results[left[i] - requests.data()] = beams.results(i);
-      left = left.subspan(count);
-      count = batch_size(left);
+      Waiting waiting(order.begin(), order.end());
+      Batch(*this, std::span(order).first(count), seats, shortlist_size).run(waiting, finish);
     } catch (const OutOfMemory& error) {
-      if (count == 1) {
-        throw OutOfMemory(fmt::format(
-            "a search for up to {} tokens after {}, with a beam of {}, does not fit: {}.\n"
-            "  Ask for fewer tokens or a smaller beam, or give a shorter input.",
-            left[0]->most_tokens, left[0]->source.size() + left[0]->prompt.size(), options_.beam, error.what()));
+      if (seats == 1) {
+        const SearchRequest& failed =
+            **std::ranges::find_if(order, [&](const SearchRequest* each) { return !done[each - requests.data()]; });
+        throw OutOfMemory(
+            fmt::format("a search for up to {} tokens after {}, with a beam of {}, does not fit: {}.\n"
+                        "  Ask for fewer tokens or a smaller beam, or give a shorter input.",
+                        failed.most_tokens, failed.source.size() + failed.prompt.size(), options_.beam, error.what()));
       }
       keys_.clear();
       passes_.clear();
-      count /= 2;
+      seats = std::max<int64_t>(1, count / 2);
     }
+    std::erase_if(order, [&](const SearchRequest* request) { return done[request - requests.data()]; });
   }
   return results;
 }

@@ -10,12 +10,14 @@
 
 namespace flowtrain::gpu {
 
-/// Runs a model's searches on a device, in batches of like length. Half of the device's activation budget is for
-/// cached keys and half for the passes, and a batch that outgrows either is cut in two.
+/// Runs a model's searches on a device, in a batch that takes in new requests as old ones end. Half of the device's
+/// activation budget is for cached keys and half for the passes, and a batch that outgrows either is made half as
+/// large.
 class Searcher {
  public:
   /// Throws std::invalid_argument for options that make no sense.
-  Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options);
+  Searcher(Backend& backend, const Model& model, const ModelConfig& config, const SearchOptions& options,
+           PackedWeights& packed);
 
   /// Returns the results of each request, in order. The caller keeps within learned
   /// positions, as `Replica::search` describes. Throws OutOfMemory when a request does not fit even alone.
@@ -25,13 +27,16 @@ class Searcher {
   class Batch;
 
   void check(const SearchRequest& request) const;
-  /// How many requests, from the front of `requests`, make the next batch.
+  /// How many requests, from the front of `requests`, a batch gets the room for.
   size_t batch_size(std::span<const SearchRequest* const> requests) const;
+  /// How many requests may be open at once.
+  int64_t most_open() const;
 
   Backend& backend_;
   const Model& model_;
   const ModelConfig& config_;
   SearchOptions options_;
+  PackedWeights& packed_;
   Arena keys_;
   Arena passes_;
 };

@@ -10,6 +10,7 @@
 
 #include "gpu/backend.h"
 #include "gpu/tape/arena.h"
+#include "gpu/tape/packed_weights.h"
 #include "gpu/tape/parameters.h"
 #include "gpu/tape/stopwatch.h"
 
@@ -34,7 +35,8 @@ class Tape {
     Random dropout;                     ///< Keys the masks. All micro-batches of one optimizer step share it.
     std::optional<float> dropout_rate;  ///< Overrides ModelConfig::dropout.
     Stopwatch* stopwatch = nullptr;
-    bool recompute = false;  ///< Whether `segment` trades time for memory.
+    bool recompute = false;           ///< Whether `segment` trades time for memory.
+    PackedWeights* packed = nullptr;  ///< Optional, and only outside training.
   };
 
   /// What an op leaves on the tape.
@@ -51,6 +53,11 @@ class Tape {
   Arena& arena() const { return arena_; }
   bool training() const { return options_.training; }
   float dropout_rate(float configured) const { return options_.dropout_rate.value_or(configured); }
+
+  /// Runs a product whose right operand is `weight` transposed.
+  void multiply(const MatmulArgs& product, const Parameter& weight) const {
+    backend_.matmul(options_.packed != nullptr ? options_.packed->use(product, weight) : product);
+  }
 
   Value result(int64_t rows, int64_t cols, int64_t first_row);
   /// A result with the rows of `like`.

@@ -33,6 +33,11 @@ std::vector<TextDecoder::Output> TextDecoder::decode(std::span<const std::string
     if (translates() && inputs[index].empty()) continue;
     gpu::SearchRequest request = request_for(inputs[index], options, outputs[index].cut);
     request.number = first_number + index;
+    if (options.shortlist) {
+      std::vector<int32_t> ends = options.search.stop_tokens;
+      ends.push_back(options.search.end_token);
+      request.shortlist = options.shortlist->list_for(request.source, std::move(ends), options.search.banned_tokens);
+    }
     if (request.source.size() != 1 && (!options.skips_too_long || outputs[index].cut == 0))
       requests.push_back(std::move(request));
   }

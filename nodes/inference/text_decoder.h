@@ -3,6 +3,7 @@
 // The decoder joins the vocabularies to the replicas' search, so that its callers deal only in text.
 
 #include "nodes/batching/tokenize.h"
+#include "nodes/inference/shortlist_table.h"
 #include "nodes/replicas/replicas.h"
 
 namespace flowtrain {
@@ -19,6 +20,7 @@ class TextDecoder {
     Prefixes prefixes;  ///< The source's goes before each input. Each output follows the target's, and is without it.
     LinkUnit links = LinkUnit::none;  ///< What a translation's links number. Tokens count the prefixes and the ends.
     bool skips_too_long = false;      ///< A source that would be cut gets no output.
+    std::shared_ptr<const ShortlistTable> shortlist;  ///< Null for the whole vocabulary.
   };
 
   struct Hypothesis {

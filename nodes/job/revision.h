@@ -1,7 +1,7 @@
 #pragma once
 
 // A corrected default must not change a run that has begun. So a run's fingerprint has the revision of the defaults
-// that it began under, and a resume puts those back. docs/formats.md lists what each revision corrects.
+// that it began under, and a resume puts those back. docs/internals/formats.md lists what each revision corrects.
 
 #include "nodes/job/job.h"
 #include "nodes/store/saved_revision.h"

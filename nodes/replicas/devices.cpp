@@ -10,6 +10,7 @@
 #include "gpu/cpu/cpu_backend.h"
 #include "gpu/devices/cuda_loader.h"
 #include "gpu/floats.h"
+#include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/replicas/side_by_side.h"
@@ -176,6 +177,12 @@ void require_devices(const DeviceOptions& options) {
   if (options.devices.empty()) log::info(fmt::format("resources.devices is \"auto\": chose {}", listed(names)));
 
   for (const gpu::Device& device : devices_of(options)) {
+    if (device.gpu && options.precision == gpu::DType::i8) {
+      throw UsageError(
+          fmt::format("precision int8: it is for the CPU, and the device is {}.\n  Leave it out, or set "
+                      "resources.devices = [\"cpu\"].",
+                      device.name()));
+    }
     std::string lack;
     try {
       if (device.gpu && gpu::best_type(gpu::usable_gpu(*device.gpu)) != gpu::DType::bf16)

@@ -2,9 +2,11 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(gpu_tests muon_test.cpp op_table_test.cpp recurrent_test.cpp replica_test.cpp search_test.cpp
-  shards_test.cpp)
-target_link_libraries(gpu_tests PRIVATE flowtrain_gpu GTest::gtest_main)
+  products_test.cpp shards_test.cpp)
+target_link_libraries(gpu_tests PRIVATE flowtrain_gpu GTest::gtest_main PkgConfig::hwy)
 gtest_discover_tests(gpu_tests DISCOVERY_MODE PRE_TEST)
+add_test(NAME Products.Int8WithoutVnni COMMAND gpu_tests --gtest_filter=Products.Int8*)
+set_tests_properties(Products.Int8WithoutVnni PROPERTIES ENVIRONMENT FLOWTRAIN_NO_VNNI=1)
 
 if(NOT FLOWTRAIN_HAS_CUDA)
   return()

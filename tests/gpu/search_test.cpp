@@ -41,7 +41,7 @@ std::vector<Scored> extensions_of(Replica& replica, const SearchRequest& request
   return extensions;
 }
 
-/// Beam search as docs/gpu.md defines it, with a whole forward pass for every extension.
+/// Beam search as docs/reference/gpu.md defines it, with a whole forward pass for every extension.
 Ids search_plainly(Replica& replica, const SearchRequest& request, size_t beam, float penalty, int32_t vocabulary) {
   std::vector<Scored> open{{}};
   std::vector<Scored> finished;
@@ -90,6 +90,55 @@ TEST(Search, ABeamFindsWhatItsDefinitionDoes) {
     }
   }
   EXPECT_GT(unlike_greedy, 3);
+}
+
+TEST(Search, RequestsThatJoinAsOthersEndGetWhatTheyGetAlone) {
+  for (const Replica::Options& options : searched_models(7)) {
+    Replica replica(make_cpu_backend(2), options);
+    const std::vector<SearchRequest> requests = random_requests(options.model, 40, 10);
+    // So wide a beam leaves seats for only a few requests at a time.
+    const SearchOptions search{.end_token = tiny_end, .beam = 40};
+    const std::vector<SearchResults> together = replica.search(requests, search);
+    for (size_t i = 0; i < requests.size(); i += 3)
+      EXPECT_NEAR(together[i][0].score, replica.search({&requests[i], 1}, search)[0][0].score, 1e-4) << i;
+  }
+}
+
+TEST(Search, AShortlistBindsItsOwnRequestAlone) {
+  for (const Replica::Options& options : searched_models(7)) {
+    Replica replica(make_cpu_backend(2), options);
+    std::vector<SearchRequest> requests = random_requests(options.model, 12, 10);
+    for (const SearchOptions& search : {SearchOptions{tiny_end}, SearchOptions{tiny_end, 3},
+                                        SearchOptions{.end_token = tiny_end, .temperature = 2}}) {
+      for (SearchRequest& request : requests) request.shortlist.clear();
+      const std::vector<Ids> free = best_tokens(replica, requests, search);
+      for (size_t i = 0; i < requests.size(); ++i) {
+        for (int32_t token = 0; token < 7; ++token) {
+          if (i % 2 == 0 || token == tiny_end || token == 5) requests[i].shortlist.push_back(token);
+        }
+      }
+      const std::vector<Ids> bound = best_tokens(replica, requests, search);
+      for (size_t i = 0; i < requests.size(); ++i)
+        EXPECT_EQ(bound[i], i % 2 == 0 ? free[i] : Ids(bound[i].size(), 5)) << i;
+    }
+  }
+}
+
+TEST(Search, Int8ScoresALineTheSameBesideAnyOthers) {
+  for (const Replica::Options& options : searched_models(7)) {
+    if (options.model.recurrent()) continue;
+    Replica exact(make_cpu_backend(2), options);
+    Replica rounded(make_cpu_backend(2, DType::i8), options);
+    const std::vector<SearchRequest> requests = random_requests(options.model, 20, 10);
+    const std::vector<SearchResults> together = rounded.search(requests, {tiny_end});
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const SearchResult& found = together[i][0];
+      EXPECT_EQ(rounded.search({&requests[i], 1}, {tiny_end})[0][0].tokens, found.tokens);
+      const double wanted = -score(exact, requests[i], ended(found.tokens, requests[i])).nll;
+      EXPECT_NEAR(found.log_probability, wanted, 0.05 + 0.05 * std::abs(wanted));
+      EXPECT_NE(found.log_probability, wanted);
+    }
+  }
 }
 
 TEST(Search, AWideBeamFindsTheBestOfAllSequences) {

@@ -85,7 +85,7 @@ def check_cleaning(bench: Bench, text: str, rounds: int) -> None:
     pages: list[str] = []
     for number in range(12):
         with (bench.folder / "pages" / f"{number:02}.jsonl").open("w") as file:
-            for _ in range(16_000):
+            for _ in range(10_000):
                 # One page in ten is a copy of an earlier one, and one in ten a near copy.
                 kind = draws.randrange(10) if pages else 2
                 fresh = "\n".join(" ".join(draws.sample(sentences, 5)) for _ in range(8))

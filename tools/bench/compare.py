@@ -66,7 +66,7 @@ def measure(arguments: argparse.Namespace, folder: Path, lock: IO[str]) -> dict[
             rates[kind].append(peer.tokens_per_second(padded))
             peer.release_memory()
         if not peer.on_gpu:
-            peaks.append(float(subprocess.check_output(arguments.program.with_name("flowtrain-gemm-peak"))))
+            peaks.append(float(subprocess.check_output(arguments.program.with_name("flowtrain-fma-peak"))))
         latest = ", ".join(f"{kind} {rates[kind][-1]:,.0f}" for kind in kinds)
         print(f"flowtrain {ours[-1]:,.0f}, PyTorch {latest} tokens/s", file=sys.stderr, flush=True)
 
@@ -86,7 +86,7 @@ def measure(arguments: argparse.Namespace, folder: Path, lock: IO[str]) -> dict[
         "model_gflop_per_s": round(flops / 1e9, 1),
     }
     if peaks:
-        result |= {"gemm_peak_gflop_per_s": round(median(peaks) / 1e9, 1), "share": round(flops / median(peaks), 3)}
+        result |= {"fma_peak_gflop_per_s": round(median(peaks) / 1e9, 1), "share": round(flops / median(peaks), 3)}
     return result
 
 

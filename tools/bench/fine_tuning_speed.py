@@ -1,14 +1,18 @@
 #!/usr/bin/env python3
 """Times the fine-tuning of a random model of a public shape, by turns with `transformers` and peft if they are there.
 
-It prints the median tokens a second of each as JSON, with the memory that `flowtrain check` plans for a 24 GB GPU.
+It prints the median tokens a second of each as JSON, with the memory that `flowtrain check` plans for a 24 GB GPU. On
+a CPU, it adds each side's peak of memory, flowtrain's save included, and flowtrain's share of the multiply-add rate.
 """
 
 import argparse
 import importlib.util
 import json
+import math
+import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +20,7 @@ from statistics import median
 from typing import Any
 
 from runs import DEFAULT_PROGRAM, as_flags
-from shapes import SHAPES, config_of, write_model
+from shapes import SHAPES, config_of, tensors_of, write_model
 
 
 def peer_rate(arguments: argparse.Namespace, folder: Path) -> float:
@@ -53,13 +57,23 @@ def peer_rate(arguments: argparse.Namespace, folder: Path) -> float:
     return float(steps * ids.numel() / (time.monotonic() - start))
 
 
-def free_gpu_memory() -> None:
-    import gc
+def output_and_peak(command: list[Any]) -> tuple[str, int]:
+    """Runs a command, and returns what it printed and its resident peak in MiB."""
+    with tempfile.TemporaryFile("w+") as output, subprocess.Popen(command, stdout=output) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            raise RuntimeError(f"this failed: {command}")
+        output.seek(0)
+        return output.read(), usage.ru_maxrss >> 10
 
-    import torch
 
-    gc.collect()
-    torch.cuda.empty_cache()
+def flops_per_token(arguments: argparse.Namespace) -> float:
+    """Those of a whole fine-tune's matrix products, without masked scores."""
+    config = config_of(arguments.shape)
+    weights = sum(math.prod(shape) for shape in tensors_of(config).values() if len(shape) == 2)
+    weights -= 0 if config["tie_word_embeddings"] else config["vocab_size"] * config["hidden_size"]
+    width = config["num_hidden_layers"] * config["num_attention_heads"] * config["head_dim"]
+    return float(6 * weights + 6 * width * (arguments.length + 1))
 
 
 def measure(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -77,16 +91,27 @@ def measure(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
         return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
 
     has_peer = not arguments.alone and all(map(importlib.util.find_spec, ("transformers", "peft")))
-    ours, theirs = [], []
+    on_cpu = arguments.device == "cpu"
+    ours, theirs, their_peaks, limits = [], [], [], []
     for _ in range(arguments.rounds):
         ours.append(flowtrain("profile", "--for", f"{arguments.seconds} s")["tokens_per_s"])
+        if on_cpu:
+            limits.append(float(subprocess.check_output(arguments.program.with_name("flowtrain-fma-peak"))))
         if has_peer:
-            theirs.append(peer_rate(arguments, folder / "model"))
-            free_gpu_memory()
+            rate, peak = output_and_peak([sys.executable, *sys.argv, "--peer", folder / "model"])
+            theirs.append(float(rate))
+            their_peaks.append(peak)
     plan = flowtrain("check", "--device-memory", "24 GB")["memory"]
     result = {"flowtrain": round(median(ours)), "planned bytes": plan["model"], "fits 24 GB": plan["plan"]["fits"]}
     if theirs:
         result |= {"PyTorch": round(median(theirs)), "ratio": round(median(ours) / median(theirs), 2)}
+    if on_cpu:
+        saving = as_flags({**settings, "train.until": "2 steps", "output": str(folder / "run")})
+        result["peak MiB"] = peak = output_and_peak([arguments.program, "run", folder / "job.toml", *saving])[1]
+        if theirs:
+            result |= {"PyTorch's peak MiB": median(their_peaks), "memory ratio": round(peak / median(their_peaks), 2)}
+        if not arguments.rank:
+            result["share"] = round(median(ours) * flops_per_token(arguments) / median(limits), 3)
     return result
 
 
@@ -101,8 +126,13 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave out PyTorch")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--program", type=Path, default=DEFAULT_PROGRAM)
+    parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)  # PyTorch gets a process of its own.
+    arguments = parser.parse_args()
+    if arguments.peer:
+        print(peer_rate(arguments, arguments.peer))
+        return
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(measure(parser.parse_args(), Path(folder))))
+        print(json.dumps(measure(arguments, Path(folder))))
 
 
 if __name__ == "__main__":

@@ -32,10 +32,17 @@ DEADLINE = time.monotonic() + SECONDS
 BENCHMARKS = {"gpt2-124m": (40, 1.0), "transformer-base": (100, 1.3)}
 # For each shape: the flags of fine_tuning_speed.py, and the best tokens a second that another trainer has on an H100.
 FINE_TUNING = {
+    "SmolLM2-135M": (["--length", "1024", "--sequences", "32", "--seconds", "4"], 0),
     "Qwen2.5-1.5B": (["--sequences", "8"], 59000),
     "Qwen3-1.7B": (["--rank", "16"], 32800),
     "Llama-3.1-8B": (["--rank", "16", "--sequences", "1", "--alone"], 0),
 }
+DECODER = """
+data.pairs = { source = "lines.txt", target = "lines.txt" }
+vocab.size = 290
+batch.tokens = 512
+model.preset = "transformer-base"
+"""
 RECURRENT = {
     "GRU": '{kind="gru", dim=64}',
     "small ELMo": '{kind="elmo", dim=128, projection_dim=32, filters=[[1, 16], [3, 48]], negatives=256}',
@@ -224,6 +231,31 @@ class Parts:
             raise RuntimeError(f"the plan does not fit in 24 GB\n{summary}")
         return summary + (f"\nthe best known on an H100 is {best:,} tokens/s" if best else "")
 
+    def time_decoding(self) -> str:
+        """The models are random, so every output runs to its limit, as it does in the peers."""
+        bench = self.folder / "bench"
+        words = ("hello", "world", "green", "river", "stone", "under", "seven", "light")
+        lines = (" ".join(words[(number * 7 + place**2) % 8] for place in range(5 + number % 20)) for number in range(2000))
+        (bench / "lines.txt").write_text("".join(f"{line}\n" for line in lines))
+        (bench / "decoder.toml").write_text(DECODER + ("" if self.has_gpu else "model.layers = 1\nmodel.decoder_layers = 1\nmodel.dim = 64\n"))
+        run = self.run(bench / "decoder.toml", "decoder")
+        run.train_to(1)
+        shape = "SmolLM2-135M" if self.has_gpu else "tiny"
+        call(sys.executable, BENCH / "shapes.py", shape, self.folder / "generator")
+        common = ["--program", str(PROGRAM), "--device", self.device, "--rounds", "1"]
+        with self.lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            report = [call(sys.executable, BENCH / "generating.py", self.folder / "generator", *common)]
+            for beam in ("1", "4"):
+                start = time.monotonic()
+                flags = ["--beam", beam, "--max-tokens", "32", "--set", f'resources.devices=["{self.device}"]']
+                call(PROGRAM, "translate", run.folder, "--input", bench / "lines.txt", *flags)
+                report.append(f"Transformer-base, beam {beam}: {2000 / (time.monotonic() - start):,.0f} lines/s, with its start")
+            if self.has_gpu and importlib.util.find_spec("ctranslate2"):
+                flags = ["--precisions", "bf16", *common]
+                report.append(call(sys.executable, BENCH / "translating.py", run.folder, bench / "lines.txt", *flags))
+        return "\n".join(report)
+
     def untimed(self, part: Callable[[], str]) -> str:
         """Keeps the benchmarks from starting their clocks."""
         with self.lock.open("a") as lock:
@@ -249,6 +281,7 @@ class Parts:
         benchmarks = {f"benchmark {name}": partial(self.benchmark, name) for name in BENCHMARKS}
         benchmarks["benchmark elmo"] = partial(self.time_elmo)
         benchmarks["benchmark pretraining"] = partial(self.time_pretraining)
+        benchmarks["benchmark decoding"] = partial(self.time_decoding)
         benchmarks |= {f"fine-tuning {shape}": partial(self.time_fine_tuning, shape) for shape in FINE_TUNING}
         return {**{name: partial(self.untimed, part) for name, part in parts.items()}, **benchmarks}
 

@@ -1,4 +1,5 @@
-// The kernels that only a search runs: attention over a cache, and the likeliest tokens.
+// The kernels that only a search runs: attention over a cache, the likeliest tokens, random draws and a shortlist's
+// logits.
 
 #include <cmath>
 
@@ -44,6 +45,7 @@ __global__ void __launch_bounds__(attention_warps* warp_size) cached_attention_k
   float values[lane_channels] = {};
   for (int64_t key = warp; key < run[1] + args.keys.listed.cols; key += attention_warps) {
     const int64_t slot = key < run[1] ? run[0] + key : listed[query * args.keys.listed.stride + key - run[1]];
+    if (slot < 0) break;
     float score = 0;
 #pragma unroll
     for (int i = 0; i < lane_channels; ++i) score += q[i] * channel(L::row(args.k, slot) + key_column, i);
@@ -123,7 +125,98 @@ __global__ void top_tokens_kernel(TopTokensArgs args) {
   }
 }
 
+constexpr int draw_threads = 256;
+
+__device__ inline float largest_logit(const float* logits, int size) {
+  float top[1] = {lowest};
+  for (int token = threadIdx.x; token < size; token += draw_threads) top[0] = fmaxf(top[0], logits[token]);
+  across_row(top, shared_memory<float>(), Larger());
+  __syncthreads();
+  return top[0];
+}
+
+/// A block takes a row. Each thread sums the weights of a run of tokens, and the first thread then finds the run that
+/// the draw falls in, and the token within that.
+__global__ void __launch_bounds__(draw_threads) draw_tokens_kernel(DrawTokensArgs args) {
+  float* logits = Layout<float, false>::row(args.logits, blockIdx.x);
+  const auto size = static_cast<int>(args.logits.cols);
+  const float model_top = largest_logit(logits, size);
+  float partition[1] = {};
+  for (int token = threadIdx.x; token < size; token += draw_threads) partition[0] += expf(logits[token] - model_top);
+  across_row(partition, shared_memory<float>(), Plus());
+  for (int64_t i = threadIdx.x; i < args.banned.cols; i += draw_threads)
+    logits[static_cast<const int32_t*>(args.banned.data)[i]] = -INFINITY;
+  __syncthreads();
+
+  const float top = largest_logit(logits, size);
+  const auto weight_of = [&](int token) { return expf((logits[token] - top) / args.temperature); };
+  const int run = (size + draw_threads - 1) / draw_threads;
+  float* sums = shared_memory<float>();
+  float sum = 0;
+  for (int token = static_cast<int>(threadIdx.x) * run, end = min(size, token + run); token < end; ++token)
+    sum += weight_of(token);
+  sums[threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.x > 0) return;
+  double left = 0;
+  for (int each = 0; each < draw_threads; ++each) left += sums[each];
+  left *= static_cast<const float*>(args.uniforms.data)[blockIdx.x];
+  // If rounding leaves a crumb, the last run and token with any weight take it.
+  int first = 0;
+  double within = 0;
+  for (int each = 0; each < draw_threads && left >= 0; left -= sums[each++]) {
+    if (!(sums[each] > 0)) continue;
+    first = each * run;
+    within = left;
+  }
+  int chosen = first;
+  for (int token = first; token < min(size, first + run) && within >= 0; within -= weight_of(token++)) {
+    if (weight_of(token) > 0) chosen = token;
+  }
+  static_cast<Candidate*>(args.candidates.data)[blockIdx.x] = {chosen, logits[chosen] - model_top - logf(partition[0])};
+}
+
+constexpr int listed_warps = 8;
+
+/// A warp takes one listed token of one row. `Weight` is the table's element type.
+template <class T, class Weight>
+__global__ void __launch_bounds__(listed_warps* warp_size) listed_logits_kernel(ListedLogitsArgs args) {
+  const int64_t index = static_cast<int64_t>(blockIdx.x) * listed_warps + threadIdx.x / warp_size;
+  const int64_t row = index / args.out.cols;
+  const int64_t place = index % args.out.cols;
+  if (row >= args.out.rows) return;
+  const int64_t list = static_cast<const int32_t*>(args.list_rows.data)[row];
+  const int64_t token = static_cast<const int32_t*>(args.lists.data)[list * args.lists.stride + place];
+  float logit = -INFINITY;
+  if (token >= 0) {
+    const T* x = Layout<T, false>::row(args.x, row);
+    const Weight* weights = static_cast<const Weight*>(args.table.data) + token * args.table.stride;
+    float sum = 0;
+    for (int64_t i = threadIdx.x % warp_size; i < args.x.cols; i += warp_size)
+      sum += to_float(x[i]) * to_float(weights[i]);
+    logit = across_lanes(sum, Plus());
+    if (args.scales.data != nullptr) logit *= *Layout<float, false>::row(args.scales, token);
+    if (args.bias.data != nullptr) logit += to_float(Layout<T, false>::row(args.bias, 0)[token]);
+  }
+  if (threadIdx.x % warp_size == 0) Layout<float, false>::row(args.out, row)[place] = logit;
+}
+
 }  // namespace
+
+void draw_tokens(const Queue& queue, const DrawTokensArgs& args) {
+  launch(queue, draw_tokens_kernel,
+         {.blocks = args.logits.rows, .threads = draw_threads, .shared_bytes = sizeof(float) * draw_threads}, args);
+}
+
+void listed_logits(const Queue& queue, const ListedLogitsArgs& args) {
+  const bool narrow = args.x.type == DType::bf16;
+  auto* kernel = narrow ? listed_logits_kernel<Bf16, Bf16> : listed_logits_kernel<float, float>;
+  if (args.table.type == DType::i8)
+    kernel = narrow ? listed_logits_kernel<Bf16, int8_t> : listed_logits_kernel<float, int8_t>;
+  if (args.table.type == DType::bf16 && !narrow) kernel = listed_logits_kernel<float, Bf16>;
+  launch(queue, kernel,
+         {.blocks = ceil_div(args.out.rows * args.out.cols, listed_warps), .threads = listed_warps * warp_size}, args);
+}
 
 void cached_attention(const Queue& queue, const CachedAttentionArgs& args) {
   if (args.q.cols / args.heads > widest_head) {

@@ -13,6 +13,7 @@ std::vector<std::string> features_of(const gpu::Replica::Options& options, bool 
   const bool freezes = model.lora.rank > 0 || !options.trains;
   const std::initializer_list<std::pair<const char*, bool>> all{
       {"search", searches},
+      {"sampling_and_shortlists", !options.trains},
       {"rotate", model.positions == Config::Positions::rotary},
       {"rms", model.norm_kind == Config::NormKind::rms || model.qk_norm},
       {"norm_heads", model.qk_norm},

@@ -204,6 +204,8 @@ Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, 
   // Starting more GPUs would take longer than most uses do.
   const bool several = devices.devices.empty() && devices_of(devices).size() > 1;
   if (several) devices.devices = {devices_of(devices).front()};
+  if (devices.precision == gpu::DType::i8 && saved.config.recurrent())
+    throw UsageError("precision int8: it is for Transformers, and this model is recurrent.\n  Leave it out.");
   require_devices(devices);
   std::vector<std::string> choices;
   const gpu::Replica::Options options{

@@ -7,6 +7,7 @@ namespace flowtrain {
 LoadedModel::LoadedModel(SavedModel& saved, const UseSettings& settings)
     : config_(saved.config),
       vocabularies_(saved.vocabularies),
+      vocabulary_options_(saved.vocabulary_options),
       fingerprint_(saved.fingerprint),
       replicas_(make_replicas_to_use(settings.devices, settings.batch, saved)),
       decoder_(replicas_, vocabularies_, config_, settings.batch.length) {}

@@ -20,6 +20,7 @@ class LoadedModel {
 
   const gpu::ModelConfig& config() const { return config_; }
   const Vocabularies& vocabularies() const { return vocabularies_; }
+  const std::vector<VocabularyOptions>& vocabulary_options() const { return vocabulary_options_; }
   /// The settings of the run that trained it. Empty for another tool's model.
   const Fingerprint& fingerprint() const { return fingerprint_; }
   Replicas& replicas() { return replicas_; }
@@ -34,6 +35,7 @@ class LoadedModel {
 
   gpu::ModelConfig config_;
   Vocabularies vocabularies_;
+  std::vector<VocabularyOptions> vocabulary_options_;
   Fingerprint fingerprint_;
   Replicas replicas_;
   TextDecoder decoder_;

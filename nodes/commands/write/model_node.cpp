@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "nodes/commands/use/shortlist_file.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/common/log.h"
@@ -26,6 +27,8 @@ ModelNode::ModelNode(const Job& job, const ModelNodeOptions& options, const Path
         fmt::format("{}.from: {} has trained on since the job began.\n  Let it finish, or name one checkpoint.",
                     options.name(), options.from.string()));
   for (const Dataset& dataset : job.data) check_prefixes(saved.vocabularies, dataset.prefixes, dataset.key());
+  if (!options.shortlist.empty())
+    shortlist_ = read_shortlist(options.shortlist, saved.vocabularies, saved.vocabulary_options);
   UseSettings settings = read_use_settings({}, saved);
   if (options.length != 0) settings.batch.length = options.length;
   settings.batch.tokens = std::max(settings.batch.tokens, settings.batch.length);
@@ -58,7 +61,7 @@ std::string ModelNode::results_for(const Portion& portion, const std::stop_token
   }
   const Dataset& dataset = job_.data[portion.records.dataset];
   std::string results = results_of(own.front().decoder(), options_, dataset, portion,
-                                   Random(job_.seed, "translate").fork(dataset.name), interrupt);
+                                   Random(job_.seed, "translate").fork(dataset.name), shortlist_, interrupt);
   {
     const std::lock_guard lock(mutex_);
     idle_.splice(idle_.end(), own);

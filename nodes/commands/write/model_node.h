@@ -29,6 +29,7 @@ class ModelNode {
   const ModelNodeOptions& options_;
   std::string identity_;            ///< All that the results depend on, beside the records.
   std::optional<Journal> journal_;  ///< None for a job that cannot resume.
+  std::shared_ptr<const ShortlistTable> shortlist_;
   int64_t least_score_ = INT64_MIN;
   std::mutex mutex_;
   std::list<LoadedModel> idle_;

@@ -21,6 +21,7 @@ struct ModelNodeOptions {
   int64_t top_k = 0;
   float temperature = 0;
   float length_penalty = 1;
+  Path shortlist;  ///< Empty for the whole vocabulary.
   bool picks_by_chrf = false;
   bool alignment = false;
   bool cuts_too_long = false;  ///< If false, a record whose source or output passes its limit is dropped.

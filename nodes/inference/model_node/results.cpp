@@ -58,7 +58,8 @@ void append_translation(std::string& results, const TextDecoder::Hypothesis& fou
 }
 
 std::string translations_of(const TextDecoder& decoder, const ModelNodeOptions& options, const Dataset& dataset,
-                            const Portion& portion, const Random& random, const std::stop_token& interrupt) {
+                            const Portion& portion, const Random& random,
+                            const std::shared_ptr<const ShortlistTable>& shortlist, const std::stop_token& interrupt) {
   const RecordBlock& block = portion.records.block;
   std::vector<std::string_view> sources;
   sources.reserve(block.size());
@@ -69,10 +70,12 @@ std::string translations_of(const TextDecoder& decoder, const ModelNodeOptions& 
                                                  .random = random,
                                                  .interrupt = interrupt,
                                                  .top_k = options.top_k,
-                                                 .n_best = options.n_best},
+                                                 .n_best = options.n_best,
+                                                 .needs_scores = options.n_best > 1},
                                       .prefixes = dataset.prefixes,
                                       .links = options.alignment ? LinkUnit::words : LinkUnit::none,
-                                      .skips_too_long = !options.cuts_too_long};
+                                      .skips_too_long = !options.cuts_too_long,
+                                      .shortlist = shortlist};
   std::vector<TextDecoder::Output> outputs = decoder.decode(sources, decoding, portion.first);
   const std::vector<std::string> names = options.added_fields();
   std::string results;
@@ -144,8 +147,9 @@ void append_with_riders(std::string& out, std::string_view record, std::string_v
 }  // namespace
 
 std::string results_of(const TextDecoder& decoder, const ModelNodeOptions& options, const Dataset& dataset,
-                       const Portion& portion, const Random& random, const std::stop_token& interrupt) {
-  return options.translates ? translations_of(decoder, options, dataset, portion, random, interrupt)
+                       const Portion& portion, const Random& random,
+                       const std::shared_ptr<const ShortlistTable>& shortlist, const std::stop_token& interrupt) {
+  return options.translates ? translations_of(decoder, options, dataset, portion, random, shortlist, interrupt)
                             : scores_of(decoder, options, dataset, portion.records.block, interrupt);
 }
 

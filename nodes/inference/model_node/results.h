@@ -11,9 +11,11 @@
 
 namespace flowtrain {
 
-/// Runs the model on a portion of `dataset`. Throws gpu::Interrupted once `interrupt` is requested.
+/// Runs the model on a portion of `dataset`. `shortlist` may be null. Throws gpu::Interrupted once `interrupt` is
+/// requested.
 std::string results_of(const TextDecoder& decoder, const ModelNodeOptions& options, const Dataset& dataset,
-                       const Portion& portion, const Random& random, const std::stop_token& interrupt);
+                       const Portion& portion, const Random& random,
+                       const std::shared_ptr<const ShortlistTable>& shortlist, const std::stop_token& interrupt);
 
 /// Scores are rounded to this many parts of 1, and compared as whole numbers of those.
 inline constexpr double score_parts = 1e4;

@@ -57,7 +57,8 @@ Path normal_output(const Path& path) {
 
 /// Takes the inputs from the keys that the job runs with, in which every path is absolute.
 void add_job_inputs(const Job& job, Step& step) {
-  static const Names file_keys{"files", "source", "target", "alignment", "references", "file", "chat_template"};
+  static const Names file_keys{"files",      "source", "target",        "alignment",
+                               "references", "file",   "chat_template", "shortlist"};
   for (const ResolvedKey& key : job.resolved) {
     if (key.table.empty() || key.table == "write" || key.table == "resources" || key.table == "profile") continue;
     if (!key.value.starts_with('"') && !key.value.starts_with("[\"")) continue;

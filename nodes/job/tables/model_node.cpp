@@ -32,6 +32,15 @@ void read_search(Section& table, ModelNodeOptions& options) {
   options.cuts_too_long = table.choice("too_long", "drop", {{"drop", "cut"}}) == 1;
 }
 
+void read_shortlist_key(Section& table, Job& job, ModelNodeOptions& options) {
+  table.declare(Scope::nothing, {"shortlist"});  // The fingerprint has its content, so the file may move.
+  options.shortlist = table.path("shortlist", {});
+  if (!job.has_inputs) return;
+  if (!std::filesystem::is_regular_file(options.shortlist))
+    table.fail("shortlist", "there is no such file.\n  `flowtrain export --shortlist` writes one.");
+  job.modifier_files["translate.shortlist"] = describe_file(options.shortlist);
+}
+
 void check_model_node(const Section& table, const Job& job, ModelNodeOptions& options) {
   ModelInfo info;
   try {
@@ -72,8 +81,8 @@ void read_model_node(Section& top, Job& job) {
         "a job has either [translate] or [score].\n  Score the translations in a second job, as a plan's next step.");
   if (!top.has("write")) top.fail(name, "it needs a [write], to say where the records go.\n  Add one, with a `path`.");
   Names keys{"from", "precision", "length"};
-  const Names own = options.translates ? Names{"beam", "top_k",          "temperature", "n_best",
-                                               "pick", "length_penalty", "alignment",   "too_long"}
+  const Names own = options.translates ? Names{"beam",           "top_k",     "temperature", "n_best",   "pick",
+                                               "length_penalty", "alignment", "too_long",    "shortlist"}
                                        : Names{"reverse", "keep"};
   keys.insert(keys.end(), own.begin(), own.end());
   top.declare(Scope::model, {name});
@@ -89,6 +98,7 @@ void read_model_node(Section& top, Job& job) {
   if (table.has("length")) options.length = table.integer("length", 0, 2, 1 << 20);
   if (options.translates) {
     read_search(table, options);
+    if (table.has("shortlist")) read_shortlist_key(table, job, options);
   } else {
     options.reverse = table.flag("reverse", false);
     options.keep = table.real("keep", 1, {.most = 1, .open_below = true});

@@ -55,7 +55,7 @@ void prepare_for_chats(Job& job, bool knows_chats);
 /// Reads `validate.tokenize`, if the table has it.
 void read_tokenize(Section& table, ScoringOptions& scoring);
 /// Reads `train.precision`.
-void read_precision(Section& table, DeviceOptions& devices);
+void read_precision(Section& table, DeviceOptions& devices, bool trains = false);
 /// Reads a dataset's `clean`, or else `common`, which is the job's and may be null.
 void read_cleaners(Section& parent, const Setting* common, Job& job, Dataset& dataset);
 /// Has the key or the column that `item` names ride along with the dataset's records, and returns its name.

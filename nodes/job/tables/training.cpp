@@ -32,7 +32,7 @@ void read_train(Section& top, Job& job) {
                "it needs the whole softmax, and ELMo samples it.\n  Remove it, or set model.negatives = 0.");
   }
   job.normalize_by_sequences = table.choice("normalize", "tokens", {{"tokens", "sequences"}}) == 1;
-  read_precision(table, job.devices);
+  read_precision(table, job.devices, true);
   job.plan.log_every = table.interval("log_every", job.pipe ? "1 min" : "100 steps");
   check_piped_interval(table, "log_every", job, job.plan.log_every);
 }
@@ -108,9 +108,14 @@ void read_tokenize(Section& table, ScoringOptions& scoring) {
       table.choice("tokenize", "", {{bleu_tokenizer_names.begin(), bleu_tokenizer_names.end()}}));
 }
 
-void read_precision(Section& table, DeviceOptions& devices) {
-  const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16"}});
-  if (precision != 0) devices.precision = precision == 1 ? gpu::DType::f32 : gpu::DType::bf16;
+void read_precision(Section& table, DeviceOptions& devices, bool trains) {
+  const size_t precision = table.choice("precision", "auto", {{"auto", "fp32", "bf16", "int8"}});
+  if (precision != 0)
+    devices.precision = std::array{gpu::DType::f32, gpu::DType::bf16, gpu::DType::i8}.at(precision - 1);
+  if (trains && devices.precision == gpu::DType::i8)
+    table.fail("precision",
+               "int8 is for using a model, and cannot train one.\n  Choose \"auto\", and pass --precision int8 to "
+               "`translate`.");
 }
 
 void read_training(Section& top, Job& job) {

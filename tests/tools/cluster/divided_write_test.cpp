@@ -14,7 +14,8 @@ class DividedWrite : public testing::Test, public Sandbox {
   /// Each file has lines of its own, copies of an earlier file's, and near copies of those.
   DividedWrite() {
     for (int file = 0; file < 6; ++file) {
-      std::string text = documents(file, "") + documents(file / 2, "") + documents(file / 3, " and one more") + "\n";
+      std::string text =
+          documents(file, "") + documents(file / 2, "") + documents(std::max(file - 1, 0), " and one more") + "\n";
       write((file < 4 ? "web/" : "news/") + std::to_string(file) + ".txt", text);
     }
     write("job.toml", R"(data.web = { files = "web/*.txt", dedup = true, near_dedup = true }
