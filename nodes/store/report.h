@@ -41,6 +41,7 @@ struct Report {
   uint64_t cut = 0;                                    ///< How many records a `[translate]` has cut for their length.
   std::map<std::string, std::string> bleu_tokenizers;  ///< The name of BLEU's tokenizer, by the held-out set's key.
   std::vector<StageReport> stages;
+  std::string samples;  ///< The outputs of this start's last validation, as the log has them. Only the page shows them.
 };
 
 std::string to_json(const Report& report);

@@ -72,6 +72,9 @@ class Trainer {
   /// `plan` must outlive it.
   Trainer(const TrainingPlan& plan, const Parts& parts);
 
+  /// The outputs of the last validation, as the log has them. Call it only once the graph has ended.
+  const std::string& samples() const { return samples_; }
+
   /// Trains until the plan or the batches end, or an interruption, and saves. A step whose gradient is not finite
   /// changes no weight, and several in a row throw Diverged. So do weights whose loss is not finite, which are never
   /// saved.

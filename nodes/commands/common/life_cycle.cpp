@@ -70,7 +70,7 @@ void LifeCycle::publish(Report& report) {
   if (!start_.folder) return;
   if (start_.profile)
     write_profile(start_.job, *start_.folder, *options_.file_system, *std::exchange(start_.profile, std::nullopt),
-                  report.data);
+                  report);
   // The report comes last, so that it vouches for all the rest.
   start_.folder->write_report(to_json(report));
 }

@@ -20,15 +20,15 @@ std::string signature_of(const Job& job) {
 }
 
 void write_profile(const Job& job, const RunFolder& folder, FileSystem& file_system, const RunProfile& profile,
-                   const std::map<std::string, Account>& accounts) {
-  std::map<std::string, Account> funnels = accounts;
+                   Report report) {
   for (const Dataset& dataset : job.data) {
-    if (accounts.contains(dataset.name)) funnels[dataset.name].dropped = funnel_of(dataset, accounts.at(dataset.name));
+    if (const auto account = report.data.find(dataset.name); account != report.data.end())
+      account->second.dropped = funnel_of(dataset, account->second);
   }
   const SideOutput output("the profile");
   output.attempt([&] { file_system.replace(folder.profile(), to_json(profile)); });
   output.attempt([&] {
-    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), funnels));
+    file_system.replace(folder.page(), to_html(job.file.filename().string(), profile, folder.metrics(), report));
   });
 }
 

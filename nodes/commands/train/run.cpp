@@ -122,6 +122,7 @@ class TrainingSink final : public Sink {
     report.data = accounts_by_name(start.job, state_.accounts);
     report.dropped_later = {{"too_long", state_.too_long}, {"bad_alignment", state_.bad_alignments}};
     report.bleu_tokenizers = bleu_tokenizers_;
+    report.samples = samples_;
     report.stages = stage_reports(start.job, state_);
   }
 
@@ -242,6 +243,7 @@ class TrainingSink final : public Sink {
                         {&trainer, &vocabularies_, state_.cursor, state_.progress.steps, state_.accounts, &replicas});
       run_graph(pipeline->graph(), replicas);
       bleu_tokenizers_ = held_out.bleu_tokenizers();
+      samples_ = trainer.samples();
       if (job().plan.finished(state_) && !trainer.cut_short()) test = trainer.test();
     }
 
@@ -307,6 +309,7 @@ class TrainingSink final : public Sink {
   std::optional<graph::Profile> prepare_profile_;
 
   std::map<std::string, std::string> bleu_tokenizers_;
+  std::string samples_;
 };
 
 }  // namespace

@@ -139,6 +139,34 @@ TEST_F(Profiles, ThePageStandsAloneAndKeepsNamesAsText) {
                        {"fillcolor=\"#ff", "iB/s\\n", "% of "}));
 }
 
+TEST_F(Profiles, ThePageOpensWithTheResultAndIsRedOnlyForAFailure) {
+  succeed({"run"});
+  const std::string page = read("runs/job/profile.html");
+  size_t place = 0;
+  for (const std::string& part :
+       Words{R"(class="well">The run finished after)", "Best scores, at step " + report()["best_step"].dump(),
+             "<td>valid.text</td><td>" + report()["valid"]["text"]["loss"].dump().substr(0, 3), "<figcaption>loss<",
+             "<figcaption>accuracy<", "<figcaption>learning rate<", "samples of valid.text", "bottleneck: "}) {
+    place = page.find(part, place);
+    ASSERT_NE(place, std::string::npos) << part;
+  }
+  EXPECT_THAT(page, Not(HasSubstr(R"(class="failure")")));
+  EXPECT_EQ(run(with_settings({"run", "--restart"}, {"optimizer.rate=1e30", "train.until=50 steps"})).status, 1);
+  EXPECT_TRUE(mentions(read("runs/job/profile.html"), {R"(class="failure">The run failed)", "not finite"}));
+}
+
+TEST_F(Profiles, ThePageFoldsManyDatasetsIntoABoxForEachKindOfNode) {
+  std::string job = "write.path = 'all.txt'\n";
+  for (int dataset = 0; dataset < 30; ++dataset)
+    job += "data.d" + std::to_string(dataset) +
+           " = { files = 'valid.txt', dedup = " + (dataset % 3 == 1 ? "true" : "false") + " }\n";
+  write("job.toml", job);
+  succeed({"run"});
+  const std::string page = read("runs/job/profile.html");
+  EXPECT_TRUE(mentions(page, {"<title>read:30 nodes</title>", "<title>dedup:10 nodes</title>", "<td>read:d7</td>"}));
+  EXPECT_THAT(page, Not(HasSubstr("<title>read:d7</title>")));
+}
+
 TEST_F(Profiles, OneThatIsDamagedOrAnotherJobsIsRefused) {
   succeed({"run"});
   const Words draw{"graph", "--profile", "runs/job/profile.json"};
