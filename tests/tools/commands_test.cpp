@@ -114,6 +114,21 @@ TEST_F(Commands, InitWritesCorrectDatesAndAHeldOutSetThatSharesNoLine) {
                                      "Saturday, the eleventh of January, twenty twenty-five\t2025-01-11"}));
 }
 
+TEST_F(Commands, TheSampleCrawlLosesEachKindOfFaultAndKeepsItsProse) {
+  succeed({"init", "--for", "cleaning"});
+  succeed({"run"});
+  const Json account = report()["data"]["web"];
+  for (const char* reason : {"gopher_repetition", "gopher_quality", "c4", "duplicate", "near_duplicate"})
+    EXPECT_GE(account["dropped"][reason], 50) << reason;
+  EXPECT_GE(account["kept"], 1200);
+  EXPECT_EQ(shell("gzip -dc clean.jsonl.gz | grep -c -e Shop -e Buy -e function").out, "0\n");
+}
+
+TEST_F(Commands, TheChatSampleNamesTheOneThingThatItLacks) {
+  EXPECT_TRUE(mentions(succeed({"init", "--for", "chat"}).out, {"model.from", "hf download"}));
+  EXPECT_TRUE(fails_with(run({"run"}, {{"HF_HUB_CACHE", path("empty")}}), 2, {"model.from", "hf download"}));
+}
+
 TEST_F(Commands, InitOverwritesNothing) {
   write("job.toml", "mine");
   EXPECT_TRUE(fails_with(run({"init"}), 2, {"job.toml exists"}));

@@ -24,6 +24,8 @@ struct PlannedHardware {
 };
 int check_command(const JobSource& given, bool json, const PlannedHardware& hardware);
 int profile_command(const JobSource& source, const std::string& duration, bool input_only, bool json);
+/// The kinds of work for which `init` has a sample.
+std::vector<std::string> sample_kinds();
 int init_command(const Path& folder, const std::string& kind);
 int doctor_command();
 

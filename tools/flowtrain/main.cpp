@@ -76,6 +76,12 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
       ->allow_extra_args(false);
   if (name == "embed") return command;
   add_base_option(*command, given.base);
+  command
+      ->add_option_function<std::string>(
+          "--precision", [&given](const std::string& type) { given.changes.sets.push_back("train.precision=" + type); },
+          "The type of the products: auto, fp32, bf16, or on a CPU int8")
+      ->type_name("TYPE")
+      ->check(CLI::IsMember({"auto", "fp32", "bf16", "int8"}).description(""));
   command->add_option("--beam", given.beam, name == "translate" ? "The search's width (4)" : "The search's width")
       ->type_name("N")
       ->check(CLI::Range(1, ScoringOptions::widest_beam));
@@ -121,6 +127,10 @@ void add_translate_command(CLI::App& app, UseArguments& given, int& status) {
       ->type_name("TEXT");
   translate->add_option("--target-prefix", given.target_prefix, "Begin each translation with this, and leave it out")
       ->type_name("TEXT");
+  translate
+      ->add_option("--shortlist", given.shortlist,
+                   "Choose only among the tokens that this lex.s2t or vmap.txt gives a source")
+      ->type_name("FILE");
   translate->add_option("--n-best", given.n_best, "Write so many translations in Marian's format (the beam's)")
       ->type_name("N")
       ->expected(0, 1)
@@ -301,9 +311,9 @@ void add_commands(CLI::App& app, Arguments& given, int& status) {
 
   CLI::App* init = app.add_subcommand("init", "Write a commented job.toml and a sample corpus");
   init->add_option("DIR", given.folder, "Where to write them (the working folder)")->type_name("");
-  init->add_option("--for", given.sample, "translation, pretraining, or distillation for a whole plan (translation)")
+  init->add_option("--for", given.sample, "translation, pretraining, chat, cleaning or distillation (translation)")
       ->type_name("KIND")
-      ->check(CLI::IsMember({"translation", "pretraining", "distillation"}).description(""));
+      ->check(CLI::IsMember(sample_kinds()).description(""));
   init->callback([&] { status = init_command(given.folder, given.sample); });
 
   // For the help: `dispatch_opustrainer` parses it.

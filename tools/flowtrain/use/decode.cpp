@@ -6,6 +6,7 @@
 
 #include "nodes/commands/use/given_files.h"
 #include "nodes/commands/use/loaded_model.h"
+#include "nodes/commands/use/shortlist_file.h"
 #include "nodes/common/errors.h"
 #include "nodes/common/log.h"
 #include "nodes/common/text/wording.h"
@@ -165,7 +166,8 @@ gpu::SearchOptions search_of(const UseArguments& given, int usual_beam, std::str
           .random = Random(given.seed, purpose),
           .stop_at_end = !given.keep_going,
           .top_k = given.top_k,
-          .n_best = given.n_best == 0 ? beam : given.n_best.value_or(1)};
+          .n_best = given.n_best == 0 ? beam : given.n_best.value_or(1),
+          .needs_scores = given.n_best.has_value()};
 }
 
 void warn_of_missing_prefix(const Fingerprint& run, const Prefixes& prefixes) {
@@ -181,13 +183,13 @@ void warn_of_missing_prefix(const Fingerprint& run, const Prefixes& prefixes) {
 
 int translate_command(const UseArguments& given) {
   constexpr int usual_beam = 4;
-  const TextDecoder::Options options{.search = search_of(given, usual_beam, "translate"),
-                                     .most_tokens = given.max_tokens,
-                                     .allow_unknown = given.allow_unknown,
-                                     .prefixes = {given.source_prefix, given.target_prefix},
-                                     .links = given.word_alignment ? LinkUnit::words
-                                              : given.alignment    ? LinkUnit::tokens
-                                                                   : LinkUnit::none};
+  TextDecoder::Options options{.search = search_of(given, usual_beam, "translate"),
+                               .most_tokens = given.max_tokens,
+                               .allow_unknown = given.allow_unknown,
+                               .prefixes = {given.source_prefix, given.target_prefix},
+                               .links = given.word_alignment ? LinkUnit::words
+                                        : given.alignment    ? LinkUnit::tokens
+                                                             : LinkUnit::none};
   std::optional<Job> files;
   if (!given.inputs.empty()) files = load_job_of_files(given.changes, given.inputs, GivenRecords::every_line);
   if (files) refuse_to_overwrite(files->data, given.output);
@@ -199,6 +201,8 @@ int translate_command(const UseArguments& given) {
   if (!model.decoder().translates()) throw UsageError(given.run + " is a language model.\n  Use `flowtrain generate`.");
   check_prefixes(model.vocabularies(), options.prefixes, Prefixes{"--source-prefix", "--target-prefix"});
   warn_of_missing_prefix(model.fingerprint(), options.prefixes);
+  if (!given.shortlist.empty())
+    options.shortlist = read_shortlist(given.shortlist, model.vocabularies(), model.vocabulary_options());
 
   Format format{[&](uint64_t index, TextDecoder::Hypothesis found) {
     std::string line = on_one_line(std::move(found.text));

@@ -25,6 +25,7 @@ struct UseArguments {
   std::string source_prefix;
   std::string target_prefix;
   std::vector<std::string> inputs;
+  std::string shortlist;
 
   // generate, and for its draws translate
   std::vector<std::string> prompts;
