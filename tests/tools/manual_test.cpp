@@ -37,7 +37,7 @@ std::string page(const std::string& name) { return read_file(source_path(name));
 
 std::vector<fs::path> pages() {
   std::vector<fs::path> all{source_path("README.md")};
-  for (const auto& file : fs::directory_iterator(source_path("docs"))) {
+  for (const auto& file : fs::recursive_directory_iterator(source_path("docs"))) {
     if (file.path().extension() == ".md") all.push_back(file.path());
   }
   return all;
@@ -64,8 +64,8 @@ class Manual : public testing::Test, public Sandbox {
 TEST_F(Manual, TheJobReferenceHasTheParsersKeysAndNoOthers) {
   std::set<std::string> top;
   std::set<std::string> tables;
-  for (const std::string& heading : between(page("docs/jobs.md"), "\n## ", "\n")) {
-    std::string section = between(page("docs/jobs.md"), "\n## " + heading, "\n## ")[0];
+  for (const std::string& heading : between(page("docs/reference/jobs.md"), "\n## ", "\n")) {
+    std::string section = between(page("docs/reference/jobs.md"), "\n## " + heading, "\n## ")[0];
     std::set<std::string> rows;
     for (const std::string& cell : between(section, "\n| `", " |")) rows.merge(words_in(cell));
     if (heading == "Top level") top = rows;
@@ -73,14 +73,14 @@ TEST_F(Manual, TheJobReferenceHasTheParsersKeysAndNoOthers) {
       tables.insert(*words_in(table.substr(0, table.find('.'))).begin());
       if (table == "[node.KIND]") table = "[node.parse]";
       if (table == "[[clean]]") continue;  // Each kind has its own keys, which the next test compares.
-      if (table == "[[modifier]]") section += page("docs/modifiers.md");
+      if (table == "[[modifier]]") section += page("docs/reference/modifiers.md");
       const std::set<std::string> known = keys_of(table);
       std::set<std::string> mentioned;
       for (const std::string& code : between(section, "`", "`")) mentioned.merge(words_in(code));
       EXPECT_THAT(rows, testing::IsSubsetOf(known)) << table;
       for (const std::string& key : known) {
         const bool has_row = rows.contains(key) || ((rows.empty() || table == "[vocab]") && mentioned.contains(key));
-        EXPECT_TRUE(has_row) << "docs/jobs.md lacks " << key << " of " << table;
+        EXPECT_TRUE(has_row) << "docs/reference/jobs.md lacks " << key << " of " << table;
       }
     }
   }
@@ -89,7 +89,7 @@ TEST_F(Manual, TheJobReferenceHasTheParsersKeysAndNoOthers) {
 }
 
 TEST_F(Manual, EveryCleanerHasARowWithItsKeys) {
-  const std::string text = page("docs/cleaners.md");
+  const std::string text = page("docs/reference/cleaners.md");
   for (const CleanerKind& kind : cleaner_kinds()) {
     Words parts = between(text, "\n### `" + kind.name + "`", "\n#");
     if (parts.empty()) parts = between(text, "\n| `" + kind.name + "` |", "\n");
