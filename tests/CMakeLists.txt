@@ -44,7 +44,22 @@ endforeach()
 
 add_test(NAME Installed.TheProgramAndTheExamplesWork COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR})
 
-# That test builds the examples, and tools/fuzz the fuzzer. Here they are only made known to the lint.
+if(FLOWTRAIN_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME Python.Batches COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/python/test_batches.py)
+  file(GLOB guides CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/guides/*.md)
+  list(FILTER guides EXCLUDE REGEX "/(installing|troubleshooting|upgrading|coming-from)\\.md$")
+  set(python_tests Python.Batches)
+  foreach(guide IN LISTS guides)
+    cmake_path(GET guide STEM name)
+    add_test(NAME Guide.${name} COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tools/bench/guides.py --tiny
+      --program $<TARGET_FILE:flowtrain> ${guide})
+    list(APPEND python_tests Guide.${name})
+  endforeach()
+  set_tests_properties(${python_tests} PROPERTIES TIMEOUT 600 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()
+
+# The test of the installation builds the examples, and tools/fuzz the fuzzer. Here they are only made known to the lint.
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/examples/*.cpp fuzz/main.cpp)
 add_library(linted_only OBJECT EXCLUDE_FROM_ALL ${sources})
 target_include_directories(linted_only SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)

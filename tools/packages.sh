@@ -9,12 +9,20 @@ BUILD_PACKAGES=(
   libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev libssl-dev
 )
-TEST_PACKAGES=(graphviz openmpi-bin)
+TEST_PACKAGES=(graphviz openmpi-bin python3-dev python3-venv)
+WHEEL_PACKAGES=(python3-dev python3-venv)
+CHROOT_PACKAGES=(debootstrap)
 SLURM_PACKAGES=(slurmctld slurmd slurm-client munge libpmix-dev)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git python3 python3-venv)
 
-# install_packages build|test|lint|fuzz|slurm...: installs those that are missing, with sudo unless we are root.
+# install_python FOLDER PACKAGE...: makes a virtual environment with these packages, unless it is there already.
+install_python() {
+  [[ $(cat "$1/installed" 2>/dev/null) == "${*:2}" ]] && return
+  python3 -m venv "$1" && "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" && echo "${*:2}" >"$1/installed"
+}
+
+# install_packages build|test|lint|fuzz|slurm|wheel|chroot...: installs those that are missing, with sudo unless we are root.
 install_packages() {
   local group package wanted=() missing=() as_root=()
   for group in "$@"; do
@@ -23,6 +31,8 @@ install_packages() {
       test) wanted+=("${TEST_PACKAGES[@]}") ;;
       fuzz) wanted+=("${FUZZ_PACKAGES[@]}") ;;
       slurm) wanted+=("${SLURM_PACKAGES[@]}") ;;
+      wheel) wanted+=("${WHEEL_PACKAGES[@]}") ;;
+      chroot) wanted+=("${CHROOT_PACKAGES[@]}") ;;
       lint) wanted+=("${LINT_PACKAGES[@]}") ;;
     esac
   done

@@ -22,6 +22,8 @@ from pathlib import Path
 TIDY = "clang-tidy-19"
 WORK = Path("build/lint").resolve()
 MOST_TOGETHER = 12
+# Flags that only GCC knows, or that change nothing but the machine code.
+IDLE_FLAGS = {"-Wno-subobject-linkage", "-fPIC", "-fno-semantic-interposition"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def find_sources(names: list[str]) -> list[Source]:
     sources = []
     for path in (Path(name).resolve() for name in names if name.endswith(".cpp")):
         if entry := entries.get(path):
-            words = [word for word in shlex.split(entry["command"]) if word != "-Wno-subobject-linkage"]
+            words = [word for word in shlex.split(entry["command"]) if word not in IDLE_FLAGS]
             sources.append(Source(path, entry["directory"], tuple(words[: words.index("-o")]), checks_in(path.parent)))
     return sources
 

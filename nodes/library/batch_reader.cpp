@@ -54,7 +54,10 @@ struct BatchReader::State final : BatchSink {
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() override { give(Turn::over); }
+  ~State() override {
+    give(Turn::over);
+    closing.request_stop();
+  }
 
   void restore(JobStart& start) override { state() = state_at(start.job, position); }
 
@@ -76,14 +79,23 @@ struct BatchReader::State final : BatchSink {
     return turn == own;
   }
 
+  /// Lets the train node make the next batch, unless it has been asked already.
+  void ask() {
+    if (std::exchange(asked, true)) return;
+    give(Turn::node);
+    if (!thread.joinable()) thread = std::jthread([this] { run_graph(); });
+  }
+
   void serve(const TrainNodes& nodes) {
     const Job& job = cycle.start().job;
     RunState& run = state();
     Controller controller(job.plan, run);
     const double seconds_before = run.progress.seconds;
     const auto began = std::chrono::steady_clock::now();
+    std::shared_ptr<const Batch> admitted;
     const auto admit = [&](const std::shared_ptr<const Batch>& batch) {
-      if (!batch) throw_stream_ended(job, "at step " + std::to_string(run.progress.steps));
+      if (!batch && !closing.stop_requested()) throw_stream_ended(job, "at step " + std::to_string(run.progress.steps));
+      admitted = batch;
       return true;
     };
     const auto hand_over = [&](const Batch& batch, const Controller::Step& step) {
@@ -95,14 +107,17 @@ struct BatchReader::State final : BatchSink {
                  .continues = tokens.continues,
                  .step = run.progress.steps,
                  .rate = step.rate,
-                 .scored = tokens.scored};
+                 .scored = tokens.scored,
+                 .scored_tokens = tokens.target_tokens(),
+                 .owner = admitted};
+      current_tokens = &tokens;
       give(Turn::caller);
       if (!await(Turn::node)) return false;
       controller.end_step(seconds_before +
                           std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
       return true;
     };
-    StepLoop{admit, hand_over}.run(controller, nodes, {});
+    StepLoop{admit, hand_over}.run(controller, nodes, closing.get_token());
   }
 
   void run_graph() {
@@ -118,6 +133,9 @@ struct BatchReader::State final : BatchSink {
   LifeCycle cycle;
   std::unique_ptr<Pipeline> pipeline;
   TrainingBatch current;
+  const gpu::TokenBatch* current_tokens = nullptr;  ///< Those that `current` views.
+  bool asked = false;
+  std::stop_source closing;
   std::exception_ptr failure;
   std::mutex mutex;
   std::condition_variable changed;
@@ -141,11 +159,26 @@ BatchReader::~BatchReader() = default;
 
 std::optional<TrainingBatch> BatchReader::next() {
   State& state = *state_;
-  state.give(State::Turn::node);
-  if (!state.thread.joinable()) state.thread = std::jthread([&state] { state.run_graph(); });
+  state.ask();
+  state.asked = false;
   if (state.await(State::Turn::caller)) return state.current;
   if (state.failure) std::rethrow_exception(state.failure);
   return std::nullopt;
+}
+
+bool BatchReader::wait_for(std::chrono::milliseconds time) {
+  State& state = *state_;
+  state.ask();
+  std::unique_lock lock(state.mutex);
+  return state.changed.wait_for(lock, time, [&] { return state.turn != State::Turn::node; });
+}
+
+std::pair<size_t, size_t> BatchReader::share(int rank, int ranks) const {
+  if (rank < 0 || rank >= ranks)
+    throw std::out_of_range("there is no rank " + std::to_string(rank) + " among " + std::to_string(ranks));
+  if (state_->current_tokens == nullptr) return {};
+  const gpu::Share share = gpu::share_of(*state_->current_tokens, rank, ranks);
+  return {share.first, share.last};
 }
 
 std::string BatchReader::position() const { return to_json(StoredState{state_->state()}); }

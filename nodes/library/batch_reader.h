@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 namespace flowtrain {
 
@@ -17,7 +19,7 @@ struct TokenSequences {
   std::span<const int32_t> operator[](size_t s) const { return ids.subspan(offsets[s], offsets[s + 1] - offsets[s]); }
 };
 
-/// What one optimizer step trains on. It is a view, valid until its reader's next `next`.
+/// What one optimizer step trains on. It is a view, which stays valid while a copy of it, or of its `owner`, lives.
 struct TrainingBatch {
   TokenSequences source;  ///< Holds a sequence for each target sequence, or none for a language model.
   TokenSequences target;
@@ -31,6 +33,8 @@ struct TrainingBatch {
   /// In a batch that has chats, this takes the place of `unscored`: 1 for each target that is scored, and 0 for the
   /// rest.
   std::span<const uint8_t> scored;
+  int64_t scored_tokens = 0;          ///< Counts the targets that are scored.
+  std::shared_ptr<const void> owner;  ///< Keeps the memory of the views above.
 };
 
 /// Gives the batches that `flowtrain run` would train on, while the input nodes work ahead. For one thread at a time.
@@ -46,6 +50,12 @@ class BatchReader {
 
   /// Returns the next batch, or nullopt once the job has ended. Throws if a node fails, and then again at each call.
   std::optional<TrainingBatch> next();
+  /// Begins the next batch, waits at most so long, and returns whether `next` would now return or throw at once. Until
+  /// that `next`, call nothing else but this and the vocabulary's functions.
+  bool wait_for(std::chrono::milliseconds time);
+  /// Gives the first and one past the last of the last batch's sequences that this rank takes, as a device of `run`
+  /// would. The shares are about even in tokens, and one may be empty. Throws std::out_of_range for no such rank.
+  std::pair<size_t, size_t> share(int rank, int ranks) const;
   /// The place after the last batch, as text to store with your own checkpoint. `Runner::batches` goes on from it.
   std::string position() const;
 

@@ -48,3 +48,4 @@ check_levels(gpu ${top_of_gpu} tape collective cpu cuda ops optim models objecti
 check_levels(nodes "graph/;gpu/" common corpus curriculum vocabulary batching scoring replicas inference store profile pipe
   training formats job wiring commands library)
 check(GLOB_RECURSE tools graph/ gpu/ nodes/ tools/)
+check(GLOB python nodes/library/ nodes/common/errors.h)

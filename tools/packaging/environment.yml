@@ -1,4 +1,4 @@
-# All that builds flowtrain, for a user who is not root. See docs/installing.md.
+# All that builds flowtrain, for a user who is not root. See docs/guides/installing.md.
 name: flowtrain
 channels:
   - conda-forge

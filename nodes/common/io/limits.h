@@ -1,6 +1,6 @@
 #pragma once
 
-// These limits bound what a file that is parsed whole may hold. docs/files.md states each of these.
+// These limits bound what a file that is parsed whole may hold. docs/reference/files.md states each of these.
 
 #include <cstdint>
 #include <string>

@@ -30,8 +30,9 @@ const columnar::Plugin& arrow_plugin(const std::string& purpose) {
   static const LoadedArrow loaded = load_arrow();
   if (loaded.plugin != nullptr) return *loaded.plugin;
   throw UsageError(
-      fmt::format("{} takes the Arrow plugin, but {}.\n  Run tools/build in flowtrain's source, which fetches Apache "
-                  "Arrow with pip and builds the plugin, and install again. Or install the package flowtrain-arrow.",
+      fmt::format("{} takes the Arrow plugin, but {}.\n  With pip, install flowtrain again with its extra [arrow]. "
+                  "With Debian's packages, install flowtrain-arrow. From the source, run tools/build, which fetches "
+                  "Apache Arrow and builds the plugin, and install again.",
                   purpose, loaded.fault));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// These functions make each kind of modifier, from options that must be valid. docs/modifiers.md says what each does.
+// These functions make each kind of modifier, from options that must be valid. docs/reference/modifiers.md says what
+// each does.
 
 #include "nodes/curriculum/modifiers/tokenizers.h"
 #include "nodes/curriculum/modify.h"
