@@ -6,6 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN flowtrain native.cpp)
+target_compile_options(nanobind-static PRIVATE -w) # Its own sources are not written for our warnings.
 target_link_libraries(_native PRIVATE flowtrain_nodes)
 # Another module in the process may have its own copies of the templates that our libraries hold.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

@@ -20,15 +20,31 @@ namespace {
 
 namespace nb = nanobind;
 
+/// Releases the interpreter's lock for its lifetime.
+class Unlocked {
+ public:
+  Unlocked() = default;
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Python is ending, and has begun to unwind this daemon thread. Unwinding out of a destructor would abort.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 /// Calls `wait` until it returns true, without the interpreter's lock. Between the calls, Python's signal handlers run,
 /// and what they raise is thrown.
 template <class Wait>
 void wait_for_python(const Wait& wait) {
   while (true) {
-    {
-      const nb::gil_scoped_release unlocked;
-      if (wait(std::chrono::milliseconds(50))) return;
-    }
+    if (const Unlocked unlocked; wait(std::chrono::milliseconds(50))) return;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
 }
@@ -111,7 +127,7 @@ class Reader {
       new (&reader_) std::shared_ptr<CountedReader>();
       return;
     }
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     reader_.reset();
   }
 
@@ -145,6 +161,7 @@ void translate_exception(const std::exception_ptr& thrown, void* /*unused*/) {
 void bind(nb::module_& module) {
   // Handlers run in the reverse of their order, so this one is registered last, as Python ends.
   Py_AtExit([] { on_exit(end_before_static_objects, nullptr); });
+  nb::set_leak_warnings(false);  // A daemon thread may still hold a reader as Python ends.
   nb::register_exception_translator(translate_exception);
   nb::class_<Reader>(module, "Reader")
       .def(nb::init<const std::string&, const std::vector<std::string>&, const std::string&, const std::string&>())

@@ -11,10 +11,10 @@
 namespace flowtrain {
 namespace {
 
-constexpr double left = 56;
-constexpr double top = 10;
-constexpr double width = 350;
-constexpr double height = 170;
+constexpr double plot_left = 56;
+constexpr double plot_top = 10;
+constexpr double plot_width = 350;
+constexpr double plot_height = 170;
 
 struct Point {
   double step = 0;
@@ -96,22 +96,22 @@ std::string chart_picture(const Chart& chart, double last_step, std::map<std::st
   const double tick = tick_for(std::max({most - least, most / 100, 1e-12}));
   least = std::floor(least / tick) * tick;
   const int ticks = static_cast<int>((most - least) / tick) + 1;
-  const auto x = [&](double step) { return left + width * step / last_step; };
-  const auto y = [&](double value) { return top + height * (1 - (value - least) / tick / ticks); };
+  const auto x = [&](double step) { return plot_left + plot_width * step / last_step; };
+  const auto y = [&](double value) { return plot_top + plot_height * (1 - (value - least) / tick / ticks); };
 
   std::string parts;
   for (int index = 0; index <= ticks; ++index) {
     const double value = least + index * tick;
     parts +=
         fmt::format(R"(<path d="M{} {:.1f}h{}" stroke="#e3e5e8"/><text x="{}" y="{:.1f}" text-anchor="end">{}</text>)",
-                    left, y(value), width, left - 6, y(value) + 4, short_number(value));
+                    plot_left, y(value), plot_width, plot_left - 6, y(value) + 4, short_number(value));
   }
   for (int64_t step = 0; static_cast<double>(step) <= last_step; step += std::llround(tick_for(last_step))) {
     parts += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)", x(static_cast<double>(step)),
-                         top + height + 18, step == 0 ? "step 0" : short_number(static_cast<double>(step)));
+                         plot_top + plot_height + 18, step == 0 ? "step 0" : short_number(static_cast<double>(step)));
   }
   constexpr std::array palette{"#2a6fb0", "#c26a00", "#2e8b57", "#8a52b5", "#7a6a1f", "#11808a"};
-  double bottom = top + height + 22;
+  double bottom = plot_top + plot_height + 22;
   for (const auto& [name, curve] : chart.curves) {
     const char* colour = palette.at(colours.try_emplace(name, colours.size()).first->second % palette.size());
     std::string line;
@@ -125,12 +125,12 @@ std::string chart_picture(const Chart& chart, double last_step, std::map<std::st
     parts += fmt::format(
         R"(<polyline points="{0}" fill="none" stroke="{1}" stroke-width="1.5"/><text x="{2}" y="{3}" fill="{1}">{4}</text>)"
         "\n",
-        line, colour, left, bottom, html_text(name));
+        line, colour, plot_left, bottom, html_text(name));
   }
   return fmt::format(
       "<figure><figcaption>{2}</figcaption><svg viewBox=\"0 0 {0} {1}\" width=\"{0}\" role=\"img\" "
       "aria-label=\"The {2} at each step\">\n{3}</svg></figure>\n",
-      left + width + 20, bottom + 6, chart.title, parts);
+      plot_left + plot_width + 20, bottom + 6, chart.title, parts);
 }
 
 }  // namespace

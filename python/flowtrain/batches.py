@@ -119,17 +119,21 @@ class Batches:
         self._reader = Reader(os.fspath(job), sets, position or "", plugins)
         self._rank, self._ranks = rank, ranks
         self._process = os.getpid()
-        self._lock = threading.Lock()  # The reader serves one thread at a time, and waits without the interpreter's lock.
+        # The reader serves one thread at a time. A signal's handler may call in while that thread waits.
+        self._lock = threading.RLock()
         self.source_vocabulary_size: int = self._reader.source_vocabulary_size
         self.target_vocabulary_size: int = self._reader.target_vocabulary_size
+
+    def _own_lock(self) -> "threading.RLock":
+        if os.getpid() != self._process:
+            raise UsageError("Batches cannot go on in a forked process.\n  Iterate it directly, with no worker processes.")
+        return self._lock
 
     def __iter__(self) -> "Batches":
         return self
 
     def __next__(self) -> Batch:
-        if os.getpid() != self._process:
-            raise UsageError("Batches cannot go on in a forked process.\n  Iterate it directly, with no worker processes.")
-        with self._lock:
+        with self._own_lock():
             parts = self._reader.next(self._rank, self._ranks)
         if parts is None:
             raise StopIteration
@@ -151,18 +155,19 @@ class Batches:
 
     def decode(self, ids: Iterable[int], *, source: bool = False) -> str:
         """Returns the text of target ids, or with `source` that of source ids."""
-        with self._lock:
+        with self._own_lock():
             return self._reader.decode([int(each) for each in ids], source).decode(errors="replace")
 
     def profile(self) -> str:
         """Returns the table of nodes and the verdict so far. Your own time counts as that of the node `train:own`."""
-        with self._lock:
+        with self._own_lock():
             return self._reader.profile()
 
     def close(self) -> None:
         """Stops the threads, and removes their scratch. Dropping the object does the same."""
-        with self._lock:
-            self._reader.close()
+        if os.getpid() == self._process:
+            with self._lock:
+                self._reader.close()
 
     def __enter__(self) -> "Batches":
         return self

@@ -171,6 +171,30 @@ except KeyboardInterrupt:
                 self.assertEqual(process.wait(), 7)
             os.remove("gate")
 
+    def test_a_signals_handler_may_close_it_while_it_waits(self):
+        code = f"""import flowtrain, signal
+batches = flowtrain.Batches(settings={self.gated_settings(True)})
+signal.signal(signal.SIGTERM, lambda *_: batches.close())
+try:
+    next(batches)
+except flowtrain.UsageError as error:
+    print(error)"""
+        with self.python(code) as process, open("gate", "w"):
+            process.send_signal(signal.SIGTERM)
+            self.assertIn("closed", process.stdout.readline())
+            self.assertEqual(process.wait(), 0)
+
+    def test_the_program_ends_well_while_a_daemon_thread_iterates(self):
+        code = """import flowtrain, threading
+batches, begun = flowtrain.Batches(settings={"train.until": "1e9 steps"}), threading.Event()
+def iterate():
+    for _ in batches:
+        begun.set()
+threading.Thread(target=iterate, daemon=True).start()
+begun.wait()"""
+        with self.python(code) as process:
+            self.assertEqual(process.wait(), 0)
+
     def test_a_forked_process_is_refused_and_can_end(self):
         code = """import flowtrain, os
 batches = flowtrain.Batches()

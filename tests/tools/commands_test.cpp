@@ -121,7 +121,7 @@ TEST_F(Commands, TheSampleCrawlLosesEachKindOfFaultAndKeepsItsProse) {
   for (const char* reason : {"gopher_repetition", "gopher_quality", "c4", "duplicate", "near_duplicate"})
     EXPECT_GE(account["dropped"][reason], 50) << reason;
   EXPECT_GE(account["kept"], 1200);
-  EXPECT_EQ(shell("gzip -dc clean.jsonl.gz | grep -c -e Shop -e Buy -e function").out, "0\n");
+  EXPECT_EQ(shell("gzip -dc clean.jsonl.gz | grep -c -e Home -e Buy -e function").out, "0\n");
 }
 
 TEST_F(Commands, TheChatSampleNamesTheOneThingThatItLacks) {

@@ -15,7 +15,7 @@ constexpr std::array workers{"baker",  "sailor", "teacher", "farmer", "painter",
                              "keeper", "miller", "singer",  "tailor", "mason",   "porter", "clerk",  "gardener"};
 constexpr std::array deeds{"carried", "mended",   "painted", "borrowed", "found", "sold",    "weighed", "hid",
                            "counted", "polished", "opened",  "returned", "lost",  "wrapped", "moved",   "bought"};
-constexpr std::array qualities{"heavy", "narrow", "yellow", "broken", "wooden", "round",  "ancient", "plain",
+constexpr std::array qualities{"heavy", "narrow", "yellow", "broken", "wooden", "round",  "modern",  "plain",
                                "small", "dusty",  "silver", "spare",  "bright", "costly", "crooked", "damp"};
 constexpr std::array things{"basket", "ladder", "lantern", "kettle", "barrel", "blanket", "mirror", "saddle",
                             "bucket", "clock",  "hammer",  "ledger", "anchor", "carpet",  "violin", "trunk"};
@@ -40,7 +40,7 @@ class PageWriter {
 
   std::string menu() {
     std::string text = "Home";
-    for (int entry = 0; entry < 6; ++entry) text += fmt::format("\\nShop for a {}", any(things));
+    for (int entry = 0; entry < 40; ++entry) text += fmt::format(" | {}", any(entry % 2 == 0 ? qualities : things));
     return text;
   }
 
