@@ -30,7 +30,7 @@ import flowtrain
 LENGTH, ROWS, SHARDS = 1024, 16, 8
 JOB = f"""
 data.web.files = "*.jsonl.zst"
-vocab.file = "tokenizer/tokenizer.json"
+vocab = {{ kind = "bpe", file = "tokenizer/tokenizer.json" }}
 batch = {{ layout = "blocks", length = {LENGTH}, sequences = {ROWS} }}
 model.kind = "transformer-lm"
 """

@@ -24,7 +24,7 @@ MARIAN = (
     "--type transformer --dim-emb 256 --transformer-dim-ffn 1024 --transformer-heads 4 --enc-depth 3 --dec-depth 3 "
     "--transformer-ffn-activation relu --transformer-dropout 0.1 --label-smoothing 0.1 --tied-embeddings-all "
     "--train-sets train.en train.de --mini-batch-words 2048 --maxi-batch 1000 --sync-sgd -w 1024 --disp-freq 5 "
-    f"--cost-type ce-mean-words --disp-label-counts --after-batches {STEPS} --no-reload --no-restore-corpus --overwrite"
+    f"--cost-type ce-sum --disp-label-counts --after-batches {STEPS} --no-reload --no-restore-corpus --overwrite"
 )
 
 
