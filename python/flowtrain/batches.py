@@ -126,7 +126,9 @@ class Batches:
 
     def _own_lock(self) -> "threading.RLock":
         if os.getpid() != self._process:
-            raise UsageError("Batches cannot go on in a forked process.\n  Iterate it directly, with no worker processes.")
+            raise UsageError(
+                "Batches cannot go on in a forked process.\n  Iterate it directly, with no worker processes."
+            )
         return self._lock
 
     def __iter__(self) -> "Batches":

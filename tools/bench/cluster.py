@@ -42,11 +42,24 @@ class Bench:
     def run(self, ranks: int, settings: dict[str, Any], *flags: str) -> float:
         """Runs the job with each rank on one core, and returns its seconds. Each rank adds its peak memory to `peaks`."""
         (self.folder / "peaks").unlink(missing_ok=True)
-        command = ["/usr/bin/time", "-a", "-f", "%M", "-o", "peaks", str(self.program), "run", *as_flags(settings), *flags]
+        command = [
+            "/usr/bin/time",
+            "-a",
+            "-f",
+            "%M",
+            "-o",
+            "peaks",
+            str(self.program),
+            "run",
+            *as_flags(settings),
+            *flags,
+        ]
         launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "hwthread:overload-allowed"]
         launcher += ["--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
         start = time.perf_counter()
-        result = subprocess.run([*launcher, "-n", str(ranks), *command], cwd=self.folder, capture_output=True, check=False)
+        result = subprocess.run(
+            [*launcher, "-n", str(ranks), *command], cwd=self.folder, capture_output=True, check=False
+        )
         if result.returncode != 0:
             raise RuntimeError(result.stderr.decode())
         return time.perf_counter() - start

@@ -235,9 +235,13 @@ class Parts:
         """The models are random, so every output runs to its limit, as it does in the peers."""
         bench = self.folder / "bench"
         words = ("hello", "world", "green", "river", "stone", "under", "seven", "light")
-        lines = (" ".join(words[(number * 7 + place**2) % 8] for place in range(5 + number % 20)) for number in range(2000))
+        lines = (
+            " ".join(words[(number * 7 + place**2) % 8] for place in range(5 + number % 20)) for number in range(2000)
+        )
         (bench / "lines.txt").write_text("".join(f"{line}\n" for line in lines))
-        (bench / "decoder.toml").write_text(DECODER + ("" if self.has_gpu else "model.layers = 1\nmodel.decoder_layers = 1\nmodel.dim = 64\n"))
+        (bench / "decoder.toml").write_text(
+            DECODER + ("" if self.has_gpu else "model.layers = 1\nmodel.decoder_layers = 1\nmodel.dim = 64\n")
+        )
         run = self.run(bench / "decoder.toml", "decoder")
         run.train_to(1)
         shape = "SmolLM2-135M" if self.has_gpu else "tiny"
@@ -250,7 +254,9 @@ class Parts:
                 start = time.monotonic()
                 flags = ["--beam", beam, "--max-tokens", "32", "--set", f'resources.devices=["{self.device}"]']
                 call(PROGRAM, "translate", run.folder, "--input", bench / "lines.txt", *flags)
-                report.append(f"Transformer-base, beam {beam}: {2000 / (time.monotonic() - start):,.0f} lines/s, with its start")
+                report.append(
+                    f"Transformer-base, beam {beam}: {2000 / (time.monotonic() - start):,.0f} lines/s, with its start"
+                )
             if self.has_gpu and importlib.util.find_spec("ctranslate2"):
                 flags = ["--precisions", "bf16", *common]
                 report.append(call(sys.executable, BENCH / "translating.py", run.folder, bench / "lines.txt", *flags))

@@ -49,10 +49,14 @@ def bring_files(guide: str, program: Path, folder: Path) -> None:
         data = sample("translation")
         (data / "opus").mkdir()
         for name, language in (("words", "en"), ("iso", "fr")):
-            (data / "opus" / f"corpus.{language}").write_bytes(gzip.decompress((data / f"valid.{name}.gz").read_bytes()))
+            (data / "opus" / f"corpus.{language}").write_bytes(
+                gzip.decompress((data / f"valid.{name}.gz").read_bytes())
+            )
         shutil.make_archive(str(folder / "en-fr.txt"), "zip", data / "opus")
     if "questions.txt" in guide:
-        (folder / "questions.txt").write_text("Which of these rivers is the longest one, if you count it from its source?\n")
+        (folder / "questions.txt").write_text(
+            "Which of these rivers is the longest one, if you count it from its source?\n"
+        )
     if "en-de.tsv.gz" in guide:
         (folder / "en-de.tsv.gz").write_bytes(gzip.compress(b"The dog runs home.\tDer Hund rennt nach Hause.\t0.9\n"))
 
@@ -82,7 +86,10 @@ def follow(path: Path, program: Path, tiny: bool) -> bool:
         sys.exit(f"{path} has no command to run")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        settings = {"PATH": f"{program.resolve().parent}:{os.environ['PATH']}", "EXAMPLES": str(SOURCE / "docs/examples")}
+        settings = {
+            "PATH": f"{program.resolve().parent}:{os.environ['PATH']}",
+            "EXAMPLES": str(SOURCE / "docs/examples"),
+        }
         if tiny:
             settings["HF_HUB_CACHE"] = str(folder / ".hub")
             for public, own in TINY_MODELS.items():

@@ -58,7 +58,9 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def translate(program: Path, run: Path, lines: list[str], beam: int, precision: str = "fp32", device: str = "cpu") -> list[str]:
+def translate(
+    program: Path, run: Path, lines: list[str], beam: int, precision: str = "fp32", device: str = "cpu"
+) -> list[str]:
     command = [str(program), "translate", str(run), "--beam", str(beam), "--max-tokens", str(LONGEST)]
     command += ["--precision", precision, "--set", f'resources.devices=["{device}"]']
     result = subprocess.run(command, input="\n".join(lines) + "\n", capture_output=True, text=True, check=True)
@@ -112,7 +114,9 @@ def compare(arguments: argparse.Namespace, folder: Path) -> bool:
         for beam in arguments.beams:
             turns = []
             for _ in range(arguments.rounds):
-                our_time, ours = timed(translate, arguments.program, arguments.run, lines, beam, precision, arguments.device)
+                our_time, ours = timed(
+                    translate, arguments.program, arguments.run, lines, beam, precision, arguments.device
+                )
                 their_time, theirs = timed(translate_export, export, lines, beam, compute_type=kind, **best)
                 turns.append((our_time, their_time))
             same = count_same(ours, theirs)

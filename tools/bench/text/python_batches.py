@@ -44,7 +44,9 @@ def write_corpus(texts: list[Path], megabytes: int, folder: Path) -> None:
         with zstandard.open(folder / f"{shard}.jsonl.zst", "wt") as file:
             size = 0
             while size < megabytes * 1e6 / SHARDS:
-                size += file.write(json.dumps({"text": "\n".join(draws.choices(lines, k=draws.randint(10, 60)))}) + "\n")
+                size += file.write(
+                    json.dumps({"text": "\n".join(draws.choices(lines, k=draws.randint(10, 60)))}) + "\n"
+                )
 
 
 def ours(folder: Path) -> Iterator[Any]:
