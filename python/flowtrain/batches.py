@@ -45,7 +45,7 @@ class Sequences:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """One rank's share of an optimizer step. Its ids are read-only views, which stay valid for as long as you keep them."""
+    """One rank's share of an optimizer step. Its ids are read-only views, which stay valid while you keep them."""
 
     source: Sequences
     """One sequence for each of `target`, or none for a language model."""
@@ -82,7 +82,8 @@ class Batch:
         return np.arange(len(self.target.ids)) >= np.repeat(first, np.diff(offsets))
 
 
-def _share(ids: NDArray[np.int32], offsets: NDArray[np.int32], first: int, last: int) -> tuple[Sequences, slice]:
+def _share(whole: tuple[NDArray[np.int32], NDArray[np.int32]], first: int, last: int) -> tuple[Sequences, slice]:
+    ids, offsets = whole
     own = offsets[first : last + 1] if len(offsets) > 1 else offsets
     tokens = slice(own[0], own[-1])
     return Sequences(ids[tokens], own - own[0] if own[0] > 0 else own), tokens
@@ -140,8 +141,8 @@ class Batches:
         if parts is None:
             raise StopIteration
         first, last = parts["share"]
-        source, _ = _share(*parts["source"], first, last)
-        target, tokens = _share(*parts["target"], first, last)
+        source, _ = _share(parts["source"], first, last)
+        target, tokens = _share(parts["target"], first, last)
         return Batch(
             source,
             target,

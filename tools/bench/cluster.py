@@ -40,7 +40,7 @@ class Bench:
         self.failures = 0
 
     def run(self, ranks: int, settings: dict[str, Any], *flags: str) -> float:
-        """Runs the job with each rank on one core, and returns its seconds. Each rank adds its peak memory to `peaks`."""
+        """Runs the job with each rank on one core, and returns its seconds. Each rank adds its peak to `peaks`."""
         (self.folder / "peaks").unlink(missing_ok=True)
         command = [
             "/usr/bin/time",

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Generates one sequence in flowtrain and in llama.cpp by turns, and prints their start and speed as JSON.
 
-A start is the time of a whole process that generates one token. The speed comes from how much longer a process takes for
-more tokens. llama.cpp gets the model in fp32, f16 and bf16, and is left out if `llama-completion` is not on PATH.
+A start is the time of a whole process that generates one token. The speed comes from how much longer a process takes
+for more tokens. llama.cpp gets the model in fp32, f16 and bf16, and is left out if `llama-completion` is not on PATH.
 """
 
 import argparse

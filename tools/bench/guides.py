@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Follows guides of the manual as a reader would, each in an empty folder, and prints what their commands say.
 
-An `sh` block is run, and a `python` block too. A `toml` block is saved as job.toml. A `cd` lasts to the guide's end. The
-files that a guide expects its reader to bring are made up, from the samples of `flowtrain init`.
+An `sh` block is run, and a `python` block too. A `toml` block is saved as job.toml. A `cd` lasts to the guide's end.
+The files that a guide expects its reader to bring are made up, from the samples of `flowtrain init`.
 
 It downloads the guides' public models, and needs the other programs that they call. With --tiny, as in the tests, it
 needs neither: tiny models stand in, runs are cut short, and the lines that call other programs are left out.

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Takes one epoch of tokenized batches from a shuffled, compressed corpus in Python, and prints tokens a second as JSON.
+"""Takes an epoch of tokenized batches from a shuffled, compressed corpus, and prints tokens a second as JSON.
 
-flowtrain.Batches takes turns with `datasets` streaming into a fast tokenizer. Both read the same zstd shards of JSONL with
-the same tokenizer, shuffle, and give blocks of 1,024 tokens as NumPy arrays. `datasets` gets the fastest of several
-set-ups, and a shuffle buffer, where flowtrain shuffles the whole corpus. Each clock covers the opening of the corpus.
+flowtrain.Batches takes turns with `datasets` streaming into a fast tokenizer. Both read the same zstd shards of JSONL
+with the same tokenizer, shuffle, and give blocks of 1,024 tokens as NumPy arrays. `datasets` gets the fastest of
+several set-ups, and a shuffle buffer, where flowtrain shuffles the whole corpus. Each clock covers the opening of the
+corpus.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Trains one Transformer on Multi30k in flowtrain and in Marian by turns, and prints their target tokens a second.
 
-It needs pymarian. Both get the same vocabulary, shape, dropout and size of step, on all the cores. Marian's clock covers its
-steps after the first few, and flowtrain's covers all of its own.
+It needs pymarian. Both get the same vocabulary, shape, dropout and size of step, on all the cores. Marian's clock
+covers its steps after the first few, and flowtrain's covers all of its own.
 """
 
 import os
