@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Follows guides of the manual as a reader would, each in an empty folder, and prints what their commands say.
 
-An `sh` block is run, and a `python` block too. A `toml` block is saved as job.toml. A `cd` lasts to the guide's end.
-The files that a guide expects its reader to bring are made up, from the samples of `flowtrain init`.
+An `sh` block is run, and a `python` block too. A `toml` block is saved as job.toml, unless its first line names another
+file. A `cd` lasts to the guide's end. The files that a guide expects its reader to bring are made up, from the samples
+of `flowtrain init`.
 
 It downloads the guides' public models, and needs the other programs that they call. With --tiny, as in the tests, it
 needs neither: tiny models stand in, runs are cut short, and the lines that call other programs are left out.
@@ -68,7 +69,8 @@ def script_of(guide: str, tiny: bool) -> str:
         if tiny:
             block = re.sub(r"\d+(?= steps)|(?<=step-)\d+", lambda found: str(-(-int(found[0]) // SHORTER)), block)
         if language == "toml":
-            script += f"printf %s {shlex.quote(block)} >job.toml\n"
+            named = re.match(r"# (\w+\.toml)\n", block)
+            script += f"printf %s {shlex.quote(block)} >{named[1] if named else 'job.toml'}\n"
         elif language == "python" and not (tiny and OTHER_MODULES.search(block)):
             script += f"{shlex.quote(sys.executable)} -c {shlex.quote(block)}\n"
         elif language == "sh":

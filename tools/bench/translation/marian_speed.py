@@ -16,7 +16,7 @@ JOB = f"""
 data.pairs = {{ source = "train.en", target = "train.de" }}
 vocab.size = 8000
 batch.tokens = 2048
-model = {{ preset = "transformer-base", layers = 3, decoder_layers = 3, dim = 256, heads = 4, ffn = 1024, dropout = 0.1 }}
+model = {{ preset = "transformer-base", layers = 3, decoder_layers = 3, dim = 256, heads = 4, ffn = 1024 }}
 train = {{ until = "{STEPS} steps", label_smoothing = 0.1 }}
 resources.devices = ["cpu"]
 """
