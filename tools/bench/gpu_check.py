@@ -249,7 +249,8 @@ class Parts:
         common = ["--program", str(PROGRAM), "--device", self.device, "--rounds", "1"]
         with self.lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            report = [call(sys.executable, BENCH / "generating.py", self.folder / "generator", *common)]
+            generator = [self.folder / "generator", "--tokens", "2000"]  # Enough to stand out from the start's noise.
+            report = [call(sys.executable, BENCH / "generating.py", *generator, *common)]
             for beam in ("1", "4"):
                 start = time.monotonic()
                 flags = ["--beam", beam, "--max-tokens", "32", "--set", f'resources.devices=["{self.device}"]']

@@ -85,7 +85,8 @@ def main() -> None:
     output = arguments.output or arguments.build / "gpu-check.tar.xz"
     with tempfile.TemporaryDirectory() as temporary:
         bundle = Path(temporary) / "gpu-check"
-        shutil.copytree(HERE, bundle / "bench", ignore=shutil.ignore_patterns("__pycache__", ".*", "*.cpp", "*.txt"))
+        unwanted = shutil.ignore_patterns("__pycache__", ".*", "*.cpp", "*.txt", "data", "runs")
+        shutil.copytree(HERE, bundle / "bench", ignore=unwanted)
         shutil.copy(HERE.parents[1] / "configs" / "pretraining.toml", bundle)
         pack_programs(arguments.build, bundle)
         limits = {
@@ -94,7 +95,10 @@ def main() -> None:
         }
         (bundle / "jobs.json").write_text(json.dumps(limits))
         write_script(bundle / "run", RUNNER)
-        subprocess.run(["tar", "-C", temporary, "-I", "xz -1 -T0", "-cf", output, bundle.name], check=True)
+        subprocess.run(
+            ["tar", "-C", temporary, "-I", "xz -T0 --x86 --lzma2=preset=2,dict=64MiB", "-cf", output, bundle.name],
+            check=True,
+        )
     size = output.stat().st_size
     if size > LARGEST:
         sys.exit(f"error: {output} has {size >> 20} MiB, and should stay under {LARGEST >> 20}.\n  Pack smaller jobs.")
