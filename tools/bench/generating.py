@@ -41,7 +41,8 @@ def main() -> None:
         for form in ("fp32", "f16", "bf16") if shutil.which("llama-completion") else ():
             export = Path(folder) / form
             seconds_of([given.program, "export", given.model, "--to", "gguf", "--dtype", form, str(export)])
-            flags = f"-t {len(os.sched_getaffinity(0))} -c {given.tokens + 384} --temp 0 --ignore-eos --no-warmup -no-cnv -n".split()
+            sizes = f"-t {len(os.sched_getaffinity(0))} -c {given.tokens + 384}"
+            flags = f"{sizes} --temp 0 --ignore-eos --no-warmup -no-cnv -n".split()
             commands[f"llama.cpp {form}"] = ["llama-completion", "-m", str(export / "model.gguf"), "-p", PROMPT, *flags]
         turns: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
         for _ in range(given.rounds):

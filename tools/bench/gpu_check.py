@@ -249,7 +249,7 @@ class Parts:
         common = ["--program", str(PROGRAM), "--device", self.device, "--rounds", "1"]
         with self.lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            generator = [self.folder / "generator", "--tokens", "2000"]  # Enough to stand out from the start's noise.
+            generator = [str(self.folder / "generator"), "--tokens", "2000"]  # Enough to outweigh the start's noise.
             report = [call(sys.executable, BENCH / "generating.py", *generator, *common)]
             for beam in ("1", "4"):
                 start = time.monotonic()
