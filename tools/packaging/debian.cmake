@@ -28,7 +28,7 @@ if(NOT FLOWTRAIN_ARROW_LIBRARIES)
 endif()
 
 # NVIDIA's libraries come by many ways, so no package is demanded for them. The plugin names any that is missing.
-set(CPACK_DEBIAN_CUDA_DESCRIPTION "The plugins for NVIDIA's GPUs. They need CUDA 13, cuBLAS and cuDNN 9.")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The plugins for NVIDIA's GPUs. They need CUDA ${CUDAToolkit_VERSION_MAJOR}, cuBLAS and cuDNN 9.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS ${same_version})
 
 include(CPack)
