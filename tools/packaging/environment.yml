@@ -33,4 +33,5 @@ dependencies:
   - tomlplusplus
   - xxhash
   - yaml-cpp
+  - zlib  # The pkg-config file of libcurl asks for it.
   - zstd
