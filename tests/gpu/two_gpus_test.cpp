@@ -38,8 +38,10 @@ TEST_F(TwoGpus, AStreamTrainsAsOnOneCpuAndResumesToTheSameBytes) {
   EXPECT_TRUE(trained_alike(*this, "gpus", "cpu", 1e-4));
 
   // A run that loses a link ends, and keeps its checkpoint. A step is three sums, after two at the start.
+  // That checkpoint comes from an earlier start, since a failure may overtake a save that has not yet begun.
+  succeed(command("broken", {"train.until=2 steps"}), emulated("gpus=2"));
   const Words broken = command("broken", {"checkpoint.every=2 steps"});
-  EXPECT_TRUE(fails_with(run(broken, emulated("gpus=2,nccl_fails_at=13")), 1, {"ncclAllReduce failed"}));
+  EXPECT_TRUE(fails_with(run(broken, emulated("gpus=2,nccl_fails_at=7")), 1, {"ncclAllReduce failed"}));
   EXPECT_TRUE(mentions(succeed(broken, emulated("gpus=2")).err, {"resuming from step 2"}));
   EXPECT_TRUE(read("broken/checkpoints/last/model.safetensors") == read("gpus/checkpoints/last/model.safetensors"));
 }
