@@ -110,7 +110,6 @@ struct BatchReader::State final : BatchSink {
                  .scored = tokens.scored,
                  .scored_tokens = tokens.target_tokens(),
                  .owner = admitted};
-      current_tokens = &tokens;
       give(Turn::caller);
       if (!await(Turn::node)) return false;
       controller.end_step(seconds_before +
@@ -133,7 +132,6 @@ struct BatchReader::State final : BatchSink {
   LifeCycle cycle;
   std::unique_ptr<Pipeline> pipeline;
   TrainingBatch current;
-  const gpu::TokenBatch* current_tokens = nullptr;  ///< Those that `current` views.
   bool asked = false;
   std::stop_source closing;
   std::exception_ptr failure;
@@ -176,8 +174,9 @@ bool BatchReader::wait_for(std::chrono::milliseconds time) {
 std::pair<size_t, size_t> BatchReader::share(int rank, int ranks) const {
   if (rank < 0 || rank >= ranks)
     throw std::out_of_range("there is no rank " + std::to_string(rank) + " among " + std::to_string(ranks));
-  if (state_->current_tokens == nullptr) return {};
-  const gpu::Share share = gpu::share_of(*state_->current_tokens, rank, ranks);
+  const auto batch = std::static_pointer_cast<const Batch>(state_->current.owner);
+  if (!batch) return {};
+  const gpu::Share share = gpu::share_of(batch->tokens, rank, ranks);
   return {share.first, share.last};
 }
 
