@@ -8,7 +8,6 @@ and every batch has been trained on once, before its clock starts.
 import argparse
 import fcntl
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +18,7 @@ import torch
 
 import batches
 from peer import Peer
-from runs import DEFAULT_PROGRAM, Run
+from runs import DEFAULT_PROGRAM, Run, fma_peak
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -66,7 +65,7 @@ def measure(arguments: argparse.Namespace, folder: Path, lock: IO[str]) -> dict[
             rates[kind].append(peer.tokens_per_second(padded))
             peer.release_memory()
         if not peer.on_gpu:
-            peaks.append(float(subprocess.check_output(arguments.program.with_name("flowtrain-fma-peak"))))
+            peaks.append(fma_peak(arguments.program))
         latest = ", ".join(f"{kind} {rates[kind][-1]:,.0f}" for kind in kinds)
         print(f"flowtrain {ours[-1]:,.0f}, PyTorch {latest} tokens/s", file=sys.stderr, flush=True)
 

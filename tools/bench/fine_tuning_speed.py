@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from runs import DEFAULT_PROGRAM, as_flags
+from runs import DEFAULT_PROGRAM, as_flags, fma_peak
 from shapes import SHAPES, config_of, tensors_of, write_model
 
 
@@ -96,7 +96,7 @@ def measure(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
     for _ in range(arguments.rounds):
         ours.append(flowtrain("profile", "--for", f"{arguments.seconds} s")["tokens_per_s"])
         if on_cpu:
-            limits.append(float(subprocess.check_output(arguments.program.with_name("flowtrain-fma-peak"))))
+            limits.append(fma_peak(arguments.program))
         if has_peer:
             rate, peak = output_and_peak([sys.executable, *sys.argv, "--peer", folder / "model"])
             theirs.append(float(rate))

@@ -58,3 +58,8 @@ def as_toml(value: Any) -> str:
 
 def as_flags(settings: dict[str, Any]) -> list[str]:
     return [word for key, value in settings.items() for word in ("--set", f"{key}={as_toml(value)}")]
+
+
+def fma_peak(program: Path) -> float:
+    """Measures the FLOP/s of nothing but fused multiply-adds on all cores, with the program beside this flowtrain."""
+    return float(subprocess.check_output(program.with_name("flowtrain-fma-peak")))
