@@ -3,6 +3,8 @@
 #include <cstring>
 #include <future>
 
+#include "nodes/corpus/clean/text/shingles.h"
+
 namespace flowtrain {
 namespace {
 
