@@ -12,6 +12,7 @@ namespace {
 /// Allocates the parameters and, if they are to train, gives them their first values and an optimizer.
 std::optional<Optimizer> start(Backend& backend, Parameters& parameters, const Replica::Options& options) {
   if (!options.trains || options.model.lora.rank > 0) parameters.freeze(options.frozen_type, options.trains);
+  parameters.borrow(options.borrowed);
   parameters.allocate(backend, {options.shard, options.optimizer.kind == OptimizerConfig::Kind::muon});
   if (!options.trains) return std::nullopt;
   using Draws = Replica::Options::Draws;

@@ -40,6 +40,7 @@ class Replica {
         DType::f32;              ///< What frozen matrices are held in, where that is narrower than the compute type.
     float guided_alignment = 0;  ///< The weight of the loss on a batch's links.
     DevicePlace shard;           ///< Which shard of the masters and the optimizer's state it keeps, and of how many.
+    std::map<std::string, Tensor> borrowed;  ///< Frozen weights to read in place, as for `Parameters::borrow`.
   };
 
   /// Starts from the first weights that the seed gives.

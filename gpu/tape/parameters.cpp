@@ -1,6 +1,7 @@
 #include "gpu/tape/parameters.h"
 
 #include <tbb/parallel_for.h>
+#include <tbb/parallel_for_each.h>
 
 #include <algorithm>
 #include <cmath>
@@ -140,6 +141,11 @@ void Parameters::allocate_frozen() {
     if (!each.frozen) continue;
     const bool narrows = each.role == Parameter::Role::hidden || each.role == Parameter::Role::embedding;
     const DType type = narrows && size_of(frozen_type_) < size_of(compute) ? frozen_type_ : compute;
+    if (const auto offer = offered_.find(each.name); offer != offered_.end() && backend_->uses_host_memory()) {
+      each.weight = offer->second;
+      each.borrowed = each.weight.type == type && each.weight.rows == each.rows && each.weight.cols == each.cols;
+      if (each.borrowed) continue;
+    }
     place(each.weight, type, room_of(each), each.rows, each.cols);
     if (type == DType::i8) place(each.scales, DType::f32, round_up(each.rows, padded_rows), each.rows, 1);
     if (each.kind == Parameter::Kind::vector && !trained_.empty())
@@ -152,6 +158,7 @@ void Parameters::allocate_frozen() {
 }
 
 void Parameters::put(const Parameter& parameter, int64_t first, std::span<const float> values) {
+  if (parameter.borrowed) return;
   const int64_t rows = std::ssize(values) / parameter.cols;
   const Tensor to =
       (parameter.frozen ? parameter.weight : slice_of(weights(), parameter)).row_range(first / parameter.cols, rows);
@@ -205,12 +212,17 @@ void Parameters::load(const std::vector<HostTensor>& weights) {
 }
 
 void Parameters::load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack) {
+  std::vector<std::pair<const Parameter*, const LazyTensor*>> sources;
   for (const Parameter& each : all_) {
     if (may_lack(each) && std::ranges::count(weights, each.name, &LazyTensor::name) == 0) continue;
-    find_tensor(weights, each.name, each.shape()).for_each_piece([&](int64_t first, std::span<float> values) {
-      put(each, first, values);
-    });
+    sources.emplace_back(&each, &find_tensor(weights, each.name, each.shape()));
   }
+  const auto fill = [&](const auto& source) {
+    source.second->for_each_piece([&](int64_t first, std::span<float> values) { put(*source.first, first, values); });
+  };
+  // An upload to host memory is a plain copy, which any thread may make.
+  if (backend_->uses_host_memory()) return tbb::parallel_for_each(sources, fill);
+  std::ranges::for_each(sources, fill);
 }
 
 Tensor Parameters::read_from(const PartialBuffer& source) {

@@ -3,10 +3,11 @@
 // Holds a model's trainable weights and their gradients on a device.
 
 #include <deque>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "gpu/backend.h"
 #include "gpu/host_tensor.h"
 #include "gpu/tape/init.h"
@@ -36,7 +37,8 @@ struct Parameter {
   /// A frozen parameter has no master and no place in the flat buffers. If it is hidden or an embedding, `weight` may
   /// be narrower than the compute type.
   bool frozen = false;
-  Tensor scales;  ///< f32 [rows, 1], where `weight` is i8: what each row is multiplied by.
+  bool borrowed = false;  ///< Its `weight` is host memory that another owns and has filled.
+  Tensor scales;          ///< f32 [rows, 1], where `weight` is i8: what each row is multiplied by.
   bool has_gradient = false;
   int open_uses = 0;           ///< Ops of the current pass whose backward has yet to run.
   float first_value = 0;       ///< The initial value of each element of a vector.
@@ -63,6 +65,9 @@ class Parameters {
   /// Freezes every parameter, or every one but the adapters. Hidden matrices and embeddings are then held in `type`, if
   /// that is narrower than the compute type. Call it before `allocate`.
   void freeze(DType type, bool keep_adapters);
+  /// Offers values in host memory, by name, which must outlive this object. A frozen parameter reads them where they
+  /// lie if its back end can, and they have its shape and type. Call it before `allocate`.
+  void borrow(std::map<std::string, Tensor> values) { offered_ = std::move(values); }
   /// Allocates the buffers on `backend`. All values start as zeros.
   void allocate(Backend& backend, const Sharding& sharding = {});
   /// The division of the flat buffers that `sharding` gives. The parameters must be allocated.
@@ -81,7 +86,7 @@ class Parameters {
   /// Sets the parameters that train, or all of them if none does.
   void load(const std::vector<HostTensor>& weights);
   /// Sets each parameter, frozen or not, from the tensor of its name, a piece at a time. One that has no tensor keeps
-  /// its values if `may_lack` says so, and is otherwise an error.
+  /// its values if `may_lack` says so, and is otherwise an error. A borrowed one's tensor is only read, for its errors.
   void load(const std::vector<LazyTensor>& weights, const std::function<bool(const Parameter&)>& may_lack);
   /// Sets whole rows of a parameter, from the element `first` on: its weight, and what this device has of its master.
   void put(const Parameter& parameter, int64_t first, std::span<const float> values);
@@ -112,6 +117,7 @@ class Parameters {
   std::vector<Parameter*> trained_;
   DType frozen_type_ = DType::f32;
   std::vector<DeviceBuffer> frozen_;
+  std::map<std::string, Tensor> offered_;
   Backend* backend_ = nullptr;
   Shards shards_;
   DeviceBuffer weights_;

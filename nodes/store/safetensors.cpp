@@ -12,6 +12,7 @@
 #include "nodes/common/json.h"
 #include "nodes/common/text/wording.h"
 #include "nodes/common/version.h"
+#include "nodes/store/mapped_weights.h"
 
 namespace flowtrain {
 namespace {
@@ -22,6 +23,7 @@ using gpu::DType;
 
 /// Fills `bytes` from this offset in a file.
 using ReadAt = std::function<void(uint64_t offset, std::span<char> bytes)>;
+using SharedFile = std::shared_ptr<const File>;
 
 void read_values(const ReadAt& read_at, DType type, uint64_t offset, std::span<float> values) {
   if (type == DType::f32) return read_at(offset, {reinterpret_cast<char*>(values.data()), values.size_bytes()});
@@ -35,9 +37,9 @@ void read_values(const ReadAt& read_at, DType type, uint64_t offset, std::span<f
   for (size_t i = 0; i < values.size(); ++i) values[i] = gpu::from_bf16(halves[i]);
 }
 
-/// The tensor's values are the `size` bytes from `offset` on.
-gpu::LazyTensor open_tensor(const std::string& name, const Json& entry, const ReadAt& read_at, uint64_t offset,
-                            uint64_t size) {
+/// The tensor's values are the `size` bytes from `offset` on. `source` is the file that `read_at` reads, if any.
+gpu::LazyTensor open_tensor(const std::string& name, const Json& entry, const ReadAt& read_at, const SharedFile& source,
+                            uint64_t offset, uint64_t size) {
   const std::string type = entry.at("dtype");
   if (type != "F32" && type != "BF16" && type != "F16") {
     throw std::runtime_error(fmt::format("holds {} as {}, and only F32, BF16 and F16 can be read", name, type));
@@ -57,6 +59,7 @@ gpu::LazyTensor open_tensor(const std::string& name, const Json& entry, const Re
   tensor.read = [=](int64_t first, std::span<float> values) {
     read_values(read_at, stored, offset + first * width, values);
   };
+  if (source) tensor.read = ReadFromFile{std::move(tensor.read), source, offset, stored};
   return tensor;
 }
 
@@ -78,7 +81,8 @@ void check_places(const Json& index, uint64_t size) {
                                        grouped(size)));
 }
 
-SafetensorsFile open_with(const ReadAt& read_at, uint64_t size, const SkipTensor& skips) try {
+SafetensorsFile open_with(const ReadAt& read_at, uint64_t size, const SkipTensor& skips = {},
+                          const SharedFile& source = {}) try {
   std::string text(std::min<uint64_t>(size, 32), '\0');
   read_at(0, text);
   if (text.starts_with("version https://git-lfs")) throw std::runtime_error("is only a Git LFS pointer");
@@ -108,7 +112,7 @@ SafetensorsFile open_with(const ReadAt& read_at, uint64_t size, const SkipTensor
     if (skips && skips(name)) continue;
     const uint64_t start = entry["data_offsets"][0];
     const uint64_t end = entry["data_offsets"][1];
-    file.tensors.push_back(open_tensor(name, entry, read_at, data + start, end - start));
+    file.tensors.push_back(open_tensor(name, entry, read_at, source, data + start, end - start));
   }
   return file;
 } catch (const Json::exception& error) {
@@ -161,14 +165,14 @@ SafetensorsFile open_safetensors(const Path& path, const SkipTensor& skips) {
     if (file->read_at(offset, bytes) < bytes.size())
       throw std::runtime_error(path.string() + " was cut short while it was read.\n  Copy or download it again.");
   };
-  return open_with(read_at, file->size(), skips);
+  return open_with(read_at, file->size(), skips, file);
 }
 
 std::vector<gpu::HostTensor> parse_safetensors(std::string_view content) {
   const auto read_at = [content](uint64_t offset, std::span<char> bytes) {
     content.copy(bytes.data(), bytes.size(), offset);
   };
-  return gpu::load_all(open_with(read_at, content.size(), {}).tensors);
+  return gpu::load_all(open_with(read_at, content.size()).tensors);
 }
 
 }  // namespace flowtrain

@@ -200,7 +200,8 @@ Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunStat
   return replicas;
 }
 
-Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved) {
+Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved,
+                              const MappedWeights& mapped) {
   // Starting more GPUs would take longer than most uses do.
   const bool several = devices.devices.empty() && devices_of(devices).size() > 1;
   if (several) devices.devices = {devices_of(devices).front()};
@@ -208,8 +209,10 @@ Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, 
     throw UsageError("precision int8: it is for Transformers, and this model is recurrent.\n  Leave it out.");
   require_devices(devices);
   std::vector<std::string> choices;
-  const gpu::Replica::Options options{
-      .model = saved.config, .trains = false, .frozen_type = frozen_type_of(saved.config, saved.stored_type())};
+  const gpu::Replica::Options options{.model = saved.config,
+                                      .trains = false,
+                                      .frozen_type = frozen_type_of(saved.config, saved.stored_type()),
+                                      .borrowed = mapped.matrices()};
   Replicas replicas(devices, shapes_of(options, batch), options, choices);
   load_weights(replicas, saved, false);
   saved.weights.clear();

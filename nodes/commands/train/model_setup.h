@@ -6,6 +6,7 @@
 #include "nodes/formats/saved_model.h"
 #include "nodes/job/job.h"
 #include "nodes/replicas/replicas.h"
+#include "nodes/store/mapped_weights.h"
 #include "nodes/vocabulary/vocabularies.h"
 
 namespace flowtrain {
@@ -24,7 +25,9 @@ ModelMemory plan_memory_of(const Job& job, const Vocabularies& vocabularies, con
 /// any adapters.
 Replicas make_replicas(const Job& job, const Vocabularies& vocabularies, RunState& state);
 
-/// Builds a model that cannot train, and reads the weights of `saved` into it.
-Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved);
+/// Builds a model that cannot train, and reads the weights of `saved` into it. On a CPU it uses those of `mapped` in
+/// place.
+Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, SavedModel& saved,
+                              const MappedWeights& mapped);
 
 }  // namespace flowtrain

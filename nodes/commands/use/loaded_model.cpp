@@ -4,12 +4,14 @@
 
 namespace flowtrain {
 
-LoadedModel::LoadedModel(SavedModel& saved, const UseSettings& settings)
+LoadedModel::LoadedModel(SavedModel& saved, const UseSettings& settings, Weights weights)
     : config_(saved.config),
       vocabularies_(saved.vocabularies),
       vocabulary_options_(saved.vocabulary_options),
       fingerprint_(saved.fingerprint),
-      replicas_(make_replicas_to_use(settings.devices, settings.batch, saved)),
+      // A checkpoint is always copied: a live run may remove it, which on NFS takes its pages away.
+      mapped_(weights == Weights::mapped && saved.fingerprint.empty() ? MappedWeights(saved.weights) : MappedWeights()),
+      replicas_(make_replicas_to_use(settings.devices, settings.batch, saved, mapped_)),
       decoder_(replicas_, vocabularies_, config_, settings.batch.length) {}
 
 std::vector<std::vector<float>> LoadedModel::embed(std::span<const std::string> texts, bool carry_state) {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -144,6 +145,19 @@ uint64_t File::size() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("examine");
   return status.st_size;
+}
+
+File::Stamp File::stamp() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("examine");
+  return {static_cast<uint64_t>(status.st_size),
+          std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec)};
+}
+
+std::shared_ptr<std::byte> File::map(uint64_t bytes) const {
+  void* start = ::mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { ::munmap(mapped, bytes); }};
 }
 
 bool File::try_lock() {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -45,6 +46,16 @@ class File {
   /// Returns once the content is on disk.
   void sync();
   uint64_t size() const;
+  /// What changes when a file is written to.
+  struct Stamp {
+    uint64_t size = 0;
+    std::chrono::nanoseconds modified{};
+    bool operator==(const Stamp&) const = default;
+  };
+  Stamp stamp() const;
+  /// Maps the first `bytes` for reading, until the last copy of the result goes. Null if the system cannot.
+  std::shared_ptr<std::byte> map(uint64_t bytes) const;
+  const Path& path() const { return path_; }
   /// Takes a lock that ends with this object or the process. Returns false if another holds it. Where the file system
   /// has no locks, it warns and returns true.
   bool try_lock();

@@ -7,6 +7,8 @@
 #include <map>
 #include <stdexcept>
 
+#include "nodes/store/mapped_weights.h"
+
 namespace flowtrain::hugging_face {
 namespace {
 
@@ -136,7 +138,7 @@ std::vector<LazyTensor> import_tensors(const gpu::ModelConfig& config, const Ten
       if (part.type != gpu::DType::bf16) whole.type = gpu::DType::f32;
       parts.push_back(link.transposed ? transposed(std::move(part)) : std::move(part));
     }
-    whole.read = joined(std::move(parts), folder);
+    whole.read = with_place_of(parts, joined(parts, folder));
   }
   if (!tensors.empty()) {
     throw std::runtime_error(

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "nodes/commands/use/loaded_model.h"
 #include "nodes/common/io/checksum.h"
 #include "nodes/formats/export.h"
 #include "nodes/store/safetensors.h"
@@ -147,6 +148,57 @@ TEST_F(ImportExport, ExportThenImportGivesTheSameModel) {
     };
     EXPECT_EQ(shape(back.config), shape(ours.config));
   }
+}
+
+TEST_F(ImportExport, MappedWeightsGiveWhatCopiedOnesDo) {
+  const auto likeliest = [](const LoadedModel& model) {
+    const std::vector<std::string_view> prompts{"a", "plm as"};
+    std::vector<std::pair<std::string, double>> all;
+    for (const TextDecoder::Output& output : model.decoder().decode(prompts, {.most_tokens = 6}, 0))
+      all.emplace_back(output.found.at(0).text, output.found.at(0).log_probability);
+    return all;
+  };
+  for (const Words& shape : {gpt2, llama}) {
+    train(shape + with_bpe);
+    for (const std::string type : {"fp32", "bf16", "f16"}) {
+      fs::remove_all(path("hf"));
+      succeed({"export", "base", "--to", "huggingface", "--dtype", type, "hf"});
+      const LoadedModel mapped(path("hf"), {}, {}, LoadedModel::Weights::mapped);
+      EXPECT_EQ(likeliest(mapped), likeliest(LoadedModel(path("hf"), {}))) << type;
+    }
+  }
+}
+
+TEST_F(ImportExport, OnlyWeightsThatLieInAFileAsTheyAreGetMapped) {
+  train_and_export(gpt2 + with_bpe);
+  SavedModel saved = load_saved_model(path("hf"));
+  const MappedWeights mapped(saved.weights);
+  const auto values = by_name(saved.weights);
+  std::vector<std::string> names;
+  for (const auto& [name, matrix] : mapped.matrices()) {
+    names.push_back(name);
+    const auto* start = static_cast<const float*>(matrix.data);
+    EXPECT_EQ(std::vector(start, start + matrix.rows * matrix.cols), values.at(name).second);
+  }
+  // GPT-2 stores the matrices of its layers transposed.
+  EXPECT_THAT(names, ElementsAre("embedding.weight", testing::HasSubstr("position")));
+
+  for (gpu::LazyTensor& tensor : saved.weights)
+    tensor.read = [read = tensor.read](int64_t first, std::span<float> part) { read(first, part); };
+  EXPECT_THAT(MappedWeights(saved.weights).matrices(), testing::IsEmpty());
+}
+
+TEST_F(ImportExport, WritingOverMappedWeightsIsAnErrorAndReplacingThemIsNone) {
+  train_and_export(llama + with_bpe);
+  const std::string content = read_file(path("hf/model.safetensors"));
+  const LoadedModel replaced(path("hf"), {}, {}, LoadedModel::Weights::mapped);
+  write("hf/next", content);
+  fs::last_write_time(path("hf/next"), fs::last_write_time(path("hf/next")) - std::chrono::hours(1));
+  fs::rename(path("hf/next"), path("hf/model.safetensors"));
+  const LoadedModel overwritten(path("hf"), {}, {}, LoadedModel::Weights::mapped);
+  File(path("hf/model.safetensors"), File::Mode::replace).write(content);
+  EXPECT_NO_THROW(replaced.check_weights());
+  EXPECT_TRUE(mentions(error_of([&] { overwritten.check_weights(); }), {"model.safetensors was written to"}));
 }
 
 TEST_F(ImportExport, AnOwnVocabularyInQwen2sShapeGetsAWarning) {

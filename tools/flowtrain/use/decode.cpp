@@ -225,17 +225,23 @@ int translate_command(const UseArguments& given) {
 
 int generate_command(const UseArguments& given) {
   const gpu::SearchOptions search = search_of(given, 1, "generate");
-  const LoadedModel model(given.run, given.changes, given.base);
+  const LoadedModel model(given.run, given.changes, given.base, LoadedModel::Weights::mapped);
   if (model.decoder().translates())
     throw UsageError(given.run + " is a translation model.\n  Use `flowtrain translate`.");
   if (!model.config().traits().writes_text)
     throw UsageError(given.run + " is an ELMo, which writes no text.\n  Use `flowtrain embed`.");
   const auto output = [&](uint64_t /*index*/, TextDecoder::Hypothesis found) {
+    model.check_weights();
     if (given.json) return ReportJson(found.text).dump(-1, ' ', false, ReportJson::error_handler_t::replace);
     return given.keep_going || !given.prompts.empty() ? found.text : on_one_line(std::move(found.text));
   };
   const auto source = [&](const TakeLines& take) {
-    if (given.prompts.empty()) return lines_of_standard_input(take);
+    if (given.prompts.empty()) {
+      return lines_of_standard_input([&](std::vector<std::string> lines) {
+        model.check_weights();
+        take(std::move(lines));
+      });
+    }
     std::vector<std::string> lines;
     lines.reserve(given.prompts.size());
     for (const std::string& line : given.prompts) lines.push_back(as_utf8(line, lines.size() + 1));
