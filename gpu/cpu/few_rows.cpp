@@ -72,6 +72,10 @@ void multiply_few_rows(const MatmulArgs& tile) {
         if (tile.b_scales) sum *= *row(tile.b_scales, first + c);
         to = tile.out.add ? to + sum : sum;
       };
+      // A mapped file has small pages. Touching each one far ahead hides the look-up of its address.
+      const auto* later = reinterpret_cast<const char*>(row<Stored>(tile.b, first)) + (128 << 10);
+      for (size_t at = 0; at < group_cols * tile.b.stride * sizeof(Stored); at += 4096)
+        __builtin_prefetch(later + at, 0, 2);
       dot_rows(tile.a, 0, group_at<Stored>(tile.b, first, out.cols, std::identity()),
                group_at<Stored>(tile.b, first + ahead, out.cols, std::identity()), put);
     }
