@@ -15,7 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int strip_rows = 6;
 constexpr int panel_vectors = many_registers ? 4 : 2;
 /// The backward pass takes so many keys at a time, so that their scores stay near the processor.
 constexpr int64_t key_block = 128;

@@ -84,7 +84,7 @@ void multiply_few_rows(const MatmulArgs& tile) {
 }
 
 void listed_logits(Threads& threads, const ListedLogitsArgs& args) {
-  threads.for_ranges(args.out.rows, args.out.cols * args.x.cols / 8, [&](Range range) HWY_ATTR {
+  threads.share_ranges(args.out.rows, args.out.cols * args.x.cols / 8, [&](Range range) HWY_ATTR {
     with_stored_type(args.table, [&]<class Stored>(const Stored* /*type*/) HWY_ATTR {
       for (int64_t r = range.first; r < range.last; ++r) {
         const int32_t* list = row<int32_t>(args.lists, row<int32_t>(args.list_rows)[r]);

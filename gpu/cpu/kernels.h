@@ -17,6 +17,11 @@ T* row(const Tensor& tensor, int64_t index = 0) {
 /// The start of a row, or null for a tensor that was left out.
 inline float* optional_row(const Tensor& tensor, int64_t index) { return tensor ? row(tensor, index) : nullptr; }
 
+/// The rows that a product's kernel computes at once.
+constexpr int strip_rows = 6;
+/// How many floats of a product's right operand stay in the second-level cache.
+int64_t block_floats();
+
 void matmul(Threads& threads, const MatmulArgs& args, DType products);
 void pack(Threads& threads, const MatmulArgs& product);
 /// Lays out the right operand `b` at `to`, in the panels of columns that `multiply_tile` reads, on one thread.

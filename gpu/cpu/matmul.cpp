@@ -53,6 +53,29 @@ void multiply(const MatmulArgs& tile) {
   }
 }
 
+/// A product with packed f32 weights. Any thread can compute any part of it with no set-up, and to the same bits, so
+/// the threads share out each other's tiles.
+void multiply_packed(Threads& threads, const MatmulArgs& args, const Grid& grid) {
+  constexpr int64_t task_rows = 24;
+  const Tensor& out = args.out.tensor;
+  const int64_t tile_rows = round_up((out.rows + grid.rows - 1) / grid.rows, strip_rows);
+  const int64_t tile_cols = round_up((out.cols + grid.cols - 1) / grid.cols, packed_columns);
+  // Tasks go down a block of columns, whose weights stay in the second-level cache.
+  const int64_t most_cols = std::max<int64_t>(1, block_floats() / args.depth() / packed_columns) * packed_columns;
+  const int64_t task_cols = round_up(even_piece(tile_cols, most_cols), packed_columns);
+  const int64_t down = (tile_rows + task_rows - 1) / task_rows;
+  const int64_t across = (tile_cols + task_cols - 1) / task_cols;
+  threads.share(grid.rows * grid.cols, down * across, [&](int part, int owner, int64_t task) {
+    const int64_t top = owner / grid.cols * tile_rows;
+    const int64_t left = owner % grid.cols * tile_cols;
+    const int64_t first_row = top + task % down * task_rows;
+    const int64_t first_col = left + task / down * task_cols;
+    const int64_t rows = std::min({first_row + task_rows, top + tile_rows, out.rows}) - first_row;
+    const int64_t cols = std::min({first_col + task_cols, left + tile_cols, out.cols}) - first_col;
+    if (rows > 0 && cols > 0) multiply_tile(threads, part, args.rows(first_row, rows).columns(first_col, cols));
+  });
+}
+
 }  // namespace
 
 void matmul(Threads& threads, const MatmulArgs& args, DType products) {
@@ -66,6 +89,10 @@ void matmul(Threads& threads, const MatmulArgs& args, DType products) {
   // With few rows, rounding the other operand would take longer than the product.
   const bool rounds = products == DType::bf16 && out.rows >= 32 && !args.packed_b && args.b.type == DType::f32;
   const Grid grid = out.rows <= 16 ? Grid{1, parts} : choose_grid(args, parts);
+  // Past that depth, one panel of weights would outgrow the cache.
+  if (args.packed_b && args.packed_b.type == DType::f32 && parts > 1 && out.rows >= 48 &&
+      args.depth() * packed_columns <= block_floats())
+    return multiply_packed(threads, args, grid);
   threads.run(parts, [&](int part) {
     const Range rows = piece(out.rows, part / grid.cols, grid.rows, 16);
     const Range cols = piece(out.cols, part % grid.cols, grid.cols, args.packed_b ? packed_columns : 16);

@@ -16,11 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace flowtrain::gpu::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int strip_rows = 6;
 constexpr int panel_vectors = many_registers ? 4 : 2;
 constexpr int64_t panel_cols = panel_vectors * width;
 constexpr int64_t most_depth = 512;
-constexpr int64_t block_floats = width == 16 ? 128 << 10 : 64 << 10;
 
 static_assert(packed_columns % panel_cols == 0);
 
@@ -148,6 +146,8 @@ void multiply_block(MatmulArgs tile, const Block& block, bool finishes) {
 
 }  // namespace
 
+int64_t block_floats() { return width == 16 ? 128 << 10 : 64 << 10; }
+
 void pack_panels(const Tensor& b, bool transposed, float* to) {
   if (transposed) {
     for (int64_t col = 0; col < b.rows; col += panel_cols) {
@@ -170,9 +170,9 @@ void multiply_tile(Threads& threads, int part, const MatmulArgs& tile) {
   const int64_t depth = tile.depth();
   const int64_t block_depth = round_up(even_piece(depth, most_depth), 4);
   const int64_t block_cols =
-      round_up(even_piece(cols, block_floats / block_depth / panel_cols * panel_cols), panel_cols);
+      round_up(even_piece(cols, block_floats() / block_depth / panel_cols * panel_cols), panel_cols);
   const bool narrow = tile.b.type != DType::f32;
-  float* packed = threads.scratch(part, (narrow ? 3 : 1) * block_floats);
+  float* packed = threads.scratch(part, (narrow ? 3 : 1) * block_floats());
 
   for (int64_t col = 0; col < cols; col += block_cols) {
     const MatmulArgs columns = tile.columns(col, std::min(block_cols, cols - col));
@@ -188,7 +188,7 @@ void multiply_tile(Threads& threads, int part, const MatmulArgs& tile) {
         Tensor b = tile.transpose_b ? columns.b.col_range(k, count) : columns.b.row_range(k, count);
         if (narrow) {
           const bool scales_by_depth = columns.b_scales && !tile.transpose_b;
-          const Tensor wide{packed + block_floats, DType::f32, b.rows, b.cols, CpuSizes::row_stride(b.cols)};
+          const Tensor wide{packed + block_floats(), DType::f32, b.rows, b.cols, CpuSizes::row_stride(b.cols)};
           cpu::rescale_rows({.from = b,
                              .scales = scales_by_depth ? columns.b_scales.row_range(k, count) : columns.b_scales,
                              .to = wide},
@@ -207,6 +207,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace flowtrain::gpu::cpu {
+
+HWY_EXPORT(block_floats);
+int64_t block_floats() { return HWY_DYNAMIC_DISPATCH(block_floats)(); }
 
 HWY_EXPORT(pack_panels);
 void pack_panels(const Tensor& b, bool transposed, float* to) { HWY_DYNAMIC_DISPATCH(pack_panels)(b, transposed, to); }

@@ -172,7 +172,7 @@ void find_top(const float* logits, int64_t size, std::span<Candidate> best, bool
 
 void cached_attention(Threads& threads, const CachedAttentionArgs& args) {
   const int64_t work_each = args.keys.longest * args.q.cols / args.heads;
-  threads.for_ranges(args.q.rows * args.heads, work_each, [&](Range range) HWY_ATTR {
+  threads.share_ranges(args.q.rows * args.heads, work_each, [&](Range range) HWY_ATTR {
     float* scores = threads.scratch(range.part, args.heads * args.keys.longest);
     std::vector<int64_t> starts;
     std::vector<int64_t> next;
@@ -190,7 +190,7 @@ void cached_attention(Threads& threads, const CachedAttentionArgs& args) {
 }
 
 void top_tokens(Threads& threads, const TopTokensArgs& args) {
-  threads.for_ranges(args.logits.rows, args.logits.cols, [&](Range range) HWY_ATTR {
+  threads.share_ranges(args.logits.rows, args.logits.cols, [&](Range range) HWY_ATTR {
     for (int64_t r = range.first; r < range.last; ++r) {
       Candidate* best = row<Candidate>(args.candidates) + r * args.count;
       find_top(row(args.logits, r), args.logits.cols, {best, best + args.count}, args.normalizes);
@@ -199,7 +199,7 @@ void top_tokens(Threads& threads, const TopTokensArgs& args) {
 }
 
 void draw_tokens(Threads& threads, const DrawTokensArgs& args) {
-  threads.for_ranges(args.logits.rows, args.logits.cols, [&](Range range) HWY_ATTR {
+  threads.share_ranges(args.logits.rows, args.logits.cols, [&](Range range) HWY_ATTR {
     for (int64_t r = range.first; r < range.last; ++r) row<Candidate>(args.candidates)[r] = draw(args, r);
   });
 }

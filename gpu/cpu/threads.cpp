@@ -4,6 +4,7 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
 
 #if defined(__SSE2__)
 #include <xmmintrin.h>
@@ -14,6 +15,9 @@ extern "C" void omp_set_num_threads(int count);
 
 namespace flowtrain::gpu::cpu {
 namespace {
+
+/// The element operations that pay for handing work to a thread.
+constexpr int64_t least_work = 16384;
 
 /// Denormals appear in Adam's moments and in softmax tails, and cost some processors a hundred cycles each.
 class FlushDenormals {
@@ -40,7 +44,6 @@ Threads::Threads(int count) : count_(count), arena_(std::make_unique<Arena>(coun
 Threads::~Threads() = default;
 
 int Threads::parts_for(int64_t work) const {
-  constexpr int64_t least_work = 16384;
   return static_cast<int>(std::clamp<int64_t>(work / least_work, 1, count_));
 }
 
@@ -62,6 +65,34 @@ int Threads::for_ranges(int64_t items, int64_t work_each, const std::function<vo
   const int parts = static_cast<int>(std::min<int64_t>(parts_for(items * work_each), items));
   if (parts > 0) run(parts, [&](int part) { body({part, items * part / parts, items * (part + 1) / parts}); });
   return parts;
+}
+
+void Threads::share(int parts, int64_t tasks, const std::function<void(int, int, int64_t)>& body) {
+  struct alignas(64) Counter {
+    std::atomic<int64_t> next = 0;
+  };
+  std::vector<Counter> counters(parts);
+  run(parts, [&](int part) {
+    for (int step = 0; step < parts; ++step) {
+      const int owner = (part + step) % parts;
+      std::atomic<int64_t>& next = counters[owner].next;
+      for (int64_t task = 0; next.load(std::memory_order_relaxed) < tasks &&
+                             (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;)
+        body(part, owner, task);
+    }
+  });
+}
+
+void Threads::share_ranges(int64_t items, int64_t work_each, const std::function<void(Range)>& body) {
+  const int parts = static_cast<int>(std::min<int64_t>(parts_for(items * work_each), items));
+  if (parts == 0) return;
+  const int64_t tasks =
+      parts == 1 ? 1
+                 : std::clamp<int64_t>(items * work_each / parts / least_work, 1, std::min<int64_t>(items / parts, 16));
+  share(parts, tasks, [&](int part, int owner, int64_t task) {
+    const int64_t index = owner * tasks + task;
+    body({part, items * index / (parts * tasks), items * (index + 1) / (parts * tasks)});
+  });
 }
 
 float* Threads::scratch(int part, int64_t floats) {

@@ -18,7 +18,7 @@ struct Range {
 
 /// The CPU back end's share of oneTBB's threads, and their scratch memory.
 ///
-/// Work is cut by the thread count alone, never by who is free, so results do not depend on timing. A part whose
+/// Work is cut by its size and the thread count, never by who is free, so results do not depend on timing. A part whose
 /// thread is busy with input goes to another; nothing spins at a barrier.
 class Threads {
  public:
@@ -35,6 +35,12 @@ class Threads {
   void run(int parts, const std::function<void(int)>& body);
   /// Cuts `items` into even ranges, none empty, and returns how many there were.
   int for_ranges(int64_t items, int64_t work_each, const std::function<void(Range)>& body);
+  /// Calls `body(part, owner, task)` once for each owner below `parts` and each task below `tasks`. A part does its own
+  /// tasks in order, and then helps with those that others have not begun, since cores seldom run equally fast. So a
+  /// task's result must not depend on the part that does it.
+  void share(int parts, int64_t tasks, const std::function<void(int part, int owner, int64_t task)>& body);
+  /// Like `for_ranges`, but a part may be given several ranges, and which ones depends on timing.
+  void share_ranges(int64_t items, int64_t work_each, const std::function<void(Range)>& body);
 
   /// A part's own floats, which keep their values until that part asks for more. The worst batch sizes them.
   float* scratch(int part, int64_t floats);

@@ -1,12 +1,15 @@
-// The CPU's products in int8 and with few rows, and its attention on several threads, against plain loops.
+// The CPU's products in int8, with few rows and with packed weights, and its attention on several threads, against
+// plain loops.
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include <atomic>
 #include <cmath>
 
 #include "gpu/check/compare.h"
 #include "gpu/cpu/cpu_backend.h"
+#include "gpu/cpu/threads.h"
 #include "gpu/floats.h"
 
 namespace flowtrain::gpu {
@@ -31,12 +34,18 @@ class Product {
              .activation = extreme ? Activation::none : Activation::relu};
   }
 
-  double error(bool in_int8) {
-    if (in_int8) {
-      args_.packed_b = arena_.take(DType::i8, 1, backend_.packed_size(args_.b.cols, args_.b.rows, DType::i8));
+  /// The product, with the weights packed in this type if one is given.
+  std::vector<float> values(std::optional<DType> packed = {}) {
+    if (packed) {
+      args_.packed_b = arena_.take(*packed, 1, backend_.packed_size(args_.b.cols, args_.b.rows, *packed));
       backend_.pack(args_);
     }
     backend_.matmul(args_);
+    return download_floats(backend_, args_.out.tensor);
+  }
+
+  double error(std::optional<DType> packed = {}) {
+    const std::vector<float> found = values(packed);
     const std::vector<float> a = download_floats(backend_, args_.a);
     const std::vector<float> b = download_floats(backend_, args_.b);
     const std::vector<float> bias = download_floats(backend_, args_.bias);
@@ -48,7 +57,7 @@ class Product {
         sum += a[place / args_.b.rows * depth + k] * b[place % args_.b.rows * depth + k];
       wanted.push_back(static_cast<float>(args_.activation == Activation::relu ? std::max(sum, 0.0) : sum));
     }
-    return relative_error(download_floats(backend_, args_.out.tensor), wanted);
+    return relative_error(found, wanted);
   }
 
  private:
@@ -74,24 +83,49 @@ TEST_F(Products, FewRowsReadWeightsInTheirStoredType) {
   on_each_target([](Backend& cpu) {
     for (const int64_t rows : {1, 3, 7, 15}) {
       for (const DType stored : {DType::f32, DType::bf16}) {
-        EXPECT_LT(Product(cpu, rows, 37, 5, stored).error(false), 1e-5);
-        EXPECT_LT(Product(cpu, rows, 576, 403, stored).error(false), 1e-5);
+        EXPECT_LT(Product(cpu, rows, 37, 5, stored).error(), 1e-5);
+        EXPECT_LT(Product(cpu, rows, 576, 403, stored).error(), 1e-5);
       }
     }
   });
 }
 
+TEST_F(Products, ThreadsThatSharePackedWeightsGiveOneThreadsBits) {
+  on_each_target([](Backend& cpu) {
+    const auto one = make_cpu_backend(1);
+    for (const auto& [rows, depth, cols] : {std::array{49, 37, 130}, {101, 700, 450}, {50, 256, 2100}}) {
+      Product product(cpu, rows, depth, cols, DType::f32);
+      EXPECT_LT(product.error(DType::f32), 1e-5);
+      EXPECT_EQ(product.values(DType::f32), Product(*one, rows, depth, cols, DType::f32).values(DType::f32));
+    }
+  });
+}
+
+TEST(Threads, SharedRangesCoverEachItemOnce) {
+  for (const int count : {1, 2, 5}) {
+    cpu::Threads threads(count);
+    for (const int64_t items : {0, 1, 4, 33, 1001}) {
+      std::vector<std::atomic<int>> visits(items);
+      threads.share_ranges(items, 20000, [&](cpu::Range range) {
+        EXPECT_LT(range.first, range.last);
+        for (int64_t item = range.first; item < range.last; ++item) ++visits[item];
+      });
+      EXPECT_EQ(std::ranges::count_if(visits, [](const std::atomic<int>& each) { return each == 1; }), items);
+    }
+  }
+}
+
 TEST_F(Products, Int8IsWithinItsRounding) {
   on_each_target([](Backend& cpu) {
     for (const int64_t rows : {1, 5, 70}) {
-      EXPECT_LT(Product(cpu, rows, 37, 21, DType::f32).error(true), 2e-2);
-      EXPECT_LT(Product(cpu, rows, 256, 1100, DType::bf16).error(true), 2e-2);
+      EXPECT_LT(Product(cpu, rows, 37, 21, DType::f32).error(DType::i8), 2e-2);
+      EXPECT_LT(Product(cpu, rows, 256, 1100, DType::bf16).error(DType::i8), 2e-2);
     }
   });
 }
 
 TEST_F(Products, Int8SumsOfTheLargestValuesDoNotOverflow) {
-  on_each_target([](Backend& cpu) { EXPECT_LT(Product(cpu, 7, 100000, 3, DType::f32, true).error(true), 1e-6); });
+  on_each_target([](Backend& cpu) { EXPECT_LT(Product(cpu, 7, 100000, 3, DType::f32, true).error(DType::i8), 1e-6); });
 }
 
 TEST_F(Products, ThreadsThatShareAHeadOfKeysGiveOneThreadsGradient) {

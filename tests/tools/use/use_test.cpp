@@ -44,6 +44,14 @@ TEST_F(Translation, AnOverlongOrBrokenLineGetsAWarningAndAnOutput) {
   EXPECT_EQ(lines_of(outcome.out).size(), 3);
 }
 
+TEST_F(Translation, EmptyTranslationsOfLinesWithTextAreCounted) {
+  succeed(with_settings({"run"}, {"train.until=6 steps", "output=barely"}));
+  const Outcome outcome = shell(R"(printf 'oak elm\n\nfir yew\n' | $FLOWTRAIN translate barely --beam 1)");
+  ASSERT_EQ(outcome.out, "\n\n\n");
+  EXPECT_TRUE(fails_with(outcome, 0, {"empty translation for 2 lines"}));
+  EXPECT_THAT(translate("oak elm\n\n").err, testing::Not(testing::HasSubstr("empty translation")));
+}
+
 TEST_F(Translation, ALineIsAnsweredBeforeTheNextIsWritten) {
   const Outcome outcome = shell(
       "coproc $FLOWTRAIN translate runs/job; for line in 'oak elm' 'fir yew'; do echo $line >&${COPROC[1]}; "

@@ -74,6 +74,7 @@ struct Counts {
   uint64_t done = 0;
   uint64_t at_limit = 0;
   uint64_t too_long = 0;
+  uint64_t empty = 0;  ///< Translations with no text, of lines that had some.
 };
 
 void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std::vector<std::string> lines,
@@ -84,6 +85,7 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
     if (format.chat != nullptr) line = chat_of_line(*format.chat, line, done + 1 + (&line - lines.data()));
   }
   std::string text;
+  const uint64_t before = done;
   const std::vector<std::string_view> inputs(lines.begin(), lines.end());
   for (TextDecoder::Output& output : decoder.decode(inputs, options, done)) {
     ++done;
@@ -98,6 +100,7 @@ void answer(const TextDecoder& decoder, const TextDecoder::Options& options, std
                       "model has positions",
                       grouped(done), counted(output.found[0].limit, "token")));
     }
+    if (decoder.translates() && !inputs[done - 1 - before].empty() && is_blank(output.found[0].text)) ++counts.empty;
     for (TextDecoder::Hypothesis& found : output.found) text += format.output(done - 1, std::move(found)) + '\n';
   }
   format.write(text);
@@ -139,6 +142,10 @@ int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, 
   if (counts.at_limit > Counts::most_named)
     log::warning(
         fmt::format("{} of {} are cut at the length limit", grouped(counts.at_limit), counted(counts.done, "output")));
+  if (counts.empty > 0)
+    log::warning(
+        fmt::format("the model gave an empty translation for {} with text, as one that has barely trained may do",
+                    counted(counts.empty, "line")));
   return 0;
 } catch (const std::system_error& error) {
   if (error.code() != std::errc::broken_pipe) throw;
