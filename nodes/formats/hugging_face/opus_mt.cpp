@@ -7,7 +7,7 @@ namespace {
 
 gpu::ModelConfig read_opus_mt(const ConfigFile& config) {
   config.one_of("static_position_embeddings", {true});
-  config.one_of("extra_pos_embeddings", {0});
+  config.get("extra_pos_embeddings");  // Many published files have the vocabulary's size here, and nothing reads it.
   gpu::ModelConfig model = read_translation_block(config, "gelu", false);
   model.norm = gpu::ModelConfig::Norm::post;
   model.output_bias = true;

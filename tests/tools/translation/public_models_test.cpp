@@ -88,6 +88,25 @@ TEST_F(PublicModels, AreFineTunedWholeOrWithLoraAndExportedToTheirOwnFormats) {
   }
 }
 
+TEST_F(PublicModels, TheIdleKeysOfPublishedOpusMtFilesChangeNothing) {
+  std::filesystem::copy(path("opus-mt"), path("published"));
+  Json config = json("opus-mt/config.json");
+  config.update({{"extra_pos_embeddings", config["vocab_size"]},
+                 {"_num_labels", 3},
+                 {"add_bias_logits", false},
+                 {"add_final_layer_norm", false},
+                 {"classif_dropout", 0.0},
+                 {"id2label", {{"0", "LABEL_0"}}},
+                 {"max_length", 512},
+                 {"normalize_before", false},
+                 {"normalize_embedding", false},
+                 {"num_beams", 4},
+                 {"num_hidden_layers", 1},
+                 {"static_position_embeddings", true}});
+  write("published/config.json", config.dump());
+  expect_same("published", "opus-mt", "opus-mt");
+}
+
 TEST_F(PublicModels, OurOwnModelsGoWhereTheyCanBeExpressedAndAreRefusedElsewhere) {
   write_pairs("pairs.tsv", 200);
   write("job.toml",
