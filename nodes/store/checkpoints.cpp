@@ -13,6 +13,7 @@
 #include "nodes/common/io/limits.h"
 #include "nodes/common/log.h"
 #include "nodes/common/version.h"
+#include "nodes/store/mapped_weights.h"
 #include "nodes/store/safetensors.h"
 
 namespace flowtrain {
@@ -89,7 +90,11 @@ void Checkpoint::check(const std::string& name) const {
 std::vector<gpu::LazyTensor> Checkpoint::tensors(const std::string& name) const {
   check(name);
   try {
-    return open_safetensors(folder_ / name).tensors;
+    std::vector<gpu::LazyTensor> tensors = open_safetensors(folder_ / name).tensors;
+    // They must not be mapped: a live run may remove the file, which on NFS takes its pages away.
+    for (gpu::LazyTensor& tensor : tensors)
+      tensor.read = gpu::LazyTensor::Read(tensor.read.target<ReadFromFile>()->read);
+    return tensors;
   } catch (const std::runtime_error& error) {
     fail(name, error.what());
   }

@@ -1,6 +1,7 @@
 #include "nodes/commands/train/model_setup.h"
 
 #include <fmt/core.h>
+#include <tbb/global_control.h>
 
 #include "nodes/commands/train/job_shapes.h"
 #include "nodes/commands/train/origin_weights.h"
@@ -28,7 +29,8 @@ gpu::DType frozen_type_of(const gpu::ModelConfig& model, gpu::DType stored) {
 }
 
 /// Adapters that `saved` lacks stay as they are, and so does the softmax that ELMo's own files lack.
-void load_weights(Replicas& replicas, const SavedModel& saved, bool may_lack_adapters) {
+void load_weights(Replicas& replicas, const SavedModel& saved, int threads, bool may_lack_adapters) {
+  const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
   replicas.load_weights(saved.weights, [&](const gpu::Parameter& parameter) {
     return (may_lack_adapters && parameter.role == gpu::Parameter::Role::adapter) ||
            (!saved.has_softmax && parameter.name.starts_with("output."));
@@ -134,7 +136,7 @@ void check_given_vocabularies(const Job& job, const Vocabularies& vocabularies, 
 void start_from(const Job& job, SavedModel& origin, int64_t vocabulary, Replicas& replicas, RunState& state) {
   const bool first = state.progress.steps == 0;
   if (!job.vocabularies.back().symbols.empty()) grow_embeddings(origin.weights, vocabulary);
-  load_weights(replicas, origin, !first || origin.config.lora.rank == 0);
+  load_weights(replicas, origin, job.devices.threads, !first || origin.config.lora.rank == 0);
   if (job.model.value().lora.rank > 0 && state.spec) {
     ModelSpec spec = *state.spec;
     spec.base = base_of(job, origin);
@@ -214,7 +216,7 @@ Replicas make_replicas_to_use(DeviceOptions devices, const BatchOptions& batch, 
                                       .frozen_type = frozen_type_of(saved.config, saved.stored_type()),
                                       .borrowed = mapped.matrices()};
   Replicas replicas(devices, shapes_of(options, batch), options, choices);
-  load_weights(replicas, saved, false);
+  load_weights(replicas, saved, devices.threads, false);
   saved.weights.clear();
   return replicas;
 }

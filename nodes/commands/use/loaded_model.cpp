@@ -9,8 +9,7 @@ LoadedModel::LoadedModel(SavedModel& saved, const UseSettings& settings, Weights
       vocabularies_(saved.vocabularies),
       vocabulary_options_(saved.vocabulary_options),
       fingerprint_(saved.fingerprint),
-      // A checkpoint is always copied: a live run may remove it, which on NFS takes its pages away.
-      mapped_(weights == Weights::mapped && saved.fingerprint.empty() ? MappedWeights(saved.weights) : MappedWeights()),
+      mapped_(weights == Weights::mapped ? MappedWeights(saved.weights) : MappedWeights()),
       replicas_(make_replicas_to_use(settings.devices, settings.batch, saved, mapped_)),
       decoder_(replicas_, vocabularies_, config_, settings.batch.length) {}
 

@@ -186,6 +186,7 @@ TEST_F(ImportExport, OnlyWeightsThatLieInAFileAsTheyAreGetMapped) {
   for (gpu::LazyTensor& tensor : saved.weights)
     tensor.read = [read = tensor.read](int64_t first, std::span<float> part) { read(first, part); };
   EXPECT_THAT(MappedWeights(saved.weights).matrices(), testing::IsEmpty());
+  EXPECT_THAT(MappedWeights(load_saved_model(path("base")).weights).matrices(), testing::IsEmpty());
 }
 
 TEST_F(ImportExport, WritingOverMappedWeightsIsAnErrorAndReplacingThemIsNone) {

@@ -143,9 +143,9 @@ int answer_all(const TextDecoder& decoder, const TextDecoder::Options& options, 
     log::warning(
         fmt::format("{} of {} are cut at the length limit", grouped(counts.at_limit), counted(counts.done, "output")));
   if (counts.empty > 0)
-    log::warning(
-        fmt::format("the model gave an empty translation for {} with text, as one that has barely trained may do",
-                    counted(counts.empty, "line")));
+    log::warning(fmt::format(
+        "there is an empty translation for {} with text. If the model has barely trained, train it for longer",
+        counted(counts.empty, "line")));
   return 0;
 } catch (const std::system_error& error) {
   if (error.code() != std::errc::broken_pipe) throw;
