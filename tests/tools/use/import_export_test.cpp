@@ -181,7 +181,7 @@ TEST_F(ImportExport, OnlyWeightsThatLieInAFileAsTheyAreGetMapped) {
     EXPECT_EQ(std::vector(start, start + matrix.rows * matrix.cols), values.at(name).second);
   }
   // GPT-2 stores the matrices of its layers transposed.
-  EXPECT_THAT(names, ElementsAre("embedding.weight", testing::HasSubstr("position")));
+  EXPECT_THAT(names, ElementsAre("decoder.positions.weight", "embedding.weight"));
 
   for (gpu::LazyTensor& tensor : saved.weights)
     tensor.read = [read = tensor.read](int64_t first, std::span<float> part) { read(first, part); };
