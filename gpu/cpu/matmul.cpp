@@ -54,14 +54,14 @@ void multiply(const MatmulArgs& tile) {
 }
 
 /// A product with packed f32 weights. Any thread can compute any part of it with no set-up, and to the same bits, so
-/// the threads share out each other's tiles.
+/// the threads share out each other's tiles. One panel of the weights must fit in `block_floats`.
 void multiply_packed(Threads& threads, const MatmulArgs& args, const Grid& grid) {
   constexpr int64_t task_rows = 24;
   const Tensor& out = args.out.tensor;
   const int64_t tile_rows = round_up((out.rows + grid.rows - 1) / grid.rows, strip_rows);
   const int64_t tile_cols = round_up((out.cols + grid.cols - 1) / grid.cols, packed_columns);
   // Tasks go down a block of columns, whose weights stay in the second-level cache.
-  const int64_t most_cols = std::max<int64_t>(1, block_floats() / args.depth() / packed_columns) * packed_columns;
+  const int64_t most_cols = block_floats() / args.depth() / packed_columns * packed_columns;
   const int64_t task_cols = round_up(even_piece(tile_cols, most_cols), packed_columns);
   const int64_t down = (tile_rows + task_rows - 1) / task_rows;
   const int64_t across = (tile_cols + task_cols - 1) / task_cols;

@@ -140,12 +140,7 @@ void File::sync() {
   if (::fsync(descriptor_) != 0 && !is_unsupported(errno)) fail("sync");
 }
 
-uint64_t File::size() const {
-  if (descriptor_ < 0) return size_;
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("examine");
-  return status.st_size;
-}
+uint64_t File::size() const { return descriptor_ < 0 ? size_ : stamp().size; }
 
 File::Stamp File::stamp() const {
   struct stat status{};
